@@ -1,0 +1,1 @@
+"""How people and programs reach Toolweir: pages, REST, the command line, and the process that serves them."""

@@ -1,0 +1,1 @@
+"""The `toolweir` command."""

@@ -1,0 +1,101 @@
+"""Reads the operator's environment for `settings`, and says what is wrong with a value that cannot be used."""
+
+import math
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+from platformdirs import user_data_path
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+
+
+def text(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def items(name: str) -> list[str]:
+    return text(name).replace(",", " ").split()
+
+
+def flag(name: str) -> bool:
+    value = text(name).lower()
+    if value in {"1", "true", "yes", "on"}:
+        return True
+    if value in {"", "0", "false", "no", "off"}:
+        return False
+    raise ImproperlyConfigured(f"{name} is {value!r}. Set it to true or false.")
+
+
+def seconds(name: str, default: float) -> float:
+    try:
+        value = float(text(name) or default)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ImproperlyConfigured(f"{name} is {text(name)!r}. Set it to a number of seconds, such as {default:g}.")
+    return value
+
+
+def public_url() -> str:
+    url = text("TOOLWEIR_PUBLIC_URL").rstrip("/")
+    parts = urlsplit(url)
+    if url and (parts.scheme not in {"http", "https"} or not parts.hostname or parts.path):
+        raise ImproperlyConfigured(
+            f"TOOLWEIR_PUBLIC_URL is {url!r}. Give a scheme and host with no path, such as https://tools.example.com."
+        )
+    return url
+
+
+def data_dir() -> Path:
+    path = Path(text("TOOLWEIR_DATA_DIR") or user_data_path("toolweir")).expanduser().resolve()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"The data folder {path} cannot be created ({error.strerror}). Set TOOLWEIR_DATA_DIR to a writable folder."
+        ) from error
+    return path
+
+
+def stored_key(path: Path, generate: Callable[[], str] = lambda: secrets.token_urlsafe(48)) -> str:
+    """The key kept in `path`, made on first use. A hard link publishes it whole, so racing processes agree."""
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.write(generate())
+            draft.flush()
+            os.fsync(draft.fileno())
+            try:
+                os.link(draft.name, path)
+            except FileExistsError:
+                return path.read_text().strip()
+    return path.read_text().strip()
+
+
+def database(folder: Path) -> dict[str, Any]:
+    url = text("DATABASE_URL")
+    try:
+        config: dict[str, Any] = (
+            dict(dj_database_url.parse(url))
+            if url
+            else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(folder / "toolweir.sqlite3")}
+        )
+    except ValueError:
+        config = {"ENGINE": ""}
+    if config["ENGINE"].endswith("sqlite3"):
+        config["OPTIONS"] = {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 20,
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        }
+    elif config["ENGINE"].endswith("postgresql"):
+        config["OPTIONS"] = {"connect_timeout": 5, **config.get("OPTIONS", {})}
+    else:
+        raise ImproperlyConfigured("DATABASE_URL cannot be used. Write it as postgres://user:password@host/database.")
+    return config

@@ -1,0 +1,126 @@
+"""Django's settings, fed by the environment. docs/settings.md lists what an operator may set."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from console import environment as env
+
+django_stubs_ext.monkeypatch()
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+# Toolweir
+
+DATA_DIR = env.data_dir()
+# `toolweir serve` passes its address to its workers this way.
+LISTEN_HOST = env.text("_TOOLWEIR_HOST") or "127.0.0.1"
+LISTEN_PORT = int(env.text("_TOOLWEIR_PORT") or 8000)
+LISTENS_ON_LOOPBACK = LISTEN_HOST in {"localhost", "::1"} or LISTEN_HOST.startswith("127.")
+_LOCAL_HOST = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+    LISTEN_HOST, f"[{LISTEN_HOST}]" if ":" in LISTEN_HOST else LISTEN_HOST
+)
+PUBLIC_URL = env.public_url() or f"http://{_LOCAL_HOST}:{LISTEN_PORT}"
+ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
+# The first key encrypts; the others still decrypt.
+ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS") or env.stored_key(DATA_DIR / "encryption.key").split()
+
+CELERY_BROKER_URL = env.text("CELERY_BROKER_URL")
+CELERY_TASK_IGNORE_RESULT = True
+
+# Django
+
+SECRET_KEY = env.text("TOOLWEIR_SECRET_KEY") or env.stored_key(DATA_DIR / "secret.key")
+DEBUG = False
+_PUBLIC_HOST = urlsplit(PUBLIC_URL).hostname or ""
+ALLOWED_HOSTS = [f"[{_PUBLIC_HOST}]" if ":" in _PUBLIC_HOST else _PUBLIC_HOST, _LOCAL_HOST, *env.LOOPBACK_HOSTS]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SESSION_COOKIE_NAME = "toolweir_session"
+CSRF_COOKIE_NAME = "toolweir_csrf"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+
+DATABASES = {"default": env.database(DATA_DIR)}
+ROOT_URLCONF = "console.urls"
+TIME_ZONE = "UTC"
+USE_I18N = False
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # a bulk edit posts one field for each tool
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 1024 * 1024
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "rest_framework",
+    "template_partials",
+    "registry",
+    "console.web",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "base-uri": ["'none'"],
+        "object-src": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "/"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

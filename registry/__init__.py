@@ -1,0 +1,1 @@
+"""What Toolweir is: the policy, its storage, the upstreams and the gateway."""

@@ -1,0 +1,1 @@
+"""The MCP endpoint: authentication, listing and the call pipeline."""

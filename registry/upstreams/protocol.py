@@ -1,0 +1,72 @@
+"""What every kind of upstream looks like from outside."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from registry.policy.jsontext import Json
+
+OnProgress = Callable[[Json], Awaitable[None]]
+"""Takes a progress notification's `progress`, `total` and `message`."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where an upstream is and how to reach it, secrets filled in. Equal targets share one connection."""
+
+    name: str
+    kind: Literal["stdio", "url", "catalog"]
+    timeout: float = 30
+    command: tuple[str, ...] = field(default=(), repr=False)
+    env: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    cwd: str | None = None
+    url: str = field(default="", repr=False)
+    transport: Literal["auto", "http", "sse"] = "auto"
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    catalog: str = ""
+    from_operator: bool = False
+    """Entered in the operator's file or command line, so that private addresses need no allowlist."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Values that must appear in no error or log."""
+
+
+class Connection(Protocol):
+    async def list_tools(self) -> list[Any]:
+        """Every page of `tools/list`, each entry as it was sent, malformed ones included."""
+
+    async def call_tool(self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None) -> Json:
+        """The result as it was sent. Cancelling this, or passing the timeout, cancels the upstream's request."""
+
+    async def aclose(self) -> None: ...
+
+
+class UpstreamError(Exception):
+    """The message names the upstream and the cause, holds no secret, and is fit for an agent to read.
+
+    `detail` is for admins only: a child's last stderr lines, an address, what to change.
+    """
+
+    def __init__(self, message: str, *, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
+class Unavailable(UpstreamError):
+    """The request was certainly not carried out."""
+
+
+class Interrupted(UpstreamError):
+    """The request may have been carried out, and no usable answer came."""
+
+
+class TimedOut(UpstreamError):
+    """The request was sent, and cancelled when the timeout passed."""
+
+
+class Rejected(UpstreamError):
+    """The upstream answered with a JSON-RPC error."""
+
+    def __init__(self, message: str, *, code: int, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
