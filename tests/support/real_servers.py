@@ -1,0 +1,71 @@
+"""Command lines of the real third-party MCP servers, and the Inspector, that `make test` installs into .tools/."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+_NODE_PROGRAMS = TOOLS / "node-servers" / "node_modules" / ".bin"
+_PYTHON_PROGRAMS = TOOLS / "python-servers" / "bin"
+
+
+def unavailable(reason):
+    """Skips the test on a developer's machine. In CI, which installs everything, fails it."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def filesystem(folder):
+    return _node_program("mcp-server-filesystem", str(folder))
+
+
+def memory():
+    """Set MEMORY_FILE_PATH in its environment, or it keeps its graph beside its own code."""
+    return _node_program("mcp-server-memory")
+
+
+def everything(transport="stdio"):
+    """The transports `sse` and `streamableHttp` listen on the PORT in its environment."""
+    return _node_program("mcp-server-everything", transport)
+
+
+def git(repository):
+    if not shutil.which("git"):
+        unavailable("The git server needs git.")
+    return [_installed(_PYTHON_PROGRAMS / "mcp-server-git"), "--repository", str(repository)]
+
+
+def time():
+    return [_installed(_PYTHON_PROGRAMS / "mcp-server-time"), "--local-timezone", "UTC"]
+
+
+def inspector():
+    """Set MCP_INSPECTOR_SECRET_STORE=memory in its environment, to keep it out of the user's keychain."""
+    return _node_program("mcp-inspector", "--cli", version=(22, 19))
+
+
+def _node_program(name, *arguments, version=(18, 0)):
+    node, found = _node()
+    if found < version:
+        unavailable(f"{name} needs Node.js {version[0]}.{version[1]} or later.")
+    return [node, _installed(_NODE_PROGRAMS / name), *arguments]
+
+
+@functools.cache
+def _node():
+    node = shutil.which("node", path=TOOLS / "node" / "bin") or shutil.which("node")
+    if not node:
+        return None, (0, 0)
+    version = subprocess.run([node, "--version"], capture_output=True, text=True, check=True).stdout
+    return node, tuple(int(part) for part in version.lstrip("v").split(".")[:2])
+
+
+def _installed(program):
+    if not program.exists():
+        unavailable(f"{program.name} is not installed. `make test` installs it.")
+    return str(program.resolve())
