@@ -1,0 +1,28 @@
+"""Tables and their constraints. JSON is stored as text: PostgreSQL's jsonb reorders keys and rejects NUL."""
+
+from registry.models.accounts import ApiToken, SignInLink
+from registry.models.agents import Agent, Block
+from registry.models.audit import AuditEntry
+from registry.models.calls import Call, Outcome, Session, Usage
+from registry.models.jobs import JobTurn
+from registry.models.policy import DraftEntry, Release, State
+from registry.models.upstreams import Offer, Upstream, UpstreamSecret
+
+__all__ = [
+    "Agent",
+    "ApiToken",
+    "AuditEntry",
+    "Block",
+    "Call",
+    "DraftEntry",
+    "JobTurn",
+    "Offer",
+    "Outcome",
+    "Release",
+    "Session",
+    "SignInLink",
+    "State",
+    "Upstream",
+    "UpstreamSecret",
+    "Usage",
+]

@@ -1,0 +1,106 @@
+from django.db import models
+from django.utils import timezone
+
+from registry.models.agents import Agent
+
+
+class Outcome(models.TextChoices):
+    OK = "ok", "OK"
+    ERROR = "error", "Error"
+    UNKNOWN = "unknown", "Unknown"
+    UNKNOWN_TOOL = "unknown_tool", "Unknown tool"
+    INVALID_ARGUMENTS = "invalid_arguments", "Invalid arguments"
+    APPROVAL_PENDING = "approval_pending", "Approval pending"
+    APPROVAL_REJECTED = "approval_rejected", "Approval rejected"
+    BUDGET_EXCEEDED = "budget_exceeded", "Budget exceeded"
+    LOOP_DETECTED = "loop_detected", "Loop detected"
+    BLOCKED = "blocked", "Blocked"
+    UPSTREAM_UNAVAILABLE = "upstream_unavailable", "Upstream unavailable"
+    UPSTREAM_TIMEOUT = "upstream_timeout", "Upstream timeout"
+
+
+class Session(models.Model):
+    """Calls grouped for reading. Never a security boundary."""
+
+    class Source(models.TextChoices):
+        RUN = "run", "Run"
+        LABEL = "label", "Named by the client"
+        CONNECTION = "connection", "MCP session"
+        TRACE = "trace", "Trace"
+        INFERRED = "inferred", "Inferred"
+        CONSOLE = "console", "Tried in the console"
+
+    open_key = models.TextField(
+        null=True, unique=True, help_text="What a call must match to join. Cleared when an idle gap ends the session."
+    )
+    source = models.CharField(max_length=16, choices=Source)
+    label = models.TextField(blank=True)
+    agent = models.ForeignKey(Agent, null=True, on_delete=models.PROTECT, related_name="sessions")
+    person = models.TextField(blank=True, help_text="The user name of whom the agent acts for.")
+    role = models.CharField(max_length=64)
+    scene = models.TextField(blank=True)
+    client = models.TextField(blank=True, help_text="What the client calls itself.")
+    started_at = models.DateTimeField()
+    last_at = models.DateTimeField(db_index=True)
+    call_count = models.PositiveIntegerField(default=0)
+    error_count = models.PositiveIntegerField(default=0, help_text="Calls that ended with any outcome but ok.")
+    result_tokens = models.PositiveBigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.label or f"Session {self.pk}"
+
+
+class Call(models.Model):
+    """Written before the upstream is called, with an unknown outcome, and settled afterwards. Payloads are redacted."""
+
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="calls")
+    agent = models.ForeignKey(Agent, null=True, on_delete=models.PROTECT, related_name="calls")
+    role = models.CharField(max_length=64)
+    release = models.PositiveIntegerField(null=True, help_text="Null when the draft was tried.")
+    tool = models.TextField(help_text="The name that the agent asked for.")
+    tool_key = models.TextField(blank=True, db_index=True)
+    upstream = models.CharField(max_length=64, blank=True)
+    effect = models.CharField(max_length=16, blank=True)
+    arguments = models.TextField(help_text="JSON, as the agent sent it.")
+    supplied = models.TextField(blank=True, help_text="JSON: the arguments that the gateway added.")
+    result = models.TextField(blank=True, help_text="JSON, as the agent received it.")
+    outcome = models.CharField(max_length=32, choices=Outcome, default=Outcome.UNKNOWN)
+    message = models.TextField(blank=True, help_text="Why the outcome is not ok.")
+    result_tokens = models.PositiveIntegerField(default=0)
+    truncated = models.BooleanField(default=False)
+    started_at = models.DateTimeField(db_index=True)
+    deadline = models.DateTimeField(help_text="Unsettled after this, the call was lost with its process.")
+    duration_ms = models.FloatField(null=True, help_text="Null until the call is settled.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["outcome", "-id"], condition=~models.Q(outcome="ok"), name="calls_that_went_wrong")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool}: {self.outcome}"
+
+    @property
+    def is_running(self) -> bool:
+        return self.duration_ms is None and timezone.now() < self.deadline
+
+
+class Usage(models.Model):
+    """Settled calls, totalled by the hour, so that charts never read the calls themselves."""
+
+    hour = models.DateTimeField()
+    agent = models.CharField(max_length=64, blank=True)
+    role = models.CharField(max_length=64)
+    tool_key = models.TextField(blank=True)
+    outcome = models.CharField(max_length=32, choices=Outcome)
+    calls = models.PositiveBigIntegerField()
+    result_tokens = models.PositiveBigIntegerField()
+    duration_ms = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["hour", "agent", "role", "tool_key", "outcome"], name="one_usage_row")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.calls} calls at {self.hour}"

@@ -1,0 +1,66 @@
+import json
+
+from django.db import models
+from django.utils import timezone
+
+from registry.policy.jsontext import Json
+
+
+class DraftEntry(models.Model):
+    """One upstream, pinned definition, tool override, role or scene of the editable policy."""
+
+    section = models.CharField(max_length=32)
+    key = models.TextField()
+    body = models.TextField()
+    updated_at = models.DateTimeField(default=timezone.now)
+    updated_by = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["section", "key"], name="one_draft_entry_per_key")]
+
+    def __str__(self) -> str:
+        return f"{self.section}: {self.key}"
+
+
+class Release(models.Model):
+    """A published snapshot, never changed. The highest number is live: a rollback publishes a copy."""
+
+    number = models.PositiveIntegerField(primary_key=True)
+    snapshot = models.TextField()
+    note = models.TextField(blank=True)
+    author = models.TextField()
+    restores = models.PositiveIntegerField(null=True, help_text="For a rollback, the release that it brings back.")
+    sizes = models.TextField(help_text='JSON: {role: {"tools": N, "tokens": N}}.')
+    change_count = models.PositiveIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-number"]
+
+    def __str__(self) -> str:
+        return f"release {self.number}"
+
+    @property
+    def role_sizes(self) -> Json:
+        return dict(json.loads(self.sizes))
+
+
+class State(models.Model):
+    """The one row that policy writes lock, and that tells a process when what it has cached is out of date.
+
+    The versions are random, so that one seen inside a transaction that rolls back is never seen again.
+    """
+
+    release = models.ForeignKey(Release, null=True, on_delete=models.PROTECT, related_name="+")
+    release_version = models.CharField(max_length=32, default="")
+    draft_version = models.CharField(max_length=32, default="")
+    live_version = models.CharField(
+        max_length=32, default="", help_text="Changes with the release, keys, blocks, secrets and suspensions."
+    )
+    applied = models.TextField(blank=True, help_text="The snapshot that the last `apply` left, to notice later edits.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(pk=1), name="one_state_row")]
+
+    def __str__(self) -> str:
+        return f"release {self.release_id} is live"

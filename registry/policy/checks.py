@@ -1,0 +1,92 @@
+"""Rules that span entries: what an edit must refer to, and what stops a snapshot from being published."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from registry.policy.entries import RolePolicy, ScenePolicy
+from registry.policy.errors import did_you_mean
+from registry.policy.patterns import granted_by, selected_by
+from registry.policy.schemas import compile_schema, parameters_of
+from registry.policy.sections import Path
+from registry.policy.served import references
+from registry.policy.snapshot import Snapshot
+from registry.policy.surface import Surface, surface
+from registry.policy.tool import Tool
+
+
+def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
+    """Where a tool's overrides name a tool or a parameter that does not exist, or fix a value that cannot be sent."""
+    problems: list[tuple[Path, str]] = [
+        (_field_naming(tool, key), f"There is no tool {key!r}.{did_you_mean(key, snapshot.tools)}")
+        for key in references(tool)
+        if key not in snapshot.tools
+    ]
+    schema = tool.original["inputSchema"]
+    known = parameters_of(schema)
+    for name, rule in tool.policy.parameters.items():
+        # A schema that lists no parameters takes any.
+        if name not in known and (known or not rule.is_supplied):
+            problems.append((("parameters", name), f"The tool has no parameter {name!r}.{did_you_mean(name, known)}"))
+        elif rule.value is not None:
+            errors = compile_schema(schema).iter_errors({name: rule.value})
+            if wrong := next((error for error in errors if error.instance_path[:1] == [name]), None):
+                problems.append((("parameters", name, "value"), f"The tool would refuse this: {wrong.message}."))
+    return problems
+
+
+def _field_naming(tool: Tool, key: str) -> Path:
+    fields = tool.policy.model_dump(exclude_defaults=True)
+    return (next((name for name, value in fields.items() if f"[[{key}]]" in str(value)), "confused_with"),)
+
+
+def blockers(snapshot: Snapshot) -> list[str]:
+    """Why the snapshot cannot be published."""
+    found = list(_name_clashes(snapshot))
+    for role, limits in snapshot.roles.items():
+        found += _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
+        for name, scene in snapshot.scenes.items():
+            if scene.max_tools or scene.max_tokens:
+                found += _over_ceiling(f"Scene {name} for role {role}", surface(snapshot, role, name), scene)
+    return found
+
+
+def _name_clashes(snapshot: Snapshot) -> Iterator[str]:
+    keys_by_name = defaultdict(list)
+    for tool in snapshot.tools.values():
+        if not tool.policy.hidden:
+            keys_by_name[tool.name].append(tool.key)
+    for name, keys in keys_by_name.items():
+        if len(keys) > 1:
+            yield f"{' and '.join(keys)} clash: each would be served as {name}. Rename or hide one, or change a prefix."
+
+
+def _over_ceiling(subject: str, seen: Surface, limits: RolePolicy | ScenePolicy) -> Iterator[str]:
+    fix = "Take tools away, or raise the ceiling."
+    if limits.max_tools and len(seen.listed) > limits.max_tools:
+        yield f"{subject} would list {len(seen.listed):,} tools, past its max_tools of {limits.max_tools:,}. {fix}"
+    if limits.max_tokens and seen.tokens > limits.max_tokens:
+        yield f"{subject} would list {seen.tokens:,} tokens, past its max_tokens of {limits.max_tokens:,}. {fix}"
+
+
+def warnings(snapshot: Snapshot) -> list[str]:
+    """What is probably a mistake, but does not stop publishing."""
+    tools = snapshot.tools.values()
+    found = [
+        f"{key}: {message}"
+        for key in snapshot.texts("tools")
+        if key in snapshot.tools
+        for _, message in override_problems(snapshot, snapshot.tools[key])
+    ]
+    for name, role in snapshot.roles.items():
+        found += [
+            f"Role {name}: the pattern {pattern!r} matches no tool."
+            for pattern in (*role.allow, *role.deny)
+            if pattern not in snapshot.tools and tools and not any(map(granted_by(RolePolicy(allow=(pattern,))), tools))
+        ]
+    for name, scene in snapshot.scenes.items():
+        found += [
+            f"Scene {name}: the pattern {pattern!r} matches no tool. Write it as upstream/original_name."
+            for pattern in scene.tools
+            if pattern not in snapshot.tools and not any(map(selected_by(ScenePolicy(tools=(pattern,))), tools))
+        ]
+    return found

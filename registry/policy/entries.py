@@ -1,0 +1,135 @@
+"""What the policy can say. The config file, the pages and the REST API are all checked against these."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from registry.policy.fields import (
+    AnyCase,
+    Count,
+    Entry,
+    JsonValue,
+    Number,
+    OneOrMany,
+    Pattern,
+    Permission,
+    ServedName,
+    Tag,
+    Text,
+    ToolKey,
+    matching,
+)
+
+Effect = Literal["read", "write", "destructive"]
+CallerField = Literal["id", "name", "email", "role"]
+UpstreamKind = Literal["stdio", "url", "catalog"]
+Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
+Lines = Annotated[tuple[Text, ...], OneOrMany]
+HeaderName = Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "A header's name has no spaces or colon.")]
+VariableName = Annotated[str, matching(r"[^=\x00]+", "A variable's name has no '='.")]
+
+
+class UpstreamPolicy(Entry):
+    """A server behind the gateway. Secrets appear only as `${NAME}`; their values are kept outside the policy."""
+
+    command: tuple[Text, ...] | None = Field(None, min_length=1)
+    env: dict[VariableName, Text] = {}
+    cwd: Text | None = None
+    url: Text | None = None
+    transport: Annotated[Literal["auto", "http", "sse"], AnyCase] = "auto"
+    headers: dict[HeaderName, Text] = {}
+    catalog: Text | None = None
+    prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
+    timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
+
+    # Set by `services.upstreams`, never by a person: see DERIVED_FIELDS.
+    origin: str = ""
+    from_operator: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(bool(source) for source in (self.command, self.url, self.catalog)) != 1:
+            raise ValueError("Give exactly one of command, url and catalog.")
+        if (self.env or self.cwd) and not self.command:
+            raise ValueError("env and cwd go with a command. For a url, use headers.")
+        if (self.headers or self.transport != "auto") and not self.url:
+            raise ValueError("headers and transport go with a url. For a command, use env.")
+        return self
+
+    @property
+    def kind(self) -> UpstreamKind:
+        return "stdio" if self.command else "url" if self.url else "catalog"
+
+    @property
+    def address(self) -> tuple[object, ...]:
+        """Differs between two entries that may reach different servers."""
+        return (self.command, self.cwd, self.url, self.origin, self.catalog)
+
+
+DERIVED_FIELDS = ("origin", "from_operator")
+
+
+class ParameterPolicy(Entry):
+    description: Text | None = None
+    value: JsonValue = None
+    from_caller: Annotated[CallerField, AnyCase] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if "value" in self.model_fields_set and self.value is None:
+            raise ValueError("A fixed value cannot be empty or null. Give a value, or leave the key out.")
+        if self.value is not None and self.from_caller:
+            raise ValueError("Give either a fixed value or from_caller, not both.")
+        return self
+
+    @property
+    def is_supplied(self) -> bool:
+        """The gateway fills it in, and the agent never sees it."""
+        return self.value is not None or self.from_caller is not None
+
+
+class ToolPolicy(Entry):
+    """Overrides of one tool. Whatever is left out follows the upstream's pinned definition."""
+
+    hidden: bool = False
+    name: ServedName | None = None
+    title: Text | None = None
+    tags: Annotated[tuple[Tag, ...], OneOrMany] = ()
+    description: Text | None = None
+    use_when: Text | None = None
+    avoid_when: Text | None = None
+    confused_with: Annotated[tuple[ToolKey, ...], OneOrMany] = ()
+    caveats: Lines = ()
+    examples: Lines = ()
+    effect: Annotated[Effect, AnyCase] | None = None
+    idempotent: bool | None = None
+    open_world: bool | None = None
+    permission: Permission | None = None
+    confirm: bool | None = None
+    max_result_tokens: Count | None = None
+    parameters: dict[str, ParameterPolicy] = {}
+
+    @field_validator("parameters")
+    @classmethod
+    def _in_one_order(cls, parameters: dict[str, ParameterPolicy]) -> dict[str, ParameterPolicy]:
+        return {name: rule for name, rule in sorted(parameters.items()) if rule != ParameterPolicy()}
+
+
+class RolePolicy(Entry):
+    """A pattern with a '/' matches tools by key; any other matches permissions. `deny` wins."""
+
+    description: Text | None = None
+    allow: Patterns = ()
+    deny: Patterns = ()
+    max_tools: Count | None = None
+    max_tokens: Count | None = None
+    discovery: Annotated[Literal["list"], AnyCase] = "list"
+
+
+class ScenePolicy(Entry):
+    """Patterns over tool keys, such as `tracker/list_*`."""
+
+    description: Text | None = None
+    tools: Patterns = ()
+    max_tools: Count | None = None
+    max_tokens: Count | None = None

@@ -1,0 +1,74 @@
+"""What one role sees in one scene. The endpoint, the preview, the token count and the diff all ask here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from registry.policy.entries import RolePolicy, ScenePolicy
+from registry.policy.jsontext import Json
+from registry.policy.patterns import granted_by, selected_by
+from registry.policy.served import ServedTool, serve
+from registry.policy.snapshot import Snapshot
+from registry.policy.tokens import count_tokens
+
+_MAX_KEPT = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    listed: tuple[ServedTool, ...]
+
+    @cached_property
+    def callable(self) -> Mapping[str, ServedTool]:
+        """By served name. Nothing else can be called."""
+        return {served.tool.name: served for served in self.listed}
+
+    @cached_property
+    def by_key(self) -> Mapping[str, ServedTool]:
+        return {served.tool.key: served for served in self.listed}
+
+    @property
+    def definitions(self) -> list[Json]:
+        return [served.definition for served in self.listed]
+
+    @property
+    def text(self) -> str:
+        """The `tools` array, exactly as it is sent."""
+        return f"[{','.join(served.text for served in self.listed)}]"
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return self.text.encode()
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.text) if self.listed else 0
+
+    @cached_property
+    def core_tokens(self) -> int:
+        return count_tokens(f"[{','.join(served.core_text for served in self.listed)}]") if self.listed else 0
+
+
+def surface(
+    snapshot: Snapshot,
+    role: str,
+    scene: str | tuple[str, ...] | None = None,
+    suspended: frozenset[str] = frozenset(),
+) -> Surface:
+    """Several scenes each narrow the last. A role or scene that does not exist holds nothing."""
+    scenes = (scene,) if isinstance(scene, str) else scene or ()
+    kept: Surface | None = snapshot.memo.get((role, scenes, suspended))
+    if kept is not None:
+        return kept
+
+    tools = [tool for tool in snapshot.tools.values() if not tool.policy.hidden and tool.key not in suspended]
+    tools = list(filter(granted_by(snapshot.roles.get(role, RolePolicy())), tools))
+    for name in scenes:
+        tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
+    visible = {tool.key: tool for tool in tools}
+    made = Surface(tuple(serve(tool, visible) for tool in tools))
+
+    if len(snapshot.memo) >= _MAX_KEPT:
+        snapshot.memo.clear()
+    snapshot.memo[role, scenes, suspended] = made
+    return made

@@ -1,0 +1,74 @@
+"""A tool: an upstream's pinned definition, read together with our overrides."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from registry.policy.definitions import hinted_effect, mend
+from registry.policy.entries import Effect, ParameterPolicy, ToolPolicy
+from registry.policy.jsontext import Json
+
+MAX_NAME_LENGTH = 64
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def served_name(prefix: str, original: str) -> str:
+    """A name that every client accepts.
+
+    One that had to be altered ends in a hash of what it was, so it stays unique without depending on other tools.
+    """
+    wanted = prefix + original
+    if len(wanted) <= MAX_NAME_LENGTH and not _UNSAFE.search(wanted):
+        return wanted
+    mark = hashlib.sha256(wanted.encode(errors="replace")).hexdigest()[:6]
+    return f"{_UNSAFE.sub('_', wanted)[: MAX_NAME_LENGTH - len(mark) - 1]}_{mark}"
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    key: str
+    upstream: str
+    original_name: str
+    name: str
+    """The name that agents see."""
+    original: Json
+    """The pinned definition, mended where clients would reject it."""
+    policy: ToolPolicy
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """Its served forms, kept by `surface`."""
+
+    @cached_property
+    def is_unclassified(self) -> bool:
+        return self.policy.effect is None and hinted_effect(self.original) is None
+
+    @cached_property
+    def effect(self) -> Effect:
+        return self.policy.effect or hinted_effect(self.original) or "destructive"
+
+    @cached_property
+    def permissions(self) -> tuple[str, ...]:
+        if self.policy.permission:
+            return (self.policy.permission,)
+        scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.policy.tags))
+        return tuple(f"{scope}:{self.effect}" for scope in scopes)
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.effect == "destructive" if self.policy.confirm is None else self.policy.confirm
+
+    @cached_property
+    def supplied(self) -> dict[str, ParameterPolicy]:
+        """The parameters that the gateway fills in."""
+        return {name: rule for name, rule in self.policy.parameters.items() if rule.is_supplied}
+
+
+@lru_cache(maxsize=20_000)
+def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) -> Tool:
+    """Cached by the stored text, so that an edit to one tool of thousands recompiles one."""
+    upstream, _, original_name = key.partition("/")
+    policy = ToolPolicy.model_validate(json.loads(overrides))
+    name = policy.name or served_name(f"{upstream}_" if prefix is None else prefix, original_name)
+    return Tool(key, upstream, original_name, name, mend(json.loads(definition)), policy)

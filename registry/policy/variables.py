@@ -1,0 +1,58 @@
+"""Keeps an upstream's secrets out of the policy: it holds `${NAME}`, and the values are stored apart, encrypted."""
+
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlsplit
+
+from registry.policy.entries import UpstreamPolicy
+from registry.policy.errors import Invalid
+
+REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_USERINFO = re.compile(r"(?<=://)[^/?#]+(?=@)")
+_QUERY = re.compile(r"(?<=\?)[^#]+")
+
+
+def expand(text: str, values: Mapping[str, str]) -> str:
+    """Raises KeyError for a name without a value."""
+    return REFERENCE.sub(lambda match: values[match[1]], text)
+
+
+def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
+    """The dotted field and the name of each reference."""
+    texts = [("url", upstream.url or ""), *(("command", word) for word in upstream.command or ())]
+    texts += [(f"headers.{name}", text) for name, text in upstream.headers.items()]
+    texts += [(f"env.{name}", text) for name, text in upstream.env.items()]
+    return ((field, name) for field, text in texts for name in REFERENCE.findall(text))
+
+
+def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[str, str]]:
+    """Turn into references the literals that may be secret: header and env values, and a URL's login and query."""
+    values: dict[str, str] = {}
+
+    def hide(label: str, text: str) -> str:
+        if not text or REFERENCE.search(text):
+            return text
+        variable = re.sub(r"^(?=\d)|\W", "_", f"{name}_{label}".upper(), flags=re.ASCII)
+        while values.setdefault(variable, text) != text:
+            variable += "_"
+        return f"${{{variable}}}"
+
+    url = upstream.url and _USERINFO.sub(lambda match: hide("login", match[0]), upstream.url.strip(), count=1)
+    concealed = {
+        "url": url and _QUERY.sub(lambda match: hide("query", match[0]), url, count=1),
+        "headers": {header: hide(header, text) for header, text in upstream.headers.items()},
+        "env": {variable: hide(variable, text) for variable, text in upstream.env.items()},
+    }
+    return upstream.model_copy(update=concealed), values
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port: what a credential is bound to."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (KeyError, ValueError):
+        parts = None
+    if not parts or not parts.hostname:
+        raise Invalid(fields={"url": "Give a whole http or https address, such as https://example.com/mcp."})
+    return f"{parts.scheme}://{f'[{parts.hostname}]' if ':' in parts.hostname else parts.hostname}:{port}"

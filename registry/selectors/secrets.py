@@ -1,0 +1,43 @@
+"""Encryption of stored secrets, and hashing of the tokens that we mint."""
+
+import base64
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from functools import cache
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+
+from registry.policy.jsontext import dumps
+
+
+def new_token(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_urlsafe(32)}"
+
+
+def token_hash(token: str) -> str:
+    """Tokens are 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def token_hint(token: str) -> str:
+    return token[:10]
+
+
+@cache
+def _cipher(*keys: str) -> MultiFernet:
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) for key in keys])
+
+
+def encrypt(values: Mapping[str, str]) -> str:
+    return _cipher(*settings.ENCRYPTION_KEYS).encrypt(dumps(values).encode()).decode()
+
+
+def decrypt(ciphertext: str) -> dict[str, str]:
+    """Empty when no configured key opens it: the secrets then count as missing, and must be entered again."""
+    try:
+        return dict(json.loads(_cipher(*settings.ENCRYPTION_KEYS).decrypt(ciphertext)))
+    except InvalidToken:
+        return {}

@@ -1,0 +1,68 @@
+"""Who is asking, and what each console group may do."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
+
+from django.contrib.auth.models import User
+
+from registry.policy.errors import Forbidden
+
+
+class Ability(StrEnum):
+    VIEW = "view the console"
+    EDIT = "edit the draft"
+    PUBLISH = "publish and roll back"
+    REVIEW = "approve and reject requests"
+    ADMINISTER = "manage upstreams, agents, blocks and people"
+
+
+GROUPS: dict[str, frozenset[Ability]] = {
+    "admin": frozenset(Ability),
+    "editor": frozenset({Ability.VIEW, Ability.EDIT, Ability.PUBLISH}),
+    "reviewer": frozenset({Ability.VIEW, Ability.REVIEW}),
+    "viewer": frozenset({Ability.VIEW}),
+}
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A person, or with no `user` the operator at the command line or Toolweir itself, who may do anything."""
+
+    user: User | None
+    via: str
+
+    @classmethod
+    def of(cls, user: User, via: str = "console") -> Self:
+        return cls(user, via)
+
+    @classmethod
+    def operator(cls, via: str = "cli") -> Self:
+        return cls(None, via)
+
+    @classmethod
+    def system(cls) -> Self:
+        return cls(None, "system")
+
+    @property
+    def is_operator(self) -> bool:
+        return self.user is None
+
+    @property
+    def name(self) -> str:
+        return self.user.username if self.user else "(toolweir)" if self.via == "system" else "(operator)"
+
+    @cached_property
+    def groups(self) -> frozenset[str]:
+        if self.user is None:
+            return frozenset({"admin"})
+        return frozenset(self.user.groups.values_list("name", flat=True) if self.user.is_active else ())
+
+    def can(self, ability: Ability) -> bool:
+        return any(ability in GROUPS.get(group, ()) for group in self.groups)
+
+    def require(self, ability: Ability) -> None:
+        if not self.can(ability):
+            groups = " or ".join(group for group, abilities in GROUPS.items() if ability in abilities)
+            raise Forbidden(f"{self.name} may not {ability}. Ask an admin for the group {groups}.")

@@ -1,0 +1,139 @@
+"""Agents' keys and blocks. These are live state: they take effect on the next call, and no rollback undoes them."""
+
+import re
+from datetime import datetime
+
+from django.utils import timezone
+
+from registry.models import Agent, Block
+from registry.policy.errors import Invalid, NotFound, did_you_mean
+from registry.policy.jsontext import storable
+from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.secrets import new_token, token_hash, token_hint
+from registry.services.access import Ability, Actor
+from registry.services.accounts import find_user
+from registry.services.audit import record
+from registry.services.state import announce_live_change, policy_lock
+
+
+def find_agent(name: str) -> Agent:
+    """The agent of that name whose key is not revoked."""
+    agents = Agent.objects.filter(revoked_at=None)
+    agent = agents.filter(name=storable(name)).first()
+    if agent is None:
+        raise NotFound("unrevoked key named", name, agents.values_list("name", flat=True))
+    return agent
+
+
+def create_agent(
+    *,
+    actor: Actor,
+    name: str,
+    role: str,
+    username: str | None = None,
+    scene: str | None = None,
+    orchestrator: bool = False,
+    expires_at: datetime | None = None,
+) -> tuple[Agent, str]:
+    """Returns the agent and its key. Only the key's hash is kept."""
+    actor.require(Ability.ADMINISTER)
+    key = new_token("twk")
+    with policy_lock():
+        problems = {
+            "name": _name_problem(name),
+            "role": _missing("roles", role),
+            "scene": scene and _missing("scenes", scene),
+            "expires_at": expires_at and expires_at <= timezone.now() and "This is in the past. Give a later time.",
+        }
+        if any(problems.values()):
+            raise Invalid(fields={field: problem for field, problem in problems.items() if problem})
+        agent = Agent.objects.create(
+            name=name,
+            role=role,
+            scene=scene or "",
+            user=find_user(username) if username else None,
+            orchestrator=orchestrator,
+            key_hash=token_hash(key),
+            key_hint=token_hint(key),
+            created_by=actor.name,
+            expires_at=expires_at,
+        )
+        record(actor, "agent.created", name, role=role, scene=scene, user=username, orchestrator=orchestrator)
+    return agent, key
+
+
+def set_agent_expiry(*, actor: Actor, name: str, expires_at: datetime | None) -> Agent:
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        agent = find_agent(name)
+        before, after = ({"expires_at": time and time.isoformat()} for time in (agent.expires_at, expires_at))
+        agent.expires_at = expires_at
+        agent.save(update_fields=["expires_at"])
+        record(actor, "agent.edited", name, before=before, after=after)
+        announce_live_change()
+    return agent
+
+
+def revoke_agent(*, actor: Actor, name: str) -> Agent:
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        agent = find_agent(name)
+        agent.revoked_at = timezone.now()
+        agent.save(update_fields=["revoked_at"])
+        record(actor, "agent.revoked", name)
+        announce_live_change()
+    return agent
+
+
+def block(*, actor: Actor, kind: str, target: str, reason: str = "") -> Block:
+    """A blocked tool stays listed, so that the agent is told why its call is refused."""
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        _require_target(kind, target)
+        blocked, _ = Block.objects.update_or_create(
+            kind=kind, target=target, defaults={"reason": storable(reason, 500), "created_by": actor.name}
+        )
+        record(actor, f"{kind}.blocked", target, reason=blocked.reason)
+        announce_live_change()
+    return blocked
+
+
+def unblock(*, actor: Actor, kind: str, target: str) -> None:
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        if not Block.objects.filter(kind=storable(kind), target=storable(target)).delete()[0]:
+            raise NotFound(f"block on the {kind}", target)
+        record(actor, f"{kind}.unblocked", target)
+        announce_live_change()
+
+
+def _name_problem(name: str) -> str | None:
+    if not re.fullmatch(r"\w[\w .@-]{0,63}", name):
+        return "Use up to 64 letters, digits, spaces and . @ _ -, starting with a letter or digit."
+    if Agent.objects.filter(name=name, revoked_at=None).exists():
+        return f"There is already a key named {name!r}. Revoke it, or pick another name."
+    return None
+
+
+def _missing(section: str, name: str) -> str | None:
+    known = {*live_snapshot().texts(section), *draft_snapshot().texts(section)}
+    if name in known:
+        return None
+    hint = did_you_mean(name, known) or (f" The {section} are {', '.join(sorted(known))}." if known else " Add it.")
+    return f"There is no {section.removesuffix('s')} {name!r}.{hint}"
+
+
+def _require_target(kind: str, target: str) -> None:
+    live, draft = live_snapshot(), draft_snapshot()
+    known: set[str]
+    match kind:
+        case Block.Kind.AGENT:
+            known = set(Agent.objects.filter(revoked_at=None).values_list("name", flat=True))
+        case Block.Kind.TOOL:
+            known = {*live.tools, *draft.tools}
+        case Block.Kind.UPSTREAM:
+            known = {*live.upstreams, *draft.upstreams}
+        case _:
+            raise Invalid(fields={"kind": "Block a tool, an agent or an upstream."})
+    if target not in known:
+        raise NotFound(kind, target, known)
