@@ -89,10 +89,19 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "console.web.context.frame",
+            ],
+            "builtins": [
+                "console.web.templatetags.components",
+                "console.web.templatetags.text",
+                "template_partials.templatetags.partials",
             ],
         },
     }
 ]
+FORM_RENDERER = "console.web.forms.Renderer"
+# A cookie cannot hold a long refusal.
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]

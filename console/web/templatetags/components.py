@@ -1,0 +1,96 @@
+"""The console's small parts. Those that repeat on every row are built here, where they cost far less than a template."""
+
+from typing import Any
+
+from django import template
+from django.template import RequestContext
+from django.template.loader import render_to_string
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from console.web.paging import Page
+from console.web.templatetags.text import number
+
+register = template.Library()
+
+_EFFECT_TONES = {"read": "ok", "write": "warn", "destructive": "bad"}
+_OUTCOME_TONES = {
+    "ok": "ok",
+    "error": "bad",
+    "upstream_unavailable": "bad",
+    "upstream_timeout": "bad",
+    "approval_pending": "info",
+    "running": "info",
+    "unknown": "",
+    "cancelled": "",
+}
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def effect_badge(effect: str | None) -> SafeString:
+    word = str(effect or "unclassified")
+    return format_html('<span class="badge {}">{}</span>', _EFFECT_TONES.get(word, "bad outline"), word)
+
+
+@register.simple_tag
+def outcome_badge(outcome: str) -> SafeString:
+    tone = _OUTCOME_TONES.get(outcome, "warn")
+    return format_html('<span class="badge dot {}">{}</span>', tone, outcome.replace("_", " "))
+
+
+@register.simple_tag
+def token_bar(value: int, scale: int | None, limit: int | None = None) -> SafeString:
+    """`value` as a number and as a share of `scale`. Past `limit`, it says so."""
+    share = min(max(100 * value / scale, 2), 100) if scale and value else 0
+    over = bool(limit and value > limit)
+    return format_html(
+        '<span class="meter{}"><span>{}</span><svg aria-hidden="true"><rect width="{}%" height="100%"/></svg>{}</span>',
+        " over" if over else "",
+        number(value),
+        f"{share:.1f}",
+        f"over {number(limit)}" if over else "",
+    )
+
+
+@register.inclusion_tag("components/stat.html")
+def stat(label: str, value: object, note: str = "", tone: str = "") -> dict[str, Any]:
+    return {"label": label, "value": number(value) if isinstance(value, int) else value, "note": note, "tone": tone}
+
+
+@register.inclusion_tag("components/code.html")
+def code_block(text: str, title: str = "") -> dict[str, Any]:
+    return {"text": text, "title": title}
+
+
+@register.inclusion_tag("components/pagination.html", takes_context=True)
+def pagination(context: RequestContext, page: Page) -> dict[str, Any]:
+    return {"page": page, "request": context["request"]}
+
+
+@register.simple_block_tag
+def empty_state(content: str, title: str, icon: str = "search") -> str:
+    return render_to_string("components/empty.html", {"content": content, "title": title, "name": icon})
+
+
+@register.simple_block_tag(takes_context=True)
+def filter_bar(context: RequestContext, content: str, target: str = "#results") -> str:
+    """A GET form that replaces `target` with the same element of the filtered page, and keeps the address in step."""
+    values = {"content": content, "target": target, "path": context["request"].path}
+    return render_to_string("components/filter_bar.html", values)
+
+
+@register.inclusion_tag("components/search.html", takes_context=True)
+def search_box(context: RequestContext, label: str, name: str = "q", rows: str = "") -> dict[str, Any]:
+    """A search field. With `rows`, a selector, it filters the `data-row` elements inside that in the browser."""
+    return {"label": label, "name": name, "rows": rows, "value": context["request"].GET.get(name, "")}
+
+
+@register.simple_tag
+def tab(label: str, url: str, current: object, count: int | None = None) -> SafeString:
+    counter = "" if count is None else format_html(' <span class="count">{}</span>', number(count))
+    return format_html('<a href="{}" aria-current="{}">{}{}</a>', url, "page" if current else "false", label, counter)

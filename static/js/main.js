@@ -1,0 +1,9 @@
+// Each module listens on the document for its own data attributes, so content that htmx swaps in needs no set-up.
+import "./confirm.js";
+import "./copy.js";
+import "./filter.js";
+import "./keys.js";
+import "./requests.js";
+import "./selection.js";
+import "./times.js";
+import "./toggles.js";
