@@ -1,0 +1,1 @@
+"""What `toolweir demo` runs on: a sample upstream, its policy and scripted traffic."""
