@@ -37,5 +37,5 @@ clean: ## Remove what the other targets installed
 
 .tools/fastmcp/installed: benchmarks/requirements.txt | install
 	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
-	$(UV) pip sync --quiet --python $(@D)/bin/python $<
+	$(UV) pip sync --quiet --compile-bytecode --python $(@D)/bin/python $<
 	@touch $@

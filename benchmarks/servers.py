@@ -1,0 +1,142 @@
+"""Starts and stops what is measured: one process each, on a free loopback port."""
+
+import asyncio
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+
+from benchmarks.load import BenchmarkError, Endpoint, connect
+
+ROOT = Path(__file__).resolve().parents[1]
+FASTMCP_PYTHON = ROOT / ".tools" / "fastmcp" / "bin" / "python"
+_TOOLWEIR = str(Path(sys.executable).with_name("toolweir"))
+_START_TIMEOUT = 90
+_COUNT_CALLS = "from registry.models import Call; print(Call.objects.filter(outcome='ok').count())"
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    endpoint: Endpoint
+    pid: int
+    start_seconds: float
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.endpoint.port}/mcp"
+
+    def memory_mb(self) -> float:
+        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) / 1024
+
+
+@contextmanager
+def upstream() -> Iterator[Server]:
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.upstream:app", "--lifespan", "off", "--no-access-log"]
+    with _running("direct", [*command, "--timeout-keep-alive", "600", "--port"], {}) as server:
+        yield server
+
+
+@contextmanager
+def fastmcp(upstream_url: str) -> Iterator[Server]:
+    if not FASTMCP_PYTHON.exists():
+        raise BenchmarkError("FastMCP is not installed. `make bench` installs it.")
+    version = _output([str(FASTMCP_PYTHON), "-c", "import fastmcp.server; print(fastmcp.__version__)"], {})
+    command = [str(FASTMCP_PYTHON), str(ROOT / "benchmarks" / "fastmcp_proxy.py"), upstream_url]
+    environment = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
+    with _running(f"FastMCP {version} proxy", command, environment) as server:
+        yield server
+
+
+@contextmanager
+def toolweir(name: str, upstream_url: str, database_url: str = "") -> Iterator[Server]:
+    """Toolweir as a user would set it up. On the way out, checks that its log holds every call that it answered."""
+    with tempfile.TemporaryDirectory(prefix="toolweir-bench-") as folder:
+        environment = {"TOOLWEIR_DATA_DIR": folder, "DATABASE_URL": database_url}
+        config = Path(folder) / "toolweir.yaml"
+        upstreams = {"records": {"url": upstream_url, "prefix": ""}}
+        config.write_text(json.dumps({"upstreams": upstreams, "roles": {"reader": {"allow": ["*:read"]}}}))
+        _output([_TOOLWEIR, "apply", str(config)], environment)
+        key = _output([_TOOLWEIR, "key", "create", "benchmark", "--role", "reader"], environment)
+
+        with _running(name, [_TOOLWEIR, "serve", "--port"], environment, key) as server:
+            yield server
+
+        logged = int(_output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_CALLS], environment))
+        if logged != server.endpoint.calls:
+            raise BenchmarkError(f"{name} answered {server.endpoint.calls} calls, but its log holds {logged}.")
+
+
+@contextmanager
+def scratch_database(server_url: str) -> Iterator[str]:
+    """The URL of a new database beside the one in `server_url`, which is left as it is."""
+    name = f"toolweir_bench_{secrets.token_hex(4)}"
+    with psycopg.connect(server_url, autocommit=True, connect_timeout=5) as connection:
+        for setting in ("fsync", "synchronous_commit"):
+            if connection.execute("SELECT current_setting(%s)", [setting]).fetchone() == ("off",):
+                raise BenchmarkError(f"DATABASE_URL's server has {setting} off, so its log is not durable. Unset it.")
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            parts = urlsplit(server_url)
+            yield f"{parts.scheme}://{parts.netloc}/{name}?{parts.query}"
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def _environment(settings: dict[str, str]) -> dict[str, str]:
+    own = ("TOOLWEIR_", "CELERY_", "DJANGO_", "FASTMCP_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)} | settings
+
+
+def _output(command: list[str], settings: dict[str, str]) -> str:
+    result = subprocess.run(command, env=_environment(settings), cwd=ROOT, capture_output=True, text=True, timeout=120)
+    if result.returncode:
+        raise BenchmarkError(f"`{' '.join(command)}` failed:\n{result.stdout}{result.stderr}")
+    return result.stdout.strip()
+
+
+@contextmanager
+def _running(name: str, command: list[str], settings: dict[str, str], key: str = "") -> Iterator[Server]:
+    """Runs `command` with a port as its last argument. The start time runs until the first call is answered."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        endpoint = Endpoint(probe.getsockname()[1], key)
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            [*command, str(endpoint.port)], env=_environment(settings), cwd=ROOT, stdout=log, stderr=log
+        ) as process,
+    ):
+        try:
+            while not asyncio.run(_answers(endpoint)):
+                if process.poll() is not None or time.perf_counter() - start > _START_TIMEOUT:
+                    log.seek(0)
+                    raise BenchmarkError(f"{name} did not start:\n{log.read()}")
+                time.sleep(0.02)
+            yield Server(name, endpoint, process.pid, time.perf_counter() - start)
+        finally:
+            process.terminate()
+            try:
+                process.wait(timeout=20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+async def _answers(endpoint: Endpoint) -> bool:
+    try:
+        async with connect(endpoint) as connection:
+            await connection.call()
+    except ConnectionRefusedError:
+        return False
+    return True
