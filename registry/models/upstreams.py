@@ -7,6 +7,7 @@ class Upstream(models.Model):
 
     name = models.CharField(max_length=64, primary_key=True)
     synced_at = models.DateTimeField(null=True, help_text="The last sync that succeeded.")
+    synced_address = models.CharField(max_length=64, blank=True, help_text="Which server its offers came from.")
     checked_at = models.DateTimeField(null=True, help_text="When `error` was last set or cleared.")
     error = models.TextField(blank=True)
     error_detail = models.TextField(blank=True)

@@ -19,6 +19,7 @@ from registry.policy.fields import (
     ToolKey,
     matching,
 )
+from registry.policy.jsontext import digest
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["id", "name", "email", "role"]
@@ -61,9 +62,9 @@ class UpstreamPolicy(Entry):
         return "stdio" if self.command else "url" if self.url else "catalog"
 
     @property
-    def address(self) -> tuple[object, ...]:
-        """Differs between two entries that may reach different servers."""
-        return (self.command, self.cwd, self.url, self.origin, self.catalog)
+    def address(self) -> str:
+        """A digest that differs between two entries that may reach different servers."""
+        return digest([self.command, self.cwd, self.url, self.origin, self.catalog])
 
 
 DERIVED_FIELDS = ("origin", "from_operator")

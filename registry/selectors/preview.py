@@ -1,4 +1,5 @@
 from registry.models import Offer
+from registry.policy.offers import UNFIT
 from registry.policy.surface import Surface, surface
 from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
 
@@ -14,5 +15,5 @@ def preview_surface(role: str, scene: str | None = None, *, draft: bool = False)
 
 def unfit_draft_keys() -> frozenset[str]:
     """The tools that would be suspended if the draft were published."""
-    unfit = (Offer.Change.CONTRACT, Offer.Change.REMOVED, Offer.Change.UNUSABLE)
-    return frozenset(Offer.objects.filter(change__in=unfit).values_list("key", flat=True))
+
+    return frozenset(Offer.objects.filter(change__in=UNFIT).values_list("key", flat=True))

@@ -1,0 +1,26 @@
+"""The Celery app, used when CELERY_BROKER_URL is set: `celery -A console.celery worker`, and the same with `beat`."""
+
+import os
+from typing import Any
+
+import django
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+django.setup()
+
+from registry.services.jobs import JOBS  # noqa: E402
+from registry.tasks import run_job  # noqa: E402
+
+app: "Celery[Any]" = Celery("toolweir")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+# A sweep that no worker took in time is dropped: the next one does its work.
+app.conf.beat_schedule = {
+    name: {
+        "task": run_job.name,
+        "args": [name],
+        "schedule": job.every,
+        "options": {"expires": job.every.total_seconds()},
+    }
+    for name, job in JOBS.items()
+}

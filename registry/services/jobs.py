@@ -1,0 +1,30 @@
+"""The periodic jobs. Each is an idempotent sweep, and no guarantee depends on one having run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.utils import timezone
+
+from registry.models import JobTurn
+from registry.services.sync import sync_stale_upstreams
+
+
+@dataclass(frozen=True)
+class Job:
+    every: timedelta
+    run: Callable[[], None]
+
+
+JOBS: dict[str, Job] = {
+    "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
+}
+
+
+def claim_turn(name: str) -> bool:
+    """True for exactly one of the processes that ask once the job is due."""
+    now = timezone.now()
+    turn, _ = JobTurn.objects.get_or_create(name=name, defaults={"due_at": now})
+    if turn.due_at > now:
+        return False
+    return bool(JobTurn.objects.filter(name=name, due_at=turn.due_at).update(due_at=now + JOBS[name].every))

@@ -1,0 +1,105 @@
+"""Publishing and rolling back. Either makes a new, numbered release, which is then the live one."""
+
+import json
+from collections.abc import Collection
+
+from registry.models import Release, State, Upstream
+from registry.policy.diff import Diff, changed_addresses
+from registry.policy.errors import Conflict, Invalid, Refused
+from registry.policy.jsontext import dumps, storable
+from registry.policy.merge import merge
+from registry.policy.sections import DEFINITIONS, clean
+from registry.policy.snapshot import Address, Snapshot
+from registry.selectors.draft import current_state, draft_snapshot, rollback_diff, unpublished
+from registry.services.access import Ability, Actor
+from registry.services.audit import record
+from registry.services.entries import text_of, write_entries
+from registry.services.offers import reconcile
+from registry.services.state import announce_live_change, bump, policy_lock
+
+
+def publish_release(*, actor: Actor, reviewed: str | None, note: str = "") -> Release:
+    """Publish the whole draft, if `reviewed` is still the digest of `unpublished()`.
+
+    Only a caller that made the draft under the lock that it still holds may pass None.
+    """
+    actor.require(Ability.PUBLISH)
+    with policy_lock():
+        diff = unpublished()
+        _require_reviewed(diff, reviewed)
+        return _release(actor, diff, note)
+
+
+def publish_entries(*, actor: Actor, only: Collection[Address], note: str = "") -> Release:
+    """Publish a small edit by itself, leaving the rest of the draft. One that widens access must be reviewed."""
+    actor.require(Ability.PUBLISH)
+    with policy_lock():
+        whole = unpublished()
+        live, draft = whole.before, whole.after
+        if early := [key for section, key in only if section == "tools" and key not in live.tools]:
+            raise Refused(f"{early[0]} is not live yet. Review and publish the whole draft.")
+        diff = Diff(live, live.replacing({address: draft.entries.get(address) for address in only}))
+        if diff.widenings:
+            raise Refused(f"This widens access, so review it before publishing. {' '.join(diff.widenings)}")
+        return _release(actor, diff, note)
+
+
+def roll_back(*, actor: Actor, number: int, reviewed: str | None = None, note: str = "") -> Release:
+    """Make an earlier release live again. The draft follows it, and keeps its unpublished edits."""
+    actor.require(Ability.PUBLISH)
+    with policy_lock():
+        diff = rollback_diff(number)
+        _require_reviewed(diff, reviewed)
+        draft = draft_snapshot()
+        write_entries(actor, {it: _following(it, diff, draft) for it in changed_addresses(diff.before, diff.after)})
+        return _release(actor, diff, note or f"Rolled back to release {number}", restores=number)
+
+
+def _require_reviewed(diff: Diff, reviewed: str | None) -> None:
+    if reviewed is not None and reviewed != diff.digest:
+        raise Conflict("The policy changed while you were reviewing it. Nothing was published; review it again.")
+
+
+def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None) -> Release:
+    if not diff.changes:
+        raise Refused("There is nothing to publish: this is what is live.")
+    if diff.blockers:
+        raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
+    sizes = {
+        role.role: {"tools": len(role.after.listed), "tokens": role.after.tokens}
+        for role in diff.roles
+        if role.role in diff.after.roles
+    }
+    release = Release.objects.create(
+        number=(current_state().release_id or 0) + 1,
+        snapshot=diff.after.to_text(),
+        note=storable(note.strip(), 2000),
+        author=actor.name,
+        restores=restores,
+        sizes=dumps(sizes),
+        change_count=len(diff.changes),
+    )
+    State.objects.update(release=release)
+    bump("release_version")
+    Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
+    reconcile()
+    announce_live_change()
+    action = "release.published" if restores is None else "release.rolled_back"
+    record(actor, action, release.number, note=release.note, changes=release.change_count, widenings=diff.widenings)
+    return release
+
+
+def _following(address: Address, rollback: Diff, draft: Snapshot) -> str | None:
+    """The draft's entry after a rollback: the restored one, with any unpublished edit laid over it."""
+    live, restored, edited = (snapshot.entries.get(address) for snapshot in (rollback.before, rollback.after, draft))
+    section = address[0]
+    if edited == live:
+        return restored
+    # An upstream's address, origin and headers only make sense together.
+    if section in {DEFINITIONS, "upstreams"} or (section != "tools" and None in (live, restored, edited)):
+        return edited
+    merged, _ = merge(*(json.loads(text or "{}") for text in (live, edited, restored)))
+    try:
+        return text_of(section, clean(section, merged))
+    except Invalid:
+        return edited

@@ -1,0 +1,38 @@
+"""Joins an upstream's entry with its secrets, into what the adapters connect to."""
+
+import re
+
+from registry.policy.entries import UpstreamPolicy
+from registry.policy.variables import expand, referenced
+from registry.selectors.upstreams import Secrets
+from registry.upstreams.protocol import Target, Unavailable
+
+# A folder or a port may come from the environment too, and blanking those would make the log unreadable.
+_SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|AUTH|CRED|LOGIN|QUERY|DSN|(^|_)PAT($|_)", re.IGNORECASE)
+
+
+def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
+    values = secrets.get((name, upstream.origin), {})
+    references = list(referenced(upstream))
+    if missing := sorted({variable for _, variable in references if variable not in values}):
+        raise Unavailable(
+            f"The upstream {name} has no stored credentials. An admin must enter them again.",
+            detail=f"No value for {', '.join(missing)}: the address or the encryption key has changed.",
+        )
+    hidden = {values[it] for field, it in references if field.startswith("headers.") or _SECRET_NAME.search(it)}
+    # "Bearer abc" may come back as just "abc".
+    hidden |= {value.rpartition(" ")[2] for value in hidden}
+    return Target(
+        name=name,
+        kind=upstream.kind,
+        timeout=upstream.timeout,
+        command=tuple(expand(word, values) for word in upstream.command or ()),
+        env=tuple((variable, expand(text, values)) for variable, text in upstream.env.items()),
+        cwd=upstream.cwd,
+        url=expand(upstream.url or "", values),
+        transport=upstream.transport,
+        headers=tuple((header, expand(text, values)) for header, text in upstream.headers.items()),
+        catalog=upstream.catalog or "",
+        from_operator=upstream.from_operator,
+        secrets=tuple(sorted(hidden, key=lambda value: (-len(value), value))),
+    )
