@@ -1,0 +1,78 @@
+"""What the three MCP transports have in common: they carry JSON-RPC messages and know nothing of their meaning."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from registry.policy.jsontext import Json
+from registry.upstreams import wire
+from registry.upstreams.faults import Dropped, Fault
+
+Headers = dict[str, str]
+
+
+class Peer(Protocol):
+    """The session above a channel."""
+
+    def receive(self, message: Json) -> None:
+        """Take a notification or a request from the upstream."""
+
+    def end(self, fault: Fault) -> None:
+        """Learn that the channel is of no more use."""
+
+
+class Channel(Protocol):
+    async def open(self) -> None: ...
+
+    async def exchange(self, request: Json, headers: Headers) -> Json:
+        """Send a request and return its reply."""
+
+    async def send(self, message: Json, headers: Headers) -> None:
+        """Send a notification or a reply."""
+
+    async def aclose(self) -> None: ...
+
+
+class Replies:
+    """Matches replies to requests where one stream carries them all."""
+
+    def __init__(self, receive: Callable[[Json], None]) -> None:
+        self._receive = receive
+        self._waiting: dict[int, asyncio.Future[Json | Fault]] = {}
+
+    def expect(self, request_id: int) -> asyncio.Future[Json | Fault]:
+        future = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        return future
+
+    def forget(self, request_id: int) -> None:
+        del self._waiting[request_id]
+
+    def feed(self, data: bytes) -> None:
+        try:
+            messages = wire.decode(data)
+        except ValueError as error:
+            self._settle(wire.guess_reply_id(data), wire.unreadable(error))
+            return
+        for message in messages:
+            if "method" in message:
+                self._receive(message)
+            elif "result" in message or "error" in message or "jsonrpc" in message:
+                self._settle(wire.reply_id(message), message)
+
+    def too_large(self, ends: bytes) -> None:
+        """Fail the request whose reply began and ended with these bytes."""
+        self._settle(wire.guess_reply_id(ends), Fault(wire.TOO_LARGE, sent=True))
+
+    def drop_all(self, fault: Fault) -> None:
+        for request_id in self._waiting:
+            self._settle(request_id, Dropped(fault.cause, sent=True, detail=fault.detail))
+
+    def _settle(self, request_id: int | None, outcome: Json | Fault) -> None:
+        if request_id is not None and (future := self._waiting.get(request_id)) and not future.done():
+            future.set_result(outcome)
+
+
+async def reply_from(future: asyncio.Future[Json | Fault]) -> Json:
+    if isinstance(outcome := await future, Fault):
+        raise outcome
+    return outcome

@@ -1,0 +1,168 @@
+"""An MCP server as a `Connection`: timeouts, paging, and what may be sent twice."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from registry.policy.jsontext import Json, dumps
+from registry.upstreams import wire
+from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost, explain
+from registry.upstreams.protocol import OnProgress, Rejected, Target, TimedOut, UpstreamError
+from registry.upstreams.supervisor import Supervisor
+
+MAX_LIST_SECONDS = 120
+IDLE_SECONDS = 60
+_HEADER_MISMATCH = -32020
+_STATUSES_OF_AN_OUTAGE = (401, 502, 503, 504)
+
+
+class McpConnection:
+    def __init__(
+        self,
+        target: Target,
+        on_tools_changed: Callable[[], None] = lambda: None,
+        on_health: Callable[[UpstreamError | None], None] = lambda error: None,
+    ) -> None:
+        self._target = target
+        self._supervisor = Supervisor(target, on_tools_changed, on_health)
+        self._active = 0
+        self._idle_seconds: float = IDLE_SECONDS
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    async def request(self, method: str, params: Json, *, is_read: bool, on_progress: OnProgress | None = None) -> Json:
+        """The raw result of any request. It is sent a second time only if it is a read or certainly never arrived."""
+        self._active += 1
+        try:
+            return await self._request(method, params, is_read, on_progress)
+        except TimeoutError:
+            name, seconds = self._target.name, self._target.timeout
+            raise TimedOut(
+                f"Upstream {name!r} did not answer within {seconds:g} s, so the request was cancelled."
+            ) from None
+        except Fault as fault:
+            if isinstance(fault, RpcError):
+                self._supervisor.report(None)
+            elif isinstance(fault, BadStatus) and fault.status in _STATUSES_OF_AN_OUTAGE:
+                self._supervisor.report(fault)
+            raise explain(fault, self._target) from None
+        except Exception as error:
+            fault = Fault("failed in an unexpected way", sent=True, detail=f"{type(error).__name__}: {error}")
+            raise explain(fault, self._target) from None
+        finally:
+            self._active -= 1
+            self._disconnect_when_idle()
+
+    async def _request(self, method: str, params: Json, is_read: bool, on_progress: OnProgress | None) -> Json:
+        supervisor = self._supervisor
+        session = supervisor.live() or await supervisor.session()
+        deadline = asyncio.get_running_loop().time() + self._target.timeout
+        try:
+            async with asyncio.timeout_at(deadline):
+                result = await session.request(method, params, on_progress)
+        except (Dropped, SessionLost) as first:
+            if first.sent and not is_read:
+                raise
+            try:
+                paused = asyncio.get_running_loop().time()
+                session = await supervisor.session()
+                async with asyncio.timeout_at(deadline + asyncio.get_running_loop().time() - paused):
+                    result = await session.request(method, params, on_progress)
+            except Fault as second:
+                # "Certainly not carried out" would be untrue of a read whose first sending arrived.
+                raise (
+                    first if first.sent and not second.sent and not isinstance(second, RpcError) else second
+                ) from None
+        supervisor.report(None)
+        return result
+
+    async def call_tool(self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None) -> Json:
+        params = {"name": name, "arguments": arguments}
+        known = self._header_map(name)
+        try:
+            result = await self.request("tools/call", params, is_read=is_read, on_progress=on_progress)
+        except Rejected as error:
+            # A tool that wants arguments repeated in headers refuses, before it runs, a call that lacks them.
+            if error.code != _HEADER_MISMATCH or not await self._learns_other_headers(name, known):
+                raise
+            result = await self.request("tools/call", params, is_read=is_read, on_progress=on_progress)
+        try:
+            return wire.tool_result(result)
+        except Fault as fault:
+            raise explain(fault, self._target) from None
+
+    def _header_map(self, name: str) -> object:
+        session = self._supervisor.live()
+        return session.header_map(name) if session else None
+
+    async def _learns_other_headers(self, name: str, known: object) -> bool:
+        try:
+            await self.list_tools()
+        except UpstreamError:
+            return False
+        return self._header_map(name) != known
+
+    async def list_tools(self) -> list[Any]:
+        seconds = max(MAX_LIST_SECONDS, 2 * self._target.timeout)
+        self._active += 1
+        try:
+            async with asyncio.timeout(seconds):
+                tools = await self._pages("tools/list", "tools")
+            if session := self._supervisor.live():
+                session.learn_headers(tools)
+            return tools
+        except TimeoutError:
+            raise TimedOut(f"Upstream {self._target.name!r} did not finish its list within {seconds:g} s.") from None
+        except Fault as fault:
+            raise explain(fault, self._target) from None
+        finally:
+            self._active -= 1
+            self._disconnect_when_idle()
+
+    async def _pages(self, method: str, key: str) -> list[Any]:
+        entries: list[Any] = []
+        cursors: set[str] = set()
+        params: Json = {}
+        size = 0
+        for _ in range(wire.MAX_LIST_PAGES):
+            page = await self.request(method, params, is_read=True)
+            if not isinstance(page.get(key), list):
+                raise Fault(f"answered {method} without a list of {key}", sent=True)
+            entries += page[key]
+            if len(entries) > wire.MAX_TOOLS:
+                raise Fault(f"lists more than the limit of {wire.MAX_TOOLS:,} {key}", sent=True)
+            cursor = page.get("nextCursor")
+            if (cursors or cursor) and (size := size + len(dumps([page[key], cursor]))) > wire.MAX_LIST_BYTES:
+                raise Fault(f"sent a list larger than the limit of {wire.MAX_LIST_BYTES >> 20} MiB", sent=True)
+            if cursor is None or cursor == "":
+                return entries
+            if dumps(cursor) in cursors:
+                raise Fault("repeated a page cursor, so its list would never end", sent=True)
+            cursors.add(dumps(cursor))
+            params = {"cursor": cursor}
+        raise Fault(f"has a list of more than the limit of {wire.MAX_LIST_PAGES:,} pages", sent=True)
+
+    def keep(self) -> None:
+        """Connect in the background, and stay connected."""
+        self._supervisor.watch()
+
+    def release(self, idle_seconds: float) -> None:
+        """Disconnect whenever no request has been in flight for that long."""
+        self._supervisor.unwatch()
+        self._idle_seconds = idle_seconds
+        self._disconnect_when_idle()
+
+    def _disconnect_when_idle(self) -> None:
+        if self._active or self._supervisor.watching:
+            return
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._disconnect_if_idle)
+
+    def _disconnect_if_idle(self) -> None:
+        if not (self._active or self._supervisor.watching):
+            self._supervisor.disconnect()
+
+    async def aclose(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        await self._supervisor.aclose()

@@ -1,0 +1,96 @@
+"""Agreeing on a protocol version. The SDK's client does the talking, over one of our channels."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, cast
+
+from mcp.client.session import ClientSession
+from mcp.shared.dispatcher import CallOptions, Dispatcher
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, Implementation
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from registry.policy.jsontext import Json
+from registry.upstreams.channel import Channel, Headers
+from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError
+
+try:
+    CLIENT_INFO = {"name": "toolweir", "version": version("toolweir")}
+except PackageNotFoundError:
+    CLIENT_INFO = {"name": "toolweir", "version": "0"}
+
+
+@dataclass(frozen=True)
+class Terms:
+    version: str = ""
+    envelope: Json | None = None
+    """What the stateless era wants in the `_meta` of every request. None in the legacy era."""
+    announces_changes: bool = False
+
+
+async def negotiate(channel: Channel, next_id: Callable[[], int], *, modern_first: bool) -> Terms:
+    """Try one era, then the other.
+
+    Only Streamable HTTP should start with the modern probe. Over stdio, some servers exit or fall silent on any first
+    message but `initialize`, and a pipe gains nothing from being stateless.
+    """
+    client = ClientSession(
+        dispatcher=cast(Dispatcher[Any], _Dispatcher(channel, next_id)), client_info=Implementation(**CLIENT_INFO)
+    )
+    try:
+        if modern_first:
+            if not await _discovers(client):
+                await client.initialize()
+        else:
+            try:
+                await client.initialize()
+            except RpcError:
+                if not await _discovers(client):
+                    raise
+    except (ValueError, RuntimeError) as error:
+        raise Fault("answered the handshake in a way that we do not understand", detail=str(error)) from None
+    agreed = client.protocol_version or ""
+    envelope = {PROTOCOL_VERSION_META_KEY: agreed, CLIENT_INFO_META_KEY: CLIENT_INFO, CLIENT_CAPABILITIES_META_KEY: {}}
+    tools = client.server_capabilities and client.server_capabilities.tools
+    return Terms(agreed, envelope if agreed in MODERN_PROTOCOL_VERSIONS else None, bool(tools and tools.list_changed))
+
+
+async def _discovers(client: ClientSession) -> bool:
+    try:
+        with contextlib.suppress(RpcError, BadStatus, ValueError, RuntimeError, TimeoutError):
+            await client.discover()
+            return True
+    except Dropped as fault:
+        if not fault.sent:
+            raise
+    return False
+
+
+def result_of(reply: Json) -> Json:
+    if reply.get("error") is not None:
+        raise RpcError(reply["error"])
+    if not isinstance(result := reply.get("result"), dict):
+        raise Fault("sent an answer that holds no result", sent=True)
+    return result
+
+
+class _Dispatcher:
+    """The sending half of the SDK's dispatcher, which is all that a handshake uses."""
+
+    def __init__(self, channel: Channel, next_id: Callable[[], int]) -> None:
+        self._channel = channel
+        self._next_id = next_id
+
+    async def send_raw_request(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions) -> Json:
+        request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": dict(params or {})}
+        async with asyncio.timeout(opts.get("timeout")):
+            return result_of(await self._channel.exchange(request, _headers(opts)))
+
+    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions) -> None:
+        await self._channel.send({"jsonrpc": "2.0", "method": method}, _headers(opts))
+
+
+def _headers(opts: CallOptions) -> Headers:
+    return {name.lower(): value for name, value in opts.get("headers", {}).items()}

@@ -1,0 +1,120 @@
+"""The connections of one process, and ways to reach an upstream from outside its event loop."""
+
+import asyncio
+import concurrent.futures
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from registry.upstreams.catalog import CatalogConnection
+from registry.upstreams.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
+from registry.upstreams.protocol import Connection, Target, Unavailable, UpstreamError
+
+logger = logging.getLogger(__name__)
+
+_running: list["Pool"] = []
+
+
+class Pool:
+    """Use it from the loop that entered it. The callbacks run on that loop, so they must not block."""
+
+    def __init__(
+        self, on_tools_changed: Callable[[str], None], on_health: Callable[[str, UpstreamError | None], None]
+    ) -> None:
+        self._on_tools_changed = on_tools_changed
+        self._on_health = on_health
+        self._held: dict[Target, McpConnection] = {}
+        # One that was let go lives on while a caller, its closing or its idle timer refers to it.
+        self._all: WeakValueDictionary[Target, McpConnection] = WeakValueDictionary()
+        self._retained: dict[str, Target] = {}
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        _running.append(self)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        _running.remove(self)
+        self._closed = True
+        await asyncio.gather(*(connection.aclose() for connection in list(self._all.values())))
+
+    def connection(self, target: Target) -> Connection:
+        """Nothing is opened until it is used. Unless retained, it disconnects after IDLE_SECONDS without a call."""
+        if target.kind == "catalog":
+            return CatalogConnection(target)
+        return self._held.get(target) or self._hold(target)
+
+    def _hold(self, target: Target) -> McpConnection:
+        connection = self._all.get(target)
+        if connection is None:
+            connection = McpConnection(target, partial(self._tools_changed, target), partial(self._health, target))
+        self._held[target] = self._all[target] = connection
+        connection.release(0 if self._closed else IDLE_SECONDS)
+        return connection
+
+    def retain(self, targets: Iterable[Target]) -> None:
+        """Stay connected to these, and close the others once their calls in flight end. It never waits."""
+        wanted = {target for target in targets if target.kind != "catalog" and not self._closed}
+        self._retained = {target.name: target for target in wanted}
+        for target in self._held.keys() - wanted:
+            self._held.pop(target).release(0)
+        for target in wanted:
+            (self._held.get(target) or self._hold(target)).keep()
+
+    def _speaks_for_its_name(self, target: Target) -> bool:
+        """A replaced or draft target says nothing about the upstream that is being served under the same name."""
+        return target in self._held and self._retained.get(target.name, target) == target and not self._closed
+
+    def _tools_changed(self, target: Target) -> None:
+        if self._speaks_for_its_name(target):
+            _tell(self._on_tools_changed, target.name)
+
+    def _health(self, target: Target, error: UpstreamError | None) -> None:
+        if self._speaks_for_its_name(target):
+            _tell(self._on_health, target.name, error)
+
+
+def _tell(callback: Callable[..., None], *arguments: object) -> None:
+    try:
+        callback(*arguments)
+    except Exception:
+        logger.exception("A listener to upstream events failed")
+
+
+@asynccontextmanager
+async def open_connection(target: Target) -> AsyncIterator[Connection]:
+    """A connection of its own, closed on the way out."""
+    connection = CatalogConnection(target) if target.kind == "catalog" else McpConnection(target)
+    try:
+        yield connection
+    finally:
+        # Shielded, so that a cancelled caller still leaves no child behind.
+        await asyncio.shield(connection.aclose())
+
+
+def fetch_tools(target: Target) -> list[Any]:
+    """List an upstream's tools, blocking. It shares a running pool's connection, so no second child is started."""
+    try:
+        this_loop = asyncio.get_running_loop()
+    except RuntimeError:
+        this_loop = None
+    for pool in list(_running):
+        if (connection := pool._held.get(target)) and pool._loop is not this_loop and pool._loop.is_running():
+            future = asyncio.run_coroutine_threadsafe(connection.list_tools(), pool._loop)
+            try:
+                return future.result(MAX_LIST_SECONDS + 2 * target.timeout)
+            except (concurrent.futures.CancelledError, TimeoutError):
+                raise Unavailable(f"Upstream {target.name!r} was disconnected before it listed its tools.") from None
+
+    async def fetch() -> list[Any]:
+        async with open_connection(target) as connection:
+            return await connection.list_tools()
+
+    if this_loop is None:
+        return asyncio.run(fetch())
+    with concurrent.futures.ThreadPoolExecutor(1) as executor:
+        return executor.submit(lambda: asyncio.run(fetch())).result()

@@ -1,0 +1,208 @@
+"""One MCP session over any channel, from its handshake to its end. Everything goes through `request`."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from mcp.shared import inbound
+from mcp_types import METHOD_NOT_FOUND
+
+from registry.policy.jsontext import Json
+from registry.upstreams.background import Tasks
+from registry.upstreams.channel import Channel, Headers
+from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost
+from registry.upstreams.handshake import Terms, negotiate, result_of
+from registry.upstreams.legacy_sse import SseChannel
+from registry.upstreams.progress import ProgressRelay
+from registry.upstreams.protocol import OnProgress, Target
+from registry.upstreams.stdio import StdioChannel
+from registry.upstreams.streamable import StreamableChannel
+
+SEND_SECONDS = 5
+MAX_RELISTEN_SECONDS = 30
+
+
+class Session:
+    def __init__(self, target: Target, on_tools_changed: Callable[[], None]) -> None:
+        self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
+        self._target = target
+        self._on_tools_changed = on_tools_changed
+        self._channel: Channel | None = None
+        self._terms = Terms()
+        self._next_id = itertools.count(1).__next__
+        self._relays: dict[int, ProgressRelay] = {}
+        self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
+        self._has_listened = False
+        self._requests = 0
+        self._tasks = Tasks()
+
+    async def open(self) -> None:
+        target = self._target
+        if target.kind == "stdio":
+            return await self._open(StdioChannel(target, self))
+        if target.transport == "sse":
+            return await self._open(SseChannel(target, self))
+        try:
+            return await self._open(first := StreamableChannel(target, self))
+        except BadStatus as refusal:
+            if target.transport == "http" or refusal.status not in (200, 400, 404, 405):
+                raise
+            await first.aclose()
+            try:
+                return await self._open(SseChannel(target, self))
+            except BadStatus as second:
+                raise (second if second.status in (401, 403) else refusal) from None
+
+    async def _open(self, channel: Channel) -> None:
+        self._channel = channel
+        await channel.open()
+        self._terms = await negotiate(channel, self._next_id, modern_first=isinstance(channel, StreamableChannel))
+
+    async def request(self, method: str, params: Json, on_progress: OnProgress | None = None) -> Json:
+        """The raw result. Cancelling this cancels the upstream's work."""
+        assert self._channel
+        request_id = self._next_id()
+        meta = self._terms.envelope
+        relay = None
+        if on_progress:
+            relay = self._relays[request_id] = ProgressRelay(on_progress)
+            meta = {**(meta or {}), "progressToken": request_id}
+        if meta:
+            params = {**params, "_meta": {**params.get("_meta", {}), **meta}}
+        request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+        reply = None
+        self._requests += 1
+        try:
+            reply = await self._channel.exchange(request, self._headers(method, params))
+            if relay:
+                await relay.flush()
+            return result_of(reply)
+        except asyncio.CancelledError:
+            # In the stateless era, closing the HTTP response is the cancellation.
+            if reply is None and not self._is_stateless_http:
+                self._post({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+            raise
+        except (SessionLost, Dropped) as fault:
+            if not fault.sent:
+                self.end(fault)
+            raise
+        finally:
+            self._requests -= 1
+            if relay:
+                self._relays.pop(request_id).close()
+
+    @property
+    def _is_stateless_http(self) -> bool:
+        return self._terms.envelope is not None and isinstance(self._channel, StreamableChannel)
+
+    def _headers(self, method: str = "", params: Json | None = None) -> Headers:
+        headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._terms.version} if self._terms.version else {}
+        if params is None or not self._is_stateless_http:
+            return headers
+        headers[inbound.MCP_METHOD_HEADER] = method
+        if key := inbound.NAME_BEARING_METHODS.get(method):
+            try:
+                headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+                if method == "tools/call" and (header_map := self._header_maps.get(params[key])):
+                    headers |= inbound.mcp_param_headers(header_map, params["arguments"])
+            except UnicodeEncodeError:
+                raise Fault("was not called, because a value that it wants in a header is not valid text") from None
+        return headers
+
+    def learn_headers(self, tools: list[Any]) -> None:
+        """Note which arguments each tool wants repeated in `Mcp-Param-*` headers."""
+        if self._is_stateless_http:
+            schemas = {
+                t["name"]: t.get("inputSchema") for t in tools if isinstance(t, dict) and type(t.get("name")) is str
+            }
+            self._header_maps = {
+                name: header_map
+                for name, schema in schemas.items()
+                if (header_map := inbound.x_mcp_header_map(schema)) and not inbound.find_invalid_x_mcp_header(schema)
+            }
+
+    def header_map(self, tool: str) -> dict[tuple[str, ...], str] | None:
+        return self._header_maps.get(tool)
+
+    def receive(self, message: Json) -> None:
+        method, params = message["method"], message.get("params")
+        if "id" in message:
+            unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+            self._post({"id": message["id"], **({"result": {}} if method == "ping" else unknown)})
+        elif method == "notifications/tools/list_changed":
+            self._on_tools_changed()
+        elif method == "notifications/subscriptions/acknowledged":
+            self._listening()
+        elif method == "notifications/progress" and isinstance(params, dict):
+            token = params.get("progressToken")
+            if type(token) is int and (relay := self._relays.get(token)):
+                relay.put(params)
+
+    def _post(self, message: Json) -> None:
+        async def send() -> None:
+            assert self._channel
+            with contextlib.suppress(Fault, TimeoutError):
+                async with asyncio.timeout(SEND_SECONDS):
+                    await self._channel.send({"jsonrpc": "2.0", **message}, self._headers())
+
+        self._tasks.start(send())
+
+    async def listen(self) -> None:
+        """Keep a stream open for notifications, where one is needed and offered."""
+        loop = asyncio.get_running_loop()
+        delay = 0.1
+        while not self.ended.done():
+            started = loop.time()
+            try:
+                if not await self._listen_once():
+                    return
+            except (BadStatus, RpcError, SessionLost) as refusal:
+                if isinstance(refusal, RpcError) or getattr(refusal, "status", 404) in (200, 400, 404, 405, 406, 501):
+                    # A refusal at first means that there is no such stream. Later, that this is a new server.
+                    if self._has_listened:
+                        self.end(SessionLost(refusal.cause))
+                    return
+            except Fault as fault:
+                if not fault.sent:
+                    self.end(fault)
+            delay = 0.2 if loop.time() - started > 10 else min(delay * 2, MAX_RELISTEN_SECONDS)
+            await asyncio.sleep(delay)
+
+    async def _listen_once(self) -> bool:
+        assert self._channel
+        if self._terms.envelope and self._terms.announces_changes:
+            method = "subscriptions/listen"
+            params = {"notifications": {"toolsListChanged": True}, "_meta": self._terms.envelope}
+            request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": params}
+            result_of(await self._channel.exchange(request, self._headers(method, params)))
+        elif not self._terms.envelope and isinstance(self._channel, StreamableChannel):
+            await self._channel.listen(self._headers(), self._listening)
+        else:
+            return False
+        return True
+
+    def _listening(self) -> None:
+        if self._has_listened:
+            self._on_tools_changed()  # An announcement may have been missed while no stream was open.
+        self._has_listened = True
+
+    def end(self, fault: Fault) -> None:
+        if not self.ended.done():
+            self.ended.set_result(fault)
+
+    def last_words(self) -> str:
+        return self._channel.stderr_tail() if isinstance(self._channel, StdioChannel) else ""
+
+    @property
+    def busy(self) -> bool:
+        return self._requests > 0
+
+    async def aclose(self) -> None:
+        self.end(Dropped("was disconnected"))
+        try:
+            await self._tasks.finish(1)
+        finally:
+            if self._channel:
+                await self._channel.aclose()
