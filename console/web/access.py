@@ -39,9 +39,9 @@ def requires(ability: Ability, *, post: Ability | None = None) -> Callable[[_Pag
             actor = Actor.of(request.user, via="console")
             request.actor = actor  # type: ignore[attr-defined]
             try:
-                _check(actor, ability)
+                actor.require(ability)
                 if post and request.method not in _READS:
-                    _check(actor, post)
+                    actor.require(post)
                 if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
                     raise Invalid("The address holds a NUL character. Remove it and try again.")
                 response = view(request, actor, **kwargs)
@@ -68,11 +68,6 @@ def back(request: HttpRequest, fallback: str = "/") -> HttpResponseRedirect:
         if url and url_has_allowed_host_and_scheme(url, {request.get_host()}):
             return HttpResponseRedirect(url)
     return HttpResponseRedirect(fallback)
-
-
-def _check(actor: Actor, ability: Ability) -> None:
-    if not actor.can(ability):
-        raise Forbidden(f"Your group may not {ability.name.lower()} here. Ask an admin to change your group.")
 
 
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:

@@ -2,4 +2,5 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("console.web.frame")),
+    path("", include("console.web.frame")),
 ]

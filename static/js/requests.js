@@ -63,10 +63,12 @@ document.addEventListener("toolweir:notices", ({ detail }) => {
   for (const { level, text } of detail.notices) notify(level, text);
 });
 
-// A data-poll element rests while its tab is in the background, or while someone is working inside it.
+// A data-poll element rests while its tab is in the background, or while a swap would take the focus away:
+// htmx gives it back only to an element with an id.
 document.addEventListener("htmx:beforeRequest", (event) => {
   const { elt } = event.detail;
   if (!elt.matches("[data-poll]")) return;
-  const inUse = elt.contains(document.activeElement) || document.querySelector("dialog[open]");
+  const focused = document.activeElement;
+  const inUse = (elt.contains(focused) && !focused.id) || document.querySelector("dialog[open]");
   if (document.hidden || inUse) event.preventDefault();
 });

@@ -69,7 +69,7 @@ def _as_text(value: Any) -> str:
 def diff(before: Any, after: Any) -> SafeString:
     """The change from `before` to `after`, word by word. Values that are not text are compared as JSON."""
     tags = {"same": "span", "removed": "del", "added": "ins"}
-    pieces = ((tags[piece.kind], visible(piece.text)) for piece in word_diff(_as_text(before), _as_text(after)))
+    pieces = ((tags[kind], visible(text)) for kind, text in word_diff(_as_text(before), _as_text(after)))
     is_text = isinstance(before, str | None) and isinstance(after, str | None)
     body = format_html_join("", "<{0}>{1}</{0}>", pieces)
     return format_html('<div class="diff{}">{}</div>', "" if is_text else " mono", body)
