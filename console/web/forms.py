@@ -6,7 +6,7 @@ from typing import Any
 
 from django.forms import BaseForm
 from django.forms.renderers import TemplatesSetting
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
 from registry.policy import jsontext
@@ -46,3 +46,8 @@ def _field_for(form: BaseForm, dotted: str, names: Mapping[str, str]) -> str | N
 def render_form(request: HttpRequest, template: str, form: BaseForm, /, **context: Any) -> HttpResponse:
     """Render a page with `form`, as 422 when the form has errors."""
     return render(request, template, {"form": form, **context}, status=422 if form.errors else 200)
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """The data to bind a form to: None unless this is a submission."""
+    return request.POST if request.method == "POST" else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.urls import NoReverseMatch, reverse
 
+from registry.selectors.agents import block_count
 from registry.services.access import Ability, Actor
 
 
@@ -44,6 +45,7 @@ SECTIONS: dict[str, list[Entry]] = {
     "Serve": [
         Entry("agents", "Agents"),
         Entry("sessions", "Sessions"),
+        Entry("blocks", "Blocks", badge=block_count),
     ],
     "Govern": [
         Entry("audit", "Audit trail"),

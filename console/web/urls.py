@@ -2,5 +2,12 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("console.web.frame")),
-    path("", include("console.web.frame")),
+    path("", include("console.web.sign_in")),
+    path("", include("console.web.account")),
+    path("", include("console.web.people")),
+    path("", include("console.web.overview")),
+    path("", include("console.web.agents")),
+    path("", include("console.web.blocks")),
+    path("", include("console.web.sessions")),
+    path("", include("console.web.audit")),
 ]

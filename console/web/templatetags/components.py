@@ -1,5 +1,6 @@
 """The console's small parts. Those that repeat on every row are built here, where they cost far less than a template."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
@@ -94,3 +95,12 @@ def search_box(context: RequestContext, label: str, name: str = "q", rows: str =
 def tab(label: str, url: str, current: object, count: int | None = None) -> SafeString:
     counter = "" if count is None else format_html(' <span class="count">{}</span>', number(count))
     return format_html('<a href="{}" aria-current="{}">{}{}</a>', url, "page" if current else "false", label, counter)
+
+
+@register.inclusion_tag("components/select_filter.html", takes_context=True)
+def select_filter(context: RequestContext, name: str, everything: str, choices: Iterable[str]) -> dict[str, Any]:
+    """A filter over `choices`: values, or a mapping of values to labels. A value in the address always shows."""
+    options = dict(choices) if isinstance(choices, Mapping) else {choice: choice for choice in choices}
+    if chosen := context["request"].GET.get(name, ""):
+        options.setdefault(chosen, chosen)
+    return {"name": name, "everything": everything, "options": options.items(), "chosen": chosen}

@@ -105,3 +105,9 @@ def when(moment: datetime | None, style: str = "relative") -> str:
     moment = moment.astimezone(UTC)
     stamp = moment.isoformat(timespec="milliseconds")
     return format_html('<time datetime="{}" data-time="{}">{}</time>', stamp, style, f"{moment:%Y-%m-%d %H:%M} UTC")
+
+
+@register.filter
+def in_words(identifier: str) -> str:
+    """`user.password_changed` as "User password changed"."""
+    return re.sub(r"[._]", " ", identifier).capitalize()

@@ -1,0 +1,28 @@
+"""Choices that several lists are filtered by."""
+
+from datetime import datetime, timedelta
+
+from django.http import HttpRequest
+from django.utils import timezone
+
+from registry.policy.errors import Invalid
+
+PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
+_HOURS = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}
+_LONGEST_SEARCH = 200
+
+
+def period_start(request: HttpRequest) -> datetime | None:
+    hours = _HOURS.get(request.GET.get("period", ""))
+    return timezone.now() - timedelta(hours=hours) if hours else None
+
+
+def search_text(request: HttpRequest) -> str:
+    text = request.GET.get("q", "")
+    if len(text) > _LONGEST_SEARCH:
+        raise Invalid(f"A search takes up to {_LONGEST_SEARCH} characters. Shorten it.")
+    return text
+
+
+def is_filtered(request: HttpRequest) -> bool:
+    return any(request.GET.values())

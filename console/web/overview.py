@@ -1,0 +1,96 @@
+"""The first page: what is served, how it is used, and what needs a person."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path, reverse
+
+from console.web.access import requires
+from console.web.charts import columns, round_ceiling
+from console.web.filters import PERIODS
+from registry.selectors.agents import agents
+from registry.selectors.attention import Concern, concerns
+from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.overview import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
+from registry.selectors.sessions import sessions
+from registry.services.access import Ability, Actor
+
+# The hours that a period covers, and the hours in each of its columns.
+_SPANS = {"24h": (24, 1), "7d": (7 * 24, 4), "30d": (30 * 24, 24)}
+_RELEASES = 16
+# For each kind of concern: the page that deals with it, and the filter that takes its subject.
+_PLACES = {
+    "upstream_down": ("upstreams", ""),
+    "suspended": ("inbox", ""),
+    "inbox": ("inbox", ""),
+    "failing_tool": ("sessions", "tool"),
+    "unclassified": ("upstreams", ""),
+    "long_list": ("preview", "role"),
+    "no_role": ("agents", ""),
+    "expiring": ("agents", ""),
+    "blocks": ("blocks", ""),
+}
+
+
+@requires(Ability.VIEW)
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    period = request.GET["period"] if request.GET.get("period") in _SPANS else "24h"
+    hours, step = _SPANS[period]
+    usage, releases = traffic(hours=hours, step=step), recent_releases(_RELEASES)
+    live, draft = live_snapshot(), draft_snapshot()
+    agent_count = agents(status="active").count()
+    context = {
+        "period": period,
+        "period_label": PERIODS[period],
+        "periods": [(name, PERIODS[name].removeprefix("Last ")) for name in _SPANS],
+        "release": releases[-1] if releases else None,
+        "first_release": releases[0] if releases else None,
+        "tool_count": sum(not tool.policy.hidden for tool in live.tools.values()),
+        "upstream_count": len(live.upstreams),
+        "agent_count": agent_count,
+        "has": {"upstream": bool(draft.upstreams), "role": bool(draft.roles), "session": sessions().exists()},
+        "concerns": [(concern, _place(concern)) for concern in concerns()],
+        "traffic": _traffic_chart(usage),
+        "busiest": busiest_tools(since=usage[0].start),
+        **_role_rows(role_sizes(releases)),
+    }
+    return render(request, "overview/overview.html", context)
+
+
+def _place(concern: Concern) -> str:
+    name, parameter = _PLACES[concern.kind]
+    return reverse(name, query={parameter: concern.subject} if parameter else None)
+
+
+def _traffic_chart(usage: list[Traffic]) -> dict[str, Any]:
+    calls, errors = [period.calls for period in usage], [period.errors for period in usage]
+    top = round_ceiling(max(calls))
+    return {
+        "calls": sum(calls),
+        "errors": sum(errors),
+        "error_share": f"{sum(errors) / sum(calls):.1%} of calls" if any(calls) else "",
+        "tokens": sum(period.result_tokens for period in usage),
+        "axis": [top, top // 2, 0],
+        "columns": list(zip(usage, columns(calls, top), columns(errors, top), strict=True)),
+        "ticks": [period.start for period in usage[:: len(usage) // (7 if len(usage) % 7 == 0 else 6)]],
+    }
+
+
+def _role_rows(history: dict[str, list[RoleSize]]) -> dict[str, Any]:
+    rows = []
+    for role, sizes in history.items():
+        now, before = sizes[-1], sizes[-2:][0]
+        row = {"name": role, "now": now}
+        for figure in ("tools", "tokens"):
+            values = [getattr(size, figure) for size in sizes]
+            marks = columns(values, max(values), slots=_RELEASES)
+            row[figure] = {
+                "change": getattr(now, figure) - getattr(before, figure),
+                "marks": list(zip(sizes, values, marks, strict=True)),
+            }
+        rows.append(row)
+    return {"roles": rows, "most_tokens": max((sizes[-1].tokens for sizes in history.values()), default=0)}
+
+
+urlpatterns = [path("", overview, name="overview")]

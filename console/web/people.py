@@ -1,0 +1,99 @@
+"""The people who may use the console, and their groups."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.views.decorators.http import require_POST
+
+from console.web.access import requires
+from console.web.forms import errors_onto, posted, render_form
+from registry.policy.errors import Refused
+from registry.selectors.people import api_tokens, people, person_by_id
+from registry.services import accounts
+from registry.services.access import GROUPS, Ability, Actor
+
+
+def _described(group: str) -> str:
+    if GROUPS[group] == frozenset(Ability):
+        return f"{group}: everything, and alone may {Ability.ADMINISTER}"
+    beyond_viewing = sorted(GROUPS[group] - {Ability.VIEW})
+    return f"{group}: {', '.join(beyond_viewing) or Ability.VIEW}"
+
+
+class PersonForm(forms.Form):
+    email = forms.EmailField(required=False, help_text="Optional. A tool can be given it as the caller's email.")
+    groups = forms.MultipleChoiceField(
+        choices=[(group, _described(group)) for group in GROUPS],
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Pick at least one group."},
+    )
+
+
+class NewPersonForm(PersonForm):
+    username = forms.CharField(label="User name", max_length=150, widget=forms.TextInput({"autofocus": True}))
+    field_order = ["username"]
+
+
+@requires(Ability.ADMINISTER)
+def person_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    return render(request, "people/list.html", {"people": people()})
+
+
+@requires(Ability.ADMINISTER)
+def add_person(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = NewPersonForm(posted(request), initial={"groups": ["viewer"]})
+    if form.is_valid():
+        with errors_onto(form):
+            return _invitation(request, actor, accounts.create_user(actor=actor, **form.cleaned_data))
+    return render_form(request, "people/add.html", form)
+
+
+@requires(Ability.ADMINISTER)
+def edit_person(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    person = person_by_id(pk)
+    initial = {"email": person.email, "groups": [group.name for group in person.groups.all()]}
+    form = PersonForm(posted(request), initial=initial)
+    if form.is_valid():
+        with errors_onto(form):
+            accounts.update_user(actor=actor, username=person.username, **form.cleaned_data)
+            messages.success(request, f"{person.username} is saved.")
+            stepped_down = person == actor.user and "admin" not in form.cleaned_data["groups"]
+            return redirect("overview" if stepped_down else "people")
+    return render_form(request, "people/edit.html", form, person=person, tokens=api_tokens(person))
+
+
+@requires(Ability.ADMINISTER)
+@require_POST
+def set_active(request: HttpRequest, actor: Actor, pk: int, active: bool) -> HttpResponse:
+    person = accounts.update_user(actor=actor, username=person_by_id(pk).username, active=active)
+    messages.success(request, f"{person.username} is {'active again' if active else 'deactivated'}.")
+    return redirect("people")
+
+
+@requires(Ability.ADMINISTER)
+@require_POST
+def invite(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    person = person_by_id(pk)
+    if not person.is_active:
+        raise Refused(f"{person.username} is deactivated, so a link would not work. Reactivate them first.")
+    return _invitation(request, actor, person)
+
+
+def _invitation(request: HttpRequest, actor: Actor, person: User) -> HttpResponse:
+    link = settings.PUBLIC_URL + reverse("invitation", args=[accounts.create_sign_in_link(actor=actor, user=person)])
+    hours = accounts.LINK_LIFETIME.total_seconds() / 3600
+    return render(request, "people/link.html", {"person": person, "link": link, "hours": hours})
+
+
+urlpatterns = [
+    path("people/", person_list, name="people"),
+    path("people/add/", add_person, name="person-add"),
+    path("people/<int:pk>/", edit_person, name="person"),
+    path("people/<int:pk>/deactivate/", set_active, {"active": False}, name="person-deactivate"),
+    path("people/<int:pk>/reactivate/", set_active, {"active": True}, name="person-reactivate"),
+    path("people/<int:pk>/link/", invite, name="person-link"),
+]

@@ -1,0 +1,115 @@
+"""Sessions, each a timeline of calls."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils import timezone
+
+from console.web.access import requires
+from console.web.charts import waterfall
+from console.web.filters import PERIODS, is_filtered, period_start, search_text
+from console.web.paging import paginate, whole_number
+from registry.models import Call, Outcome
+from registry.policy import jsontext
+from registry.selectors.agents import agent_names
+from registry.selectors.draft import live_snapshot
+from registry.selectors.sessions import calls_before, find_call, find_session, sessions, timeline
+from registry.services.access import Ability, Actor
+
+CALLS_PER_PAGE = 100
+_ANY_ERROR = "not_ok"
+_LIVE_FOR = timedelta(minutes=2)
+
+
+@requires(Ability.VIEW)
+def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    outcome, live = request.GET.get("outcome", ""), live_snapshot()
+    found = sessions(
+        search=search_text(request),
+        agent=request.GET.get("agent", ""),
+        role=request.GET.get("role", ""),
+        tool=request.GET.get("tool", ""),
+        upstream=request.GET.get("upstream", ""),
+        outcome="" if outcome == _ANY_ERROR else outcome,
+        with_errors=outcome == _ANY_ERROR,
+        since=period_start(request),
+    )
+    context = {
+        "page": paginate(request, found),
+        "filtered": is_filtered(request),
+        "agents": agent_names(revoked_too=True),
+        "roles": list(live.roles),
+        "upstreams": list(live.upstreams),
+        "tools": list(live.tools),
+        "outcomes": {_ANY_ERROR: "Anything but OK", **dict(Outcome.choices)},
+        "periods": PERIODS,
+    }
+    return render(request, "sessions/list.html", context)
+
+
+@requires(Ability.VIEW)
+def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    session, chosen = find_session(pk), whole_number(request, "call")
+    if request.headers.get("HX-Target") == "call":
+        return render(request, "sessions/call.html", _call_context(find_call(chosen, session=session)))
+
+    errors_only = request.GET.get("show") == "errors"
+    page = paginate(request, timeline(session, errors_only=errors_only), CALLS_PER_PAGE)
+    is_live = timezone.now() - session.last_at < _LIVE_FOR or any(call.is_running for call in page.rows)
+    # A running call's bar grows, so a page that has one never matches what the browser has seen.
+    lengths = [_length(call) for call in page.rows]
+    version = jsontext.digest([session.call_count, session.error_count, page.has_next, is_live, lengths])[:16]
+    if request.headers.get("X-Seen") == version:
+        return HttpResponse(status=204)
+
+    starts = [(call.started_at - session.started_at).total_seconds() * 1000 for call in page.rows]
+    spans = waterfall(list(zip(starts, lengths, strict=True)))
+    context = {
+        "session": session,
+        "page": page,
+        "rows": list(zip(page.rows, starts, spans, strict=True)),
+        "version": version,
+        "is_live": is_live,
+        "errors_only": errors_only,
+        "elapsed": (session.last_at - session.started_at).total_seconds() * 1000,
+        "last_page": 1 if errors_only else (session.call_count - 1) // CALLS_PER_PAGE + 1,
+    }
+    if chosen or page.rows:
+        context |= _call_context(find_call(chosen or page.rows[0].pk, session=session))
+    return render(request, "sessions/detail.html", context)
+
+
+@requires(Ability.VIEW)
+def call_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    call = find_call(pk)
+    query = {"page": calls_before(call) // CALLS_PER_PAGE + 1, "call": pk}
+    return redirect(reverse("session", args=[call.session_id], query=query, fragment=f"call-{pk}"))
+
+
+def _length(call: Call) -> float:
+    if call.is_running:
+        return (timezone.now() - call.started_at).total_seconds() * 1000
+    return call.duration_ms or 0
+
+
+def _call_context(call: Call) -> dict[str, Any]:
+    return {"call": call, "texts": _texts(call.result), "is_known": call.tool_key in live_snapshot().tools}
+
+
+def _texts(result: str) -> list[str]:
+    """The text blocks of a result, which are hard to read inside its JSON."""
+    with suppress(ValueError, TypeError, KeyError):
+        blocks = jsontext.loads(result)["content"]
+        return [str(block["text"]) if block["type"] == "text" else f"({block['type']} content)" for block in blocks]
+    return []
+
+
+urlpatterns = [
+    path("sessions/", session_list, name="sessions"),
+    path("sessions/<int:pk>/", session_page, name="session"),
+    path("calls/<int:pk>/", call_page, name="call"),
+]

@@ -1,0 +1,67 @@
+"""Figures over time. They come from the hourly totals and the releases' stored sizes, never from the calls."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from registry.models import Outcome, Release, Usage
+
+_HOUR = timedelta(hours=1)
+_TOTALS = {
+    "total": Sum("calls"),
+    "errors": Sum("calls", filter=~Q(outcome=Outcome.OK), default=0),
+    "tokens": Sum("result_tokens"),
+    "time": Sum("duration_ms"),
+}
+
+
+@dataclass
+class Traffic:
+    start: datetime
+    calls: int = 0
+    errors: int = 0
+    result_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class RoleSize:
+    release: int
+    tools: int
+    tokens: int
+
+
+def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
+    """The last `hours` up to and with this one, in periods of `step` hours, oldest first. Quiet ones are kept."""
+    start = timezone.now().replace(minute=0, second=0, microsecond=0) - (hours - 1) * _HOUR
+    periods = [Traffic(start + offset * _HOUR) for offset in range(0, hours, step)]
+    rows = Usage.objects.filter(hour__gte=start, hour__lt=start + hours * _HOUR).values("hour").annotate(**_TOTALS)
+    for row in rows:
+        period = periods[(row["hour"] - start) // (step * _HOUR)]
+        period.calls += row["total"]
+        period.errors += row["errors"]
+        period.result_tokens += row["tokens"]
+    return periods
+
+
+def busiest_tools(*, since: datetime, limit: int = 8) -> list[dict[str, Any]]:
+    """Each has `tool_key`, `total`, `errors`, `tokens` and `mean_ms`."""
+    rows = Usage.objects.filter(hour__gte=since).exclude(tool_key="").values("tool_key").annotate(**_TOTALS)
+    return [{**row, "mean_ms": row["time"] / row["total"]} for row in rows.order_by("-total", "tool_key")[:limit]]
+
+
+def recent_releases(limit: int = 20) -> list[Release]:
+    """Oldest first, without their snapshots."""
+    return list(Release.objects.defer("snapshot")[:limit])[::-1]
+
+
+def role_sizes(releases: list[Release]) -> dict[str, list[RoleSize]]:
+    """What each role of the last release saw in each of them. Before a role existed, it saw nothing."""
+    sizes = [(release.number, release.role_sizes) for release in releases]
+    absent = {"tools": 0, "tokens": 0}
+    return {
+        role: [RoleSize(number, (size := roles.get(role, absent))["tools"], size["tokens"]) for number, roles in sizes]
+        for role in sorted(sizes[-1][1] if sizes else ())
+    }

@@ -1,0 +1,29 @@
+"""The people who use the console."""
+
+from django.contrib.auth.models import User
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Lower
+
+from registry.models import ApiToken
+from registry.policy.errors import NotFound
+
+
+def people() -> QuerySet[User]:
+    """Each with their groups, and `agent_count`: the unrevoked keys that act for them."""
+    counted = User.objects.annotate(agent_count=Count("agents", filter=Q(agents__revoked_at=None)))
+    return counted.prefetch_related("groups").order_by("-is_active", Lower("username"))
+
+
+def person_by_id(pk: int) -> User:
+    person = people().filter(pk=pk).first()
+    if person is None:
+        raise NotFound("user", pk)
+    return person
+
+
+def active_usernames() -> list[str]:
+    return list(User.objects.filter(is_active=True).order_by(Lower("username")).values_list("username", flat=True))
+
+
+def api_tokens(user: User) -> QuerySet[ApiToken]:
+    return ApiToken.objects.filter(user=user).order_by("-id")
