@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from console.sample.tracker.server import LATEST_EDITION, build_server
+from console.sample.tracker.server import build_server
 from console.sample.tracker.store import Store
 
 
@@ -16,19 +16,13 @@ from console.sample.tracker.store import Store
     required=True,
     help="The SQLite file. A new one is filled with sample data.",
 )
-@click.option(
-    "--edition",
-    type=click.IntRange(1, LATEST_EDITION),
-    default=LATEST_EDITION,
-    help="Serve the tools as an earlier edition of the tracker did.",
-)
-def main(data: Path, edition: int) -> None:
+def main(data: Path) -> None:
     """Serve a sample issue tracker over MCP on stdin and stdout."""
     try:
         store = Store(data)
     except sqlite3.Error as error:
         raise click.BadParameter(f"{data} cannot hold the tracker ({error}).", param_hint="--data") from error
-    build_server(store, edition).run()
+    build_server(store).run()
 
 
 if __name__ == "__main__":

@@ -9,15 +9,14 @@ from console.sample.tracker.reads import Reads
 from console.sample.tracker.store import Store
 from console.sample.tracker.writes import Writes
 
-# The second edition rewords one tool, gives another a new parameter, and adds a third.
-LATEST_EDITION = 2
-
 _READ = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WRITE = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 _DESTRUCTIVE = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
 
 
-def build_server(store: Store, edition: int = LATEST_EDITION) -> MCPServer:
+def build_server(store: Store) -> MCPServer:
+    """The second edition rewords one tool, gives another a new parameter, and adds a third."""
+    edition = store.edition()
     server = MCPServer("sample-tracker", title="Sample tracker", version=f"{edition}.0", log_level="WARNING")
     reads, writes = Reads(store), Writes(store)
 

@@ -11,6 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from console.sample.tracker.sample_data import fill, stamp
 
+LATEST_EDITION = 2
 _TABLES = (
     "users (username TEXT PRIMARY KEY, name TEXT NOT NULL)",
     "projects (key TEXT PRIMARY KEY, name TEXT NOT NULL)",
@@ -64,6 +65,16 @@ class Store:
                 for table in _TABLES:
                     connection.execute(f"CREATE TABLE {table}")
                 fill(connection, datetime.now(UTC))
+                connection.execute(f"PRAGMA user_version = {LATEST_EDITION}")
+
+    def edition(self) -> int:
+        with self._connection() as connection:
+            return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def set_edition(self, edition: int) -> None:
+        """Stands for the tracker's owner installing another version. It holds from the server's next start."""
+        with self._connection() as connection:
+            connection.execute(f"PRAGMA user_version = {edition:d}")
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
