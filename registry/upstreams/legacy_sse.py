@@ -1,4 +1,4 @@
-"""The HTTP+SSE transport of 2024-11-05: one stream for all that the server says, and a POST for each message of ours."""
+"""The HTTP+SSE transport of 2024-11-05: one stream for the server's messages, and a POST for each of ours."""
 
 import contextlib
 

@@ -30,6 +30,7 @@ class Pool:
         # One that was let go lives on while a caller, its closing or its idle timer refers to it.
         self._all: WeakValueDictionary[Target, McpConnection] = WeakValueDictionary()
         self._retained: dict[str, Target] = {}
+        self._told: dict[str, tuple[Target, bool]] = {}
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -62,6 +63,7 @@ class Pool:
         self._retained = {target.name: target for target in wanted}
         for target in self._held.keys() - wanted:
             self._held.pop(target).release(0)
+        self._told = {name: state for name, state in self._told.items() if name in self._retained}
         for target in wanted:
             (self._held.get(target) or self._hold(target)).keep()
 
@@ -74,7 +76,9 @@ class Pool:
             _tell(self._on_tools_changed, target.name)
 
     def _health(self, target: Target, error: UpstreamError | None) -> None:
-        if self._speaks_for_its_name(target):
+        state = (target, error is None)
+        if self._speaks_for_its_name(target) and self._told.get(target.name) != state:
+            self._told[target.name] = state
             _tell(self._on_health, target.name, error)
 
 

@@ -17,8 +17,10 @@ from registry.upstreams.protocol import Target
 
 _POST = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 _GET = {"accept": "text/event-stream"}
-# The specification asks for 404, but many servers answer a forgotten session with 400 and words like these.
-_FORGOTTEN = re.compile(rb"session|not initiali[sz]ed|protocol version", re.IGNORECASE)
+# The specification asks for 404, but many servers meet a forgotten session with a bare 400, or words like these.
+_FORGOTTEN = re.compile(
+    rb"^$|session.?id|(invalid|unknown|no) session|session not found|not initiali[sz]ed|protocol version", re.IGNORECASE
+)
 
 
 class StreamableChannel:

@@ -32,6 +32,7 @@ class Supervisor:
         self._last_attempt: float | None = None
         self._hung = False
         self._healthy: bool | None = None
+        self._error: UpstreamError | None = None
         self._connected = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._closed = False
@@ -90,6 +91,7 @@ class Supervisor:
 
     async def _handshake(self, session: "Session") -> Fault | None:
         seconds = max(self._target.timeout, MIN_HANDSHAKE_SECONDS[self._target.kind])
+        started = asyncio.get_running_loop().time()
         fault = None
         try:
             async with asyncio.timeout(seconds) as deadline:
@@ -102,7 +104,8 @@ class Supervisor:
             fault = Fault(error.cause, detail=error.detail)
         except Exception as error:
             fault = Fault("could not be connected", detail=f"{type(error).__name__}: {error}")
-        self._hung = deadline.expired()
+        slow = asyncio.get_running_loop().time() - started > SECONDS_FOR_A_HUNG_UPSTREAM
+        self._hung = fault is not None and (deadline.expired() or (slow and self._target.kind == "url"))
         return fault
 
     async def _close_when_ended(self, session: "Session") -> None:
@@ -119,7 +122,8 @@ class Supervisor:
     def report(self, fault: Fault | None) -> None:
         if self._healthy is not (fault is None):
             self._healthy = fault is None
-            self._on_health(fault and explain(Fault(fault.cause, detail=fault.detail), self._target))
+            self._error = fault and explain(Fault(fault.cause, detail=fault.detail), self._target)
+            self._on_health(self._error)
 
     @property
     def watching(self) -> bool:
@@ -129,6 +133,8 @@ class Supervisor:
         """Stay connected, and listen for changes, whether or not calls come."""
         if self._watcher is None and not self._closed:
             self._watcher = self._tasks.start(self._watch())
+            if self._healthy is not None:
+                self._on_health(self._error)  # Nobody may have been listening when this was learnt.
 
     def unwatch(self) -> None:
         if self._watcher:

@@ -89,7 +89,7 @@ class WebClient:
     async def request(
         self, method: str, url: URL, headers: dict[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        """The response, with its body unread. `url` is `self.url` or comes from `checked`; header names are lower case."""
+        """The response, its body unread. `url` is `self.url` or comes from `checked`; header names are lower case."""
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._send(
                 method, url, self._credentials | headers if self.is_home(url) else headers, body

@@ -53,6 +53,8 @@ def _mended_list(data: bytes) -> Json | None:
     try:
         message: Json = json.loads(data.decode(errors="replace"))
         tools = message["result"]["tools"]
+        message["result"]["tools"] = []
+        loads(json.dumps(message))
     except (ValueError, RecursionError, LookupError, TypeError):
         return None
     if not isinstance(tools, list) or "content" in message["result"]:
