@@ -46,8 +46,8 @@ class McpConnection:
                 self._supervisor.report(fault)
             raise explain(fault, self._target) from None
         except Exception as error:
-            fault = Fault("failed in an unexpected way", sent=True, detail=f"{type(error).__name__}: {error}")
-            raise explain(fault, self._target) from None
+            surprise = Fault("failed in an unexpected way", sent=True, detail=f"{type(error).__name__}: {error}")
+            raise explain(surprise, self._target) from None
         finally:
             self._active -= 1
             self._disconnect_when_idle()

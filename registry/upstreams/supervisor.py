@@ -122,7 +122,7 @@ class Supervisor:
     def report(self, fault: Fault | None) -> None:
         if self._healthy is not (fault is None):
             self._healthy = fault is None
-            self._error = fault and explain(Fault(fault.cause, detail=fault.detail), self._target)
+            self._error = explain(Fault(fault.cause, detail=fault.detail), self._target) if fault else None
             self._on_health(self._error)
 
     @property
