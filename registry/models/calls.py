@@ -30,7 +30,7 @@ class Session(models.Model):
         INFERRED = "inferred", "Inferred"
         CONSOLE = "console", "Tried in the console"
 
-    open_key = models.TextField(
+    open_key = models.TextField(  # noqa: DJ001 (ended sessions must not collide in the unique index)
         null=True, unique=True, help_text="What a call must match to join. Cleared when an idle gap ends the session."
     )
     source = models.CharField(max_length=16, choices=Source)

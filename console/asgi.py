@@ -1,0 +1,67 @@
+"""One application for the whole process: /mcp goes to the gateway, and everything else to Django."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from types import FrameType
+from typing import cast
+
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+_django = cast(ASGIApp, get_asgi_application())
+
+from console.scheduler import running_jobs  # noqa: E402
+from registry.gateway.endpoint import Endpoint  # noqa: E402
+
+
+class Application:
+    def __init__(self, *, runs_jobs: bool) -> None:
+        self._runs_jobs = runs_jobs
+        self.endpoint: Endpoint | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, send)
+        elif self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):
+            await self.endpoint(scope, receive, send)
+        elif scope["path"] == "/healthz":
+            # Ahead of Django, so that a probe needs no Host that we know.
+            await JSONResponse({"status": "ok"})(scope, receive, send)
+        else:
+            await _django(scope, receive, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with Endpoint.running() as self.endpoint:
+            with running_jobs() if self._runs_jobs else nullcontext():
+                _on_stop_signal(self.endpoint.runtime.streams.close_all)
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    """The server waits for open responses before it tells us to shut down, so streams must end on the signal."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    loop = asyncio.get_running_loop()
+    servers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(action)
+        if callable(handler := servers[signal.Signals(number)]):
+            handler(number, frame)
+
+    for number, handler in servers.items():
+        if callable(handler):
+            signal.signal(number, stop)
+
+
+application = Application(runs_jobs=not settings.CELERY_BROKER_URL)

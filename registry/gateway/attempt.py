@@ -1,0 +1,84 @@
+"""One call on its way through the pipeline, and the ways in which it can be stopped."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from registry.gateway.callers import Caller
+from registry.gateway.live import Live
+from registry.models import Outcome
+from registry.policy.jsontext import Json
+from registry.policy.served import ServedTool
+from registry.services.calls import CallRecord, Grouping, Logged
+from registry.upstreams.protocol import OnProgress, Target
+
+
+class Refusal(Exception):
+    """Ends a call. The message tells the model what to do next."""
+
+    def __init__(self, outcome: Outcome, message: str, *, logged_as: Outcome | None = None, **meta: Any) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.logged_as = logged_as or outcome
+        self.meta = meta
+
+    @property
+    def result(self) -> Json:
+        meta = {f"toolweir/{name}": value for name, value in {"outcome": self.outcome.value, **self.meta}.items()}
+        return {"content": [{"type": "text", "text": str(self)}], "isError": True, "_meta": meta}
+
+
+@dataclass(eq=False)
+class Attempt:
+    live: Live
+    caller: Caller
+    grouping: Grouping
+    name: str
+    arguments: Any
+    """As the agent sent them."""
+    on_progress: OnProgress | None = None
+    started_at: datetime = field(default_factory=timezone.now)
+    started: float = field(default_factory=time.perf_counter)
+
+    # Filled in as the steps pass.
+    served: ServedTool | None = None
+    supplied: Json = field(default_factory=dict)
+    admitted: tuple[CallRecord, Logged] | None = None
+
+    _stopped: Refusal | None = None
+    _wait: asyncio.Timeout | None = None
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        target = self.served and self.live.targets[self.served.tool.upstream]
+        return target.secrets if isinstance(target, Target) else ()
+
+    def cancel(self) -> None:
+        message = "The client cancelled the call or went away before it ended."
+        self.stop(Refusal(Outcome.UNKNOWN, message))
+
+    def stop(self, why: Refusal) -> None:
+        """Interrupts only a `stoppable` wait, so that a write to the log is never abandoned half-way."""
+        self._stopped = self._stopped or why
+        if self._wait and not self._wait.expired():
+            self._wait.reschedule(0)
+
+    @asynccontextmanager
+    async def stoppable(self) -> AsyncIterator[None]:
+        if self._stopped:
+            raise self._stopped
+        try:
+            async with asyncio.timeout(None) as self._wait:
+                yield
+        except TimeoutError:
+            if self._stopped:
+                raise self._stopped from None
+            raise
+        finally:
+            self._wait = None

@@ -1,0 +1,61 @@
+"""Who is calling."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from django.contrib.auth.models import User
+
+from registry.models import Agent
+
+
+@dataclass(frozen=True)
+class Person:
+    id: int
+    name: str
+    email: str
+
+    @classmethod
+    def of(cls, user: User) -> Self:
+        return cls(user.pk, user.username, user.email)
+
+
+@dataclass(frozen=True)
+class Caller:
+    role: str
+    agent_id: int | None = None
+    """None for a person who tries a tool in the console."""
+    name: str = ""
+    person: Person | None = None
+    scenes: tuple[str, ...] = ()
+    expires_at: datetime | None = None
+
+    @property
+    def lock(self) -> str:
+        """Names the rows that are this caller's own: its sessions and its totals."""
+        return f"agent:{self.name}"
+
+    def identity(self, field: str) -> str | None:
+        """A `from_caller` value: of the person that the agent acts for, or of the agent when there is none."""
+        person = self.person
+        values = {
+            "id": str(person.id) if person else f"agent-{self.agent_id}",
+            "name": person.name if person else self.name,
+            "email": person.email if person else None,
+            "role": self.role,
+        }
+        return values[field] or None
+
+
+def find_caller(key_hash: str) -> Caller | None:
+    agent = Agent.objects.select_related("user").filter(key_hash=key_hash, revoked_at=None).first()
+    if agent is None or (agent.user and not agent.user.is_active):
+        return None
+    return Caller(
+        role=agent.role,
+        agent_id=agent.pk,
+        name=agent.name,
+        person=Person.of(agent.user) if agent.user else None,
+        scenes=(agent.scene,) if agent.scene else (),
+        expires_at=agent.expires_at,
+    )

@@ -1,0 +1,50 @@
+"""What a request must pass before its body is read: Host, Origin, a credential, and a scene that exists."""
+
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+
+from registry.gateway.exchange import Exchange, HttpError
+from registry.gateway.live import LiveView
+from registry.gateway.streams import Visit
+from registry.policy.jsontext import storable
+
+
+def check_host_and_origin(exchange: Exchange) -> None:
+    """Keeps a web page from reaching the endpoint through its visitor's browser. Django's checks do not cover it."""
+    if not _is_ours(exchange.headers.get("host", "")):
+        raise HttpError(421, "This server does not answer to that Host. Set TOOLWEIR_PUBLIC_URL to the address in use.")
+    origin = exchange.headers.get("origin")
+    if origin is not None and origin != settings.PUBLIC_URL and not _is_local_page(origin):
+        raise HttpError(403, "Requests from that Origin are not allowed.")
+
+
+def _is_ours(host: str) -> bool:
+    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def _is_local_page(origin: str) -> bool:
+    try:
+        return settings.LISTENS_ON_LOOPBACK and urlsplit(origin).hostname in {"localhost", "127.0.0.1", "::1"}
+    except ValueError:
+        return False
+
+
+async def authenticate(view: LiveView, exchange: Exchange) -> Visit:
+    scheme, _, credential = exchange.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (credential := credential.strip()):
+        message = "Send an agent key in the header 'Authorization: Bearer <key>'."
+        raise HttpError(401, message, headers={"www-authenticate": 'Bearer realm="toolweir"'})
+    live = await view.current()
+    caller = await view.authenticate(live, credential)
+    if caller is None:
+        message = "This key is unknown, expired or revoked. Ask an admin for a new one."
+        raise HttpError(401, message, headers={"www-authenticate": 'Bearer realm="toolweir", error="invalid_token"'})
+
+    if scene := exchange.scope["path"].removeprefix("/mcp").strip("/"):
+        if scene not in live.snapshot.scenes:
+            raise HttpError(404, f"There is no published scene {storable(scene, 80)!r}. Check the URL, or use /mcp.")
+        caller = replace(caller, scenes=(*caller.scenes, scene))
+    return Visit(live, caller, credential)

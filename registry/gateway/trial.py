@@ -1,0 +1,56 @@
+"""The editor's "Try it": a call through the real pipeline, against the draft, made by a person."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from registry.gateway.attempt import Attempt
+from registry.gateway.callers import Caller, Person
+from registry.gateway.live import load_live
+from registry.gateway.pipeline import Answer, run_call
+from registry.gateway.runtime import Runtime
+from registry.gateway.sessions import grouping
+from registry.models import Call, Session
+from registry.policy.errors import Forbidden, Refused
+from registry.policy.jsontext import Json
+from registry.policy.snapshot import Snapshot
+from registry.policy.tool import Tool
+from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.services.access import Ability, Actor
+
+
+def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snapshot | None = None) -> Call:
+    """Blocks until the call is logged. `draft` may hold edits that are not saved yet."""
+    actor.require(Ability.EDIT)
+    draft = draft or draft_snapshot()
+    tool = draft.tool(key)
+    draft.require("roles", role)
+    _require_published_gate(tool)
+    live = load_live(draft)
+    caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
+    if key not in live.surface(caller).by_key:
+        raise Refused(f"The role {role} does not see {tool.name}, or it is suspended. Pick a role that has it.")
+    group = grouping(caller, Session.Source.CONSOLE, f"{role}:{actor.name}", label=f"Tried by {actor.name}")
+    attempt = Attempt(live, caller, group, tool.name, arguments)
+
+    runtime = Runtime.serving
+    if runtime and live.targets[tool.upstream] == load_live().targets.get(tool.upstream):
+        answer = asyncio.run_coroutine_threadsafe(run_call(runtime, attempt), runtime.loop).result()
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            answer = thread.submit(asyncio.run, _run_alone(attempt)).result()
+    if answer.call_id is None:
+        raise Refused("The call could not be logged. Check the database, and try again.")
+    return Call.objects.get(pk=answer.call_id)
+
+
+def _require_published_gate(tool: Tool) -> None:
+    """Otherwise an editor could switch a gate off in the draft, run the tool, and switch it on again."""
+    published = live_snapshot().tools.get(tool.key)
+    if published and published.needs_approval and not tool.needs_approval:
+        raise Forbidden(f"{published.name} needs approval in the live release. Publish the change before you try it.")
+
+
+async def _run_alone(attempt: Attempt) -> Answer:
+    """With a connection of its own, for an upstream that is not live as it stands."""
+    async with Runtime.running(serves=False) as runtime:
+        return await run_call(runtime, attempt)
