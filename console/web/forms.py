@@ -20,7 +20,7 @@ class Renderer(TemplatesSetting):
 
 @contextmanager
 def errors_onto(form: BaseForm, names: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Show an Invalid or Refused raised in the block on `form`. `names` maps the service's field names to the form's."""
+    """Show an Invalid or Refused raised in the block on `form`. `names` maps a service's fields to the form's."""
     try:
         yield
     except Invalid as error:

@@ -1,4 +1,4 @@
-"""The console's small parts. Those that repeat on every row are built here, where they cost far less than a template."""
+"""The console's small parts. Those that repeat on every row skip the template engine, which costs far more."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

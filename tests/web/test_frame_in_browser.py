@@ -1,0 +1,83 @@
+import pytest
+from playwright.sync_api import expect
+
+from registry.models import Agent
+from tests.support import records
+from tests.support.browser import sign_in
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def visit(live_server, page):
+    records.publish_notes()
+    sign_in(page, live_server.url, records.person("ada"))
+    return lambda path: page.goto(live_server.url + path)
+
+
+def test_a_key_is_made_copied_and_revoked_only_after_a_question(visit, page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    visit("/agents/add/")
+    page.get_by_label("Name").fill("bot")
+    page.get_by_label("Role").select_option("reader")
+    page.get_by_role("button", name="Create the key").click()
+    page.get_by_role("button", name="Codex").click()
+    page.locator("[data-panel=Codex] [data-copy]").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("[mcp_servers.toolweir]")
+
+    page.get_by_role("link", name="Done").click()
+    page.get_by_role("button", name="Revoke the key").click()
+    expect(page.get_by_role("dialog")).to_contain_text("the key of bot")
+    page.keyboard.press("Escape")
+    assert Agent.objects.get().status == "active"
+    page.get_by_role("button", name="Revoke the key").click()
+    page.get_by_role("dialog").get_by_role("button", name="Revoke the key").click()
+    expect(page.get_by_text("The key of bot is revoked")).to_be_visible()
+
+
+def test_a_timeline_follows_the_keys_and_grows_without_losing_the_chosen_call(visit, page):
+    session = records.session("triage")
+    records.call(session)
+    second = records.call(session, "write", arguments='{"text": "second"}')
+    visit(f"/sessions/{session.pk}/")
+    page.keyboard.press("j")
+    expect(page.locator("#call")).to_contain_text('"second"')
+    assert page.url.endswith(f"?call={second.pk}")
+
+    records.call(session, outcome="error", message="The third failed.")
+    expect(page.locator("[data-row]")).to_have_count(3)
+    expect(page.locator("#totals dd").first).to_have_text("3")
+    expect(page.locator("[data-row][aria-current]")).to_contain_text("notes_write")
+    page.wait_for_function("() => !document.querySelector('.htmx-settling, .htmx-added')")
+    page.keyboard.press("j")
+    expect(page.locator("#call")).to_contain_text("The third failed.")
+
+
+def test_typing_filters_a_list_and_a_lapsed_sign_in_is_told_without_leaving(visit, page):
+    records.session("triage")
+    records.session("report")
+    visit("/sessions/")
+    page.keyboard.press("/")
+    page.keyboard.type("rep")
+    expect(page.locator("[data-row]")).to_have_count(1)
+    assert "q=rep" in page.url
+
+    page.context.clear_cookies()
+    page.keyboard.type("o")
+    expect(page.get_by_role("alert")).to_contain_text("Your sign-in has lapsed")
+    expect(page.get_by_role("searchbox")).to_have_value("repo")
+
+
+def test_pages_hold_at_phone_width(visit, page):
+    agent = records.agent("a" * 64)
+    session = records.session("s" * 200, agent=agent)
+    records.call(session, "t" * 64, arguments=f'"{"x" * 500}"')
+    records.usage(5)
+    page.set_viewport_size({"width": 375, "height": 700})
+    details = [f"/agents/{agent.pk}/", f"/sessions/{session.pk}/"]
+    for path in ["/", "/agents/", "/blocks/", "/sessions/", "/audit/", "/people/", "/account/", *details]:
+        visit(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+    page.get_by_role("button", name="Menu").click()
+    expect(page.get_by_role("link", name="Audit trail")).to_be_visible()
