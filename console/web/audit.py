@@ -9,6 +9,7 @@ from django.urls import path
 from console.web.access import requires
 from console.web.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.paging import paginate, whole_number
+from console.web.templatetags.text import in_words
 from registry.policy.jsontext import dumps
 from registry.selectors.audit import audit_entries, changed_fields, find_audit_entry, recorded_values
 from registry.services.access import Ability, Actor
@@ -31,7 +32,7 @@ def trail(request: HttpRequest, actor: Actor) -> HttpResponse:
         "page": page,
         "filtered": is_filtered(request),
         "actors": recorded_values("actor"),
-        "actions": recorded_values("action"),
+        "actions": {action: in_words(action) for action in recorded_values("action")},
         "ways": recorded_values("via"),
         "periods": PERIODS,
     }

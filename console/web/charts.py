@@ -27,12 +27,11 @@ def round_ceiling(value: int) -> int:
 
 
 def columns(values: Sequence[int], top: int, *, slots: int = 0) -> list[Column]:
-    """Columns standing on the base line, flush right in `slots` places. Anything above zero can be seen."""
+    """Columns standing on the base line, from the left in `slots` places. Anything above zero can be seen."""
     pitch = 100 / max(slots, len(values), 1)
-    left = 100 - pitch * len(values)
     heights = (round(max(100 * value / top, 1.5), 2) if value else 0 for value in values)
     return [
-        Column(round(left + (index + 0.12) * pitch, 2), round(0.76 * pitch, 2), round(100 - height, 2), height)
+        Column(round((index + 0.12) * pitch, 2), round(0.76 * pitch, 2), round(100 - height, 2), height)
         for index, height in enumerate(heights)
     ]
 

@@ -11,7 +11,7 @@ from console.web.charts import columns, round_ceiling
 from console.web.filters import PERIODS
 from registry.selectors.agents import agents
 from registry.selectors.attention import Concern, concerns
-from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
 from registry.selectors.overview import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
 from registry.selectors.sessions import sessions
 from registry.services.access import Ability, Actor
@@ -46,7 +46,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "periods": [(name, PERIODS[name].removeprefix("Last ")) for name in _SPANS],
         "release": releases[-1] if releases else None,
         "first_release": releases[0] if releases else None,
-        "tool_count": sum(not tool.policy.hidden for tool in live.tools.values()),
+        "tool_count": len({key for key, tool in live.tools.items() if not tool.policy.hidden} - suspended_keys()),
         "upstream_count": len(live.upstreams),
         "agent_count": agent_count,
         "has": {"upstream": bool(draft.upstreams), "role": bool(draft.roles), "session": sessions().exists()},
@@ -84,7 +84,7 @@ def _role_rows(history: dict[str, list[RoleSize]]) -> dict[str, Any]:
         row = {"name": role, "now": now}
         for figure in ("tools", "tokens"):
             values = [getattr(size, figure) for size in sizes]
-            marks = columns(values, max(values), slots=_RELEASES)
+            marks = columns(values, max(values), slots=_RELEASES // 2)
             row[figure] = {
                 "change": getattr(now, figure) - getattr(before, figure),
                 "marks": list(zip(sizes, values, marks, strict=True)),

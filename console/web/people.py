@@ -19,7 +19,7 @@ from registry.services.access import GROUPS, Ability, Actor
 
 def _described(group: str) -> str:
     if GROUPS[group] == frozenset(Ability):
-        return f"{group}: everything, and alone may {Ability.ADMINISTER}"
+        return f"{group}: everything; only admins {Ability.ADMINISTER}"
     beyond_viewing = sorted(GROUPS[group] - {Ability.VIEW})
     return f"{group}: {', '.join(beyond_viewing) or Ability.VIEW}"
 

@@ -4,18 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
 from registry.models import Outcome, Release, Usage
 
 _HOUR = timedelta(hours=1)
-_TOTALS = {
-    "total": Sum("calls"),
-    "errors": Sum("calls", filter=~Q(outcome=Outcome.OK), default=0),
-    "tokens": Sum("result_tokens"),
-    "time": Sum("duration_ms"),
-}
 
 
 @dataclass
@@ -33,12 +27,20 @@ class RoleSize:
     tokens: int
 
 
+def _totals(usage: QuerySet[Usage], *, by: str) -> QuerySet[Usage, Any]:
+    return usage.values(by).annotate(
+        total=Sum("calls"),
+        errors=Sum("calls", filter=~Q(outcome=Outcome.OK), default=0),
+        tokens=Sum("result_tokens"),
+        time=Sum("duration_ms"),
+    )
+
+
 def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
     """The last `hours` up to and with this one, in periods of `step` hours, oldest first. Quiet ones are kept."""
     start = timezone.now().replace(minute=0, second=0, microsecond=0) - (hours - 1) * _HOUR
     periods = [Traffic(start + offset * _HOUR) for offset in range(0, hours, step)]
-    rows = Usage.objects.filter(hour__gte=start, hour__lt=start + hours * _HOUR).values("hour").annotate(**_TOTALS)
-    for row in rows:
+    for row in _totals(Usage.objects.filter(hour__gte=start, hour__lt=start + hours * _HOUR), by="hour"):
         period = periods[(row["hour"] - start) // (step * _HOUR)]
         period.calls += row["total"]
         period.errors += row["errors"]
@@ -48,7 +50,7 @@ def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
 
 def busiest_tools(*, since: datetime, limit: int = 8) -> list[dict[str, Any]]:
     """Each has `tool_key`, `total`, `errors`, `tokens` and `mean_ms`."""
-    rows = Usage.objects.filter(hour__gte=since).exclude(tool_key="").values("tool_key").annotate(**_TOTALS)
+    rows = _totals(Usage.objects.filter(hour__gte=since).exclude(tool_key=""), by="tool_key")
     return [{**row, "mean_ms": row["time"] / row["total"]} for row in rows.order_by("-total", "tool_key")[:limit]]
 
 

@@ -81,3 +81,46 @@ def test_pages_hold_at_phone_width(visit, page):
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
     page.get_by_role("button", name="Menu").click()
     expect(page.get_by_role("link", name="Audit trail")).to_be_visible()
+
+
+def test_the_list_of_sessions_shows_a_new_one_by_itself(visit, page):
+    visit("/sessions/")
+    records.session("fresh")
+    expect(page.get_by_role("link", name="fresh")).to_be_visible(timeout=15_000)
+
+
+def test_a_selection_takes_ranges_and_never_holds_a_filtered_row(visit, page):
+    visit("/blocks/")
+    rows = "".join(
+        f'<p data-row><input type="checkbox" data-select>{name}</p>' for name in ("ant", "bee", "bat", "cow")
+    )
+    page.locator("main").evaluate(
+        "(main, html) => main.innerHTML = html",
+        f'<input name="q" data-filter="#f"><form id="f"><input type="checkbox" data-select-all>{rows}'
+        "<b data-selected-count></b></form>",
+    )
+    boxes, count = page.locator("[data-select]"), page.locator("[data-selected-count]")
+    boxes.nth(0).click()
+    boxes.nth(2).click(modifiers=["Shift"])
+    expect(count).to_have_text("3")
+    page.locator("[data-filter]").fill("BA")
+    expect(count).to_have_text("1")
+    page.locator("[data-filter]").fill("")
+    page.locator("[data-select-all]").click()
+    expect(count).to_have_text("4")
+
+
+def test_an_edit_in_place_asks_first_then_shows_its_refusal_or_refreshes_the_frame(visit, page):
+    records.agent()
+    visit("/agents/")
+    page.locator("main").evaluate(
+        "(main, html) => { main.innerHTML = html; htmx.process(main) }",
+        '<button hx-post="/blocks/lift/" hx-vals=\'{"kind": "agent", "target": "bot"}\' data-confirm="?">Lift</button>'
+        '<button hx-post="/frame/" hx-swap="none">Edit</button>',
+    )
+    page.get_by_role("button", name="Lift").click()
+    page.get_by_role("dialog").get_by_role("button", name="Lift").click()
+    expect(page.get_by_role("alert")).to_contain_text("There is no block on the agent 'bot'.")
+    records.add_role("new", "*")
+    page.get_by_role("button", name="Edit").click()
+    expect(page.locator("#unpublished")).to_contain_text("1 unpublished change")
