@@ -1,0 +1,67 @@
+"""The config file: applying one, and printing the live policy as one."""
+
+import os
+from pathlib import Path
+
+import click
+
+from console.cli.database import open_database
+from console.cli.terminal import Failure, say, warn
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--check", is_flag=True, help="Only print the diff.")
+@click.option("--accept-changes", is_flag=True, help="Accept what upstreams changed, in place of leaving it waiting.")
+@click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
+def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
+    """Sync the upstreams, make the draft equal FILE, and publish."""
+    from registry.policy.config_file import MAX_BYTES, read_config
+
+    try:
+        with click.open_file(file, "rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Failure(f"{file} cannot be read: {error.strerror}.", 2) from error
+    config = read_config(data, name=str(file), environment=os.environ)
+
+    open_database()
+    from console.cli.reports import say_diff, say_upstreams
+    from registry.services.access import Actor
+    from registry.services.apply import apply_config
+
+    result = apply_config(
+        actor=Actor.operator(),
+        config=config,
+        folder=file.parent.resolve(),
+        environment=os.environ,
+        check=check,
+        accept=accept_changes,
+        force=force,
+    )
+    if result.diff.changes:
+        say_diff(result.diff)
+    else:
+        for warning in result.diff.warnings:
+            warn(warning)
+    say_upstreams(result.upstreams)
+    if result.refusal:
+        raise Failure(result.refusal)
+    for name in result.new_secrets:
+        say(f"The secrets of {name} {'would be' if check else 'were'} updated.")
+    if result.release:
+        say(f"Published release {result.release}.")
+    else:
+        say("Nothing was changed (--check)." if result.diff.changes else "No changes: this is what is live.")
+
+
+@click.command()
+def export() -> None:
+    """Print the live policy as a config file, without secrets."""
+    open_database()
+    from registry.policy.config_export import write_config
+    from registry.selectors.draft import live_snapshot, unpublished_count
+
+    click.echo(write_config(live_snapshot()).encode(), nl=False)
+    if unpublished_count():
+        warn("The draft has unpublished changes, which are not in this file.")

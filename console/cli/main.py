@@ -1,0 +1,49 @@
+"""The `toolweir` command. Commands import Django inside their functions, so that `--help` answers at once."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from console.cli.terminal import Failure
+from registry.policy.errors import Invalid, NotFound, ToolweirError
+
+COMMANDS = {
+    "demo": "demo",
+    "serve": "serve",
+    "apply": "config",
+    "export": "config",
+    "upstream": "upstreams",
+    "preview": "releases",
+    "publish": "releases",
+    "user": "people",
+    "token": "people",
+    "key": "keys",
+}
+"""Each command, in the order of `--help`, and the module of this package that defines it."""
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ToolweirError as error:
+            raise Failure(str(error), 2 if isinstance(error, Invalid | NotFound) else 1) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="toolweir", prog_name="toolweir", message="%(prog)s %(version)s")
+def main() -> None:
+    """Govern what AI agents see and may do through MCP.
+
+    Exit codes: 0 for success, 1 for a refusal, 2 for bad input.
+    """

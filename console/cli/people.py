@@ -1,0 +1,92 @@
+"""People who use the console, and their REST API tokens."""
+
+import sys
+
+import click
+
+from console.cli.database import open_database
+from console.cli.terminal import json_option, note, say, say_rows
+
+
+@click.group()
+def user() -> None:
+    """Manage the people who use the console."""
+
+
+@user.command("create")
+@click.argument("name")
+@click.option("--group", "groups", multiple=True, required=True, help="admin, editor, reviewer or viewer. Repeatable.")
+@click.option("--email", default="", help="Given to tools that take `from_caller: email`.")
+@click.option("--password-stdin", is_flag=True, help="Read the password from the first line of standard input.")
+def create_user(name: str, groups: tuple[str, ...], email: str, password_stdin: bool) -> None:
+    """Add a person. The password is asked for on a terminal; otherwise there is none."""
+    open_database()
+    from registry.services import accounts
+    from registry.services.access import Actor
+
+    password = None
+    if password_stdin:
+        password = sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
+    elif sys.stdin.isatty():
+        password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    wanted = sorted({group.strip().lower() for group in groups})
+    created = accounts.create_user(actor=Actor.operator(), username=name, groups=wanted, password=password, email=email)
+    say(f"Created {created.username} ({', '.join(wanted)}).")
+    if password is None:
+        note(f"There is no password. `toolweir user link {created.username}` prints a link that signs them in.")
+
+
+@user.command("list")
+@json_option
+def list_users(as_json: bool) -> None:
+    """List people and their groups."""
+    open_database()
+    from registry.selectors.people import people
+
+    rows = [
+        {
+            "name": person.username,
+            "groups": sorted(group.name for group in person.groups.all()),
+            "email": person.email,
+            "active": person.is_active,
+        }
+        for person in people()
+    ]
+    say_rows(rows, as_json=as_json, empty="There are no users. Add one with `toolweir user create`.")
+
+
+@user.command()
+@click.argument("name")
+def link(name: str) -> None:
+    """Print a link that signs a person in once, so that they can set a password."""
+    open_database()
+    from django.conf import settings
+    from django.urls import reverse
+
+    from registry.policy.errors import Refused
+    from registry.services import accounts
+    from registry.services.access import Actor
+
+    person = accounts.find_user(name)
+    if not person.is_active:
+        raise Refused(f"{person.username} is deactivated and cannot sign in. An admin can change that under People.")
+    secret = accounts.create_sign_in_link(actor=Actor.operator(), user=person)
+    say(settings.PUBLIC_URL + reverse("invitation", args=[secret]))
+    note("It works once, within a day. If the console is at another address, use that, or set TOOLWEIR_PUBLIC_URL.")
+
+
+@click.group()
+def token() -> None:
+    """Manage REST API tokens."""
+
+
+@token.command("create")
+@click.argument("username", metavar="USER")
+@click.option("--label", default="", help="What the token is for.")
+def create_token(username: str, label: str) -> None:
+    """Print a new token that acts as USER. It is shown only this once."""
+    open_database()
+    from registry.services import accounts
+    from registry.services.access import Actor
+
+    say(accounts.create_api_token(actor=Actor.operator(), user=accounts.find_user(username), label=label))

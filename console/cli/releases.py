@@ -1,0 +1,61 @@
+"""What a role is served, and publishing the draft."""
+
+import click
+
+from console.cli.database import open_database
+from console.cli.terminal import counted, json_option, say, say_json, say_rows
+
+
+@click.command()
+@click.option("--role", required=True)
+@click.option("--scene", help="Narrow the role to this scene.")
+@click.option("--draft", is_flag=True, help="Show what publishing the draft would serve.")
+@json_option
+def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
+    """Show the tools that a role is served, and their tokens."""
+    open_database()
+    from registry.policy.errors import Invalid, NotFound
+    from registry.selectors.draft import draft_snapshot
+    from registry.selectors.preview import preview_surface
+
+    try:
+        seen = preview_surface(role, scene, draft=draft)
+    except NotFound as error:
+        drafted = draft_snapshot()
+        if role in drafted.roles and (not scene or scene in drafted.scenes):
+            raise Invalid(f"{error} It is in the draft: add --draft, or run `toolweir publish`.") from error
+        raise
+    if as_json:
+        say_json({"tools": seen.definitions, "tokens": seen.tokens, "core_tokens": seen.core_tokens})
+        return
+    rows = [
+        {"name": served.tool.name, "effect": served.tool.effect, "tokens": served.tokens, "key": served.tool.key}
+        for served in seen.listed
+    ]
+    say_rows(rows, empty="No tool matches this role.")
+    say(f"{counted(len(rows), 'tool')}, about {seen.tokens:,} tokens ({seen.core_tokens:,} in the core).")
+
+
+@click.command()
+@click.option("--note", default="", help="Why, for the release history.")
+@click.option("--check", is_flag=True, help="Only print the diff.")
+def publish(note: str, check: bool) -> None:
+    """Make the draft live, and print what that changes for each role."""
+    open_database()
+    from console.cli.reports import say_diff
+    from registry.policy.errors import Refused
+    from registry.selectors.draft import unpublished
+    from registry.services.access import Actor
+    from registry.services.releases import publish_release
+
+    diff = unpublished()
+    if not diff.changes:
+        say("Nothing to publish: the draft is what is live.")
+        return
+    say_diff(diff)
+    if diff.blockers:
+        raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
+    if check:
+        say("Nothing was changed (--check).")
+    else:
+        say(f"Published release {publish_release(actor=Actor.operator(), reviewed=diff.digest, note=note).number}.")

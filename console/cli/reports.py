@@ -1,0 +1,60 @@
+"""Diffs and the state of upstreams, in words. Import this after `open_database`."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from console.cli.terminal import counted, say, warn
+from registry.policy.diff import Diff, RoleDiff
+from registry.policy.sections import DEFINITIONS, upstream_of
+from registry.services.apply import UpstreamReport
+
+_MARKS = {"added": "+", "changed": "~", "removed": "-"}
+_LISTED = 50
+
+
+def say_diff(diff: Diff) -> None:
+    for line in _entry_lines(diff):
+        say(line)
+    for role in diff.roles:
+        for line in _role_lines(role):
+            say(line)
+    for widening in diff.widenings:
+        say(f"Widens access: {widening}")
+    for warning in diff.warnings:
+        warn(warning)
+
+
+def say_upstreams(reports: Collection[UpstreamReport]) -> None:
+    for report in reports:
+        say(
+            f"{report.name}: {counted(report.tools, 'tool')}, {report.unclassified:,} unclassified, "
+            f"{len(report.set_aside):,} set aside, {report.waiting:,} waiting in the inbox"
+        )
+        if report.error:
+            warn(f"{report.name} is down. {report.error}\n{report.error_detail}")
+        for key, problem in list(report.set_aside.items())[:_LISTED]:
+            warn(f"{key} is set aside. {problem}")
+    if unclassified := sum(report.unclassified for report in reports):
+        say(f"{counted(unclassified, 'unclassified tool')}: treated as destructive until given an `effect`.")
+    if waiting := sum(report.waiting for report in reports):
+        say(f"{counted(waiting, 'upstream change')} waiting: review the console's inbox, or use --accept-changes.")
+
+
+def _entry_lines(diff: Diff) -> Iterator[str]:
+    for change in diff.changes:
+        if change.section != DEFINITIONS:
+            fields = f" ({', '.join(change.fields)})" if change.kind == "changed" or change.section == "tools" else ""
+            mark = "~" if change.section == "tools" else _MARKS[change.kind]
+            yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}"
+    pins = Counter((upstream_of(it.key), it.kind) for it in diff.changes if it.section == DEFINITIONS)
+    for (upstream, kind), number in pins.items():
+        yield f"{_MARKS[kind]} {counted(number, 'tool definition')} of {upstream}"
+
+
+def _role_lines(role: RoleDiff) -> Iterator[str]:
+    size = f"{counted(len(role.after.listed), 'tool')}, {role.after.tokens:,} tokens"
+    yield f"Role {role.role}: {size} ({'no change' if role.is_empty else f'{role.token_change:+,} tokens'})"
+    yield from (f"  + {served.tool.name} ({served.tool.effect})" for served in role.gained)
+    yield from (f"  - {served.tool.name}" for served in role.lost)
+    for was, now in role.changed:
+        yield f"  ~ {now.tool.name}" + ("" if was.tool.name == now.tool.name else f" (was {was.tool.name})")

@@ -1,0 +1,140 @@
+"""The draft's upstreams."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from console.cli.database import open_database
+from console.cli.terminal import json_option, note, say, say_rows
+
+
+@click.group()
+def upstream() -> None:
+    """Manage the servers behind the gateway."""
+
+
+@upstream.command()
+@click.argument("name")
+@click.argument("command", nargs=-1)
+@click.option("--url", help="An MCP server's address, in place of a command.")
+@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Sent to the URL. Repeatable.")
+@click.option("--catalog", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A saved tools/list.")
+@click.option("--env", "variables", multiple=True, metavar="NAME[=VALUE]", help="Set for the command. Repeatable.")
+@click.option("--prefix", help="Goes before each tool's name.  [default: NAME_]")
+@click.option("--timeout", type=float, help="Seconds that a call may take.  [default: 30]")
+def add(
+    name: str,
+    command: tuple[str, ...],
+    url: str | None,
+    headers: tuple[str, ...],
+    catalog: Path | None,
+    variables: tuple[str, ...],
+    prefix: str | None,
+    timeout: float | None,
+) -> None:
+    """Add an upstream to the draft, and read its tools.
+
+    Put a command after `--`; it runs in the current folder:  toolweir upstream add time -- uvx mcp-server-time
+    """
+    if sum(map(bool, (command, url, catalog))) != 1:
+        raise click.UsageError("Give exactly one of: a command after `--`, --url and --catalog.")
+    body: dict[str, Any] = {
+        "command": list(command) or None,
+        "cwd": str(Path.cwd()) if command else None,
+        "env": dict(map(_variable, variables)),
+        "url": url,
+        "headers": dict(map(_header, headers)),
+        "catalog": catalog and str(catalog.resolve()),
+        "prefix": prefix,
+        "timeout": timeout,
+    }
+    open_database()
+    from registry.services.access import Actor
+    from registry.services.apply import read_catalog_file
+    from registry.services.upstreams import save_upstream
+
+    if catalog:
+        read_catalog_file(catalog)
+    save_upstream(actor=Actor.operator(), name=name, body=body, create=True, environment=os.environ)
+    say(f"Added {name} to the draft.")
+    _sync([name], accept=False)
+    note("Make it live with `toolweir publish`, or review it in the console.")
+
+
+@upstream.command()
+@click.argument("names", nargs=-1)
+@click.option("--accept-changes", is_flag=True, help="Accept what changed into the draft.")
+def sync(names: tuple[str, ...], accept_changes: bool) -> None:
+    """Read the tools of these upstreams again, or of all. Exits with 1 if one is down."""
+    open_database()
+    from registry.selectors.draft import draft_snapshot
+
+    if not _sync(list(names or draft_snapshot().upstreams), accept=accept_changes):
+        raise click.exceptions.Exit(1)
+
+
+@upstream.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Take an upstream, its tools and their overrides out of the draft."""
+    open_database()
+    from registry.services.access import Actor
+    from registry.services.upstreams import remove_upstream
+
+    remove_upstream(actor=Actor.operator(), name=name)
+    say(f"Removed {name} from the draft. Make that live with `toolweir publish`.")
+
+
+@upstream.command("list")
+@json_option
+def list_upstreams(as_json: bool) -> None:
+    """List the draft's upstreams, with their health."""
+    open_database()
+    from registry.selectors.draft import draft_snapshot, live_snapshot
+    from registry.services.apply import upstream_reports
+
+    draft, live = draft_snapshot(), live_snapshot()
+    rows = [
+        {
+            "name": report.name,
+            "kind": draft.upstreams[report.name].kind,
+            "health": report.health,
+            "tools": report.tools,
+            "waiting": report.waiting,
+            "live": report.name in live.upstreams,
+        }
+        for report in upstream_reports(draft.upstreams)
+    ]
+    say_rows(rows, as_json=as_json, empty="There are no upstreams. Add one with `toolweir upstream add`.")
+
+
+def _sync(names: list[str], *, accept: bool) -> bool:
+    from console.cli.reports import say_upstreams
+    from registry.services.access import Actor
+    from registry.services.apply import accept_waiting, upstream_reports
+    from registry.services.sync import sync_upstream
+
+    for name in names:
+        sync_upstream(actor=Actor.operator(), name=name)
+    if accept:
+        accept_waiting(actor=Actor.operator(), names=names)
+    reports = upstream_reports(names)
+    say_upstreams(reports)
+    return not any(report.error for report in reports)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise click.BadParameter("Write it as 'Name: value'.", param_hint="--header")
+    return name.strip(), value.strip()
+
+
+def _variable(text: str) -> tuple[str, str]:
+    """A name alone takes its value from our own environment, which keeps it out of the shell's history."""
+    name, equals, value = text.partition("=")
+    if not equals and name not in os.environ:
+        raise click.BadParameter(f"{name!r} is not set. Set it, or write NAME=VALUE.", param_hint="--env")
+    return name, value if equals else os.environ[name]

@@ -1,0 +1,189 @@
+"""Runs the real `toolweir` command and real servers, on a database of their own.
+
+    with Installation(tmp_path) as site:
+        site.apply({"upstreams": {...}, "roles": {"lead": {"allow": ["*"]}}})
+        key = site.key("bot", "lead")
+        one, two = site.serve(), site.serve()     # two processes, one database
+        ... one.url, one.mcp_url, one.output, one.kill() ...
+
+The database is SQLite in the folder, or a fresh PostgreSQL database when DATABASE_URL is set. Either is copied from
+a template that is migrated once for each test process.
+"""
+
+import atexit
+import os
+import re
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = [sys.executable, "-m", "console"]
+PATIENCE = 90
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server:
+    """One `toolweir serve`, in a process group of its own."""
+
+    def __init__(self, arguments, *, env, folder):
+        self._log = folder / f"server-{uuid.uuid4().hex[:8]}.log"
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*COMMAND, *arguments],
+                env=env,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        self.port = int(arguments[arguments.index("--port") + 1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.mcp_url = f"{self.url}/mcp"
+
+    @property
+    def output(self):
+        """All that it has printed, on both streams."""
+        return self._log.read_text(errors="replace")
+
+    def wait_for(self, pattern):
+        """The first match of `pattern` in the output, once there is one."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            ended = self.process.poll() is not None
+            if found := re.search(pattern, self.output):
+                return found
+            assert not ended and time.monotonic() < deadline, f"Never printed {pattern!r}:\n{self.output}"
+            time.sleep(0.05)
+
+    def stop(self, how=signal.SIGTERM):
+        """Ask it to stop, and return its exit code."""
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+    def kill(self):
+        """kill -9, workers too."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+class Installation:
+    """A data folder and a database. `env` is added to each process's environment; `migrated=False` starts empty."""
+
+    def __init__(self, folder, *, env=None, migrated=True):
+        self.folder = Path(folder)
+        self.data_dir = self.folder / "data"
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        self.servers = []
+        ours = ("TOOLWEIR_", "_TOOLWEIR_", "DJANGO_", "CELERY_", "DATABASE_URL")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        self.env |= {"TOOLWEIR_DATA_DIR": str(self.data_dir), "PYTHONPATH": str(ROOT)}
+        self._database = None
+        if _postgres_url():
+            self._database = f"toolweir_{uuid.uuid4().hex}"
+            source = f" TEMPLATE {_template()._database}" if migrated else ""
+            _administer(f"CREATE DATABASE {self._database}{source}")
+            self.env["DATABASE_URL"] = urlsplit(_postgres_url())._replace(path=f"/{self._database}").geturl()
+        elif migrated:
+            shutil.copytree(_template().data_dir, self.data_dir, dirs_exist_ok=True)
+        self.env |= env or {}
+
+    def run(self, *arguments, input="", env=None, check=True):
+        """The finished command, with `stdout`, `stderr` and `returncode`."""
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            input=input,
+            env=self.env | (env or {}),
+            cwd=self.folder,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=PATIENCE,
+        )
+        assert not (check and done.returncode), f"Exit code {done.returncode}:\n{done.stdout}{done.stderr}"
+        return done
+
+    def apply(self, config, *options, **keywords):
+        """`config` is YAML text, or a dict."""
+        path = self.folder / "toolweir.yaml"
+        path.write_text(config if isinstance(config, str) else yaml.safe_dump(config), encoding="utf-8")
+        return self.run("apply", path, *options, **keywords)
+
+    def key(self, name, role, *options):
+        return self.run("key", "create", name, "--role", role, *options).stdout.strip()
+
+    def token(self, username, group="admin"):
+        """A new user's REST API token."""
+        self.run("user", "create", username, "--group", group)
+        return self.run("token", "create", username).stdout.strip()
+
+    def serve(self, *options, port=None, env=None):
+        """A server that answers requests."""
+        arguments = ["serve", "--port", str(port or free_port()), *map(str, options)]
+        server = Server(arguments, env=self.env | (env or {}), folder=self.folder)
+        self.servers.append(server)
+        server.wait_for("Toolweir is running")
+        return server
+
+    def execute(self, sql):
+        """The rows of one statement, run straight on the database."""
+        if self._database:
+            connection = psycopg.connect(self.env["DATABASE_URL"])
+        else:
+            connection = sqlite3.connect(self.data_dir / "toolweir.sqlite3", timeout=20)
+        with closing(connection), connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else []
+
+    def close(self):
+        for server in self.servers:
+            with suppress(subprocess.TimeoutExpired):
+                server.stop()
+            server.kill()
+        if self._database:
+            _administer(f"DROP DATABASE IF EXISTS {self._database} WITH (FORCE)")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def _postgres_url():
+    url = os.environ.get("DATABASE_URL", "")
+    return url if url.startswith("postgres") else ""
+
+
+def _administer(sql):
+    with psycopg.connect(_postgres_url(), autocommit=True) as connection:
+        connection.execute(sql)
+
+
+@cache
+def _template():
+    folder = tempfile.mkdtemp(prefix="toolweir-template-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    template = Installation(folder, migrated=False)
+    atexit.register(template.close)
+    template.run("user", "list")
+    return template
