@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.urls import NoReverseMatch, reverse
 
 from registry.selectors.agents import block_count
+from registry.selectors.inbox import waiting_count
 from registry.services.access import Ability, Actor
 
 
@@ -36,7 +37,7 @@ SECTIONS: dict[str, list[Entry]] = {
     ],
     "Connect": [
         Entry("upstreams", "Upstreams"),
-        Entry("inbox", "Inbox"),
+        Entry("inbox", "Inbox", badge=waiting_count),
     ],
     "Release": [
         Entry("publish", "Publish"),

@@ -10,4 +10,8 @@ urlpatterns = [
     path("", include("console.web.blocks")),
     path("", include("console.web.sessions")),
     path("", include("console.web.audit")),
+    path("", include("console.web.upstreams")),
+    path("", include("console.web.inbox")),
+    path("", include("console.web.preview")),
+    path("", include("console.web.releases")),
 ]

@@ -18,7 +18,7 @@ from registry.services.access import Ability, Actor
 from registry.services.offers import record_listing
 from registry.services.state import policy_lock
 from registry.services.targets import target_of
-from registry.services.upstreams import save_upstream
+from registry.services.upstreams import prepare_upstream, require_unused, save_upstream, store_upstream
 from registry.upstreams.catalog import read_catalog
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
@@ -58,12 +58,27 @@ def sync_upstream(*, actor: Actor, name: str) -> SyncReport:
     return _report(name)
 
 
-def upload_catalog(*, actor: Actor, name: str, data: bytes, body: Json, create: bool) -> SyncReport:
+def connect_upstream(*, actor: Actor, name: str, body: Json) -> SyncReport:
+    """Add a server, if it answers. Raises UpstreamError otherwise, and stores nothing."""
+    actor.require(Ability.ADMINISTER)
+    require_unused(name)
+    prepared = prepare_upstream(actor=actor, name=name, body=body)
+    listing = fetch_tools(prepared.target)
+    with policy_lock():
+        require_unused(name)
+        store_upstream(actor=actor, prepared=prepared)
+        record_listing(actor=actor, name=name, listing=listing)
+    return _report(name)
+
+
+def upload_catalog(
+    *, actor: Actor, name: str, data: bytes, body: Json, create: bool, base: Json | None = None
+) -> SyncReport:
     """Add or replace a saved catalog from an upload. `body["catalog"]` is only a label: the file's name."""
     actor.require(Ability.ADMINISTER)
     listing = read_catalog(data)
     with policy_lock():
-        save_upstream(actor=actor, name=name, body=body, create=create)
+        save_upstream(actor=actor, name=name, body=body, base=base, create=create)
         record_listing(actor=actor, name=name, listing=listing)
     return _report(name)
 

@@ -53,9 +53,9 @@ def save_upstream(
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         draft = draft_snapshot()
-        if create and name in draft.upstreams:
-            raise Invalid(fields={"name": f"There is already an upstream {name!r}. Edit it, or pick another name."})
-        if not create:
+        if create:
+            require_unused(name)
+        else:
             draft.require("upstreams", name)
         if base is not None:
             body = merged_with_draft(draft, "upstreams", name, body=_written(body), base=_written(base))
@@ -63,6 +63,11 @@ def save_upstream(
         store_upstream(actor=actor, prepared=prepared)
         reconcile([name])
     return prepared.policy
+
+
+def require_unused(name: str) -> None:
+    if name in draft_snapshot().upstreams:
+        raise Invalid(fields={"name": f"There is already an upstream {name!r}. Edit it, or pick another name."})
 
 
 def remove_upstream(*, actor: Actor, name: str) -> None:
