@@ -1,7 +1,9 @@
 """Figures over time. They come from the hourly totals and the releases' stored sizes, never from the calls."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from django.db.models import Q, QuerySet, Sum
@@ -27,13 +29,15 @@ class RoleSize:
     tokens: int
 
 
-def _totals(usage: QuerySet[Usage], *, by: str) -> QuerySet[Usage, Any]:
-    return usage.values(by).annotate(
+def _totals(usage: QuerySet[Usage], *, by: str) -> Iterable[dict[str, Any]]:
+    """The totals for each value of the column `by`, busiest first."""
+    rows: QuerySet[Any, Any] = usage.values(by).annotate(
         total=Sum("calls"),
         errors=Sum("calls", filter=~Q(outcome=Outcome.OK), default=0),
         tokens=Sum("result_tokens"),
         time=Sum("duration_ms"),
     )
+    return rows.order_by("-total", by)
 
 
 def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
@@ -51,7 +55,7 @@ def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
 def busiest_tools(*, since: datetime, limit: int = 8) -> list[dict[str, Any]]:
     """Each has `tool_key`, `total`, `errors`, `tokens` and `mean_ms`."""
     rows = _totals(Usage.objects.filter(hour__gte=since).exclude(tool_key=""), by="tool_key")
-    return [{**row, "mean_ms": row["time"] / row["total"]} for row in rows.order_by("-total", "tool_key")[:limit]]
+    return [{**row, "mean_ms": row["time"] / row["total"]} for row in islice(rows, limit)]
 
 
 def recent_releases(limit: int = 20) -> list[Release]:
