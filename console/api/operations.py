@@ -1,0 +1,98 @@
+"""An operation is a function with its ability, input and output declared. `route` serves them at an address."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from django.contrib.auth.models import User
+from django.urls import URLPattern, path, register_converter
+from django.urls.converters import IntConverter, PathConverter
+from django_filters import Filter
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from console.api.errors import ErrorSerializer
+from console.api.filters import described, read_query
+from console.api.shapes import Shape
+from console.api.wire import Body, checked
+from registry.policy.fields import Entry
+from registry.services.access import GROUPS, Ability, Actor
+
+
+class _Id(IntConverter):
+    regex = "[0-9]{1,18}"
+
+
+class _ToolKey(PathConverter):
+    regex = "[^/]+/.+"
+
+
+register_converter(_Id, "row")
+register_converter(_ToolKey, "tool")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`run` is given the address's parts, the query's values, and `actor`, `request` and `body` if it names them."""
+
+    name: str
+    about: str
+    ability: Ability
+    run: Callable[..., Any]
+    returns: type[Shape] | None = None
+    takes: Body | None = None
+    query: Mapping[str, Filter] = field(default_factory=dict)
+    status: int = 200
+
+    def answer(self, request: Request, parts: Mapping[str, Any]) -> Response:
+        actor = Actor.of(cast(User, request.user), "api")
+        actor.require(self.ability)
+        given = {**read_query(request.query_params, self.query), **parts}
+        if self.takes:
+            given["body"] = self.takes.read(request)
+        named = inspect.signature(self.run).parameters
+        given |= {name: value for name, value in {"actor": actor, "request": request}.items() if name in named}
+        result = self.run(**given)
+        return Response(self.returns(result).data if self.returns else None, self.status)
+
+
+def operation(
+    ability: Ability,
+    *,
+    returns: type[Shape] | None = None,
+    takes: type[Entry] | Body | None = None,
+    query: Mapping[str, Filter] | None = None,
+    status: int = 200,
+) -> Callable[[Callable[..., Any]], Operation]:
+    """The function's name and docstring become the operation's id and description. No `returns` means a 204."""
+    body = checked(takes) if isinstance(takes, type) else takes
+    return lambda run: Operation(
+        run.__name__, inspect.getdoc(run) or "", ability, run, returns, body, query or {}, status if returns else 204
+    )
+
+
+def route(address: str, **operations: Operation) -> URLPattern:
+    """Each keyword is an HTTP method."""
+    handlers = {method: _handler(one, tag=address.partition("/")[0]) for method, one in operations.items()}
+    view: type[APIView] = type("Resource", (APIView,), {"operations": operations, **handlers})
+    return path(address, view.as_view())
+
+
+def _handler(served: Operation, *, tag: str) -> Any:
+    groups = [group for group, abilities in GROUPS.items() if served.ability in abilities]
+
+    @extend_schema(
+        operation_id=served.name,
+        description=f"{served.about}\n\nGroups: {', '.join(groups)}.",
+        tags=[tag],
+        parameters=described(served.query),
+        request=served.takes and served.takes.schema,
+        responses={served.status: served.returns, "4XX": ErrorSerializer},
+    )
+    def handle(view: APIView, request: Request, **parts: Any) -> Response:
+        return served.answer(request, parts)
+
+    return handle

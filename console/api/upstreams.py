@@ -1,0 +1,142 @@
+from collections import Counter
+from dataclasses import replace
+from typing import get_args
+
+from drf_spectacular.types import OpenApiTypes
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from console.api.entries import edited, entry_body, entry_rows, entry_shape, name_and_fields
+from console.api.listing import listing
+from console.api.operations import operation, route
+from console.api.shapes import Shape
+from console.api.wire import Body, read_bytes
+from registry.models import Upstream
+from registry.policy.entries import DERIVED_FIELDS, UpstreamKind
+from registry.policy.errors import Invalid, Refused
+from registry.policy.jsontext import Json
+from registry.selectors.draft import draft_snapshot
+from registry.selectors.upstreams import inbox
+from registry.services import sync, upstreams
+from registry.services.access import Ability, Actor
+
+_ON_THE_SERVER = ("command", "env", "cwd", *DERIVED_FIELDS)
+_SEEN = ("health", "error", "error_detail", "synced_at", "checked_at")
+
+
+class _Figures(Shape):
+    kind = serializers.ChoiceField(get_args(UpstreamKind))
+    tool_count = serializers.IntegerField()
+    unclassified = serializers.IntegerField(help_text="Tools with no effect, which are treated as destructive.")
+    waiting = serializers.IntegerField(help_text="Changes in the inbox.")
+    health = serializers.ChoiceField(["up", "down", "unknown"])
+    error = serializers.CharField()
+    error_detail = serializers.CharField()
+    synced_at = serializers.DateTimeField(allow_null=True)
+    checked_at = serializers.DateTimeField(allow_null=True)
+
+
+UpstreamSerializer = entry_shape("upstreams", _Figures, without=_ON_THE_SERVER)
+
+
+class SyncReportSerializer(Shape):
+    upstream = serializers.CharField()
+    tools = serializers.IntegerField(help_text="Accepted in the draft.")
+    waiting = serializers.IntegerField(help_text="Changes in the inbox.")
+    error = serializers.CharField(help_text="Empty when the sync worked.")
+    error_detail = serializers.CharField()
+
+
+def _rows(name: str | None = None) -> list[Json]:
+    draft, seen = draft_snapshot(), Upstream.objects.in_bulk()
+    counts = {
+        "tool_count": Counter(tool.upstream for tool in draft.tools.values()),
+        "unclassified": Counter(tool.upstream for tool in draft.tools.values() if tool.is_unclassified),
+        "waiting": Counter(inbox().values_list("upstream", flat=True)),
+    }
+    rows = entry_rows(draft, "upstreams", name)
+    for row in rows:
+        row["kind"] = draft.upstreams[row["name"]].kind
+        row |= {figure: counted[row["name"]] for figure, counted in counts.items()}
+        row |= {field: getattr(seen.get(row["name"]) or Upstream(), field) for field in _SEEN}
+    return rows
+
+
+def _refuse_new_catalog(entry: Json, was: Json) -> None:
+    if entry.get("catalog") and entry["catalog"] != was.get("catalog"):
+        raise Invalid(fields={"catalog": "Send the catalog itself, with PUT upstreams/NAME/catalog/."})
+
+
+@listing(UpstreamSerializer)
+def list_upstreams() -> list[Json]:
+    """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
+    return _rows()
+
+
+@operation(
+    Ability.ADMINISTER,
+    takes=entry_body("upstreams", new=True, without=(*_ON_THE_SERVER, "catalog")),
+    returns=UpstreamSerializer,
+    status=201,
+)
+def create_upstream(actor: Actor, body: Json) -> Json:
+    """Add a server by its URL, and sync it. If it cannot be reached it is still added, with its `error`."""
+    name, entry = name_and_fields(body)
+    _refuse_new_catalog(entry, {})
+    upstreams.save_upstream(actor=actor, name=name, body=entry, create=True)
+    sync.sync_upstream(actor=actor, name=name)
+    return _rows(name)[0]
+
+
+@operation(Ability.VIEW, returns=UpstreamSerializer)
+def get_upstream(name: str) -> Json:
+    """One upstream and its health."""
+    return _rows(name)[0]
+
+
+@operation(Ability.ADMINISTER, takes=entry_body("upstreams", without=_ON_THE_SERVER), returns=UpstreamSerializer)
+def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json:
+    """PUT sets every field and PATCH the given ones. A header that is sent back as `${NAME}` keeps its secret."""
+    was, partial = draft_snapshot().require("upstreams", name), request.method == "PATCH"
+    shown = UpstreamSerializer().fields
+    entry, base = edited("upstreams", name, body, partial=partial, shown=shown, kept=_ON_THE_SERVER)
+    _refuse_new_catalog(entry, was)
+    if upstreams.save_upstream(actor=actor, name=name, body=entry, base=base).url:
+        sync.sync_upstream(actor=actor, name=name)
+    return _rows(name)[0]
+
+
+@operation(Ability.ADMINISTER)
+def delete_upstream(actor: Actor, name: str) -> None:
+    """Take it out of the draft, with its tools and their overrides."""
+    upstreams.remove_upstream(actor=actor, name=name)
+
+
+@operation(Ability.EDIT, returns=SyncReportSerializer)
+def sync_upstream(actor: Actor, name: str) -> sync.SyncReport:
+    """Ask what it offers now. Changes wait in `changes/`. A failure is reported in `error`, and the tools stay."""
+    return sync.sync_upstream(actor=actor, name=name)
+
+
+@operation(Ability.ADMINISTER, takes=Body(OpenApiTypes.ANY, read_bytes), returns=SyncReportSerializer)
+def upload_catalog(actor: Actor, name: str, body: bytes) -> sync.SyncReport:
+    """Add or replace a saved catalog. The body is a saved answer to tools/list."""
+    was = draft_snapshot().body("upstreams", name)
+    if was is not None and "catalog" not in was:
+        raise Refused(f"{name} is a server, not a saved catalog. Upload the catalog under another name.")
+    entry = {**(was or {}), "catalog": f"{name}.json"}
+    return sync.upload_catalog(actor=actor, name=name, data=body, body=entry, create=was is None)
+
+
+urlpatterns = [
+    route("upstreams/", get=list_upstreams, post=create_upstream),
+    route(
+        "upstreams/<str:name>/",
+        get=get_upstream,
+        put=replace(edit_upstream, name="replace_upstream"),
+        patch=edit_upstream,
+        delete=delete_upstream,
+    ),
+    route("upstreams/<str:name>/sync/", post=sync_upstream),
+    route("upstreams/<str:name>/catalog/", put=upload_catalog),
+]
