@@ -14,11 +14,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from console.api import filters
-from console.api.operations import Operation
+from console.api.operations import Operation, named_by
 from console.api.shapes import AnyField, Shape, StoredJson
 from registry.policy.errors import Invalid
 from registry.policy.jsontext import Json
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
@@ -42,9 +42,9 @@ def listing(
     page = type(shape.__name__.replace("Serializer", "PageSerializer"), (serializers.Serializer,), page_fields)
 
     def declare(source: Callable[..., Iterable[Any]]) -> Operation:
-        def run(request: Request, actor: Actor, limit: int = DEFAULT_LIMIT, cursor: str = "", **given: Any) -> Json:
+        def run(request: Request, limit: int = DEFAULT_LIMIT, cursor: str = "", **given: Any) -> Json:
             passed = {name: value for name, value in given.items() if name not in derived}
-            rows = source(**passed, **({"actor": actor} if "actor" in inspect.signature(source).parameters else {}))
+            rows = source(**passed, **named_by(source, user=request.user))
             wanted = [(derived[name], value) for name, value in given.items() if name in derived]
             found = list(
                 _of_table(rows, wanted, cursor)[: limit + 1]

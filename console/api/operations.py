@@ -36,7 +36,7 @@ register_converter(_ToolKey, "tool")
 
 @dataclass(frozen=True)
 class Operation:
-    """`run` is given the address's parts, the query's values, and `actor`, `request` and `body` if it names them."""
+    """`run` is given the address's parts, the query's values, the `body`, and `actor`, `user` or `request` if named."""
 
     name: str
     about: str
@@ -53,10 +53,13 @@ class Operation:
         given = {**read_query(request.query_params, self.query), **parts}
         if self.takes:
             given["body"] = self.takes.read(request)
-        named = inspect.signature(self.run).parameters
-        given |= {name: value for name, value in {"actor": actor, "request": request}.items() if name in named}
-        result = self.run(**given)
+        result = self.run(**given, **named_by(self.run, actor=actor, user=request.user, request=request))
         return Response(self.returns(result).data if self.returns else None, self.status)
+
+
+def named_by(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+    named = inspect.signature(function).parameters
+    return {name: value for name, value in offered.items() if name in named}
 
 
 def operation(

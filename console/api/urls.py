@@ -1,12 +1,29 @@
 from django.http import HttpRequest, JsonResponse
-from django.urls import re_path
+from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from console.api import calls, draft, releases, roles, scenes, schema, sessions, upstreams
 from registry.policy.errors import did_you_mean
 
-_RESOURCES = (calls, draft, releases, roles, scenes, schema, sessions, upstreams)
-routes = [route for resource in _RESOURCES for route in resource.urlpatterns]
+_RESOURCES = [
+    path("", include("console.api.agents")),
+    path("", include("console.api.audit")),
+    path("", include("console.api.blocks")),
+    path("", include("console.api.calls")),
+    path("", include("console.api.changes")),
+    path("", include("console.api.draft")),
+    path("", include("console.api.overview")),
+    path("", include("console.api.preview")),
+    path("", include("console.api.releases")),
+    path("", include("console.api.roles")),
+    path("", include("console.api.scenes")),
+    path("", include("console.api.schema")),
+    path("", include("console.api.sessions")),
+    path("", include("console.api.tokens")),
+    path("", include("console.api.tools")),
+    path("", include("console.api.upstreams")),
+    path("", include("console.api.users")),
+]
+routes = [route for resource in _RESOURCES for route in resource.url_patterns]
 
 
 @csrf_exempt

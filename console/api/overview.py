@@ -1,0 +1,83 @@
+from django.db.models import QuerySet
+from rest_framework import serializers
+
+from console.api import filters
+from console.api.listing import listing
+from console.api.operations import operation, route
+from console.api.shapes import ModelShape, Shape
+from registry.models import Usage
+from registry.policy.jsontext import Json
+from registry.selectors.attention import concerns
+from registry.selectors.draft import current_state, unpublished_count
+from registry.selectors.overview import busiest_tools, recent_releases, role_sizes, traffic
+from registry.services.access import Ability
+
+
+class ConcernSerializer(Shape):
+    kind = serializers.CharField()
+    severity = serializers.ChoiceField(["error", "warning"])
+    subject = serializers.CharField()
+    message = serializers.CharField()
+    advice = serializers.CharField()
+
+
+class RoleSizeSerializer(Shape):
+    release = serializers.IntegerField()
+    tools = serializers.IntegerField()
+    tokens = serializers.IntegerField()
+
+
+class TrafficSerializer(Shape):
+    start = serializers.DateTimeField()
+    calls = serializers.IntegerField()
+    errors = serializers.IntegerField()  # type: ignore[assignment]
+    result_tokens = serializers.IntegerField()
+
+
+class BusyToolSerializer(Shape):
+    tool_key = serializers.CharField()
+    calls = serializers.IntegerField(source="total")
+    errors = serializers.IntegerField()  # type: ignore[assignment]
+    result_tokens = serializers.IntegerField(source="tokens")
+    mean_ms = serializers.FloatField()
+
+
+class OverviewSerializer(Shape):
+    release = serializers.IntegerField(allow_null=True)
+    unpublished_changes = serializers.IntegerField()
+    attention = ConcernSerializer(many=True)
+    roles = serializers.DictField(child=RoleSizeSerializer(many=True), help_text="Over recent releases, oldest first.")
+    traffic = TrafficSerializer(many=True, help_text="By the hour, oldest first.")
+    busiest_tools = BusyToolSerializer(many=True)
+
+
+class UsageSerializer(ModelShape):
+    class Meta:
+        model = Usage
+        exclude = ["id"]
+
+
+_QUERY = {"hours": filters.whole("How far back the traffic goes: 24 unless given.", least=1, most=31 * 24)}
+
+
+@operation(Ability.VIEW, query=_QUERY, returns=OverviewSerializer)
+def get_overview(hours: int = 24) -> Json:
+    """What needs attention, each role's size, and recent traffic."""
+    periods = traffic(hours=hours)
+    return {
+        "release": current_state().release_id,
+        "unpublished_changes": unpublished_count(),
+        "attention": concerns(),
+        "roles": role_sizes(recent_releases()),
+        "traffic": periods,
+        "busiest_tools": busiest_tools(since=periods[0].start),
+    }
+
+
+@listing(UsageSerializer)
+def list_usage() -> QuerySet[Usage]:
+    """Settled calls, totalled by hour, agent, role, tool and outcome."""
+    return Usage.objects.all()
+
+
+urlpatterns = [route("overview/", get=get_overview), route("usage/", get=list_usage)]

@@ -1,0 +1,59 @@
+from collections import defaultdict
+
+from rest_framework import serializers
+
+from console.api import filters
+from console.api.operations import operation, route
+from console.api.shapes import Shape, strings
+from registry.policy.client_limits import limit_warnings
+from registry.policy.jsontext import Json
+from registry.selectors.preview import preview_surface
+from registry.services.access import Ability
+
+
+class UpstreamShareSerializer(Shape):
+    upstream = serializers.CharField()
+    tools = serializers.IntegerField()
+    tokens = serializers.IntegerField()
+
+
+class ClientWarningSerializer(Shape):
+    client = serializers.CharField()
+    message = serializers.CharField()
+    tools = strings()
+
+
+class PreviewSerializer(Shape):
+    tools = serializers.ListField(child=serializers.JSONField(), help_text="Exactly what tools/list answers.")
+    tokens = serializers.IntegerField()
+    core_tokens = serializers.IntegerField(help_text="Of the names, descriptions and input schemas alone.")
+    by_upstream = UpstreamShareSerializer(many=True)
+    by_tool = serializers.DictField(child=serializers.IntegerField(), help_text="Tokens by served name.")
+    warnings = ClientWarningSerializer(many=True)
+
+
+_QUERY = {
+    "role": filters.text(required=True),
+    "scene": filters.text(),
+    "draft": filters.switch("Show the draft in place of the live release."),
+}
+
+
+@operation(Ability.VIEW, query=_QUERY, returns=PreviewSerializer)
+def preview(role: str, scene: str | None = None, draft: bool = False) -> Json:
+    """What a client of this role is served."""
+    seen = preview_surface(role, scene, draft=draft)
+    sizes = defaultdict(list)
+    for served in seen.listed:
+        sizes[served.tool.upstream].append(served.tokens)
+    return {
+        "tools": seen.definitions,
+        "tokens": seen.tokens,
+        "core_tokens": seen.core_tokens,
+        "by_upstream": [{"upstream": name, "tools": len(each), "tokens": sum(each)} for name, each in sizes.items()],
+        "by_tool": {served.tool.name: served.tokens for served in seen.listed},
+        "warnings": limit_warnings(seen.definitions),
+    }
+
+
+urlpatterns = [route("preview/", get=preview)]

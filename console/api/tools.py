@@ -1,0 +1,178 @@
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import get_args
+
+from pydantic import Field
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from console.api import filters
+from console.api.calls import CallSerializer
+from console.api.entries import edited, entry_body, patched
+from console.api.listing import listing
+from console.api.operations import operation, route
+from console.api.shapes import Shape, described_as, strings
+from registry.gateway import trial
+from registry.models import Block, Call
+from registry.policy.definitions import suggest_effect
+from registry.policy.entries import Effect, ToolPolicy
+from registry.policy.fields import Entry
+from registry.policy.jsontext import Json
+from registry.policy.sections import DEFINITIONS
+from registry.policy.served import serve
+from registry.policy.snapshot import Snapshot
+from registry.policy.surface import surface
+from registry.policy.tool import Tool
+from registry.selectors.agents import blocks
+from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
+from registry.services import draft
+from registry.services.access import Ability, Actor
+
+
+class ToolSerializer(Shape):
+    key = serializers.CharField()
+    upstream = serializers.CharField()
+    original_name = serializers.CharField()
+    name = serializers.CharField(help_text="The name that agents see.")
+    effect = serializers.ChoiceField(get_args(Effect))
+    unclassified = serializers.BooleanField(help_text="It has no effect yet, and is treated as destructive.")
+    suggested_effect = serializers.ChoiceField(get_args(Effect), allow_null=True)
+    suggestion_reason = serializers.CharField(allow_null=True)
+    needs_approval = serializers.BooleanField()
+    hidden = serializers.BooleanField()
+    suspended = serializers.BooleanField()
+    blocked = serializers.BooleanField()
+    unpublished = serializers.BooleanField()
+    tags = strings()
+    permissions = strings()
+    roles = strings(help_text="The roles that get it in the draft.")
+    tokens = serializers.IntegerField()
+    original = serializers.JSONField(help_text="The upstream's pinned definition.")
+    overrides = described_as(ToolPolicy)
+    served = serializers.JSONField(help_text="The definition for a role that sees every tool.")
+
+
+class BulkEdit(Entry):
+    tools: list[str] = Field(min_length=1, description="Tool keys.")
+    overrides: Json = Field(description="Applied to each tool as a PATCH is.")
+
+
+class EffectsSerializer(Shape):
+    effects = serializers.DictField(child=serializers.ChoiceField(get_args(Effect)), help_text="By tool key.")
+
+
+class Trial(Entry):
+    role: str
+    arguments: Json = {}
+
+
+def _rows(drafted: Snapshot, tools: Iterable[Tool]) -> list[Json]:
+    live, suspended, blocked = live_snapshot(), suspended_keys(), set(blocks().values_list("kind", "target"))
+    visible = {key: tool for key, tool in drafted.tools.items() if not tool.policy.hidden}
+    held = {role: surface(drafted, role).by_key for role in drafted.roles}
+
+    def row(tool: Tool) -> Json:
+        key, served = tool.key, serve(tool, visible)
+        suggestion, reason = suggest_effect(tool.original) if tool.is_unclassified else (None, None)
+        return {
+            "key": key,
+            "upstream": tool.upstream,
+            "original_name": tool.original_name,
+            "name": tool.name,
+            "effect": tool.effect,
+            "unclassified": tool.is_unclassified,
+            "suggested_effect": suggestion,
+            "suggestion_reason": reason,
+            "needs_approval": tool.needs_approval,
+            "hidden": tool.policy.hidden,
+            "suspended": key in suspended,
+            "blocked": bool(blocked & {(Block.Kind.TOOL, key), (Block.Kind.UPSTREAM, tool.upstream)}),
+            "unpublished": any(drafted.texts(it).get(key) != live.texts(it).get(key) for it in ("tools", DEFINITIONS)),
+            "tags": tool.policy.tags,
+            "permissions": tool.permissions,
+            "roles": [role for role, keys in held.items() if key in keys],
+            "tokens": served.tokens,
+            "original": tool.original,
+            "overrides": drafted.body("tools", key) or {},
+            "served": served.definition,
+        }
+
+    return [row(tool) for tool in tools]
+
+
+def _row(key: str) -> Json:
+    drafted = draft_snapshot()
+    return _rows(drafted, [drafted.tool(key)])[0]
+
+
+def _mentions(row: Json, words: list[str]) -> bool:
+    text = " ".join([row["key"], row["name"], *row["tags"], row["served"].get("description", "")]).casefold()
+    return all(word in text for word in words)
+
+
+@listing(ToolSerializer, key="key", q=filters.search("the key, name, tags or description"))
+def list_tools(q: str = "") -> list[Json]:
+    """The draft's tools, hidden ones too."""
+    drafted, words = draft_snapshot(), q.casefold().split()
+    return [row for row in _rows(drafted, drafted.tools.values()) if not words or _mentions(row, words)]
+
+
+@operation(Ability.EDIT, takes=BulkEdit)
+def edit_tools(actor: Actor, body: BulkEdit) -> None:
+    """Set the same overrides on many tools: on all of them or on none."""
+    draft.change_entries(
+        actor=actor, section="tools", keys=body.tools, change=lambda _, it: patched(it, body.overrides)
+    )
+
+
+@operation(Ability.VIEW, returns=ToolSerializer)
+def get_tool(key: str) -> Json:
+    """One tool of the draft. Its key is upstream/original_name."""
+    return _row(key)
+
+
+@operation(Ability.EDIT, takes=entry_body("tools"), returns=ToolSerializer)
+def edit_tool(actor: Actor, request: Request, key: str, body: Json) -> Json:
+    """PUT sets every override and PATCH the given ones; null resets one. `base` is the `overrides` that you read."""
+    entry, base = edited("tools", key, body, partial=request.method == "PATCH")
+    draft.save_entry(actor=actor, section="tools", key=key, body=entry, base=base)
+    return _row(key)
+
+
+@operation(Ability.EDIT)
+def reset_tool(actor: Actor, key: str) -> None:
+    """Drop every override. The tool itself stays."""
+    draft.delete_entry(actor=actor, section="tools", key=key)
+
+
+@operation(Ability.EDIT, takes=Trial, returns=CallSerializer)
+def try_tool(actor: Actor, key: str, body: Trial) -> Call:
+    """Really call the tool, as drafted, through the gateway's pipeline. A refusal is in the call's `outcome`."""
+    return trial.try_tool(actor=actor, key=key, role=body.role, arguments=body.arguments)
+
+
+@operation(Ability.EDIT, returns=EffectsSerializer)
+def accept_suggested_effects(actor: Actor, name: str) -> Json:
+    """Give each unclassified tool of the upstream its `suggested_effect`."""
+    drafted = draft_snapshot()
+    drafted.require("upstreams", name)
+    waiting = (tool for tool in drafted.tools.values() if tool.upstream == name and tool.is_unclassified)
+    effects = {tool.key: suggest_effect(tool.original)[0] for tool in waiting}
+    draft.change_entries(
+        actor=actor, section="tools", keys=effects, change=lambda key, it: {"effect": it.get("effect", effects[key])}
+    )
+    return {"effects": effects}
+
+
+urlpatterns = [
+    route("tools/", get=list_tools, patch=edit_tools),
+    route("tools/<tool:key>/try/", post=try_tool),
+    route(
+        "tools/<tool:key>/",
+        get=get_tool,
+        put=replace(edit_tool, name="replace_tool"),
+        patch=edit_tool,
+        delete=reset_tool,
+    ),
+    route("upstreams/<str:name>/classify/", post=accept_suggested_effects),
+]

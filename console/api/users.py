@@ -1,0 +1,115 @@
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.urls import reverse
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api import filters
+from console.api.listing import listing
+from console.api.operations import operation, route
+from console.api.shapes import ModelShape, Shape
+from registry.policy.errors import Invalid, Refused
+from registry.policy.fields import Entry
+from registry.policy.jsontext import Json
+from registry.selectors.people import people, person_by_id
+from registry.services import accounts
+from registry.services.access import GROUPS, Ability, Actor
+
+_GROUPS = f"Of {', '.join(GROUPS)}."
+
+
+class UserSerializer(ModelShape):
+    groups = serializers.SerializerMethodField()
+    active = serializers.BooleanField(source="is_active")
+    agent_count = serializers.IntegerField(help_text="Unrevoked keys that act for this person.")
+
+    class Meta:
+        model = User
+        fields = ["id", "username", "email", "groups", "active", "agent_count", "date_joined", "last_login"]
+
+    def get_groups(self, user: User) -> list[str]:
+        return sorted(group.name for group in user.groups.all())
+
+
+class LinkSerializer(Shape):
+    url = serializers.URLField(help_text="Signs the person in once, to choose a password.")
+
+
+class NewUser(Entry):
+    username: str
+    groups: list[str] = Field(description=_GROUPS)
+    email: str = ""
+    password: str | None = Field(None, description="Without one, send the person a link.")
+
+
+class UserEdit(Entry):
+    groups: list[str] | None = Field(None, description=_GROUPS)
+    email: str | None = None
+    active: bool | None = Field(None, description="False stops the person's sign-in, tokens and agents.")
+
+
+class PasswordChange(Entry):
+    current: str
+    password: str
+
+
+def _person(username: str) -> User:
+    return person_by_id(accounts.find_user(username).pk)
+
+
+@listing(UserSerializer, ability=Ability.ADMINISTER, groups=filters.choice(GROUPS, "One of the person's groups."))
+def list_users(groups: str = "") -> QuerySet[User]:
+    """The people who use the console."""
+    return people().filter(groups__name=groups) if groups else people()
+
+
+@operation(Ability.ADMINISTER, takes=NewUser, returns=UserSerializer, status=201)
+def create_user(actor: Actor, body: NewUser) -> User:
+    """Add a person."""
+    return person_by_id(accounts.create_user(actor=actor, **body.model_dump()).pk)
+
+
+@operation(Ability.ADMINISTER, returns=UserSerializer)
+def get_user(username: str) -> User:
+    """One person."""
+    return _person(username)
+
+
+@operation(Ability.ADMINISTER, takes=UserEdit, returns=UserSerializer)
+def edit_user(actor: Actor, username: str, body: UserEdit) -> User:
+    """Set the given fields. People are deactivated, never deleted: the logs name them."""
+    return person_by_id(accounts.update_user(actor=actor, username=username, **body.model_dump()).pk)
+
+
+@operation(Ability.ADMINISTER, returns=LinkSerializer, status=201)
+def invite_user(actor: Actor, username: str) -> Json:
+    """Make a link that works once, for a day."""
+    user = accounts.find_user(username)
+    if not user.is_active:
+        raise Refused(f"{user.username} is deactivated, so a link would not work. Reactivate them first.")
+    token = accounts.create_sign_in_link(actor=actor, user=user)
+    return {"url": settings.PUBLIC_URL + reverse("invitation", args=[token])}
+
+
+@operation(Ability.VIEW, returns=UserSerializer)
+def get_me(user: User) -> User:
+    """The person whose token this is."""
+    return person_by_id(user.pk)
+
+
+@operation(Ability.VIEW, takes=PasswordChange)
+def change_my_password(actor: Actor, user: User, body: PasswordChange) -> None:
+    """Change your own password."""
+    if not user.check_password(body.current):
+        raise Invalid(fields={"current": "This is not your current password."})
+    accounts.set_password(actor=actor, user=user, password=body.password)
+
+
+urlpatterns = [
+    route("users/", get=list_users, post=create_user),
+    route("users/<str:username>/", get=get_user, patch=edit_user),
+    route("users/<str:username>/link/", post=invite_user),
+    route("me/", get=get_me),
+    route("me/password/", post=change_my_password),
+]
