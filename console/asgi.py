@@ -41,7 +41,7 @@ class Application:
         await receive()
         async with Endpoint.running() as self.endpoint:
             with running_jobs() if self._runs_jobs else nullcontext():
-                _on_stop_signal(self.endpoint.runtime.streams.close_all)
+                _on_stop_signal(self.endpoint.runtime.stop_holding)
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         await send({"type": "lifespan.shutdown.complete"})

@@ -24,6 +24,8 @@ _LOCAL_HOST = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
     LISTEN_HOST, f"[{LISTEN_HOST}]" if ":" in LISTEN_HOST else LISTEN_HOST
 )
 PUBLIC_URL = env.public_url() or f"http://{_LOCAL_HOST}:{LISTEN_PORT}"
+APPROVAL_WAIT = env.seconds("TOOLWEIR_APPROVAL_WAIT", 45)
+SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
 # The first key encrypts; the others still decrypt.
 ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS") or env.stored_key(DATA_DIR / "encryption.key").split()
@@ -119,9 +121,7 @@ CONTENT_SECURITY_POLICY = {
 }
 
 # Counts wrong passwords in each process. The default of 300 entries would be easy to flush.
-CACHES = {
-    "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 50_000}}
-}
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 50_000}}}
 
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "/"

@@ -22,3 +22,4 @@ else:
     _database["TEST"] = {"NAME": f"test_toolweir_{os.getpid()}"}
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+APPROVAL_WAIT = 0

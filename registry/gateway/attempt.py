@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from registry.gateway.callers import Caller
 from registry.gateway.live import Live
-from registry.models import Outcome
+from registry.models import Call, Outcome
 from registry.policy.jsontext import Json
 from registry.policy.served import ServedTool
 from registry.services.calls import CallRecord, Grouping, Logged
@@ -34,6 +34,10 @@ class Refusal(Exception):
         return {"content": [{"type": "text", "text": str(self)}], "isError": True, "_meta": meta}
 
 
+class StartOver(Exception):
+    """Something that the call waited for has changed, so it takes every step again."""
+
+
 @dataclass(eq=False)
 class Attempt:
     live: Live
@@ -42,6 +46,7 @@ class Attempt:
     name: str
     arguments: Any
     """As the agent sent them."""
+    credential: str = field(default="", repr=False)
     on_progress: OnProgress | None = None
     started_at: datetime = field(default_factory=timezone.now)
     started: float = field(default_factory=time.perf_counter)
@@ -49,7 +54,11 @@ class Attempt:
     # Filled in as the steps pass.
     served: ServedTool | None = None
     supplied: Json = field(default_factory=dict)
+    kind: Call.Kind = Call.Kind.CALL
+    approval_id: int | None = None
+    claims_approval: bool = False
     admitted: tuple[CallRecord, Logged] | None = None
+    may_have_run: bool = False
 
     _stopped: Refusal | None = None
     _wait: asyncio.Timeout | None = None

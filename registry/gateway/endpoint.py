@@ -1,4 +1,4 @@
-"""The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both protocol eras, with no state that pins a client."""
+"""The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -85,7 +85,7 @@ class Exchange:
 
     @contextmanager
     def watching(self, on_disconnect: Callable[[], None]) -> Iterator[None]:
-        """Notices a client that goes away, and keeps proxies from closing a long wait. A quick call pays for neither."""
+        """Notices a client that leaves, and keeps proxies from closing a long wait. A quick call pays for neither."""
         tasks: list[asyncio.Task[None]] = []
         timer = asyncio.get_running_loop().call_later(
             _WATCH_AFTER_SECONDS, lambda: tasks.append(asyncio.create_task(self._watch(on_disconnect)))

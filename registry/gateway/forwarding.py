@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from registry.gateway.attempt import Attempt, Refusal
+from registry.gateway.screening import Order
 from registry.models import Outcome
 from registry.policy.jsontext import Json, dumps, storable
-from registry.policy.redaction import loggable_result, redact_text
+from registry.policy.redaction import loggable_result, redact_text, without_secrets
 from registry.policy.schemas import parameters_of
 from registry.policy.served import ServedTool
 from registry.policy.shaping import TRUNCATED, cap_result, result_tokens
@@ -18,8 +19,8 @@ from registry.upstreams.protocol import Interrupted, Rejected, TimedOut, Unavail
 INLINE_CHARACTERS = 16_000
 """A longer result is counted, cut and redacted off the event loop."""
 MAX_LOGGED_CHARACTERS = 1_000_000
-_SHORTEST_SECRET = 8
 _NOT_THE_UPSTREAMS = ("toolweir/", "io.modelcontextprotocol/serverInfo")
+_TRY_LATER = "Nothing was changed. Tell the user, or try again later."
 _CHECK_FIRST = "It may or may not have taken effect: check with a read before you repeat it."
 
 
@@ -33,27 +34,28 @@ class Ending:
     tokens: int
 
 
-async def call_upstream(pool: Pool, attempt: Attempt, served: ServedTool, arguments: Json) -> Json:
-    tool = served.tool
+async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
+    tool = order.tool
     target, is_read = attempt.live.targets[tool.upstream], tool.effect == "read"
     try:
         if isinstance(target, Unavailable):
             raise Unavailable(str(target))
         async with attempt.stoppable():
+            attempt.may_have_run = True
             return await pool.connection(target).call_tool(
-                tool.original_name, arguments, is_read=is_read, on_progress=attempt.on_progress
+                tool.original_name, order.arguments, is_read=is_read, on_progress=attempt.on_progress
             )
     except Rejected as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
     except TimedOut as error:
         advice = "Try again, or ask for less." if is_read else _CHECK_FIRST
         raise Refusal(Outcome.UPSTREAM_TIMEOUT, f"{error} {advice}") from None
-    except (Interrupted, Unavailable) as error:
-        if isinstance(error, Interrupted) and not is_read:
-            raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {_CHECK_FIRST}", logged_as=Outcome.UNKNOWN) from None
-        raise Refusal(
-            Outcome.UPSTREAM_UNAVAILABLE, f"{error} Nothing was changed. Tell the user, or try later."
-        ) from None
+    except Interrupted as error:
+        advice, logged_as = (_TRY_LATER, None) if is_read else (_CHECK_FIRST, Outcome.UNKNOWN)
+        raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {advice}", logged_as=logged_as) from None
+    except Unavailable as error:
+        attempt.may_have_run = False
+        raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {_TRY_LATER}") from None
 
 
 async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
@@ -79,14 +81,18 @@ def for_log(value: Any) -> str:
 
 def _shaped(served: ServedTool, result: Json, text: str, secrets: tuple[str, ...]) -> Ending:
     # An upstream that echoes its headers or its environment must not hand our credentials to the agent.
-    if echoed := [it for it in secrets if len(it) >= _SHORTEST_SECRET and json.dumps(it)[1:-1] in text]:
-        result = _without(result, echoed)
+    if echoed := [it for it in secrets if json.dumps(it)[1:-1] in text]:
+        result = without_secrets(result, echoed)
     result = {name: value for name, value in result.items() if name != "resultType"}
     if isinstance(meta := result.pop("_meta", None), dict) and (kept := _upstreams_own(meta)):
         result["_meta"] = kept
     if limit := served.tool.policy.max_result_tokens:
         schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
         result = cap_result(result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
+    return ending_of(result, secrets)
+
+
+def ending_of(result: Json, secrets: tuple[str, ...]) -> Ending:
     logged = loggable_result(result, secrets)
     outcome, message = (Outcome.ERROR, _first_text(logged)) if result.get("isError") else (Outcome.OK, "")
     return Ending(result, outcome, message, for_log(logged), result_tokens(result))
@@ -98,17 +104,6 @@ def is_truncated(result: Json) -> bool:
 
 def _upstreams_own(meta: Json) -> Json:
     return {name: value for name, value in meta.items() if not name.startswith(_NOT_THE_UPSTREAMS)}
-
-
-def _without(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _without(member, secrets) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_without(member, secrets) for member in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[redacted]")
-    return value
 
 
 def _first_text(result: Json) -> str:

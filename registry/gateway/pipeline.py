@@ -1,14 +1,16 @@
 """The one path of every call, after the endpoint has authenticated it. Any step may refuse."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from registry.gateway.attempt import Attempt, Refusal
-from registry.gateway.forwarding import Ending, call_upstream, refused, shape
+from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape
+from registry.gateway.gate import gate
 from registry.gateway.ledger import admit, settle
 from registry.gateway.runtime import Runtime
-from registry.gateway.screening import check_block, resolve, validate
-from registry.models import Block, Outcome
-from registry.policy.served import ServedTool
+from registry.gateway.screening import check_block, reauthenticate, resolve, validate
+from registry.models import Block
+from registry.policy.gates import DRY_RUN
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,30 @@ class Answer:
 
 async def run_call(runtime: Runtime, attempt: Attempt) -> Answer:
     try:
-        check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
-        served = resolve(attempt)
-        arguments = validate(attempt, served)
-        gate(served)
-        await admit(runtime.database, attempt)
-        result = await call_upstream(runtime.pool, attempt, served, arguments)
-        ending = await shape(attempt, served, result)
+        while True:
+            try:
+                ending = await _steps(runtime, attempt)
+                break
+            except StartOver:
+                await reauthenticate(runtime.view, attempt)
     except Refusal as refusal:
         ending = refused(refusal)
     return Answer(ending, await settle(runtime.database, attempt, ending))
 
 
-def gate(served: ServedTool) -> None:
-    if served.tool.needs_approval:
-        raise Refusal(Outcome.BLOCKED, "This tool needs a person's approval, so it was not run. Tell the user.")
+async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
+    check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
+    served = resolve(attempt)
+    order = validate(attempt, served)
+    if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
+        return ending_of(replay, attempt.secrets)
+    await admit(runtime.database, attempt)
+    result = await call_upstream(runtime.pool, attempt, order)
+    return await shape(attempt, served, result)
+
+
+async def _dry_run(runtime: Runtime, held: Attempt) -> int | None:
+    """The reviewer's dry run is a call like any other, made as the agent."""
+    attempt = Attempt(held.live, held.caller, held.grouping, held.name, {**held.arguments, DRY_RUN: True})
+    attempt.approval_id = held.approval_id
+    return (await run_call(runtime, attempt)).call_id

@@ -25,9 +25,8 @@ def is_id(value: Any) -> bool:
 
 
 def is_modern(exchange: Exchange) -> bool:
-    return (
-        exchange.headers.get("mcp-protocol-version", HANDSHAKE_PROTOCOL_VERSIONS[0]) not in HANDSHAKE_PROTOCOL_VERSIONS
-    )
+    version = exchange.headers.get("mcp-protocol-version")
+    return version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.live import Live, LiveView
 from registry.gateway.streams import Streams
+from registry.gateway.waiting import WaitingRoom
 from registry.services.sync import record_health, sync_in_background
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Target, UpstreamError
@@ -31,6 +32,7 @@ class Runtime:
         self.pool = Pool(on_tools_changed=self._tools_changed, on_health=self._health_changed)
         self.view = LiveView(self.database, on_change=self._live_changed)
         self.streams = Streams(self.view)
+        self.waiting = WaitingRoom(self.database)
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()
         self._announced: dict[str, bool] = {}
@@ -56,10 +58,16 @@ class Runtime:
         finally:
             await runtime.database.aclose()
 
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+    def stop_holding(self) -> None:
+        """Ends the responses that would otherwise stay open and delay a shutdown."""
+        self.streams.close_all()
+        self.waiting.close()
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
+        return task
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

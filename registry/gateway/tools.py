@@ -41,9 +41,8 @@ class Tools:
             if mismatch:
                 return await request.fail(mismatch.code, mismatch.message, status=400)
 
-        attempt = Attempt(
-            visit.live, visit.caller, group_call(visit.caller, exchange.headers, request.meta), name, arguments
-        )
+        group = group_call(visit.caller, exchange.headers, request.meta)
+        attempt = Attempt(visit.live, visit.caller, group, name, arguments, visit.credential)
         if is_id(token := request.meta.get("progressToken")):
             attempt.on_progress = partial(_relay_progress, exchange, token)
         key = _flight(visit, exchange, request.id)

@@ -24,7 +24,7 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     draft = draft or draft_snapshot()
     tool = draft.tool(key)
     draft.require("roles", role)
-    _require_published_gate(tool)
+    _require_published_gate(actor, tool)
     live = load_live(draft)
     caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
     if key not in live.surface(caller).by_key:
@@ -43,10 +43,13 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     return Call.objects.get(pk=answer.call_id)
 
 
-def _require_published_gate(tool: Tool) -> None:
+def _require_published_gate(actor: Actor, tool: Tool) -> None:
     """Otherwise an editor could switch a gate off in the draft, run the tool, and switch it on again."""
     published = live_snapshot().tools.get(tool.key)
-    if published and published.needs_approval and not tool.needs_approval:
+    if published is None or published.gate is None:
+        return
+    remapped = tool.policy.dry_run != published.policy.dry_run and not actor.can(Ability.ADMINISTER)
+    if remapped or not (tool.gate and tool.gate.is_as_strict_as(published.gate)):
         raise Forbidden(f"{published.name} needs approval in the live release. Publish the change before you try it.")
 
 

@@ -2,6 +2,7 @@
 
 from registry.models.accounts import ApiToken, SignInLink
 from registry.models.agents import Agent, Block
+from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.calls import Call, Outcome, Session, Usage
 from registry.models.jobs import JobTurn
@@ -11,6 +12,7 @@ from registry.models.upstreams import Offer, Upstream, UpstreamSecret
 __all__ = [
     "Agent",
     "ApiToken",
+    "Approval",
     "AuditEntry",
     "Block",
     "Call",
@@ -25,4 +27,5 @@ __all__ = [
     "Upstream",
     "UpstreamSecret",
     "Usage",
+    "Verdict",
 ]

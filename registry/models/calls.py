@@ -53,6 +53,13 @@ class Session(models.Model):
 class Call(models.Model):
     """Written before the upstream is called, with an unknown outcome, and settled afterwards. Payloads are redacted."""
 
+    class Kind(models.TextChoices):
+        CALL = "call", "Call"
+        DRY_RUN = "dry_run", "Dry run"
+        REPLAY = "replay", "Replay"
+
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)
+    approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, related_name="calls")
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="calls")
     agent = models.ForeignKey(Agent, null=True, on_delete=models.PROTECT, related_name="calls")
     role = models.CharField(max_length=64)

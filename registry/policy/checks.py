@@ -1,8 +1,9 @@
 """Rules that span entries: what an edit must refer to, and what stops a snapshot from being published."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from registry.policy.dry_runs import mapping_problem
 from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.errors import did_you_mean
 from registry.policy.patterns import granted_by, selected_by
@@ -31,7 +32,21 @@ def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
             errors = compile_schema(schema).iter_errors({name: rule.value})
             if wrong := next((error for error in errors if error.instance_path[:1] == [name]), None):
                 problems.append((("parameters", name, "value"), f"The tool would refuse this: {wrong.message}."))
-    return problems
+    if problem := mapping_problem(snapshot, tool):
+        problems.append((("dry_run",), problem))
+    return [*problems, *_gate_problems(snapshot, tool, known)]
+
+
+def _gate_problems(snapshot: Snapshot, tool: Tool, parameters: Collection[str]) -> Iterator[tuple[Path, str]]:
+    """A misspelt role would leave the real one ungated."""
+    for role in tool.gate.roles if tool.gate else ():
+        if role not in snapshot.roles:
+            yield ("confirm", "roles"), f"There is no role {role!r}.{did_you_mean(role, snapshot.roles)}"
+    for index, condition in enumerate(tool.gate.when if tool.gate else ()):
+        name = condition.argument
+        if parameters and name not in parameters and name.partition(".")[0] not in parameters:
+            message = f"The tool has no parameter {name!r}.{did_you_mean(name, parameters)}"
+            yield ("confirm", "when", index, "argument"), message
 
 
 def _field_naming(tool: Tool, key: str) -> Path:

@@ -126,8 +126,12 @@ class Diff:
 
 
 def _loosened(was: Tool, now: Tool) -> Iterator[str]:
-    if was.needs_approval and not now.needs_approval:
+    if was.gate and not now.gate:
         yield f"{now.name} no longer needs approval."
+    elif was.gate and now.gate and not now.gate.is_as_strict_as(was.gate):
+        yield f"The rule for approving {now.name} is less strict."
+    if now.gate and now.policy.dry_run not in (None, was.policy.dry_run):
+        yield f"{now.name} can be called without approval through a new dry run."
     for name, rule in was.supplied.items():
         new = now.supplied.get(name)
         if new is None:

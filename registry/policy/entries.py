@@ -19,6 +19,7 @@ from registry.policy.fields import (
     ToolKey,
     matching,
 )
+from registry.policy.gates import Confirm, DryRun
 from registry.policy.jsontext import digest
 
 Effect = Literal["read", "write", "destructive"]
@@ -106,7 +107,8 @@ class ToolPolicy(Entry):
     idempotent: bool | None = None
     open_world: bool | None = None
     permission: Permission | None = None
-    confirm: bool | None = None
+    confirm: Confirm | None = None
+    dry_run: DryRun | None = None
     max_result_tokens: Count | None = None
     parameters: dict[str, ParameterPolicy] = {}
 

@@ -189,3 +189,15 @@ def _closing_bracket(text: str, start: int) -> int:
         if depth == 0:
             return found.end()
     return len(text)
+
+
+def without_secrets(value: Any, secrets: Sequence[str]) -> Any:
+    """`value` exactly as it is, but for these literal secrets."""
+    if isinstance(value, dict):
+        return {name: without_secrets(member, secrets) for name, member in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(member, secrets) for member in value]
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, REDACTED) if len(secret) >= MIN_SECRET_LENGTH else value
+    return value

@@ -126,6 +126,15 @@ def describe_parameter(schema: Json, name: str, text: str) -> Json:
     return edited
 
 
+def add_parameter(schema: Json, name: str, parameter: Json) -> Json:
+    """The schema with one more optional parameter, which every branch that forbids others now allows."""
+    edited = _with_own_root(schema)
+    for path, node in _root_objects(edited):
+        if not path or "additionalProperties" in node or "unevaluatedProperties" in node:
+            node.setdefault("properties", {})[name] = {} if path else parameter
+    return edited
+
+
 def remove_parameters(schema: Json, names: Iterable[str]) -> Json:
     """The schema as it reads when these parameters are neither offered nor asked for."""
     gone = frozenset(names)

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from jsonschema_rs import Validator
 
+from registry.policy.gates import DRY_RUN
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schemas import (
+    add_parameter,
     compile_schema,
     describe_parameter,
     parameters_of,
@@ -58,24 +60,28 @@ def references(tool: Tool) -> tuple[str, ...]:
     return found
 
 
-def serve(tool: Tool, visible: Mapping[str, Tool]) -> ServedTool:
-    """The tool as it is listed beside `visible`, which decides the references that it may keep."""
+def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None) -> ServedTool:
+    """The tool as it is listed for `role` beside `visible`, which decides the references that it may keep."""
     names = tuple((key, visible[key].name) for key in references(tool) if key in visible)
-    if names not in tool.memo:
-        tool.memo[names] = ServedTool(tool, _definition(tool, dict(names)))
-    served: ServedTool = tool.memo[names]
+    gated = tool.gate is not None and tool.gate.covers(role)
+    if (names, gated) not in tool.memo:
+        tool.memo[names, gated] = ServedTool(tool, _definition(tool, dict(names), gated))
+    served: ServedTool = tool.memo[names, gated]
     return served
 
 
-def _definition(tool: Tool, names: Mapping[str, str]) -> Json:
+def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
     # `execution` offers task-augmented calls, which the gateway does not relay.
     definition = {name: value for name, value in tool.original.items() if name != "execution"}
     definition["name"] = tool.name
     if tool.policy.title:
         definition["title"] = tool.policy.title
-    if (description := _description(tool, names)) or "description" in definition:
+    description = "\n".join(filter(None, [_description(tool, names), _gate_notice(tool) if gated else ""]))
+    if description or "description" in definition:
         definition["description"] = description
     definition["inputSchema"] = _input_schema(tool, names)
+    if tool.policy.dry_run and tool.policy.dry_run.tool:
+        definition.pop("outputSchema", None)  # The sibling's answer has another shape, which a client would reject.
     if "outputSchema" in definition:
         definition["outputSchema"] = prune_definitions(definition["outputSchema"])
     definition["annotations"] = _annotations(tool)
@@ -102,6 +108,14 @@ def _description(tool: Tool, names: Mapping[str, str]) -> str:
     return "\n".join(filter(None, [opening, *(f"{label}: {text}" for label, text in notes if text)]))
 
 
+def _gate_notice(tool: Tool) -> str:
+    conditions = tool.gate.when if tool.gate else ()
+    if any(condition.argument.partition(".")[0] in tool.supplied for condition in conditions):
+        return "May need a person's approval before it runs."
+    when = f" when {', or '.join(map(str, conditions))}" if conditions else ""
+    return f"Needs a person's approval before it runs{when}."
+
+
 def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
     schema: Json = tool.original["inputSchema"]
     for name, rule in tool.policy.parameters.items():
@@ -109,6 +123,10 @@ def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
             schema = describe_parameter(schema, name, _linked(rule.description, names))
     if tool.supplied:
         schema = remove_parameters(schema, list(tool.supplied))
+    if mapping := tool.policy.dry_run:
+        schema = remove_parameters(schema, filter(None, [mapping.argument, DRY_RUN]))
+        switch = {"type": "boolean", "description": "True only previews: nothing changes, and no approval is needed."}
+        schema = add_parameter(schema, DRY_RUN, switch)
     return prune_definitions(schema)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from registry.policy.entries import RolePolicy, ScenePolicy, UpstreamPolicy
 from registry.policy.errors import NotFound
 from registry.policy.fields import Entry
-from registry.policy.jsontext import Json, dumps
+from registry.policy.jsontext import Json, digest, dumps
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.policy.tool import Tool, resolve_tool
 
@@ -92,6 +92,11 @@ class Snapshot:
         if key not in self.tools:
             raise NotFound("tool", key, self.tools)
         return self.tools[key]
+
+    def definition_hash(self, tool: Tool) -> str:
+        """Changes with anything that gives a call of this tool its meaning: the pin, our overrides, the server."""
+        texts = [self.entries.get((section, tool.key)) for section in (DEFINITIONS, "tools")]
+        return digest([*texts, self.upstreams[tool.upstream].address])
 
     def require(self, section: str, key: str) -> Json:
         """The entry's body, or NotFound with the nearest name."""

@@ -66,7 +66,7 @@ def surface(
     for name in scenes:
         tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
     visible = {tool.key: tool for tool in tools}
-    made = Surface(tuple(serve(tool, visible) for tool in tools))
+    made = Surface(tuple(serve(tool, visible, role) for tool in tools))
 
     if len(snapshot.memo) >= _MAX_KEPT:
         snapshot.memo.clear()

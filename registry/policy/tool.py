@@ -9,6 +9,7 @@ from typing import Any
 
 from registry.policy.definitions import hinted_effect, mend
 from registry.policy.entries import Effect, ParameterPolicy, ToolPolicy
+from registry.policy.gates import Gate
 from registry.policy.jsontext import Json
 
 MAX_NAME_LENGTH = 64
@@ -55,9 +56,15 @@ class Tool:
         scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.policy.tags))
         return tuple(f"{scope}:{self.effect}" for scope in scopes)
 
+    @cached_property
+    def gate(self) -> Gate | None:
+        confirm = self.effect == "destructive" if self.policy.confirm is None else self.policy.confirm
+        return confirm if isinstance(confirm, Gate) else Gate() if confirm else None
+
     @property
     def needs_approval(self) -> bool:
-        return self.effect == "destructive" if self.policy.confirm is None else self.policy.confirm
+        """At least for some roles and arguments."""
+        return self.gate is not None
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:

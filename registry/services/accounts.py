@@ -12,6 +12,7 @@ from django.utils import timezone
 from registry.models import ApiToken, SignInLink
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.jsontext import storable
+from registry.selectors.approvals import reviewer_groups
 from registry.selectors.secrets import new_token, token_hash, token_hint
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.audit import record
@@ -25,6 +26,11 @@ def find_user(username: str) -> User:
     if user is None:
         raise NotFound("user", username, User.objects.values_list("username", flat=True))
     return user
+
+
+def group_names() -> list[str]:
+    """The console's groups, then those that gates name as their reviewers."""
+    return [*GROUPS, *sorted({*reviewer_groups(), *Group.objects.values_list("name", flat=True)} - set(GROUPS))]
 
 
 def create_user(
@@ -167,9 +173,9 @@ def _described(user: User) -> dict[str, object]:
 
 
 def _groups(names: Collection[str]) -> list[Group]:
-    for name in names:
-        if name not in GROUPS:
-            hint = did_you_mean(name, GROUPS) or f" The groups are {', '.join(GROUPS)}."
+    for name in set(names) - set(GROUPS):
+        if name not in (known := group_names()):
+            hint = did_you_mean(name, known) or f" The groups are {', '.join(known)}."
             raise Invalid(fields={"groups": f"There is no group {name!r}.{hint}"})
     return [Group.objects.get_or_create(name=name)[0] for name in names]
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from registry.models import Agent, Block
+from registry.models import Agent, Approval, Block
 from registry.policy.errors import Invalid, NotFound, did_you_mean
 from registry.policy.jsontext import storable
 from registry.selectors.draft import draft_snapshot, live_snapshot
@@ -13,6 +13,7 @@ from registry.selectors.secrets import new_token, token_hash, token_hint
 from registry.services.access import Ability, Actor
 from registry.services.accounts import find_user
 from registry.services.audit import record
+from registry.services.holds import close_requests
 from registry.services.state import announce_live_change, policy_lock
 
 
@@ -80,6 +81,7 @@ def revoke_agent(*, actor: Actor, name: str) -> Agent:
         agent = find_agent(name)
         agent.revoked_at = timezone.now()
         agent.save(update_fields=["revoked_at"])
+        close_requests(agent.approvals.filter(open_key__isnull=False), Approval.Status.CANCELLED)
         record(actor, "agent.revoked", name)
         announce_live_change()
     return agent

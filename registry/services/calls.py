@@ -25,6 +25,8 @@ class Grouping:
 @dataclass(frozen=True)
 class CallRecord:
     grouping: Grouping
+    kind: str
+    approval_id: int | None
     agent_id: int | None
     agent_name: str
     role: str
@@ -57,13 +59,14 @@ class Settlement:
 
 def log_call(sql: Sql, record: CallRecord) -> Logged:
     """Its outcome is unknown until it is settled."""
-    session_id = _join_session(sql, record)
+    session_id = join_session(sql, record)
     call_id = sql.value(
         "INSERT INTO registry_call (session_id, agent_id, role, release, tool, tool_key, upstream, effect, arguments,"
-        " supplied, started_at, deadline, result, outcome, message, result_tokens, truncated)"
-        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, '', 'unknown', '', 0, false) RETURNING id",
+        " kind, approval_id, supplied, started_at, deadline, result, outcome, message, result_tokens, truncated)"
+        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, '', 'unknown', '', 0, false) RETURNING id",
         *(session_id, record.agent_id, record.role, record.release, record.tool, record.tool_key, record.upstream),
-        *(record.effect, record.arguments, record.supplied, record.started_at, record.deadline),
+        *(record.effect, record.arguments, record.kind, record.approval_id, record.supplied),
+        *(record.started_at, record.deadline),
     )
     return Logged(call_id, session_id)
 
@@ -89,14 +92,14 @@ def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement
     )
 
 
-def _join_session(sql: Sql, record: CallRecord) -> int:
+def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> int:
     """The gateway holds the caller's lock, and a key is one caller's, so nobody else opens the same session."""
     group, now = record.grouping, record.started_at
     ends_when_idle = group.source in {Session.Source.INFERRED, Session.Source.CONSOLE}
     session_id: int | None = sql.value(
-        "UPDATE registry_session SET last_at = %s, call_count = call_count + 1"
+        "UPDATE registry_session SET last_at = %s, call_count = call_count + %s"
         " WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id",
-        *(now, group.key, not ends_when_idle, now - IDLE_GAP),
+        *(now, calls, group.key, not ends_when_idle, now - IDLE_GAP),
     )
     if session_id is not None:
         return session_id
@@ -105,8 +108,8 @@ def _join_session(sql: Sql, record: CallRecord) -> int:
         sql.value(
             "INSERT INTO registry_session (open_key, source, label, agent_id, person, role, scene, client, started_at,"
             " last_at, call_count, error_count, result_tokens)"
-            " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 1, 0, 0) RETURNING id",
+            " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 0, 0) RETURNING id",
             *(group.key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
-            *(group.client, now, now),
+            *(group.client, now, now, calls),
         )
     )

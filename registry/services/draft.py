@@ -125,6 +125,8 @@ def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json
         before = draft_snapshot()
         after = before.replacing(texts)
         for key in cleaned:
+            if after.tools[key].policy.dry_run not in (None, before.tools[key].policy.dry_run):
+                actor.require(Ability.ADMINISTER)  # A dry run passes the gate, so a wrong one is a way around it.
             # A problem that an upstream's change left behind must not stand in the way of other edits.
             known = override_problems(before, before.tools[key])
             if problems := [found for found in override_problems(after, after.tools[key]) if found not in known]:

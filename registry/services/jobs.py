@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from registry.models import JobTurn
+from registry.services.approvals import close_lapsed_requests
 from registry.services.sync import sync_stale_upstreams
 
 
@@ -18,6 +19,7 @@ class Job:
 
 JOBS: dict[str, Job] = {
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
+    "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
 }
 
 

@@ -30,7 +30,7 @@ class Server:
 
     def __exit__(self, *exception):
         runtime = self.application.endpoint.runtime
-        runtime.loop.call_soon_threadsafe(runtime.streams.close_all)
+        runtime.loop.call_soon_threadsafe(runtime.stop_holding)
         self._server.should_exit = True
         self._thread.join(30)
         assert not self._thread.is_alive(), "the server did not shut down"
