@@ -6,6 +6,7 @@ from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.calls import Call, Outcome, Session, Usage
 from registry.models.jobs import JobTurn
+from registry.models.notices import Channel, Delivery
 from registry.models.policy import DraftEntry, Release, State
 from registry.models.upstreams import Offer, Upstream, UpstreamSecret
 
@@ -16,6 +17,8 @@ __all__ = [
     "AuditEntry",
     "Block",
     "Call",
+    "Channel",
+    "Delivery",
     "DraftEntry",
     "JobTurn",
     "Offer",

@@ -10,6 +10,7 @@ from registry.policy.jsontext import storable
 from registry.selectors.approvals import OPEN, find_approval, is_solo
 from registry.selectors.secrets import decrypt
 from registry.services.access import Ability, Actor
+from registry.services.approval_notices import announce_decision
 from registry.services.audit import record
 from registry.services.holds import LIFETIME, close_requests
 
@@ -74,6 +75,7 @@ def _decide(actor: Actor, approval_id: int, *, approves: bool, reason: str) -> A
             expires_at=now + LIFETIME,
             revision=F("revision") + 1,
         )
+        announce_decision(approval, approves=approves)
     action = "approval.approved" if approves else "approval.rejected"
     record(actor, action, approval.pk, tool=approval.tool_key, agent=approval.agent.name, reason=reason)
     return find_approval(approval_id)

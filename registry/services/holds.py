@@ -14,6 +14,7 @@ from registry.policy.gates import Gate
 from registry.policy.jsontext import Json, dumps
 from registry.selectors.approvals import OPEN, standing_as
 from registry.selectors.secrets import encrypt
+from registry.services.approval_notices import announce_request
 from registry.services.calls import CallRecord, join_session
 from registry.services.sql import Sql
 
@@ -81,6 +82,7 @@ def ask_for_approval(sql: Sql, record: CallRecord, action: Action) -> Standing |
         has_dry_run=action.has_dry_run,
         expires_at=now + LIFETIME,
     )
+    announce_request(approval)
     return Standing(approval, is_new=True)
 
 
