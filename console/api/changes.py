@@ -1,33 +1,35 @@
 """The inbox: what upstreams offer that differs from the draft's pins."""
 
-from typing import Any
-
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 from pydantic import Field
 from rest_framework import serializers
 
 from console.api import filters
 from console.api.listing import listing
 from console.api.operations import operation, route
-from console.api.shapes import ModelShape, StoredJson
-from registry.models import DraftEntry, Offer
+from console.api.shapes import ModelShape, strings
+from registry.models import Offer
 from registry.policy.errors import NotFound
 from registry.policy.fields import Entry
-from registry.policy.jsontext import storable
-from registry.policy.sections import DEFINITIONS
+from registry.policy.jsontext import Json, storable
+from registry.selectors.inbox import proposals
 from registry.selectors.upstreams import inbox
 from registry.services import offers
 from registry.services.access import Ability, Actor
 
+_COLUMNS = ("key", "change", "digest", "problem", "dismissed", "suspended", "seen_at")
+
 
 class ChangeSerializer(ModelShape):
-    upstream = serializers.CharField(source="upstream_id")
-    pinned = StoredJson(allow_null=True, help_text="The draft's definition; null for a new tool.")
-    offered = StoredJson(source="definition", allow_null=True, help_text="Null when the tool is no longer offered.")
+    upstream = serializers.CharField()
+    pinned = serializers.JSONField(allow_null=True, help_text="The draft's definition; null for a new tool.")
+    offered = serializers.JSONField(allow_null=True, help_text="Null when the tool is gone, or cannot be served.")
+    roles_gaining = strings(help_text="The roles that would get the tool if this were accepted.")
+    roles_losing = strings()
 
     class Meta:
         model = Offer
-        exclude = ["id", "definition"]
+        fields = [*_COLUMNS, "upstream", "pinned", "offered", "roles_gaining", "roles_losing"]
 
 
 class Decision(Entry):
@@ -36,24 +38,32 @@ class Decision(Entry):
     )
 
 
-def _with_pins(found: QuerySet[Offer]) -> QuerySet[Any]:
-    pin = DraftEntry.objects.filter(section=DEFINITIONS, key=OuterRef("key")).values("body")
-    return found.annotate(pinned=Subquery(pin))
+def _rows(found: QuerySet[Offer]) -> list[Json]:
+    return [
+        {
+            **{column: getattr(proposal.offer, column) for column in _COLUMNS},
+            "upstream": proposal.offer.upstream_id,
+            "pinned": proposal.pinned,
+            "offered": proposal.offered,
+            "roles_gaining": proposal.roles_gaining,
+            "roles_losing": proposal.roles_losing,
+        }
+        for proposal in proposals(found)
+    ]
 
 
-@listing(ChangeSerializer, dismissed=filters.switch("False unless given."))
-def list_changes(dismissed: bool = False) -> QuerySet[Offer]:
+@listing(ChangeSerializer, key="key", dismissed=filters.switch("False unless given."))
+def list_changes(dismissed: bool = False) -> list[Json]:
     """Upstream changes that wait for a decision."""
-    return _with_pins(inbox(dismissed=dismissed))
+    return _rows(inbox(dismissed=dismissed))
 
 
 @operation(Ability.VIEW, returns=ChangeSerializer)
-def get_change(key: str) -> Offer:
+def get_change(key: str) -> Json:
     """The change to one tool."""
-    offer: Offer | None = _with_pins(inbox() | inbox(dismissed=True)).filter(key=storable(key)).first()
-    if offer is None:
-        raise NotFound("waiting change for", key)
-    return offer
+    if rows := _rows((inbox() | inbox(dismissed=True)).filter(key=storable(key))):
+        return rows[0]
+    raise NotFound("waiting change for", key)
 
 
 @operation(Ability.EDIT, takes=Decision)

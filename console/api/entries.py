@@ -19,6 +19,7 @@ from registry.policy.jsontext import Json
 from registry.policy.sections import SECTIONS, InvalidEntry, clean
 from registry.policy.snapshot import Snapshot
 from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.preview import unfit_draft_keys
 from registry.services import draft
 from registry.services.access import Ability, Actor
 
@@ -105,13 +106,15 @@ def edited(
     return patched(base, fields), base
 
 
-def section_routes(section: str, figures: type[Shape], measure: Callable[[Snapshot, str], Json]) -> list[URLPattern]:
+def section_routes(
+    section: str, figures: type[Shape], measure: Callable[[Snapshot, str, frozenset[str]], Json]
+) -> list[URLPattern]:
     """List, create, read, edit and delete for a section of named entries. `measure` gives an entry's `figures`."""
     noun, shape, edit = section.removesuffix("s"), entry_shape(section, figures), entry_body(section)
 
     def rows(name: str | None = None) -> list[Json]:
-        drafted = draft_snapshot()
-        return [row | measure(drafted, row["name"]) for row in entry_rows(drafted, section, name)]
+        drafted, unfit = draft_snapshot(), unfit_draft_keys()
+        return [row | measure(drafted, row["name"], unfit) for row in entry_rows(drafted, section, name)]
 
     def read(name: str) -> Json:
         return rows(name)[0]

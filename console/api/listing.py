@@ -18,7 +18,7 @@ from console.api.operations import Operation, named_by
 from console.api.shapes import AnyField, Shape, StoredJson
 from registry.policy.errors import Invalid
 from registry.policy.jsontext import Json
-from registry.services.access import Ability
+from registry.services.access import Ability, Actor
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
@@ -27,7 +27,13 @@ _PAGING = {
     "limit": filters.whole(f"Rows in a page: {DEFAULT_LIMIT} unless given.", least=1, most=MAX_LIMIT),
     "cursor": filters.text("Where the page starts. Follow `next` rather than set this."),
 }
-_TESTS = {"exact": operator.eq, "gte": operator.ge, "lte": operator.le, "lt": operator.lt, "has": operator.contains}
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "exact": operator.eq,
+    "gte": operator.ge,
+    "lte": operator.le,
+    "lt": operator.lt,
+    "has": operator.contains,
+}
 
 
 def listing(
@@ -42,9 +48,9 @@ def listing(
     page = type(shape.__name__.replace("Serializer", "PageSerializer"), (serializers.Serializer,), page_fields)
 
     def declare(source: Callable[..., Iterable[Any]]) -> Operation:
-        def run(request: Request, limit: int = DEFAULT_LIMIT, cursor: str = "", **given: Any) -> Json:
+        def run(request: Request, actor: Actor, limit: int = DEFAULT_LIMIT, cursor: str = "", **given: Any) -> Json:
             passed = {name: value for name, value in given.items() if name not in derived}
-            rows = source(**passed, **named_by(source, user=request.user))
+            rows = source(**passed, **named_by(source, actor=actor, user=request.user))
             wanted = [(derived[name], value) for name, value in given.items() if name in derived]
             found = list(
                 _of_table(rows, wanted, cursor)[: limit + 1]
@@ -102,7 +108,7 @@ def _of_dicts(rows: Iterable[Json], wanted: list[tuple[Filter, Any]], cursor: st
 
 def _holds(row: Mapping[str, Any], one: Filter, value: Any) -> bool:
     shown = row[one.field_name]
-    return shown is not None and bool(_TESTS[one.lookup_expr](shown, value))
+    return shown is not None and _TESTS[one.lookup_expr](shown, value)
 
 
 def _after(request: Request, cursor: object) -> str:

@@ -1,5 +1,3 @@
-from collections import defaultdict
-
 from rest_framework import serializers
 
 from console.api import filters
@@ -8,11 +6,12 @@ from console.api.shapes import Shape, strings
 from registry.policy.client_limits import limit_warnings
 from registry.policy.jsontext import Json
 from registry.selectors.preview import preview_surface
+from registry.selectors.token_costs import costs_by_upstream
 from registry.services.access import Ability
 
 
 class UpstreamShareSerializer(Shape):
-    upstream = serializers.CharField()
+    upstream = serializers.CharField(source="name")
     tools = serializers.IntegerField()
     tokens = serializers.IntegerField()
 
@@ -43,14 +42,11 @@ _QUERY = {
 def preview(role: str, scene: str | None = None, draft: bool = False) -> Json:
     """What a client of this role is served."""
     seen = preview_surface(role, scene, draft=draft)
-    sizes = defaultdict(list)
-    for served in seen.listed:
-        sizes[served.tool.upstream].append(served.tokens)
     return {
         "tools": seen.definitions,
         "tokens": seen.tokens,
         "core_tokens": seen.core_tokens,
-        "by_upstream": [{"upstream": name, "tools": len(each), "tokens": sum(each)} for name, each in sizes.items()],
+        "by_upstream": costs_by_upstream(seen),
         "by_tool": {served.tool.name: served.tokens for served in seen.listed},
         "warnings": limit_warnings(seen.definitions),
     }

@@ -11,6 +11,7 @@ from registry.policy.diff import Diff
 from registry.policy.errors import NotFound
 from registry.policy.fields import Entry
 from registry.selectors.draft import release_diff, rollback_diff
+from registry.selectors.releases import releases as history
 from registry.services import releases
 from registry.services.access import Ability, Actor
 
@@ -35,7 +36,7 @@ class Rollback(Entry):
 
 
 def _releases() -> QuerySet[Release]:
-    return Release.objects.defer("snapshot").annotate(live=Exists(State.objects.filter(release=OuterRef("pk"))))
+    return history().annotate(live=Exists(State.objects.filter(release=OuterRef("pk"))))
 
 
 def shown_release(number: int) -> Release:

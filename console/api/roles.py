@@ -23,8 +23,8 @@ class Access(Entry):
     granted: bool
 
 
-def _measure(draft: Snapshot, role: str) -> Json:
-    seen = surface(draft, role)
+def _measure(draft: Snapshot, role: str, unfit: frozenset[str]) -> Json:
+    seen = surface(draft, role, None, unfit)
     return {"tool_count": len(seen.listed), "tokens": seen.tokens, "core_tokens": seen.core_tokens}
 
 

@@ -24,7 +24,7 @@ _SCALARS: dict[str, type[AnyField]] = {
 class StoredJson(serializers.JSONField):
     """A text column that holds JSON, shown as that JSON."""
 
-    def to_representation(self, value: str) -> Any:
+    def to_representation(self, value: Any) -> Any:
         return json.loads(value) if value else None
 
 

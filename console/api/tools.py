@@ -1,4 +1,3 @@
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import get_args
 
@@ -13,18 +12,15 @@ from console.api.listing import listing
 from console.api.operations import operation, route
 from console.api.shapes import Shape, described_as, strings
 from registry.gateway import trial
-from registry.models import Block, Call
+from registry.models import Call
 from registry.policy.definitions import suggest_effect
 from registry.policy.entries import Effect, ToolPolicy
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json
-from registry.policy.sections import DEFINITIONS
 from registry.policy.served import serve
-from registry.policy.snapshot import Snapshot
-from registry.policy.surface import surface
 from registry.policy.tool import Tool
-from registry.selectors.agents import blocks
-from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
+from registry.selectors.draft import draft_snapshot
+from registry.selectors.tools import STATES, Inventory, find_tools, holders, inventory
 from registry.services import draft
 from registry.services.access import Ability, Actor
 
@@ -38,7 +34,7 @@ class ToolSerializer(Shape):
     unclassified = serializers.BooleanField(help_text="It has no effect yet, and is treated as destructive.")
     suggested_effect = serializers.ChoiceField(get_args(Effect), allow_null=True)
     suggestion_reason = serializers.CharField(allow_null=True)
-    needs_approval = serializers.BooleanField()
+    gated = serializers.BooleanField(help_text="A call needs approval.")
     hidden = serializers.BooleanField()
     suspended = serializers.BooleanField()
     blocked = serializers.BooleanField()
@@ -49,7 +45,7 @@ class ToolSerializer(Shape):
     tokens = serializers.IntegerField()
     original = serializers.JSONField(help_text="The upstream's pinned definition.")
     overrides = described_as(ToolPolicy)
-    served = serializers.JSONField(help_text="The definition for a role that sees every tool.")
+    served = serializers.JSONField(help_text="The definition as served, with every reference to another tool kept.")
 
 
 class BulkEdit(Entry):
@@ -66,55 +62,45 @@ class Trial(Entry):
     arguments: Json = {}
 
 
-def _rows(drafted: Snapshot, tools: Iterable[Tool]) -> list[Json]:
-    live, suspended, blocked = live_snapshot(), suspended_keys(), set(blocks().values_list("kind", "target"))
-    visible = {key: tool for key, tool in drafted.tools.items() if not tool.policy.hidden}
-    held = {role: surface(drafted, role).by_key for role in drafted.roles}
-
-    def row(tool: Tool) -> Json:
-        key, served = tool.key, serve(tool, visible)
-        suggestion, reason = suggest_effect(tool.original) if tool.is_unclassified else (None, None)
-        return {
-            "key": key,
-            "upstream": tool.upstream,
-            "original_name": tool.original_name,
-            "name": tool.name,
-            "effect": tool.effect,
-            "unclassified": tool.is_unclassified,
-            "suggested_effect": suggestion,
-            "suggestion_reason": reason,
-            "needs_approval": tool.needs_approval,
-            "hidden": tool.policy.hidden,
-            "suspended": key in suspended,
-            "blocked": bool(blocked & {(Block.Kind.TOOL, key), (Block.Kind.UPSTREAM, tool.upstream)}),
-            "unpublished": any(drafted.texts(it).get(key) != live.texts(it).get(key) for it in ("tools", DEFINITIONS)),
-            "tags": tool.policy.tags,
-            "permissions": tool.permissions,
-            "roles": [role for role, keys in held.items() if key in keys],
-            "tokens": served.tokens,
-            "original": tool.original,
-            "overrides": drafted.body("tools", key) or {},
-            "served": served.definition,
-        }
-
-    return [row(tool) for tool in tools]
+def _row(known: Inventory, tool: Tool) -> Json:
+    served = serve(tool, known.draft.tools)
+    suggestion, reason = suggest_effect(tool.original) if tool.is_unclassified else (None, None)
+    return {
+        "key": tool.key,
+        "upstream": tool.upstream,
+        "original_name": tool.original_name,
+        "name": tool.name,
+        "effect": tool.effect,
+        **{state: holds(known, tool) for state, holds in STATES.items()},
+        "suggested_effect": suggestion,
+        "suggestion_reason": reason,
+        "tags": tool.policy.tags,
+        "permissions": tool.permissions,
+        "roles": holders(known.draft, tool.key),
+        "tokens": served.tokens,
+        "original": tool.original,
+        "overrides": known.draft.body("tools", tool.key) or {},
+        "served": served.definition,
+    }
 
 
-def _row(key: str) -> Json:
-    drafted = draft_snapshot()
-    return _rows(drafted, [drafted.tool(key)])[0]
+def _read(key: str) -> Json:
+    known = inventory()
+    return _row(known, known.draft.tool(key))
 
 
-def _mentions(row: Json, words: list[str]) -> bool:
-    text = " ".join([row["key"], row["name"], *row["tags"], row["served"].get("description", "")]).casefold()
-    return all(word in text for word in words)
-
-
-@listing(ToolSerializer, key="key", q=filters.search("the key, name, tags or description"))
-def list_tools(q: str = "") -> list[Json]:
+@listing(
+    ToolSerializer,
+    key="key",
+    q=filters.search("the key, name, title, description, permissions or tags"),
+    scene=filters.text("Selected by this scene."),
+)
+def list_tools(q: str = "", scene: str = "") -> list[Json]:
     """The draft's tools, hidden ones too."""
-    drafted, words = draft_snapshot(), q.casefold().split()
-    return [row for row in _rows(drafted, drafted.tools.values()) if not words or _mentions(row, words)]
+    known = inventory()
+    if scene:
+        known.draft.require("scenes", scene)
+    return [_row(known, tool) for tool in find_tools(known, search=q, scene=scene)]
 
 
 @operation(Ability.EDIT, takes=BulkEdit)
@@ -128,7 +114,7 @@ def edit_tools(actor: Actor, body: BulkEdit) -> None:
 @operation(Ability.VIEW, returns=ToolSerializer)
 def get_tool(key: str) -> Json:
     """One tool of the draft. Its key is upstream/original_name."""
-    return _row(key)
+    return _read(key)
 
 
 @operation(Ability.EDIT, takes=entry_body("tools"), returns=ToolSerializer)
@@ -136,7 +122,7 @@ def edit_tool(actor: Actor, request: Request, key: str, body: Json) -> Json:
     """PUT sets every override and PATCH the given ones; null resets one. `base` is the `overrides` that you read."""
     entry, base = edited("tools", key, body, partial=request.method == "PATCH")
     draft.save_entry(actor=actor, section="tools", key=key, body=entry, base=base)
-    return _row(key)
+    return _read(key)
 
 
 @operation(Ability.EDIT)

@@ -1,4 +1,3 @@
-from collections import Counter
 from dataclasses import replace
 from typing import get_args
 
@@ -11,27 +10,29 @@ from console.api.listing import listing
 from console.api.operations import operation, route
 from console.api.shapes import Shape
 from console.api.wire import Body, read_bytes
-from registry.models import Upstream
 from registry.policy.entries import DERIVED_FIELDS, UpstreamKind
 from registry.policy.errors import Invalid, Refused
 from registry.policy.jsontext import Json
+from registry.policy.snapshot import Snapshot
 from registry.selectors.draft import draft_snapshot
-from registry.selectors.upstreams import inbox
+from registry.selectors.upstream_status import UpstreamStatus, upstream_statuses
 from registry.services import sync, upstreams
 from registry.services.access import Ability, Actor
 
 _ON_THE_SERVER = ("command", "env", "cwd", *DERIVED_FIELDS)
-_SEEN = ("health", "error", "error_detail", "synced_at", "checked_at")
+_SEEN = ("health", "error", "synced_at", "checked_at")
 
 
 class _Figures(Shape):
     kind = serializers.ChoiceField(get_args(UpstreamKind))
     tool_count = serializers.IntegerField()
+    tokens = serializers.IntegerField()
     unclassified = serializers.IntegerField(help_text="Tools with no effect, which are treated as destructive.")
     waiting = serializers.IntegerField(help_text="Changes in the inbox.")
+    blocked = serializers.BooleanField()
     health = serializers.ChoiceField(["up", "down", "unknown"])
     error = serializers.CharField()
-    error_detail = serializers.CharField()
+    error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
     synced_at = serializers.DateTimeField(allow_null=True)
     checked_at = serializers.DateTimeField(allow_null=True)
 
@@ -44,22 +45,31 @@ class SyncReportSerializer(Shape):
     tools = serializers.IntegerField(help_text="Accepted in the draft.")
     waiting = serializers.IntegerField(help_text="Changes in the inbox.")
     error = serializers.CharField(help_text="Empty when the sync worked.")
-    error_detail = serializers.CharField()
+    error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
 
 
-def _rows(name: str | None = None) -> list[Json]:
-    draft, seen = draft_snapshot(), Upstream.objects.in_bulk()
-    counts = {
-        "tool_count": Counter(tool.upstream for tool in draft.tools.values()),
-        "unclassified": Counter(tool.upstream for tool in draft.tools.values() if tool.is_unclassified),
-        "waiting": Counter(inbox().values_list("upstream", flat=True)),
+def _rows(actor: Actor, name: str | None = None) -> list[Json]:
+    statuses = {key: status for key, status in upstream_statuses().items() if status.in_draft}
+    draft = next((status.snapshot for status in statuses.values()), Snapshot())
+    return [row | _figures(actor, statuses[row["name"]]) for row in entry_rows(draft, "upstreams", name)]
+
+
+def _figures(actor: Actor, status: UpstreamStatus) -> Json:
+    return {
+        "kind": status.policy.kind,
+        "tool_count": len(status.tools),
+        "tokens": status.tokens,
+        "unclassified": len(status.unclassified),
+        "waiting": status.waiting,
+        "blocked": status.blocked,
+        "error_detail": _for_admins(actor, status.seen.error_detail),
+        **{field: getattr(status.seen, field) for field in _SEEN},
     }
-    rows = entry_rows(draft, "upstreams", name)
-    for row in rows:
-        row["kind"] = draft.upstreams[row["name"]].kind
-        row |= {figure: counted[row["name"]] for figure, counted in counts.items()}
-        row |= {field: getattr(seen.get(row["name"]) or Upstream(), field) for field in _SEEN}
-    return rows
+
+
+def _for_admins(actor: Actor, error_detail: str) -> str:
+    """The detail may quote a server's own output, with its paths and addresses."""
+    return error_detail if actor.can(Ability.ADMINISTER) else ""
 
 
 def _refuse_new_catalog(entry: Json, was: Json) -> None:
@@ -68,9 +78,9 @@ def _refuse_new_catalog(entry: Json, was: Json) -> None:
 
 
 @listing(UpstreamSerializer)
-def list_upstreams() -> list[Json]:
+def list_upstreams(actor: Actor) -> list[Json]:
     """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
-    return _rows()
+    return _rows(actor)
 
 
 @operation(
@@ -85,13 +95,13 @@ def create_upstream(actor: Actor, body: Json) -> Json:
     _refuse_new_catalog(entry, {})
     upstreams.save_upstream(actor=actor, name=name, body=entry, create=True)
     sync.sync_upstream(actor=actor, name=name)
-    return _rows(name)[0]
+    return _rows(actor, name)[0]
 
 
 @operation(Ability.VIEW, returns=UpstreamSerializer)
-def get_upstream(name: str) -> Json:
+def get_upstream(actor: Actor, name: str) -> Json:
     """One upstream and its health."""
-    return _rows(name)[0]
+    return _rows(actor, name)[0]
 
 
 @operation(Ability.ADMINISTER, takes=entry_body("upstreams", without=_ON_THE_SERVER), returns=UpstreamSerializer)
@@ -103,7 +113,7 @@ def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json
     _refuse_new_catalog(entry, was)
     if upstreams.save_upstream(actor=actor, name=name, body=entry, base=base).url:
         sync.sync_upstream(actor=actor, name=name)
-    return _rows(name)[0]
+    return _rows(actor, name)[0]
 
 
 @operation(Ability.ADMINISTER)
@@ -115,7 +125,8 @@ def delete_upstream(actor: Actor, name: str) -> None:
 @operation(Ability.EDIT, returns=SyncReportSerializer)
 def sync_upstream(actor: Actor, name: str) -> sync.SyncReport:
     """Ask what it offers now. Changes wait in `changes/`. A failure is reported in `error`, and the tools stay."""
-    return sync.sync_upstream(actor=actor, name=name)
+    report = sync.sync_upstream(actor=actor, name=name)
+    return replace(report, error_detail=_for_admins(actor, report.error_detail))
 
 
 @operation(Ability.ADMINISTER, takes=Body(OpenApiTypes.ANY, read_bytes), returns=SyncReportSerializer)

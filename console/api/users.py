@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
@@ -17,6 +19,7 @@ from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
 
 _GROUPS = f"Of {', '.join(GROUPS)}."
+Password = Annotated[str, Field(max_length=1000)]
 
 
 class UserSerializer(ModelShape):
@@ -40,7 +43,7 @@ class NewUser(Entry):
     username: str
     groups: list[str] = Field(description=_GROUPS)
     email: str = ""
-    password: str | None = Field(None, description="Without one, send the person a link.")
+    password: Password | None = Field(None, description="Without one, send the person a link.")
 
 
 class UserEdit(Entry):
@@ -50,8 +53,8 @@ class UserEdit(Entry):
 
 
 class PasswordChange(Entry):
-    current: str
-    password: str
+    current: Password
+    password: Password
 
 
 def _person(username: str) -> User:
