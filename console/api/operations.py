@@ -36,7 +36,7 @@ register_converter(_ToolKey, "tool")
 
 @dataclass(frozen=True)
 class Operation:
-    """`run` is given the address's parts, the query's values, the `body`, and `actor`, `user` or `request` if named."""
+    """`run` is given the address's parts, and whichever it names of `query`, `body`, `actor`, `user` and `request`."""
 
     name: str
     about: str
@@ -50,10 +50,10 @@ class Operation:
     def answer(self, request: Request, parts: Mapping[str, Any]) -> Response:
         actor = Actor.of(cast(User, request.user), "api")
         actor.require(self.ability)
-        given = {**read_query(request.query_params, self.query), **parts}
+        given = {"query": read_query(request.query_params, self.query), "actor": actor, "user": request.user}
         if self.takes:
             given["body"] = self.takes.read(request)
-        result = self.run(**given, **named_by(self.run, actor=actor, user=request.user, request=request))
+        result = self.run(**parts, **named_by(self.run, request=request, **given))
         return Response(self.returns(result).data if self.returns else None, self.status)
 
 

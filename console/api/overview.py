@@ -61,9 +61,9 @@ _QUERY = {"hours": filters.whole("How far back the traffic goes: 24 unless given
 
 
 @operation(Ability.VIEW, query=_QUERY, returns=OverviewSerializer)
-def get_overview(hours: int = 24) -> Json:
+def get_overview(query: Json) -> Json:
     """What needs attention, each role's size, and recent traffic."""
-    periods = traffic(hours=hours)
+    periods = traffic(hours=query.get("hours", 24))
     return {
         "release": current_state().release_id,
         "unpublished_changes": unpublished_count(),

@@ -39,9 +39,9 @@ _QUERY = {
 
 
 @operation(Ability.VIEW, query=_QUERY, returns=PreviewSerializer)
-def preview(role: str, scene: str | None = None, draft: bool = False) -> Json:
+def preview(query: Json) -> Json:
     """What a client of this role is served."""
-    seen = preview_surface(role, scene, draft=draft)
+    seen = preview_surface(**query)
     return {
         "tools": seen.definitions,
         "tokens": seen.tokens,
