@@ -16,10 +16,11 @@ from registry.models import AuditEntry
 from registry.policy.diff import Change, Diff
 from registry.policy.entries import DERIVED_FIELDS
 from registry.policy.jsontext import Json, digest
-from registry.policy.sections import DEFINITIONS, upstream_of
+from registry.policy.sections import DEFINITIONS, SECTIONS, upstream_of
 from registry.selectors.releases import last_edits
 
-_SECTIONS = {"upstreams": "Upstream", "roles": "Role", "scenes": "Scene", "tools": "Tool", DEFINITIONS: "Definition"}
+# Tools come last: there may be thousands.
+_SECTIONS = {name: name.removesuffix("s").title() for name in (*sorted(SECTIONS, key="tools".__eq__), DEFINITIONS)}
 _MOST_FIELDS = 20
 _LONG_VALUE = 400
 _ABSENT = object()

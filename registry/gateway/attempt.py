@@ -15,8 +15,16 @@ from registry.gateway.live import Live
 from registry.models import Call, Outcome
 from registry.policy.jsontext import Json
 from registry.policy.served import ServedTool
-from registry.services.calls import CallRecord, Grouping, Logged
+from registry.services.admission import Admission, Ticket
+from registry.services.calls import CallRecord, Grouping
+from registry.services.trips import Halt
 from registry.upstreams.protocol import OnProgress, Target
+
+_ADVICE = {
+    "stop": "Do not keep trying: finish with what you have, and tell the user.",
+    "reject": "Go on without calls of this kind, or tell the user.",
+    "escalate": "Tell the user, and call again once it is answered.",
+}
 
 
 class Refusal(Exception):
@@ -27,6 +35,12 @@ class Refusal(Exception):
         self.outcome = outcome
         self.logged_as = logged_as or outcome
         self.meta = meta
+
+    @classmethod
+    def of(cls, halt: Halt) -> "Refusal":
+        advice = _ADVICE.get(halt.decision, "") if halt.outcome != Outcome.BLOCKED else ""
+        message = f"The call was not run. {halt.reason} {advice}".strip()
+        return cls(halt.outcome, message, decision=halt.decision, **halt.details)
 
     @property
     def result(self) -> Json:
@@ -48,6 +62,8 @@ class Attempt:
     """As the agent sent them."""
     credential: str = field(default="", repr=False)
     on_progress: OnProgress | None = None
+    is_the_agents_own: bool = True
+    """False for a call that the gateway makes on the agent's behalf, which is no sign of a loop."""
     started_at: datetime = field(default_factory=timezone.now)
     started: float = field(default_factory=time.perf_counter)
 
@@ -57,7 +73,9 @@ class Attempt:
     kind: Call.Kind = Call.Kind.CALL
     approval_id: int | None = None
     claims_approval: bool = False
-    admitted: tuple[CallRecord, Logged] | None = None
+    admitted: tuple[CallRecord, Ticket, Admission] | None = None
+    deadline: datetime | None = None
+    """Its run's."""
     may_have_run: bool = False
 
     _stopped: Refusal | None = None
@@ -82,12 +100,14 @@ class Attempt:
     async def stoppable(self) -> AsyncIterator[None]:
         if self._stopped:
             raise self._stopped
+        left = (self.deadline - timezone.now()).total_seconds() if self.deadline else None
         try:
-            async with asyncio.timeout(None) as self._wait:
+            async with asyncio.timeout(left) as self._wait:
                 yield
         except TimeoutError:
-            if self._stopped:
-                raise self._stopped from None
-            raise
+            if self._wait is None or not self._wait.expired():
+                raise
+            late = "The run's deadline passed, so the call was ended. What it had begun may have taken effect."
+            raise self._stopped or Refusal(Outcome.BUDGET_EXCEEDED, late) from None
         finally:
             self._wait = None

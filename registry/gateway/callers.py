@@ -1,12 +1,13 @@
 """Who is calling."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
 from django.contrib.auth.models import User
 
-from registry.models import Agent
+from registry.selectors.credentials import find_credential
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,10 @@ class Caller:
     person: Person | None = None
     scenes: tuple[str, ...] = ()
     expires_at: datetime | None = None
-
-    @property
-    def lock(self) -> str:
-        """Names the rows that are this caller's own: its sessions and its totals."""
-        return f"agent:{self.name}"
+    run_id: int | None = None
+    run_name: str = ""
+    lock: str = "console"
+    """Names the rows that are this caller's own: its sessions, counters and totals."""
 
     def identity(self, field: str) -> str | None:
         """A `from_caller` value: of the person that the agent acts for, or of the agent when there is none."""
@@ -48,14 +48,18 @@ class Caller:
 
 
 def find_caller(key_hash: str) -> Caller | None:
-    agent = Agent.objects.select_related("user").filter(key_hash=key_hash, revoked_at=None).first()
-    if agent is None or (agent.user and not agent.user.is_active):
+    credential = find_credential(key_hash)
+    if credential is None:
         return None
+    agent, run = credential.agent, credential.run
     return Caller(
         role=agent.role,
         agent_id=agent.pk,
         name=agent.name,
         person=Person.of(agent.user) if agent.user else None,
-        scenes=(agent.scene,) if agent.scene else (),
+        scenes=tuple(filter(None, [agent.scene, *(json.loads(run.scenes) if run else ())])),
         expires_at=agent.expires_at,
+        run_id=run and run.pk,
+        run_name=run.name if run else "",
+        lock=agent.lock,
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.gateway.attempt import Attempt, Refusal
@@ -69,6 +69,16 @@ def refused(refusal: Refusal) -> Ending:
     result = refusal.result
     message = redact_text(storable(str(refusal), 2000))
     return Ending(result, refusal.logged_as, message, dumps(loggable_result(result, ())), result_tokens(result))
+
+
+def with_warnings(ending: Ending, warnings: list[str]) -> Ending:
+    if not warnings:
+        return ending
+    note = {"type": "text", "text": f"[Warning from the gateway: {' '.join(warnings)}]"}
+    meta = {**ending.result.get("_meta", {}), "toolweir/warnings": warnings}
+    return replace(
+        ending, result={**ending.result, "content": [*ending.result.get("content", ()), note], "_meta": meta}
+    )
 
 
 def for_log(value: Any) -> str:

@@ -18,8 +18,12 @@ from registry.models import Approval, Call, Outcome
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json, digest, dumps
 from registry.policy.redaction import redact, without_secrets
+from registry.selectors.runs import lineage_of
 from registry.selectors.secrets import decrypt
+from registry.services.admission import deadline_of
 from registry.services.holds import MAX_PENDING_PER_AGENT, Action, Standing, ask_for_approval, attach_dry_run
+from registry.services.sql import Sql
+from registry.services.trips import Halt, halt_of
 
 DRY_RUN_WAIT_SECONDS = 5
 """How long the answer to a new request waits for its dry run, which goes on in the background."""
@@ -68,7 +72,7 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
     tool = order.tool
     definition_hash = attempt.live.snapshot.definition_hash(tool)
     return Action(
-        key=digest([attempt.caller.agent_id, tool.key, definition_hash, order.arguments]),
+        key=digest([attempt.caller.agent_id, attempt.caller.run_id, tool.key, definition_hash, order.arguments]),
         definition_hash=definition_hash,
         gate=rule,
         cause=cause,
@@ -80,7 +84,15 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
 
 async def _ask(runtime: Runtime, attempt: Attempt, action: Action) -> Standing:
     record = call_record(attempt)
-    standing = await write_or_refuse(runtime.database, attempt, lambda sql: ask_for_approval(sql, record, action))
+
+    def write(sql: Sql) -> Halt | Standing | None:
+        lineage = lineage_of(record.run_id) if record.run_id else []
+        attempt.deadline = deadline_of(lineage)
+        return (halt_of(lineage) if lineage else None) or ask_for_approval(sql, record, action)
+
+    standing = await write_or_refuse(runtime.database, attempt, write)
+    if isinstance(standing, Halt):
+        raise Refusal.of(standing)
     if standing is None:
         raise Refusal(
             Outcome.BLOCKED,

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
@@ -12,10 +12,14 @@ from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.forwarding import Ending, for_log, is_truncated
 from registry.models import Outcome
+from registry.policy.budgets import Amounts, Meter
 from registry.policy.jsontext import storable
+from registry.policy.loops import Result, Step
+from registry.policy.metering import meters_for
 from registry.policy.redaction import redact
-from registry.services.calls import CallRecord, Logged, Settlement, log_call, settle_call
-from registry.services.holds import claim_approval, link_call, record_result, return_approval
+from registry.services.admission import Admission, Ticket, admit_call, settle_admitted
+from registry.services.calls import CallRecord, Settlement, log_call
+from registry.services.holds import record_result, return_approval
 from registry.services.sql import Sql
 
 logger = logging.getLogger(__name__)
@@ -25,42 +29,25 @@ _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
 
 
-async def admit(database: Database, attempt: Attempt) -> None:
-    """One transaction claims the approval and logs the call.
+async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
+    """One transaction claims the approval, reserves the budget and logs the call.
 
     It commits before the upstream is called, so a crash leaves an unknown outcome and never an unlogged action.
     """
-    record = call_record(attempt)
-    claimed = attempt.approval_id if attempt.claims_approval else None
-
-    def write(sql: Sql) -> Logged | None:
-        if claimed and not claim_approval(claimed, record, attempt.live.version):
-            return None
-        logged = log_call(sql, record)
-        if claimed:
-            link_call(claimed, logged.call_id)
-        return logged
-
-    logged = await write_or_refuse(database, attempt, write)
-    if logged is None:
+    record, ticket = call_record(attempt), _ticket(attempt, spend)
+    admission = await write_or_refuse(database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets)
+    if admission is None:
         attempt.claims_approval = False
         raise StartOver
-    attempt.admitted = (record, logged)
+    attempt.admitted = (record, ticket, admission)
+    if admission.halt:
+        raise Refusal.of(admission.halt)
+    attempt.deadline = admission.deadline
 
 
-async def write_or_refuse(database: Database, attempt: Attempt, write: Callable[[Sql], T]) -> T:
-    try:
-        return await database.write(write, locks=[attempt.caller.lock])
-    except DATABASE_ERRORS as error:
-        logger.error("A call was refused because it could not be logged: %s", error)
-        raise Refusal(
-            Outcome.BLOCKED, "The gateway cannot write its log just now, so the call was not run. Try again shortly."
-        ) from None
-
-
-async def settle(database: Database, attempt: Attempt, ending: Ending) -> int | None:
-    """Returns the call's id. The agent gets its answer even when this cannot be written."""
-    record, admitted = attempt.admitted or (call_record(attempt), None)
+async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
+    """Returns the call's id, and warnings for the agent. It gets its answer even when this cannot be written."""
+    record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
     settlement = Settlement(
         outcome=ending.outcome,
         message=ending.message,
@@ -68,34 +55,70 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> int | 
         result_tokens=ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
+        # A call that certainly did not reach the upstream gets its money back.
+        cost=ticket.spend.get("cost", 0) if attempt.may_have_run else 0,
     )
+    result = ticket.step and Result.of(ending.logged, attempt.arguments, is_error=ending.outcome != Outcome.OK)
 
-    def write(sql: Sql) -> Logged:
-        logged = admitted or log_call(sql, record)
-        settle_call(sql, record, logged, settlement)
-        if admitted and attempt.claims_approval and attempt.approval_id:
-            if attempt.may_have_run:
-                record_result(attempt.approval_id, ending.result)
-            else:
-                return_approval(attempt.approval_id)
-        return logged
+    def write(sql: Sql) -> tuple[int, list[str]]:
+        admission = admitted or Admission(log_call(sql, record))
+        warnings = settle_admitted(sql, record, ticket, admission, settlement, result)
+        if ticket.claims and attempt.may_have_run:
+            record_result(ticket.claims, ending.result)
+        elif ticket.claims:
+            return_approval(ticket.claims)
+        return admission.logged.call_id, warnings
 
     try:
-        return (await database.write(write, locks=[attempt.caller.lock])).call_id
+        return await database.write(write, locks=_locks(attempt, ticket.budgets))
     except DATABASE_ERRORS as error:
         logger.error("The outcome of a call to %s could not be logged: %s", record.tool, error)
-        return None
+        return None, []
+
+
+async def write_or_refuse(
+    database: Database, attempt: Attempt, write: Callable[[Sql], T], budgets: Sequence[Meter] = ()
+) -> T:
+    try:
+        return await database.write(write, locks=_locks(attempt, budgets))
+    except DATABASE_ERRORS as error:
+        logger.error("A call was refused because it could not be logged: %s", error)
+        raise Refusal(
+            Outcome.BLOCKED, "The gateway cannot write its log just now, so the call was not run. Try again shortly."
+        ) from None
+
+
+def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
+    return [attempt.caller.lock, *(meter.key for meter in budgets if meter.shared)]
+
+
+def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
+    caller, snapshot, now = attempt.caller, attempt.live.snapshot, timezone.now()
+    tool = attempt.served.tool if attempt.served else None
+    step = None
+    if tool and attempt.is_the_agents_own:
+        is_read = "writes" not in spend
+        step = Step.of(tool.name, attempt.arguments, at=now.timestamp(), is_read=is_read, polled=tool.policy.polled)
+    return Ticket(
+        spend=spend,
+        budgets=meters_for(snapshot, role=caller.role, agent=caller.name, holder=caller.lock, tool=tool, now=now),
+        step=step,
+        role=snapshot.roles.get(caller.role),
+        claims=attempt.approval_id if attempt.claims_approval else None,
+        live_version=attempt.live.version,
+    )
 
 
 def call_record(attempt: Attempt) -> CallRecord:
     caller, tool = attempt.caller, attempt.served and attempt.served.tool
-    timeout = attempt.live.snapshot.upstreams[tool.upstream].timeout if tool else 0
+    upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
     return CallRecord(
         grouping=attempt.grouping,
         kind=attempt.kind.value,
         approval_id=attempt.approval_id,
         agent_id=caller.agent_id,
         agent_name=caller.name,
+        run_id=caller.run_id,
         role=caller.role,
         release=attempt.live.release,
         tool=storable(attempt.name, 200),
@@ -105,5 +128,5 @@ def call_record(attempt: Attempt) -> CallRecord:
         arguments=for_log(redact(attempt.arguments, attempt.secrets)),
         supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied else "",
         started_at=attempt.started_at,
-        deadline=timezone.now() + timedelta(seconds=timeout) + _SLACK,
+        deadline=timezone.now() + timedelta(seconds=upstream.timeout if upstream else 0) + _SLACK,
     )

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
-from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape
+from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape, with_warnings
 from registry.gateway.gate import gate
 from registry.gateway.ledger import admit, settle
 from registry.gateway.runtime import Runtime
-from registry.gateway.screening import check_block, reauthenticate, resolve, validate
+from registry.gateway.screening import check_block, reauthenticate, require_run, resolve, validate
 from registry.models import Block
 from registry.policy.gates import DRY_RUN
+from registry.policy.metering import spend_of
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,22 @@ async def run_call(runtime: Runtime, attempt: Attempt) -> Answer:
                 await reauthenticate(runtime.view, attempt)
     except Refusal as refusal:
         ending = refused(refusal)
-    return Answer(ending, await settle(runtime.database, attempt, ending))
+    call_id, warnings = await settle(runtime.database, attempt, ending)
+    return Answer(with_warnings(ending, warnings), call_id)
 
 
 async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
     served = resolve(attempt)
-    order = validate(attempt, served)
+    require_run(attempt)
+    try:
+        order = validate(attempt, served)
+    except Refusal:
+        await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
+        raise
     if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
         return ending_of(replay, attempt.secrets)
-    await admit(runtime.database, attempt)
+    await admit(runtime.database, attempt, spend_of(served.tool, is_dry_run=order.is_dry_run))
     result = await call_upstream(runtime.pool, attempt, order)
     return await shape(attempt, served, result)
 
@@ -46,5 +53,5 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
 async def _dry_run(runtime: Runtime, held: Attempt) -> int | None:
     """The reviewer's dry run is a call like any other, made as the agent."""
     attempt = Attempt(held.live, held.caller, held.grouping, held.name, {**held.arguments, DRY_RUN: True})
-    attempt.approval_id = held.approval_id
+    attempt.approval_id, attempt.is_the_agents_own = held.approval_id, False
     return (await run_call(runtime, attempt)).call_id

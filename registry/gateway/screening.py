@@ -52,6 +52,15 @@ def resolve(attempt: Attempt) -> ServedTool:
     return served
 
 
+def require_run(attempt: Attempt) -> None:
+    caller = attempt.caller
+    if caller.agent_id and not caller.run_id and attempt.live.snapshot.roles[caller.role].require_run:
+        raise Refusal(
+            Outcome.BLOCKED,
+            "This role may call tools only inside a run. Have the orchestrator start one, and connect with its token.",
+        )
+
+
 def validate(attempt: Attempt, served: ServedTool) -> Order:
     """A value that the gateway supplies replaces any that the agent gave."""
     tool, schema, mapping = served.tool, served.definition["inputSchema"], served.tool.policy.dry_run

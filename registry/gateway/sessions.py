@@ -53,7 +53,9 @@ def group_call(caller: Caller, headers: Mapping[str, str], meta: Json) -> Groupi
     # HTTP hands us a header's bytes as Latin-1; people write labels in UTF-8.
     label = headers.get("x-toolweir-session", "").encode("latin-1").decode(errors="replace")
     trace = _TRACEPARENT.match(str(meta.get("traceparent") or headers.get("traceparent", "")))
-    if label := storable(label or str(meta.get(SESSION_META_KEY) or ""), 200):
+    if caller.run_id:
+        source, sign, label = Session.Source.RUN, str(caller.run_id), caller.run_name
+    elif label := storable(label or str(meta.get(SESSION_META_KEY) or ""), 200):
         source, sign = Session.Source.LABEL, label
     elif handshake.id:
         source, sign = Session.Source.CONNECTION, handshake.id

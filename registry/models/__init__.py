@@ -4,10 +4,12 @@ from registry.models.accounts import ApiToken, SignInLink
 from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
+from registry.models.budgets import Counter, Incident
 from registry.models.calls import Call, Outcome, Session, Usage
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
 from registry.models.policy import DraftEntry, Release, State
+from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.upstreams import Offer, Upstream, UpstreamSecret
 
 __all__ = [
@@ -18,12 +20,18 @@ __all__ = [
     "Block",
     "Call",
     "Channel",
+    "Counter",
     "Delivery",
     "DraftEntry",
+    "Escalation",
+    "Incident",
     "JobTurn",
     "Offer",
     "Outcome",
     "Release",
+    "RememberedReply",
+    "Run",
+    "RunEvent",
     "Session",
     "SignInLink",
     "State",

@@ -29,6 +29,11 @@ class Agent(models.Model):
         return self.name
 
     @property
+    def lock(self) -> str:
+        """Names the rows that are this agent's own: its sessions, runs, requests and counters."""
+        return f"agent:{self.name}"
+
+    @property
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"

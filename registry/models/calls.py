@@ -45,6 +45,7 @@ class Session(models.Model):
     call_count = models.PositiveIntegerField(default=0)
     error_count = models.PositiveIntegerField(default=0, help_text="Calls that ended with any outcome but ok.")
     result_tokens = models.PositiveBigIntegerField(default=0)
+    trail = models.TextField(db_default="", help_text="What the loop rules remember of its last calls.")
 
     def __str__(self) -> str:
         return self.label or f"Session {self.pk}"
@@ -59,6 +60,7 @@ class Call(models.Model):
         REPLAY = "replay", "Replay"
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)
+    run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, related_name="calls")
     approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, related_name="calls")
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="calls")
     agent = models.ForeignKey(Agent, null=True, on_delete=models.PROTECT, related_name="calls")
@@ -74,6 +76,7 @@ class Call(models.Model):
     outcome = models.CharField(max_length=32, choices=Outcome, default=Outcome.UNKNOWN)
     message = models.TextField(blank=True, help_text="Why the outcome is not ok.")
     result_tokens = models.PositiveIntegerField(default=0)
+    cost = models.BigIntegerField(db_default=0, help_text="In billionths.")
     truncated = models.BooleanField(default=False)
     started_at = models.DateTimeField(db_index=True)
     deadline = models.DateTimeField(help_text="Unsettled after this, the call was lost with its process.")
@@ -103,6 +106,9 @@ class Usage(models.Model):
     calls = models.PositiveBigIntegerField()
     result_tokens = models.PositiveBigIntegerField()
     duration_ms = models.FloatField()
+    cost = models.BigIntegerField(db_default=0, help_text="Of the calls, in billionths.")
+    model_tokens = models.BigIntegerField(db_default=0, help_text="Reported by orchestrators, on rows with no tool.")
+    reported_cost = models.BigIntegerField(db_default=0, help_text="Reported likewise, in billionths.")
 
     class Meta:
         constraints = [

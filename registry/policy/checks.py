@@ -58,6 +58,8 @@ def blockers(snapshot: Snapshot) -> list[str]:
     """Why the snapshot cannot be published."""
     found = list(_name_clashes(snapshot))
     for role, limits in snapshot.roles.items():
+        if limits.run_profile and limits.run_profile not in snapshot.profiles:
+            found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
         found += _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
         for name, scene in snapshot.scenes.items():
             if scene.max_tools or scene.max_tokens:

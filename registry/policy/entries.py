@@ -4,11 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from registry.policy.budgets import Budgets, Money
 from registry.policy.fields import (
     AnyCase,
     Count,
     Entry,
     JsonValue,
+    Name,
     Number,
     OneOrMany,
     Pattern,
@@ -21,6 +23,7 @@ from registry.policy.fields import (
 )
 from registry.policy.gates import Confirm, DryRun
 from registry.policy.jsontext import digest
+from registry.policy.loops import LoopRules
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["id", "name", "email", "role"]
@@ -109,6 +112,9 @@ class ToolPolicy(Entry):
     permission: Permission | None = None
     confirm: Confirm | None = None
     dry_run: DryRun | None = None
+    cost: Money | None = None
+    budget: Budgets | None = None
+    polled: bool | None = None
     max_result_tokens: Count | None = None
     parameters: dict[str, ParameterPolicy] = {}
 
@@ -127,6 +133,17 @@ class RolePolicy(Entry):
     max_tools: Count | None = None
     max_tokens: Count | None = None
     discovery: Annotated[Literal["list"], AnyCase] = "list"
+    budget: Budgets | None = None
+    loops: LoopRules = LoopRules()
+    require_run: bool = False
+    run_profile: Name | None = None
+    run_tools: bool = False
+
+
+class AgentPolicy(Entry):
+    """Limits for the agent of this name, on top of its role's. Its key is live state, and is not here."""
+
+    budget: Budgets | None = None
 
 
 class ScenePolicy(Entry):

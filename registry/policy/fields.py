@@ -48,6 +48,9 @@ OneOrMany = _before(str, lambda text: [text])
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 NAME_RULE = "Use up to 64 letters, digits, '_' and '-', starting with a letter or digit."
 
+AGENT_NAME_PATTERN = r"\w[\w .@-]{0,63}"
+AGENT_NAME_RULE = "Use up to 64 letters, digits, spaces and . @ _ -, starting with a letter or digit."
+
 Name = Annotated[str, matching(NAME_PATTERN, NAME_RULE)]
 ServedName = Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "Use 1 to 64 letters, digits, '_' and '-'.")]
 ToolKey = Annotated[str, matching(r"[A-Za-z0-9_-]+/[^\x00]+", "Name a tool as upstream/original_name.")]

@@ -2,21 +2,25 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from registry.policy.entries import DERIVED_FIELDS, RolePolicy, ScenePolicy, ToolPolicy, UpstreamPolicy
+from registry.policy.entries import DERIVED_FIELDS, AgentPolicy, RolePolicy, ScenePolicy, ToolPolicy, UpstreamPolicy
 from registry.policy.errors import Invalid, did_you_mean
-from registry.policy.fields import NAME_PATTERN, NAME_RULE, Entry
+from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE, NAME_PATTERN, NAME_RULE, Entry
 from registry.policy.jsontext import Json, storable
+from registry.policy.runs import ActionPolicy, ProfilePolicy
 
 SECTIONS: dict[str, type[Entry]] = {
     "upstreams": UpstreamPolicy,
     "tools": ToolPolicy,
     "roles": RolePolicy,
     "scenes": ScenePolicy,
+    "agents": AgentPolicy,
+    "profiles": ProfilePolicy,
+    "actions": ActionPolicy,
 }
 """The sections that people write, in the config file's order."""
 
@@ -24,6 +28,7 @@ DEFINITIONS = "definitions"
 """The section that holds each tool's pinned definition. Only accepting an upstream's offer writes it."""
 
 Path = tuple[str | int, ...]
+E = TypeVar("E", bound=Entry)
 
 _PLAIN_WORDS = {
     "tuple_type": "Give a list here, such as [a, b].",
@@ -34,6 +39,7 @@ _PLAIN_WORDS = {
     "bool_type": "Give true or false.",
     "bool_parsing": "Give true or false.",
     "int_parsing": "Give a whole number, with no separators.",
+    "int_type": "Give a whole number, with no quotes or separators.",
     "missing": "This is required.",
 }
 
@@ -54,8 +60,10 @@ def check_key(section: str, key: str) -> None:
     if section == "tools":
         if not re.fullmatch(f"{NAME_PATTERN}/[^\0]+", key):
             raise Invalid(f"{storable(key, 80)!r} is not a tool's key. Write it as upstream/original_name.")
-    elif not re.fullmatch(NAME_PATTERN, key):
-        raise Invalid(fields={"name": f"{storable(key, 80)!r} cannot be a name. {NAME_RULE}"})
+        return
+    pattern, rule = (AGENT_NAME_PATTERN, AGENT_NAME_RULE) if section == "agents" else (NAME_PATTERN, NAME_RULE)
+    if not re.fullmatch(pattern, key):
+        raise Invalid(fields={"name": f"{storable(key, 80)!r} cannot be a name. {rule}"})
 
 
 def clean(section: str, body: Any) -> Json:
@@ -65,7 +73,7 @@ def clean(section: str, body: Any) -> Json:
     return parse(SECTIONS[section], body).model_dump(mode="json", exclude_defaults=True)
 
 
-def parse(model: type[Entry], body: Any) -> Entry:
+def parse(model: type[E], body: Any) -> E:
     try:
         return model.model_validate(body)
     except ValidationError as error:

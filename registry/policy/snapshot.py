@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
-from registry.policy.entries import RolePolicy, ScenePolicy, UpstreamPolicy
+from registry.policy.entries import AgentPolicy, RolePolicy, ScenePolicy, UpstreamPolicy
 from registry.policy.errors import NotFound
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json, digest, dumps
+from registry.policy.runs import ActionPolicy, ProfilePolicy
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.policy.tool import Tool, resolve_tool
 
@@ -77,6 +78,18 @@ class Snapshot:
     @cached_property
     def scenes(self) -> Mapping[str, ScenePolicy]:
         return self._parsed("scenes", ScenePolicy)
+
+    @cached_property
+    def agents(self) -> Mapping[str, AgentPolicy]:
+        return self._parsed("agents", AgentPolicy)
+
+    @cached_property
+    def profiles(self) -> Mapping[str, ProfilePolicy]:
+        return self._parsed("profiles", ProfilePolicy)
+
+    @cached_property
+    def actions(self) -> Mapping[str, ActionPolicy]:
+        return self._parsed("actions", ActionPolicy)
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:

@@ -57,6 +57,11 @@ class Tool:
         return tuple(f"{scope}:{self.effect}" for scope in scopes)
 
     @cached_property
+    def is_external(self) -> bool:
+        hinted = self.original.get("annotations", {}).get("openWorldHint")
+        return (hinted if self.policy.open_world is None else self.policy.open_world) is not False
+
+    @cached_property
     def gate(self) -> Gate | None:
         confirm = self.effect == "destructive" if self.policy.confirm is None else self.policy.confirm
         return confirm if isinstance(confirm, Gate) else Gate() if confirm else None

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from registry.models import Agent, Approval, Block
 from registry.policy.errors import Invalid, NotFound, did_you_mean
+from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
 from registry.policy.jsontext import storable
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.secrets import new_token, token_hash, token_hint
@@ -110,8 +111,8 @@ def unblock(*, actor: Actor, kind: str, target: str) -> None:
 
 
 def _name_problem(name: str) -> str | None:
-    if not re.fullmatch(r"\w[\w .@-]{0,63}", name):
-        return "Use up to 64 letters, digits, spaces and . @ _ -, starting with a letter or digit."
+    if not re.fullmatch(AGENT_NAME_PATTERN, name):
+        return AGENT_NAME_RULE
     if Agent.objects.filter(name=name, revoked_at=None).exists():
         return f"There is already a key named {name!r}. Revoke it, or pick another name."
     return None

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from registry.models import Approval, Verdict
+from registry.models import Agent, Approval, Verdict
 from registry.policy.errors import Forbidden, Refused
 from registry.policy.jsontext import storable
 from registry.selectors.approvals import OPEN, find_approval, is_solo
@@ -37,12 +37,16 @@ def require_reviewer(actor: Actor, approval: Approval) -> None:
 
 def require_approver(actor: Actor, approval: Approval) -> None:
     require_reviewer(actor, approval)
-    agent = approval.agent
+    require_someone_else(actor, approval.agent)
+    if any(verdict.user == actor.user for verdict in approval.verdicts.all()):
+        raise Refused("You have already decided this request.")
+
+
+def require_someone_else(actor: Actor, agent: Agent) -> None:
+    """An agent that acts for nobody belongs to whoever made its key."""
     owner = agent.user.username if agent.user else agent.created_by
     if owner == actor.name and not is_solo():
         raise Forbidden(f"{agent.name} is your own agent, so someone else must approve its request.")
-    if any(verdict.user == actor.user for verdict in approval.verdicts.all()):
-        raise Refused("You have already decided this request.")
 
 
 def exact_arguments(*, actor: Actor, approval: Approval) -> str:

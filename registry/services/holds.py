@@ -67,7 +67,7 @@ def ask_for_approval(sql: Sql, record: CallRecord, action: Action) -> Standing |
     approval = Approval.objects.create(
         open_key=action.key,
         agent_id=record.agent_id,
-        session_id=join_session(sql, record, calls=0),
+        session_id=join_session(sql, record, calls=0)[0],
         role=record.role,
         release=record.release,
         tool=record.tool,

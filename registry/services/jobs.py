@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from registry.models import JobTurn
 from registry.services.approvals import close_lapsed_requests
+from registry.services.escalations import sweep_runs
 from registry.services.sync import sync_stale_upstreams
 
 
@@ -20,6 +21,7 @@ class Job:
 JOBS: dict[str, Job] = {
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
+    "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
 
 

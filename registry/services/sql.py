@@ -22,9 +22,13 @@ class Sql:
 
     def value(self, statement: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
+        row = self.row(statement, *values)
+        return row and row[0]
+
+    def row(self, statement: str, *values: Any) -> tuple[Any, ...] | None:
         self._execute(statement, values)
         rows = self._cursor.fetchall()
-        return rows[0][0] if rows else None
+        return tuple(rows[0]) if rows else None
 
     def lock(self, names: set[str]) -> None:
         """Take these locks until the transaction ends, in one order, so that two processes cannot deadlock.

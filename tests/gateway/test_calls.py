@@ -6,10 +6,10 @@ import httpx2
 import pytest
 from django.db import OperationalError
 
-from registry.gateway import ledger
 from registry.gateway.trial import try_tool
 from registry.models import Call, Usage
 from registry.policy.errors import Forbidden, Refused
+from registry.services import admission
 from registry.services.access import Actor
 from tests.support.clients import LEGACY, MODERN, at_once, outcome_of, run, sdk_client, text_of
 from tests.support.policy import connect, key_for, person, publish, put
@@ -57,7 +57,7 @@ def test_a_call_that_cannot_be_logged_is_not_made(server, published, monkeypatch
 
     client = server.client(key_for("lead"))
     with monkeypatch.context() as patch:
-        patch.setattr(ledger, "log_call", disk_full)
+        patch.setattr(admission, "log_call", disk_full)
         assert "was not run" in text_of(client.call("notes_write_note", text="x"))
     assert published.calls == []
     assert outcome_of(client.call("notes_write_note", text="x")) == "ok"

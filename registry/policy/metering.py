@@ -1,0 +1,47 @@
+"""What a call spends, and which budgets it spends from."""
+
+from datetime import datetime
+
+from registry.policy.budgets import Amounts, Meter, each, to_units, window
+from registry.policy.snapshot import Snapshot
+from registry.policy.tool import Tool
+
+_ADJECTIVES = {"minute": "per-minute", "hour": "hourly", "day": "daily", "month": "monthly"}
+
+
+def spend_of(tool: Tool, *, is_dry_run: bool = False) -> Amounts:
+    """What is known before the call. A dry run is a read, and free."""
+    return {
+        "calls": 1,
+        "reads" if is_dry_run or tool.effect == "read" else "writes": 1,
+        "external_calls": int(tool.is_external),
+        "cost": to_units(tool.policy.cost) if tool.policy.cost and not is_dry_run else 0,
+    }
+
+
+def meters_for(
+    snapshot: Snapshot, *, role: str, agent: str, holder: str, tool: Tool | None, now: datetime
+) -> list[Meter]:
+    """`holder` names whose counters these are. It comes from the credential, never from the client."""
+    budgeted = [
+        ("roles", role, f"role {role}", (policy := snapshot.roles.get(role)) and policy.budget),
+        ("agents", agent, f"agent {agent}", (own := snapshot.agents.get(agent)) and own.budget),
+    ]
+    if tool:
+        budgeted.append(("tools", tool.key, tool.name, tool.policy.budget))
+    meters = []
+    for section, key, name, budgets in budgeted:
+        for budget in each(budgets or None):
+            start, end = window(budget.per, now)
+            meters.append(
+                Meter(
+                    key=f"{section}/{key}|{budget.per}|{start:%Y%m%d%H%M}|{'*' if budget.shared else holder}",
+                    label=f"The {'shared ' if budget.shared else ''}{_ADJECTIVES[budget.per]} budget of {name}",
+                    source=f"{section}/{key}",
+                    limits=budget.amounts,
+                    resets_at=end,
+                    warn_at=budget.warn_at,
+                    shared=budget.shared,
+                )
+            )
+    return meters

@@ -1,0 +1,96 @@
+"""What people do about runs: answer a question, grant more, or end one."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from registry.models import Counter, Escalation, RememberedReply, Run, RunEvent, Session
+from registry.policy.budgets import RunLimits, shown
+from registry.policy.errors import Invalid, NotFound, Refused
+from registry.policy.jsontext import dumps, storable
+from registry.selectors.runs import lineage_of
+from registry.services.access import Ability, Actor
+from registry.services.approvals import require_someone_else
+from registry.services.audit import record
+from registry.services.runs import agent_lock
+from registry.services.trips import end_run, halt_of, log_event, resume_run, subtree
+
+REPLIES_KEPT = timedelta(hours=24)
+
+
+def find_escalation(pk: int) -> Escalation:
+    escalation = Escalation.objects.select_related("run__agent__user").filter(pk=pk).first()
+    if escalation is None:
+        raise NotFound("escalation", pk)
+    return escalation
+
+
+def answer_escalation(
+    *, actor: Actor, escalation_id: int, answer: Any = None, grant: RunLimits | None = None
+) -> Escalation:
+    """Let the run go on: with an answer to its question, with more of a limit, or past a loop rule as it is."""
+    actor.require(Ability.REVIEW)
+    more = dict(grant.amounts) if grant else {}
+    with agent_lock(find_escalation(escalation_id).run.agent):
+        escalation = find_escalation(escalation_id)
+        run = escalation.run
+        require_someone_else(actor, run.agent)
+        if escalation.status != Escalation.Status.PENDING or escalation.expires_at <= timezone.now():
+            raise Refused("This question is no longer waiting: it was answered, its run ended, or its time ran out.")
+        _require_enough(escalation, answer, more)
+
+        run.limits = dumps({name: amount + more.get(name, 0) for name, amount in run.amounts.items()})
+        run.deadline = run.deadline and run.deadline + timedelta(seconds=more.get("seconds", 0))
+        run.save(update_fields=["limits", "deadline"])
+        granted = {name: shown(name, amount) for name, amount in more.items()}
+        escalation.status, escalation.decided_by = Escalation.Status.ANSWERED, actor.name
+        escalation.answer, escalation.granted = "" if answer is None else dumps(answer), dumps(granted)
+        escalation.decided_at = timezone.now()
+        escalation.save()
+        resume_run(escalation)
+        Session.objects.filter(calls__run__in=subtree(run)).update(trail="")  # Or the same loop would trip at once.
+        data = {"by": actor.name, "answer": answer, "granted": granted}
+        log_event(run, RunEvent.Kind.RESOLVED, name=escalation.rule, decision="continue", data=dumps(data))
+        record(actor, "escalation.answered", escalation.pk, run=run.pk, answer=answer, granted=granted)
+    return escalation
+
+
+def _require_enough(escalation: Escalation, answer: Any, more: dict[str, int]) -> None:
+    kind, _, dimension = escalation.rule.partition(".")
+    if unlimited := [name for name in more if name not in escalation.run.amounts]:
+        raise Invalid(fields={f"grant.{unlimited[0]}": "The run has no such limit, so there is nothing to raise."})
+    if escalation.parameter and answer is None and not more.get(dimension):
+        raise Invalid(fields={"answer": f"Say what {escalation.parameter} should be, or end the run."})
+    if kind == "budget" and not escalation.parameter and not more.get(dimension):
+        raise Invalid(fields={f"grant.{dimension}": "Grant more of this, or the run would pause again at once."})
+
+
+def stop_run(*, actor: Actor, run_id: int, reason: str = "") -> Run:
+    """Ends the run and its descendants. Calls that were already admitted finish."""
+    actor.require(Ability.REVIEW)
+    run = Run.objects.select_related("agent").filter(pk=run_id).first()
+    if run is None:
+        raise NotFound("run", run_id)
+    with agent_lock(run.agent):
+        ids = [member.pk for member in subtree(run)]
+        Escalation.objects.filter(run_id__in=ids, status=Escalation.Status.PENDING).update(decided_by=actor.name)
+        text = f"A person stopped it. {storable(reason.strip(), 2000)}".strip()
+        end_run(run, Run.Status.STOPPED, by="person", reason=text)
+        record(actor, "run.stopped", run.pk, reason=text)
+    return run
+
+
+def sweep_runs() -> None:
+    """Records deadlines and unanswered questions that nobody has run into yet, and drops what is spent."""
+    now = timezone.now()
+    late = Q(status=Run.Status.RUNNING, deadline__lte=now) & ~Q(
+        incidents__rule="budget.seconds", incidents__response="fallback"
+    )
+    unanswered = Q(escalations__status=Escalation.Status.PENDING, escalations__expires_at__lte=now)
+    for run in Run.objects.filter(late | unanswered).select_related("agent").distinct():
+        with agent_lock(run.agent):
+            halt_of(lineage_of(run.pk))
+    Counter.objects.filter(resets_at__lt=now - timedelta(days=1)).delete()
+    RememberedReply.objects.filter(at__lt=now - REPLIES_KEPT).delete()
