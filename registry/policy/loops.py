@@ -113,7 +113,14 @@ class _Mark(NamedTuple):
     is_new: bool
     repeats: int
     errors: int
-    runaway: int
+    stale: int
+    """Reads in a row whose other arguments brought no other news."""
+    varied: int
+    """Calls of the tool in a row with other arguments, paging aside."""
+
+    @property
+    def runaway(self) -> int:
+        return max(self.stale, self.varied // _FRESH_RESULTS_COUNT_LESS)
 
 
 def _read(trail: str, step: Step) -> list[_Mark]:
@@ -142,19 +149,19 @@ def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[s
         earlier = next((mark for mark in own if not mark.errors or mark.gist == result.gist), None)
         errors = (earlier.errors if earlier else 0) + 1
 
-    runaway = 0
+    stale = varied = 0
     if marks and marks[0].tool == step.tool and not is_honest_wait:
-        last, is_stale = marks[0], step.is_read and any(mark.gist == result.gist for mark in own)
-        if last.call == step.call:
-            runaway = last.runaway
-        elif is_stale:
-            runaway = last.runaway + _FRESH_RESULTS_COUNT_LESS
-        elif last.query != step.query:
-            runaway = last.runaway + 1
+        last = marks[0]
+        stale, varied = last.stale, last.varied
+        if last.call != step.call:
+            is_stale = step.is_read and not result.is_error and any(mark.gist == result.gist for mark in own)
+            stale = stale + 1 if is_stale else 0
+            varied = 0 if last.query == step.query else varied + 1
 
-    mark = _Mark(step.tool, step.call, step.query, result.exact, result.gist, step.at, is_new, repeats, errors, runaway)
+    counts = (repeats, errors, stale, varied)
+    mark = _Mark(step.tool, step.call, step.query, result.exact, result.gist, step.at, is_new, *counts)
     text = json.dumps([mark, *marks[: _TRAIL_LENGTH - 1]], separators=(",", ":"))
-    return text, list(_loops(rules, step, repeats=repeats, errors=errors, runaway=runaway))
+    return text, list(_loops(rules, step, repeats=repeats, errors=errors, runaway=mark.runaway))
 
 
 def refusal(trail: str, step: Step, rules: LoopRules) -> Loop | None:
@@ -179,7 +186,7 @@ def _loops(rules: LoopRules, step: Step, *, repeats: int, errors: int, runaway: 
     for rule, count, message in (
         ("repeat", repeats, "{} was called {} times with the same arguments and the same result. Use that result."),
         ("error", errors, "{} failed {} times in the same way. Change the approach, or tell the user."),
-        ("runaway", runaway // _FRESH_RESULTS_COUNT_LESS, "{} is being called over and over with little to show."),
+        ("runaway", runaway, "{} is being called over and over with little to show."),
     ):
         if count > 1 and count >= rules.after(rule) and rules.mode(rule) != "off":
             yield Loop(rule, rules.mode(rule), message.format(name, count))

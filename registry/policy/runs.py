@@ -57,9 +57,8 @@ def _compiles(schema: Json) -> Json:
     try:
         compile_schema(schema)
     except ValueError as error:
-        raise ValueError(
-            f"This is not a usable JSON Schema: {storable(str(error).partition(chr(10))[0], 200)}"
-        ) from None
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"This is not a usable JSON Schema: {storable(cause, 200)}") from None
     return schema
 
 

@@ -33,7 +33,7 @@ def test_a_limit_admits_exactly_its_number_and_resets_with_the_window(server, pu
     refused = [result for result in results if outcome_of(result) == "budget_exceeded"]
     assert (len(published.calls), len(refused)) == (25, 75)
     assert "hourly budget of role reader has used 25 of 25 calls. It resets at 2030-01-15 11:00" in text_of(refused[0])
-    assert Incident.objects.values_list("rule", "count").get() == ("budget.calls", 75)
+    assert Incident.objects.get(rule="budget.calls").count == 75
     assert Call.objects.count() == 100
     assert outcomes(server.client(key_for("reader")), "notes_echo", 1) == ["ok"]
     clock[0] += timedelta(minutes=30)
