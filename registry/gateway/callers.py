@@ -59,7 +59,7 @@ def find_caller(key_hash: str) -> Caller | None:
         person=Person.of(agent.user) if agent.user else None,
         scenes=tuple(filter(None, [agent.scene, *(json.loads(run.scenes) if run else ())])),
         expires_at=agent.expires_at,
-        run_id=run and run.pk,
+        run_id=run.pk if run else None,
         run_name=run.name if run else "",
         lock=agent.lock,
     )

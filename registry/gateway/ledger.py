@@ -58,7 +58,8 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
         # A call that certainly did not reach the upstream gets its money back.
         cost=ticket.spend.get("cost", 0) if attempt.may_have_run else 0,
     )
-    result = ticket.step and Result.of(ending.logged, attempt.arguments, is_error=ending.outcome != Outcome.OK)
+    is_error = ending.outcome != Outcome.OK
+    result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
 
     def write(sql: Sql) -> tuple[int, list[str]]:
         admission = admitted or Admission(log_call(sql, record))

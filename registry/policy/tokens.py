@@ -13,4 +13,4 @@ def count_tokens(text: str) -> int:
 
 
 def count_each(texts: Iterable[str]) -> list[int]:
-    return toktok.batch_count(texts, ENCODING, threads=1)
+    return list(toktok.batch_count(texts, ENCODING, threads=1))

@@ -52,7 +52,7 @@ def _add(sql: Sql, meter: Meter, spend: Amounts, most: Amounts) -> Amounts | Non
         meter.key,
         *(most[name] for name in held),
     )
-    return row and dict(zip(COUNTED, row, strict=True))
+    return dict(zip(COUNTED, row, strict=True)) if row else None
 
 
 def _read(sql: Sql, meter: Meter) -> Amounts:
