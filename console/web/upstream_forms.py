@@ -22,7 +22,7 @@ class UpstreamForm(forms.Form):
         help_text="Short and lasting: it starts each tool's key and permission.",
         widget=forms.TextInput({"autofocus": True, "placeholder": "tracker", **_PLAIN}),
     )
-    prefix = forms.CharField(
+    prefix = forms.CharField(  # type: ignore[assignment]  # The metaclass moves it to `fields`.
         required=False,
         help_text="Starts each served tool name. By default, the name and an underscore.",
         widget=forms.TextInput(_PLAIN),
@@ -31,10 +31,10 @@ class UpstreamForm(forms.Form):
     timeout = forms.FloatField(label="Timeout in seconds", required=False, help_text="For each call. By default 30.")
     base = forms.CharField(required=False, widget=forms.HiddenInput)
 
-    def __init__(self, *args: Any, stored: Json | None = None) -> None:
+    def __init__(self, data: Any = None, files: Any = None, *, stored: Json | None = None) -> None:
         self.stored = stored or {}
         initial = {**self.stored, "unprefixed": self.stored.get("prefix") == "", "base": jsontext.dumps(self.stored)}
-        super().__init__(*args, initial=initial)
+        super().__init__(data, files, initial=initial)
         del self.fields["name" if stored else "base"]
 
     def clean_base(self) -> Json:
@@ -151,7 +151,7 @@ class CatalogForm(UpstreamForm):
         self.content = b""
 
     def clean_catalog(self) -> str | None:
-        upload: UploadedFile | None = self.cleaned_data["catalog"]
+        upload: UploadedFile[bytes] | None = self.cleaned_data["catalog"]
         if not upload:
             return None
         self.content = upload.read(MAX_CATALOG_BYTES + 1)

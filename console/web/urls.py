@@ -12,6 +12,10 @@ urlpatterns = [
     path("", include("console.web.audit")),
     path("", include("console.web.upstreams")),
     path("", include("console.web.inbox")),
+    path("", include("console.web.tools")),
+    path("", include("console.web.tool_editor")),
+    path("", include("console.web.tool_trial")),
+    path("", include("console.web.roles")),
     path("", include("console.web.preview")),
     path("", include("console.web.releases")),
 ]

@@ -1,8 +1,10 @@
 // Each module listens on the document for its own data attributes, so content that htmx swaps in needs no set-up.
 import "./confirm.js";
 import "./copy.js";
+import "./entries.js";
 import "./filter.js";
 import "./keys.js";
+import "./references.js";
 import "./requests.js";
 import "./selection.js";
 import "./times.js";

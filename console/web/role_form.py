@@ -1,0 +1,35 @@
+"""The slots of the role and scene editors. A further card is one more Group in either list."""
+
+from console.web import slots
+from console.web.entry_form import Group
+
+
+def _about() -> Group:
+    return Group("About", [[slots.line("description", "Description", help="For people. Agents never see it.")]])
+
+
+def _ceilings(note: str) -> Group:
+    tools = slots.count("max_tools", "Most tools", placeholder="No ceiling")
+    tokens = slots.count("max_tokens", "Most tokens", placeholder="No ceiling")
+    return Group("Ceilings", [[tools, tokens]], note=note)
+
+
+def role_groups() -> list[Group]:
+    allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
+    allow = slots.lines("allow", "Allow", rows=3, code=True, help=allowing)
+    deny = slots.lines("deny", "Deny", rows=2, code=True, help="Deny wins over allow.")
+    return [
+        _about(),
+        Group("Access", [[allow], [deny]], template="roles/patterns.html"),
+        _ceilings("A list past these cannot be published."),
+    ]
+
+
+def scene_groups() -> list[Group]:
+    naming = "One on each line, as upstream/original_name. * stands for anything."
+    tools = slots.lines("tools", "Tools", rows=4, code=True, help=naming, references="bare")
+    return [
+        _about(),
+        Group("Selection", [[tools]], template="roles/patterns.html"),
+        _ceilings("They hold for each role's list in this scene."),
+    ]
