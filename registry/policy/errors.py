@@ -13,7 +13,9 @@ class Invalid(ToolweirError):
 
     def __init__(self, message: str = "", *, fields: Mapping[str, str] | None = None) -> None:
         self.fields = dict(fields or {})
-        super().__init__(message or "\n".join(f"{name}: {text}" if name else text for name, text in self.fields.items()))
+        super().__init__(
+            message or "\n".join(f"{name}: {text}" if name else text for name, text in self.fields.items())
+        )
 
 
 class NotFound(ToolweirError):

@@ -87,7 +87,8 @@ class Trimmer:
 
     def _leading(self, fields: Json, room: int, rules: Rules) -> list[str]:
         """An object with more fields than room is a table by another name: keep the first, and those required."""
-        least, names = _minimum(rules, "minProperties"), []
+        least = _minimum(rules, "minProperties")
+        names: list[str] = []
         for name, value in fields.items():
             room -= len(name) + 4 + min(self.size(value), max(room // 2, _ROOM_PER_FIELD))
             if room < 0 and len(names) >= least:

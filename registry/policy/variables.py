@@ -28,12 +28,13 @@ def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
 def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[str, str]]:
     """Turn into references the literals that may be secret: header and env values, and a URL's login and query."""
     values: dict[str, str] = {}
+    taken = {variable for _, variable in referenced(upstream)}
 
     def hide(label: str, text: str) -> str:
         if not text or REFERENCE.search(text):
             return text
         variable = re.sub(r"^(?=\d)|\W", "_", f"{name}_{label}".upper(), flags=re.ASCII)
-        while values.setdefault(variable, text) != text:
+        while variable in taken or values.setdefault(variable, text) != text:
             variable += "_"
         return f"${{{variable}}}"
 

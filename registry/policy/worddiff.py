@@ -51,7 +51,9 @@ class _Differ:
 
     def words(self, before: str, after: str) -> Iterator[Piece]:
         for same, old, new in self.runs(_WORD.findall(before), _WORD.findall(after)):
-            yield from [("same", old)] if same else [("removed", old), ("added", new)]
+            yield "same" if same else "removed", old
+            if not same:
+                yield "added", new
 
     def runs(self, old: list[str], new: list[str]) -> Iterator[tuple[bool, str, str]]:
         head = _common(old, new)

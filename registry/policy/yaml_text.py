@@ -63,7 +63,8 @@ class Node:
         node, line = self, self.line
         for step in path:
             if isinstance(node.content, dict) and node.key_lines and step in node.content:
-                node, line = node.content[str(step)], node.key_lines[str(step)]
+                line = node.key_lines[str(step)]
+                node = node.content[str(step)]
             elif isinstance(node.content, list) and isinstance(step, int) and step < len(node.content):
                 node = node.content[step]
                 line = node.line

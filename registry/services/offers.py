@@ -10,7 +10,9 @@ from registry.policy.errors import Conflict, NotFound, Refused
 from registry.policy.offers import UNFIT, Offered, change_from, read_listing
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.policy.snapshot import Snapshot
+from registry.policy.variables import referenced
 from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.secrets import decrypt, encrypt
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.entries import write_entries
@@ -104,11 +106,18 @@ def _offers_apply(upstream: Upstream, snapshot: Snapshot) -> bool:
 
 
 def _forget_unused(draft: Snapshot, live: Snapshot) -> None:
-    origins = {(name, policy.origin) for snapshot in (draft, live) for name, policy in snapshot.upstreams.items()}
-    Upstream.objects.exclude(name__in={name for name, _ in origins}).delete()
+    """A secret that neither the draft nor the live release refers to is deleted, so no rollback can bring it back."""
+    used: dict[tuple[str, str], set[str]] = {}
+    for name, policy in (*draft.upstreams.items(), *live.upstreams.items()):
+        used.setdefault((name, policy.origin), set()).update(variable for _, variable in referenced(policy))
+    Upstream.objects.exclude(name__in={name for name, _ in used}).delete()
     for secret in UpstreamSecret.objects.all():
-        if (secret.upstream_id, secret.origin) not in origins:
+        wanted, values = used.get((secret.upstream_id, secret.origin)), decrypt(secret.ciphertext)
+        if not wanted:
             secret.delete()
+        elif values.keys() - wanted:
+            secret.ciphertext = encrypt({variable: value for variable, value in values.items() if variable in wanted})
+            secret.save(update_fields=["ciphertext"])
 
 
 def _waiting(seen: Mapping[str, str | None]) -> list[Offer]:

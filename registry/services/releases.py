@@ -51,7 +51,8 @@ def roll_back(*, actor: Actor, number: int, reviewed: str | None = None, note: s
         diff = rollback_diff(number)
         _require_reviewed(diff, reviewed)
         draft = draft_snapshot()
-        write_entries(actor, {it: _following(it, diff, draft) for it in changed_addresses(diff.before, diff.after)})
+        following = set(changed_addresses(diff.before, diff.after)) - _left_alone(diff, draft)
+        write_entries(actor, {address: _following(address, diff, draft) for address in sorted(following)})
         return _release(actor, diff, note or f"Rolled back to release {number}", restores=number)
 
 
@@ -87,6 +88,19 @@ def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None
     action = "release.published" if restores is None else "release.rolled_back"
     record(actor, action, release.number, note=release.note, changes=release.change_count, widenings=diff.widenings)
     return release
+
+
+def _left_alone(rollback: Diff, draft: Snapshot) -> set[Address]:
+    """An upstream stays whole: out of the draft if the draft dropped it, and in it if unpublished edits need it."""
+    live, restored = rollback.before, rollback.after
+    edited = set(changed_addresses(live, draft))
+    names = [
+        name
+        for name in live.upstreams
+        if name not in draft.upstreams
+        or (name not in restored.upstreams and edited.intersection(draft.belonging_to([name])))
+    ]
+    return {*live.belonging_to(names), *restored.belonging_to(names)}
 
 
 def _following(address: Address, rollback: Diff, draft: Snapshot) -> str | None:

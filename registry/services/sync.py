@@ -4,13 +4,15 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 from django.db import connections
 from django.utils import timezone
 
 from registry.models import Upstream
 from registry.policy.entries import UpstreamPolicy
-from registry.policy.errors import NotFound
+from registry.policy.errors import Invalid, NotFound
 from registry.policy.jsontext import Json, storable
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams import inbox, upstream_secrets
@@ -19,9 +21,9 @@ from registry.services.offers import record_listing
 from registry.services.state import policy_lock
 from registry.services.targets import target_of
 from registry.services.upstreams import prepare_upstream, require_unused, save_upstream, store_upstream
-from registry.upstreams.catalog import read_catalog
+from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.pool import fetch_tools
-from registry.upstreams.protocol import UpstreamError
+from registry.upstreams.protocol import Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ def sync_upstream(*, actor: Actor, name: str) -> SyncReport:
     if policy.catalog and not policy.from_operator:
         return _report(name)  # An uploaded catalog has no file on the server to read again.
     try:
-        listing = fetch_tools(target_of(name, policy, upstream_secrets()))
+        listing = _listing(name, policy)
     except UpstreamError as error:
         record_health(name=name, error=error)
     else:
@@ -78,7 +80,7 @@ def upload_catalog(
     actor.require(Ability.ADMINISTER)
     listing = read_catalog(data)
     with policy_lock():
-        save_upstream(actor=actor, name=name, body=body, base=base, create=create)
+        save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
         record_listing(actor=actor, name=name, listing=listing)
     return _report(name)
 
@@ -109,6 +111,16 @@ def record_health(*, name: str, error: UpstreamError | None) -> None:
         error=storable(str(error), 1000) if error else "",
         error_detail=storable(error.detail, 5000) if error else "",
     )
+
+
+def _listing(name: str, policy: UpstreamPolicy) -> list[Any]:
+    if not policy.catalog:
+        return fetch_tools(target_of(name, policy, upstream_secrets()))
+    try:
+        with Path(policy.catalog).open("rb") as file:
+            return read_catalog(file.read(MAX_CATALOG_BYTES + 1))
+    except (OSError, Invalid) as error:
+        raise Unavailable(f"The catalog file of upstream {name!r} cannot be read.", detail=str(error)) from None
 
 
 def _policy(name: str) -> UpstreamPolicy:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from registry.models import Upstream, UpstreamSecret
 from registry.policy.entries import DERIVED_FIELDS, UpstreamPolicy
@@ -47,9 +47,13 @@ def save_upstream(
     body: Json,
     base: Json | None = None,
     create: bool = False,
+    uploaded: bool = False,
     environment: Mapping[str, str] | None = None,
 ) -> UpstreamPolicy:
-    """Add or replace an upstream. Sync it afterwards. `base` is as in `draft.save_entry`."""
+    """Add or replace an upstream. Sync it afterwards. `base` is as in `draft.save_entry`.
+
+    The catalog of one that is `uploaded` is a label, and is never opened as a file.
+    """
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         draft = draft_snapshot()
@@ -60,6 +64,8 @@ def save_upstream(
         if base is not None:
             body = merged_with_draft(draft, "upstreams", name, body=_written(body), base=_written(base))
         prepared = prepare_upstream(actor=actor, name=name, body=body, environment=environment)
+        if uploaded:
+            prepared = replace(prepared, policy=prepared.policy.model_copy(update={"from_operator": False}))
         store_upstream(actor=actor, prepared=prepared)
         reconcile([name])
     return prepared.policy
@@ -109,6 +115,7 @@ def prepare_upstream(
     _require_values(policy, values, actor)
 
     from_operator = was.from_operator if was and was.address == policy.address else actor.is_operator
+    values = {variable: values[variable] for _, variable in referenced(policy)}
     prepared = PreparedUpstream(name, policy.model_copy(update={"from_operator": from_operator}), values)
     _check_target(prepared.target)
     return prepared
@@ -122,7 +129,7 @@ def store_upstream(*, actor: Actor, prepared: PreparedUpstream) -> None:
     stored = upstream_secrets().get((name, origin), {})
     if changed := sorted(variable for variable, value in prepared.values.items() if stored.get(variable) != value):
         UpstreamSecret.objects.update_or_create(
-            upstream=upstream, origin=origin, defaults={"ciphertext": encrypt(prepared.values)}
+            upstream=upstream, origin=origin, defaults={"ciphertext": encrypt(stored | prepared.values)}
         )
         record(actor, "upstream.secrets_set", name, names=changed)
         announce_live_change()
