@@ -83,7 +83,7 @@ class Attempt:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        target = self.served and self.live.targets[self.served.tool.upstream]
+        target = self.served and self.live.targets.get(self.served.tool.upstream)
         return target.secrets if isinstance(target, Target) else ()
 
     def cancel(self) -> None:

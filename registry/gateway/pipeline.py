@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.builtins import HANDLERS, call_built_in
 from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape, with_warnings
 from registry.gateway.gate import gate
 from registry.gateway.ledger import admit, settle
 from registry.gateway.runtime import Runtime
-from registry.gateway.screening import check_block, reauthenticate, require_run, resolve, validate
+from registry.gateway.screening import Order, check_block, reauthenticate, require_run, resolve, validate
 from registry.models import Block
+from registry.policy.budgets import Amounts
 from registry.policy.gates import DRY_RUN
+from registry.policy.jsontext import Json
 from registry.policy.metering import spend_of
+from registry.policy.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,22 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
         raise
     if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
         return ending_of(replay, attempt.secrets)
-    await admit(runtime.database, attempt, spend_of(served.tool, is_dry_run=order.is_dry_run))
-    result = await call_upstream(runtime.pool, attempt, order)
+    await admit(runtime.database, attempt, _spend(attempt, served.tool, order))
+    result = await _carry_out(runtime, attempt, order)
     return await shape(attempt, served, result)
+
+
+def _spend(attempt: Attempt, tool: Tool, order: Order) -> Amounts:
+    if tool.is_built_in and not HANDLERS[tool.key].is_metered:
+        attempt.is_the_agents_own = False
+        return {}
+    return spend_of(tool, is_dry_run=order.is_dry_run)
+
+
+async def _carry_out(runtime: Runtime, attempt: Attempt, order: Order) -> Json:
+    if order.tool.is_built_in:
+        return await call_built_in(runtime, attempt, order)
+    return await call_upstream(runtime.pool, attempt, order)
 
 
 async def _dry_run(runtime: Runtime, held: Attempt) -> int | None:

@@ -27,6 +27,9 @@ SECTIONS: dict[str, type[Entry]] = {
 DEFINITIONS = "definitions"
 """The section that holds each tool's pinned definition. Only accepting an upstream's offer writes it."""
 
+BUILT_IN = "toolweir"
+"""Stands where an upstream's name would in the keys of the gateway's own tools."""
+
 Path = tuple[str | int, ...]
 E = TypeVar("E", bound=Entry)
 
@@ -61,6 +64,8 @@ def check_key(section: str, key: str) -> None:
         if not re.fullmatch(f"{NAME_PATTERN}/[^\0]+", key):
             raise Invalid(f"{storable(key, 80)!r} is not a tool's key. Write it as upstream/original_name.")
         return
+    if section == "upstreams" and key.lower() == BUILT_IN:
+        raise Invalid(fields={"name": f"{key!r} is kept for the gateway's own tools. Choose another name."})
     pattern, rule = (AGENT_NAME_PATTERN, AGENT_NAME_RULE) if section == "agents" else (NAME_PATTERN, NAME_RULE)
     if not re.fullmatch(pattern, key):
         raise Invalid(fields={"name": f"{storable(key, 80)!r} cannot be a name. {rule}"})

@@ -11,6 +11,7 @@ from registry.policy.definitions import hinted_effect, mend
 from registry.policy.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json
+from registry.policy.sections import BUILT_IN
 
 MAX_NAME_LENGTH = 64
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -40,6 +41,10 @@ class Tool:
     policy: ToolPolicy
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Its served forms, kept by `surface`."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.upstream == BUILT_IN
 
     @cached_property
     def is_unclassified(self) -> bool:
