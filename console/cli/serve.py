@@ -24,7 +24,14 @@ def serve(host: str, port: int, workers: int) -> None:
     run_server(host, port, workers)
 
 
-def run_server(host: str, port: int, workers: int, on_ready: Callable[[], None] | None = None) -> None:
+def run_server(
+    host: str,
+    port: int,
+    workers: int,
+    *,
+    prepare: Callable[[], None] = open_database,
+    on_ready: Callable[[], None] | None = None,
+) -> None:
     """Serve until stopped. Once requests are answered, `on_ready` runs in a thread, in place of the greeting."""
     import uvicorn
     from uvicorn.supervisors import Multiprocess
@@ -33,7 +40,7 @@ def run_server(host: str, port: int, workers: int, on_ready: Callable[[], None] 
     with _bind(host, port) as listener:
         port = listener.getsockname()[1]
         os.environ.update(_TOOLWEIR_HOST=host, _TOOLWEIR_PORT=str(port))
-        open_database()
+        prepare()
         config = uvicorn.Config(
             "console.asgi:application",
             host=host,

@@ -72,10 +72,3 @@
     tracker/list_expenses: {permission: "expenses:view"}
     tracker/log_expense: {permission: "expenses:book"}
     tracker/preview_bulk_delete: {permission: "tasks:clean-up"}
-
-- by: sample-ben
-  tools:
-    tracker/get_task:
-      description: Gets one task with its body, which lists leave out.
-      parameters:
-        id: {description: "The task's number, without the #."}

@@ -5,6 +5,7 @@ import secrets
 import sys
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import yaml
 from django.contrib.auth.models import User
@@ -18,6 +19,7 @@ from registry.models import Agent, Release
 from registry.policy.errors import Refused
 from registry.policy.jsontext import Json
 from registry.policy.patterns import matcher
+from registry.policy.sections import SECTIONS
 from registry.selectors.draft import draft_snapshot, unpublished
 from registry.selectors.secrets import token_hash
 from registry.services import accounts, agents, draft, releases, sync, upstreams
@@ -55,17 +57,23 @@ def set_up(folder: Path) -> None:
     upstreams.save_upstream(actor=_OPERATOR, name="tracker", body={"command": command}, create=True)
     _sync()
     for step in yaml.safe_load(Path(__file__).with_name("history.yaml").read_text(encoding="utf-8")):
-        _replay(step)
+        replay(step)
     tracker.set_edition(LATEST_EDITION)
     _sync()
 
-    keys = {}
     for name, (role, username, scene) in _AGENTS.items():
         expiry = timezone.now() + timedelta(days=90) if scene else None
-        _, keys[name] = agents.create_agent(
-            actor=_OPERATOR, name=name, role=role, username=username, scene=scene, expires_at=expiry
-        )
-    _save_keys(folder, keys)
+        add_agent(folder, name, role, username, scene=scene, expires_at=expiry)
+
+
+def add_agent(folder: Path, name: str, role: str, username: str, **options: Any) -> str:
+    _, key = agents.create_agent(actor=_OPERATOR, name=name, role=role, username=username, **options)
+    _save_keys(folder, sample_keys(folder) | {name: key})
+    return key
+
+
+def person(username: str) -> Actor:
+    return Actor.of(accounts.find_user(username))
 
 
 def sample_keys(folder: Path) -> dict[str, str]:
@@ -93,7 +101,7 @@ def sign_in_token() -> str:
 
 
 def block_agent(name: str, reason: str) -> None:
-    agents.block(actor=Actor.of(accounts.find_user(ADA)), kind="agent", target=name, reason=reason)
+    agents.block(actor=person(ADA), kind="agent", target=name, reason=reason)
 
 
 def _sync() -> None:
@@ -102,12 +110,16 @@ def _sync() -> None:
         raise Refused(f"The sample tracker did not start. {report.error}\n{report.error_detail}")
 
 
-def _replay(step: Json) -> None:
-    actor = Actor.of(accounts.find_user(step["by"]))
-    for section in ("roles", "scenes"):
+def replay(step: Json) -> None:
+    """One step in the form of history.yaml."""
+    actor = person(step["by"])
+    for section in [section for section in SECTIONS if section != "tools"]:
         for key, body in step.get(section, {}).items():
-            draft.create_entry(actor=actor, section=section, key=key, body=body)
-    for pattern, overrides in step["tools"].items():
+            if (earlier := draft_snapshot().body(section, key)) is None:
+                draft.create_entry(actor=actor, section=section, key=key, body=body)
+            else:
+                draft.save_entry(actor=actor, section=section, key=key, body=earlier | body)
+    for pattern, overrides in step.get("tools", {}).items():
         _override(actor, pattern, overrides)
     if "note" in step:
         releases.publish_release(actor=actor, reviewed=unpublished().digest, note=step["note"])
