@@ -5,7 +5,7 @@ form does not show, and whatever others save meanwhile, is kept.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -23,6 +23,16 @@ from registry.policy.sections import InvalidEntry, clean
 
 
 @dataclass(frozen=True)
+class Layout:
+    """For a field whose controls do not mirror its stored form. The slots' paths lead into what `spread` gives."""
+
+    field: str
+    spread: Callable[[Any], Json]
+    gather: Callable[[Json], Any]
+    """Called only if one of the field's slots was changed. Gives None for no value, or raises InvalidEntry."""
+
+
+@dataclass(frozen=True)
 class Group:
     """A card of the form. Each row's slots stand side by side; a `template` lays them out in its own way."""
 
@@ -32,6 +42,7 @@ class Group:
     template: str = "entries/rows.html"
     details: Sequence[Any] = field(default_factory=tuple)
     """For the template: something about each row."""
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,8 @@ class EntryForm(forms.Form):
         self.slots = {slot.name: slot for group in groups for row in group.rows for slot in row}
         self.clashes: list[Clash] = []
         self.entry = _carried(data, "base", entry, section)
-        texts = {name: slot.text_in(self.entry) for name, slot in self.slots.items()}
+        self._layouts = [group.layout for group in groups if group.layout]
+        texts = self._texts(self._spread(self.entry))
         marks = {name: _mark(text) for name, text in texts.items()}
         self._marks = marks | {name: mark for name, mark in _carried(data, "shown", {}).items() if name in (data or ())}
         initial = {**texts, "base": json.dumps(self.entry), "shown": json.dumps(marks)}
@@ -66,6 +78,12 @@ class EntryForm(forms.Form):
             )
         self.body = self.entry
         """The entry with what was typed. A slot that cannot be read keeps its old value, and has an error."""
+
+    def _spread(self, entry: Json) -> Json:
+        return entry | {layout.field: layout.spread(entry.get(layout.field)) for layout in self._layouts}
+
+    def _texts(self, spread: Json) -> dict[str, str]:
+        return {name: slot.text_in(spread) for name, slot in self.slots.items()}
 
     @property
     def cards(self) -> list[tuple[Group, list[tuple[list[forms.BoundField], Any]]]]:
@@ -100,7 +118,7 @@ class EntryForm(forms.Form):
                 )
 
     def _with(self, changes: Mapping[str, Any], leniently: bool = False) -> Json:
-        body = deepcopy(self.entry)
+        body = deepcopy(self._spread(self.entry))
         for name, value in changes.items():
             *parents, last = self.slots[name].path
             holder = body
@@ -110,7 +128,14 @@ class EntryForm(forms.Form):
                 holder.pop(last, None)
             else:
                 holder[last] = value
+        touched = {self.slots[name].path[0] for name in changes}
+        unread = {self.slots[name].path[0] for name in self.errors if name in self.slots}
         try:
+            for layout in self._layouts:
+                spread = body.pop(layout.field)
+                gathered = layout.gather(spread) if layout.field in touched - unread else self.entry.get(layout.field)
+                if gathered is not None:
+                    body[layout.field] = gathered
             return clean(self.section, body)
         except Invalid:
             if leniently:
@@ -136,11 +161,11 @@ class EntryForm(forms.Form):
 
     def rebased(self, current: Json) -> "EntryForm":
         """After a conflict: the same edits on top of `current`, so that saving again settles it knowingly."""
-        merged, _ = merge(self.entry, self.body, current)
-        texts = {name: slot.text_in(merged) for name, slot in self.slots.items()}
+        before, mine, now = map(self._spread, (self.entry, self.body, current))
+        texts = self._texts(merge(before, mine, now)[0])
         form = EntryForm(texts, section=self.section, entry=current, groups=self.groups)
         for name, slot in self.slots.items():
-            was, theirs = slot.text_in(self.entry), slot.text_in(current)
+            was, theirs = slot.text_in(before), slot.text_in(now)
             if theirs not in {was, texts[name]}:
                 form.clashes.append(Clash(self._title(slot), form[name].auto_id, theirs, texts[name]))
                 form.add_error(name, "Someone else changed this too. Saving again keeps what is here.")

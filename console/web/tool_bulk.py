@@ -13,7 +13,8 @@ from registry.policy.snapshot import Snapshot
 from registry.services.access import Actor
 from registry.services.draft import change_entries, set_role_access
 
-Apply = Callable[[Actor, Sequence[str], str], None]
+Apply = Callable[[Actor, Sequence[str], str], list[str] | None]
+"""May give the keys that it left alone."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def bulk_edits(draft: Snapshot) -> dict[str, BulkEdit]:
         "untag": BulkEdit("Remove tags", _tagging(adding=False), placeholder="billing, reports"),
         "hide": BulkEdit("Hide", _setting("hidden", lambda _: True)),
         "show": BulkEdit("Show", _setting("hidden", lambda _: None)),
-        "confirm": BulkEdit("Ask for approval", _setting("confirm"), gate),
+        "confirm": BulkEdit("Ask for approval", _gating, gate),
         "cap": BulkEdit(
             "Cap results", _setting("max_result_tokens", read_count), placeholder="Tokens; empty for default"
         ),
@@ -57,6 +58,20 @@ def _setting(field: str, read: Callable[[str], Any] = lambda text: text.strip() 
         change_entries(actor=actor, section="tools", keys=keys, change=lambda *_: {field: value})
 
     return apply
+
+
+def _gating(actor: Actor, keys: Sequence[str], text: str) -> list[str]:
+    """A gate with roles, conditions or reviewers is more than a switch can say, so it is left as it is."""
+    spared = []
+
+    def change(key: str, body: Json) -> Json:
+        if isinstance(body.get("confirm"), dict) and body["confirm"]:
+            spared.append(key)
+            return {}
+        return {"confirm": text.strip() or None}
+
+    change_entries(actor=actor, section="tools", keys=keys, change=change)
+    return spared
 
 
 def _tagging(*, adding: bool) -> Apply:

@@ -12,6 +12,7 @@ from console.web.entry_form import EntryForm
 from console.web.entry_saving import after_saving, save_form
 from console.web.filters import search_text
 from console.web.forms import posted, render_form
+from console.web.gate_form import dry_run_group, gate_group
 from console.web.tool_form import tool_groups
 from console.web.tool_keys import KEY
 from console.web.tool_trial import trial_context
@@ -24,9 +25,14 @@ from registry.services.entries import text_of
 _SUGGESTIONS = 8
 
 
-def _form(request: HttpRequest, known: Inventory, key: str) -> EntryForm:
-    groups = tool_groups(known.draft, known.draft.tool(key))
-    return EntryForm(posted(request), section="tools", entry=known.draft.body("tools", key) or {}, groups=groups)
+def _form(request: HttpRequest, actor: Actor, known: Inventory, key: str) -> EntryForm:
+    draft, tool, sent = known.draft, known.draft.tool(key), posted(request)
+    groups = [
+        *tool_groups(draft, tool),
+        gate_group(draft, tool, sent),
+        dry_run_group(draft, tool, may_map=actor.can(Ability.ADMINISTER)),
+    ]
+    return EntryForm(sent, section="tools", entry=draft.body("tools", key) or {}, groups=groups)
 
 
 def _outlook(request: HttpRequest, known: Inventory, form: EntryForm, key: str) -> dict[str, Any]:
@@ -48,7 +54,7 @@ def _outlook(request: HttpRequest, known: Inventory, form: EntryForm, key: str) 
 def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     known = inventory()
     tool = known.draft.tool(key)
-    form = _form(request, known, key)
+    form = _form(request, actor, known, key)
     if form.is_bound and not (form := save_form(actor, form, key)).errors:
         return after_saving(request, actor, "tools", key, reverse("tool", args=[key]))
     return render_form(
@@ -70,7 +76,7 @@ def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
 @require_POST
 def tool_outlook(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     known = inventory()
-    form = _form(request, known, key)
+    form = _form(request, actor, known, key)
     form.is_valid()
     context = _outlook(request, known, form, key)
     with form.refusals():

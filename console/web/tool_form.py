@@ -61,11 +61,10 @@ def _wording(tool: Tool) -> Group:
 def _safety(tool: Tool) -> Group:
     hinted = hinted_effect(tool.original)
     effects = {None: f"Upstream's: {hinted}" if hinted else "Unclassified", **{it: it for it in get_args(Effect)}}
-    gate = {None: "If destructive", True: "Always", False: "Never"}
     replaces = "Setting one replaces the default, so *:read no longer grants the tool."
     rows = [
-        [slots.choice("effect", "Effect", effects), slots.choice("confirm", "Needs approval", gate)],
         [
+            slots.choice("effect", "Effect", effects),
             _hint(tool, "idempotent", "Idempotent", "idempotentHint"),
             _hint(tool, "open_world", "Open world", "openWorldHint"),
         ],

@@ -135,9 +135,14 @@ def bulk_edit(request: HttpRequest, actor: Actor) -> HttpResponse:
     if edit is None or not keys:
         raise Invalid("Tick some tools, and choose what to do with them.")
     value = request.POST.get(f"value-{action}", "")
-    edit.apply(actor, keys, value)
+    spared = edit.apply(actor, keys, value) or []
     what = f"{edit.label} {(edit.options or {}).get(value, value)}".strip()
-    messages.success(request, f"{storable(what, 200)}: done for {len(keys):,} tool{pluralize(len(keys))} in the draft.")
+    if done := len(keys) - len(spared):
+        messages.success(request, f"{storable(what, 200)}: done for {done:,} tool{pluralize(done)} in the draft.")
+    if spared:
+        named = ", ".join(spared[:5]) + (f" and {len(spared) - 5:,} more" if spared[5:] else "")
+        own = "Tools with an approval rule of their own were left alone. Change it in the tool's editor"
+        messages.warning(request, f"{own}: {storable(named, 400)}.")
     return redirect(f"{reverse('tools')}?{request.GET.urlencode()}".removesuffix("?"))
 
 

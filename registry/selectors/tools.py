@@ -141,9 +141,9 @@ def preview_tool(known: Inventory, edited: Snapshot, key: str, role: str = "") -
     live = known.live.tools.get(key)
     before, after = holders(known.draft, key), holders(edited, key)
     return ToolPreview(
-        served=serve(tool, in_sight),
+        served=serve(tool, in_sight, role or None),
         original_tokens=count_tokens(dumps(tool.original)),
-        live=serve(live, _in_sight(known.live, live, role, known.unfit)) if live else None,
+        live=serve(live, _in_sight(known.live, live, role, known.unfit), role or None) if live else None,
         dropped_references=[other for other in references(tool) if other not in in_sight],
         keeping=[name for name in after if name in before],
         gaining=[name for name in after if name not in before],

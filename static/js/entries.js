@@ -1,5 +1,6 @@
 // The editors of tools, roles and scenes (data-entry), and the matrix's bar of bulk edits (data-bulk).
-// A button's value replaces the text of the control that its data-fill or data-restore names; data-add-line appends it.
+// A button's value replaces the text of the control that its data-fill or data-restore names; data-add-line and
+// data-add-word append it. data-clear empties the inputs beside it.
 
 let unsaved = Boolean(document.querySelector("[data-unsaved]:not([hidden])"));
 const plain = (text) => text.replace(/\r\n?/g, "\n").trim();
@@ -11,12 +12,13 @@ function put(control, text) {
 
 document.addEventListener("click", ({ target }) => {
   for (const picker of document.querySelectorAll("details.picker[open]")) picker.open = picker.contains(target);
-  const button = target.closest("[data-fill], [data-restore], [data-add-line]");
+  for (const control of target.closest("[data-clear]")?.parentElement.querySelectorAll("input") ?? []) put(control, "");
+  const button = target.closest("[data-fill], [data-restore], [data-add-line], [data-add-word]");
   if (!button) return;
-  const { fill, restore, addLine } = button.dataset;
-  const control = document.getElementById(fill ?? restore ?? addLine);
-  const lines = addLine ? control.value.split("\n").filter((line) => line.trim()) : [];
-  put(control, [...new Set([...lines, button.value])].join("\n"));
+  const { fill, restore, addLine, addWord } = button.dataset;
+  const control = document.getElementById(fill ?? restore ?? addLine ?? addWord);
+  const kept = addLine || addWord ? control.value.split(addWord ? /[,\s]/ : "\n").filter((part) => part.trim()) : [];
+  put(control, [...new Set([...kept, button.value])].join(addWord ? ", " : "\n"));
   if (restore) control.focus();
 });
 

@@ -61,7 +61,7 @@ def fields(response):
     return found
 
 
-def submit(client, url, **changes):
+def submit(client, url, /, **changes):
     return client.post(url, fields(client.get(url)) | changes, follow=True)
 
 
