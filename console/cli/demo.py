@@ -81,7 +81,7 @@ def _open(folder: Path) -> None:
 Toolweir is running, with sample data.
 
 Open the console. This link signs you in once; each start prints a new one.
-  {url}{reverse("invitation", args=[sign_in_token()])}
+  {url}{reverse("sign-in-link", args=[sign_in_token()])}
 
 Connect {setting.client}, as the role contributor:
   {setting.text}
