@@ -16,11 +16,13 @@ from registry.models import AuditEntry
 from registry.policy.diff import Change, Diff
 from registry.policy.entries import DERIVED_FIELDS
 from registry.policy.jsontext import Json, digest
+from registry.policy.limit_words import in_words
 from registry.policy.sections import DEFINITIONS, SECTIONS, upstream_of
 from registry.selectors.releases import last_edits
 
 # Tools come last: there may be thousands.
 _SECTIONS = {name: name.removesuffix("s").title() for name in (*sorted(SECTIONS, key="tools".__eq__), DEFINITIONS)}
+_SECTIONS |= {"agents": "Agent budget", "profiles": "Run profile", "actions": "Hand-off action"}
 _MOST_FIELDS = 20
 _LONG_VALUE = 400
 _ABSENT = object()
@@ -91,7 +93,7 @@ class Row:
 
     @property
     def fields(self) -> list[FieldChange]:
-        found = field_changes(self.change.before, self.change.after)
+        found = field_changes(*(in_words(self.change.section, it) for it in (self.change.before, self.change.after)))
         return [field for field in found if self.change.section != "upstreams" or field.name not in DERIVED_FIELDS]
 
 

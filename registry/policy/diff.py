@@ -6,6 +6,7 @@ from functools import cached_property
 
 from registry.policy import checks
 from registry.policy.jsontext import Json, digest
+from registry.policy.loosenings import loosenings
 from registry.policy.merge import changed_fields
 from registry.policy.served import ServedTool
 from registry.policy.snapshot import Address, Snapshot
@@ -111,6 +112,7 @@ class Diff:
             for name, upstream in self.after.upstreams.items()
             if self.before.upstreams.get(name, upstream).address != upstream.address
         ]
+        found += loosenings(self.before, self.after)
         return found
 
     def _of(self, role: str, scene: str | None = None) -> RoleDiff:

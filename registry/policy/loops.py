@@ -19,7 +19,11 @@ COOL_OFF_SECONDS = 60
 _TRAIL_LENGTH = 12
 _FRESH_RESULTS_COUNT_LESS = 10
 
-_PAGING = re.compile(r"page|cursor|offset|skip|after|before|start|since|next|marker|continuation", re.IGNORECASE)
+_PAGING = re.compile(
+    r"page|paging|pagination|cursor|offset|skip|after|before|start|since|next|marker|continuation|^from$|(last|max|min)_?id",
+    re.IGNORECASE,
+)
+_PAGING_IN_ADDRESS = re.compile(rf"[?&]\w{{0,20}}({_PAGING.pattern})\w{{0,20}}=[^&]*", re.IGNORECASE)
 _POLLING_TOOL = re.compile(r"status|poll|wait|progress", re.IGNORECASE)
 _STILL_WORKING = re.compile(
     r"(status|state)\W{1,8}(running|pending|queued|waiting|processing|started|in.?progress)"
@@ -65,6 +69,13 @@ def _mark(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
+def _unpaged(value: Any) -> Any:
+    """Paging also hides inside an object, and in the query of an address."""
+    if isinstance(value, dict):
+        return sorted((key, _unpaged(inner)) for key, inner in value.items() if not _PAGING.search(key))
+    return _PAGING_IN_ADDRESS.sub("", value) if isinstance(value, str) and value.startswith(("http", "/")) else value
+
+
 @dataclass(frozen=True)
 class Step:
     """A call, reduced to what the rules compare."""
@@ -81,7 +92,7 @@ class Step:
     @classmethod
     def of(cls, name: str, arguments: Json, *, at: float, is_read: bool, polled: bool | None) -> Self:
         parts = sorted((key, repr(value)) for key, value in arguments.items())
-        query = [part for part in parts if not _PAGING.search(part[0])]
+        query = _unpaged(arguments)
         is_polled = bool(is_read and _POLLING_TOOL.search(name)) if polled is None else polled
         return cls(name, _mark(name), _mark(f"{name}{parts}"), _mark(f"{name}{query}"), int(at), is_read, is_polled)
 
@@ -171,11 +182,14 @@ def refusal(trail: str, step: Step, rules: LoopRules) -> Loop | None:
     marks = _read(trail, step)
     same, own = _last_without_progress(marks, step), [mark for mark in marks if mark.tool == step.tool]
     failed = next((mark for mark in own if mark.call == step.call), None)
+    errors = own[0].errors if own else 0
+    is_retry = failed and failed.errors and failed.gist == own[0].gist
     loops = _loops(
         rules,
         step,
         repeats=same.repeats if same else 0,
-        errors=own[0].errors if failed and failed.errors and failed.gist == own[0].gist else 0,
+        # Other arguments may be the correction, so they get as many tries again.
+        errors=errors if is_retry or errors >= 2 * rules.after("error") else 0,
         runaway=marks[0].runaway if own and marks[0] is own[0] else 0,
     )
     return next((loop for loop in loops if loop.mode == "enforce"), None)
@@ -200,6 +214,19 @@ class Handoff:
     """A digest of what was asked: for a clarification, of the parameter alone, since its wording varies."""
 
 
+def _circling(handoffs: Sequence[Handoff]) -> Sequence[Handoff]:
+    """The latest hand-offs, when they go round three or more agents twice or more with nothing new."""
+    for length in range(3, len(handoffs) // 2 + 1):
+        lap = handoffs[-length:]
+        is_closed = all(lap[index - 1].receiver == handoff.sender for index, handoff in enumerate(lap))
+        if is_closed and lap == handoffs[-2 * length : -length] and len({it.sender for it in lap}) > 2:
+            start = len(handoffs) - length
+            while start and handoffs[start - 1] == handoffs[start - 1 + length]:
+                start -= 1
+            return handoffs[start:]
+    return ()
+
+
 def handoff_loops(since_progress: Sequence[Handoff], clarified: int, parameter: str, rules: LoopRules) -> list[Loop]:
     """`since_progress` ends with the present hand-off; `clarified` counts it too."""
     last, bounces, seen = since_progress[-1], 0, set()
@@ -210,6 +237,9 @@ def handoff_loops(since_progress: Sequence[Handoff], clarified: int, parameter: 
         bounces = bounces + 1 if returns and between_the_two and (handoff in seen or bounces < 2) else 1
         seen.add(handoff)
     bounced = f"{last.sender} and {last.receiver} have passed the same work back and forth {bounces} times."
+    if bounces < rules.after("ping_pong") and (circled := _circling(since_progress)):
+        bounces, names = len(circled), ", ".join(dict.fromkeys(handoff.sender for handoff in circled))
+        bounced = f"{names} have passed the same work round in a circle, in {bounces} hand-offs."
     found = [
         ("ping_pong", bounces >= rules.after("ping_pong"), bounced),
         ("reclarify", clarified > rules.after("reclarify"), f"{parameter} has been asked about {clarified} times."),

@@ -1,9 +1,10 @@
 """What a call spends, and which budgets it spends from."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
-from registry.policy.budgets import Amounts, Meter, each, to_units, window
-from registry.policy.snapshot import Snapshot
+from registry.policy.budgets import Amounts, Budget, Meter, each, to_units, window
+from registry.policy.snapshot import Address, Snapshot
 from registry.policy.tool import Tool
 
 _ADJECTIVES = {"minute": "per-minute", "hour": "hourly", "day": "daily", "month": "monthly"}
@@ -31,17 +32,38 @@ def meters_for(
         budgeted.append(("tools", tool.key, tool.name, tool.policy.budget))
     meters = []
     for section, key, name, budgets in budgeted:
-        for budget in each(budgets or None):
-            start, end = window(budget.per, now)
-            meters.append(
-                Meter(
-                    key=f"{section}/{key}|{budget.per}|{start:%Y%m%d%H%M}|{'*' if budget.shared else holder}",
-                    label=f"The {'shared ' if budget.shared else ''}{_ADJECTIVES[budget.per]} budget of {name}",
-                    source=f"{section}/{key}",
-                    limits=budget.amounts,
-                    resets_at=end,
-                    warn_at=budget.warn_at,
-                    shared=budget.shared,
-                )
-            )
+        if budgets:
+            meters += meters_of((section, key), name, each(budgets), holder=holder, now=now)
     return meters
+
+
+def meters_of(address: Address, name: str, budgets: Sequence[Budget], *, holder: str, now: datetime) -> list[Meter]:
+    source, meters = "/".join(address), []
+    for budget in budgets:
+        start, end = window(budget.per, now)
+        meters.append(
+            Meter(
+                key=f"{source}|{budget.per}|{start:%Y%m%d%H%M}|{'*' if budget.shared else holder}",
+                label=f"The {budget_name(budget)} of {name}",
+                source=source,
+                limits=budget.amounts,
+                resets_at=end,
+                warn_at=budget.warn_at,
+                shared=budget.shared,
+            )
+        )
+    return meters
+
+
+def budget_name(budget: Budget) -> str:
+    return f"{'shared ' if budget.shared else ''}{_ADJECTIVES[budget.per]} budget"
+
+
+def budgets_in(snapshot: Snapshot) -> dict[Address, tuple[Budget, ...]]:
+    """Every entry that has any."""
+    found = {
+        **{("roles", name): role.budget for name, role in snapshot.roles.items()},
+        **{("agents", name): agent.budget for name, agent in snapshot.agents.items()},
+        **{("tools", key): tool.policy.budget for key, tool in snapshot.tools.items()},
+    }
+    return {address: each(budgets) for address, budgets in found.items() if budgets}
