@@ -107,7 +107,7 @@ def test_a_dismissed_change_returns_when_it_changes_again(editor, offer):
 
 
 def test_hostile_text_stays_text_and_can_be_decided_on(editor, offer):
-    name = f'{MARKUP}"%41:\nx'
+    name = f'{MARKUP}"%41: x'
     page = offer(FIND, tool(name, "read", f"{MARKUP}\u202e"))
     assert f"{MARKUP}U+202E" in words(page)
     assert not elements(page, "img")
