@@ -6,6 +6,7 @@ from registry.policy.errors import did_you_mean
 
 _RESOURCES = [
     path("", include("console.api.agents")),
+    path("", include("console.api.approvals")),
     path("", include("console.api.audit")),
     path("", include("console.api.blocks")),
     path("", include("console.api.calls")),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.urls import NoReverseMatch, reverse
 
+from console.web.waiting import waiting_for_review
 from registry.selectors.agents import block_count
 from registry.selectors.inbox import waiting_count
 from registry.services.access import Ability, Actor
@@ -28,7 +29,7 @@ class Link:
 
 
 SECTIONS: dict[str, list[Entry]] = {
-    "": [Entry("overview", "Overview")],
+    "": [Entry("overview", "Overview"), Entry("approvals", "Approvals", badge=waiting_for_review)],
     "Shape": [
         Entry("tools", "Tools"),
         Entry("roles", "Roles"),

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("console.web.people")),
     path("", include("console.web.overview")),
     path("", include("console.web.agents")),
+    path("", include("console.web.approvals")),
     path("", include("console.web.blocks")),
     path("", include("console.web.sessions")),
     path("", include("console.web.audit")),

@@ -1,11 +1,13 @@
 from collections.abc import Collection
+from datetime import datetime
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Left
 from django.utils import timezone
 
-from registry.models import Approval
+from registry.models import Approval, Verdict
 from registry.policy.errors import NotFound
 from registry.selectors.draft import draft_snapshot, live_snapshot
 
@@ -32,8 +34,51 @@ def standing_as(status: str) -> Q:
     return Q(status=status) | lapsed
 
 
+def search_requests(
+    *,
+    search: str = "",
+    status: str = "",
+    agent: str = "",
+    outcome: str = "",
+    decided_by: str = "",
+    since: datetime | None = None,
+) -> QuerySet[Approval]:
+    """Newest first."""
+    wanted = {"agent__name": agent, "call__outcome": outcome, "created_at__gte": since}
+    found = approvals().filter(**{lookup: value for lookup, value in wanted.items() if value})
+    if status:
+        found = found.filter(standing_as(status))
+    if decided_by:
+        found = found.filter(pk__in=Verdict.objects.filter(user__username=decided_by).values("approval"))
+    for word in search.split():
+        found = found.filter(
+            Q(tool__icontains=word)
+            | Q(agent__name__icontains=word)
+            | Q(agent__user__username__icontains=word)
+            | Q(arguments__icontains=word)
+        )
+    return found
+
+
+def without_payloads(requests: QuerySet[Approval]) -> QuerySet[Approval]:
+    """For a list: of the arguments and results, which may be large, only `arguments_start` is read."""
+    of_calls = (f"{call}__{name}" for call in ("call", "dry_run") for name in ("arguments", "supplied", "result"))
+    light = requests.defer("arguments", "sealed_arguments", "sealed_result", *of_calls)
+    return light.annotate(arguments_start=Left("arguments", 200))
+
+
+def pending_requests() -> QuerySet[Approval]:
+    """Oldest first, each with `given`: the approvals that it has so far."""
+    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING)).select_related("agent__user")
+    return without_payloads(pending).annotate(given=Count("verdicts")).order_by("id")
+
+
 def pending_count() -> int:
     return Approval.objects.filter(standing_as(Approval.Status.PENDING)).count()
+
+
+def decider_names() -> list[str]:
+    return list(Verdict.objects.order_by("user__username").values_list("user__username", flat=True).distinct())
 
 
 def revisions(ids: Collection[int]) -> dict[int, int]:

@@ -1,15 +1,16 @@
 """The reviewers' side of approvals: deciding, and closing what is left."""
 
+from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from registry.models import Agent, Approval, Verdict
-from registry.policy.errors import Forbidden, Refused
+from registry.policy.errors import Forbidden, Invalid, Refused
 from registry.policy.jsontext import storable
 from registry.selectors.approvals import OPEN, find_approval, is_solo
 from registry.selectors.secrets import decrypt
-from registry.services.access import Ability, Actor
+from registry.services.access import GROUPS, Ability, Actor
 from registry.services.approval_notices import announce_decision
 from registry.services.audit import record
 from registry.services.holds import LIFETIME, close_requests
@@ -35,17 +36,33 @@ def require_reviewer(actor: Actor, approval: Approval) -> None:
         raise Forbidden(f"Only people in the group {approval.reviewers} may decide this request.")
 
 
-def require_approver(actor: Actor, approval: Approval) -> None:
-    require_reviewer(actor, approval)
-    require_someone_else(actor, approval.agent)
-    if any(verdict.user == actor.user for verdict in approval.verdicts.all()):
-        raise Refused("You have already decided this request.")
+def objection(actor: Actor, approval: Approval, *, approves: bool) -> str:
+    """Why this person could not decide the request that way now; empty if they could."""
+    try:
+        _require_decidable(actor, approval, approves=approves)
+    except (Forbidden, Refused) as error:
+        return str(error)
+    return ""
+
+
+def reviewers_in(group: str = "") -> QuerySet[User]:
+    """Those who may decide the requests that name `group`, or that name none."""
+    reviewing = [name for name, abilities in GROUPS.items() if Ability.REVIEW in abilities]
+    people = User.objects.filter(is_active=True, groups__name__in=reviewing)
+    return (people.filter(groups__name=group) if group else people).distinct().order_by("username")
+
+
+def possible_approvers(approval: Approval) -> list[str]:
+    """Who could still approve it."""
+    if approval.standing != Approval.Status.PENDING:
+        return []
+    barred = [verdict.user.username for verdict in approval.verdicts.all()]
+    barred += [] if is_solo() else [_owner(approval.agent)]
+    return list(reviewers_in(approval.reviewers).exclude(username__in=barred).values_list("username", flat=True))
 
 
 def require_someone_else(actor: Actor, agent: Agent) -> None:
-    """An agent that acts for nobody belongs to whoever made its key."""
-    owner = agent.user.username if agent.user else agent.created_by
-    if owner == actor.name and not is_solo():
+    if _owner(agent) == actor.name and not is_solo():
         raise Forbidden(f"{agent.name} is your own agent, so someone else must approve its request.")
 
 
@@ -59,18 +76,31 @@ def exact_arguments(*, actor: Actor, approval: Approval) -> str:
     return sealed.get("json", approval.arguments)
 
 
+def _owner(agent: Agent) -> str:
+    """An agent that acts for nobody belongs to whoever made its key."""
+    return agent.user.username if agent.user else agent.created_by
+
+
+def _require_decidable(actor: Actor, approval: Approval, *, approves: bool) -> None:
+    require_reviewer(actor, approval)
+    if approval.standing not in ((Approval.Status.PENDING,) if approves else OPEN):
+        raise Refused(f"This request is no longer waiting: it is {Approval.Status(approval.standing).label.lower()}.")
+    if approves:
+        require_someone_else(actor, approval.agent)
+        if any(verdict.user == actor.user for verdict in approval.verdicts.all()):
+            raise Refused("You have already approved this request. It needs someone else too.")
+
+
 @transaction.atomic
 def _decide(actor: Actor, approval_id: int, *, approves: bool, reason: str) -> Approval:
     actor.require(Ability.REVIEW)
     list(Approval.objects.select_for_update().filter(pk=approval_id).values("pk"))
     approval, now = find_approval(approval_id), timezone.now()
-    require_reviewer(actor, approval)
-    if approval.standing not in ((Approval.Status.PENDING,) if approves else OPEN):
-        raise Refused(f"This request is no longer waiting: it is {Approval.Status(approval.standing).label.lower()}.")
-    if approves:
-        require_approver(actor, approval)
+    _require_decidable(actor, approval, approves=approves)
     assert actor.user is not None
-    reason = storable(reason.strip(), MAX_REASON)
+    reason = storable(reason.strip())
+    if len(reason) > MAX_REASON:
+        raise Invalid(fields={"reason": f"A reason takes up to {MAX_REASON:,} characters. Shorten it."})
     Verdict.objects.create(approval=approval, user=actor.user, approves=approves, reason=reason)
     if not approves or Verdict.objects.filter(approval=approval).count() >= approval.needed:
         Approval.objects.filter(pk=approval.pk).update(

@@ -7,5 +7,6 @@ import "./keys.js";
 import "./references.js";
 import "./requests.js";
 import "./selection.js";
+import "./shortcuts.js";
 import "./times.js";
 import "./toggles.js";

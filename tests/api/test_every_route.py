@@ -28,6 +28,8 @@ def groups_for(pattern, method):
     """Stated apart from the views, so that a wrong declaration fails."""
     if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith("users/")):
         return set(GROUPS)
+    if pattern.startswith("approvals/"):
+        return {"admin", "reviewer"}
     if pattern.startswith(ADMIN_WRITES) and not pattern.endswith(("sync/", "classify/")):
         return {"admin"}
     return {"admin", "editor"}

@@ -1,0 +1,27 @@
+"""The kinds of thing that wait for a reviewer. Each is a section of the approvals page, and counts in its badge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+
+from registry.selectors.approvals import pending_requests
+
+
+@dataclass(frozen=True)
+class Kind:
+    heading: str
+    rows: Callable[[], QuerySet[Any]]
+    """What waits now, oldest first."""
+    template: str
+    """The content of one list item, given its `row`. Its link has `data-open`, and an id so that it keeps the focus."""
+
+
+KINDS = [
+    Kind("Calls", pending_requests, "approvals/request_row.html"),
+]
+
+
+def waiting_for_review() -> int:
+    return sum(kind.rows().count() for kind in KINDS)
