@@ -10,7 +10,7 @@ from rest_framework import serializers
 from console.api import filters
 from console.api.listing import listing
 from console.api.operations import operation, route
-from console.api.shapes import ModelShape, Shape
+from console.api.shapes import ModelShape, Shape, strings
 from registry.policy.errors import Invalid, Refused
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json
@@ -18,7 +18,7 @@ from registry.selectors.people import people, person_by_id
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
 
-_GROUPS = f"Of {', '.join(GROUPS)}."
+_GROUPS = f"Of {', '.join(GROUPS)}, and the reviewer groups that gates name. `groups/` lists them all."
 Password = Annotated[str, Field(max_length=1000)]
 
 
@@ -33,6 +33,12 @@ class UserSerializer(ModelShape):
 
     def get_groups(self, user: User) -> list[str]:
         return sorted(group.name for group in user.groups.all())
+
+
+class GroupSerializer(Shape):
+    name = serializers.CharField()
+    built_in = serializers.BooleanField(help_text="The others give no ability: they only narrow who decides a request.")
+    members = strings()
 
 
 class LinkSerializer(Shape):
@@ -61,10 +67,22 @@ def _person(username: str) -> User:
     return person_by_id(accounts.find_user(username).pk)
 
 
-@listing(UserSerializer, ability=Ability.ADMINISTER, groups=filters.choice(GROUPS, "One of the person's groups."))
+@listing(UserSerializer, ability=Ability.ADMINISTER, groups=filters.text("One of the person's groups."))
 def list_users(groups: str = "") -> QuerySet[User]:
     """The people who use the console."""
+    if groups and groups not in (known := accounts.group_names()):
+        raise Invalid(fields={"groups": f"There is no such group. The groups are {', '.join(known)}."})
     return people().filter(groups__name=groups) if groups else people()
+
+
+@listing(GroupSerializer, ability=Ability.ADMINISTER)
+def list_groups() -> list[Json]:
+    """The console's groups, and the reviewer groups that gates name."""
+    members = [(person.username, {group.name for group in person.groups.all()}) for person in people()]
+    return [
+        {"name": name, "built_in": name in GROUPS, "members": [who for who, groups in members if name in groups]}
+        for name in accounts.group_names()
+    ]
 
 
 @operation(Ability.ADMINISTER, takes=NewUser, returns=UserSerializer, status=201)
@@ -113,6 +131,7 @@ urlpatterns = [
     route("users/", get=list_users, post=create_user),
     route("users/<str:username>/", get=get_user, patch=edit_user),
     route("users/<str:username>/link/", post=invite_user),
+    route("groups/", get=list_groups),
     route("me/", get=get_me),
     route("me/password/", post=change_my_password),
 ]

@@ -12,12 +12,16 @@ from django.views.decorators.http import require_POST
 from console.web.access import requires
 from console.web.forms import errors_onto, posted, render_form
 from registry.policy.errors import Refused
+from registry.selectors.approvals import reviewer_groups
 from registry.selectors.people import api_tokens, people, person_by_id
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
+from registry.services.approvals import reviewers_in
 
 
 def _described(group: str) -> str:
+    if group not in GROUPS:
+        return f"{group}: decide the requests whose gate names this group, if also a reviewer or an admin"
     if GROUPS[group] == frozenset(Ability):
         return f"{group}: everything; only admins {Ability.ADMINISTER}"
     beyond_viewing = sorted(GROUPS[group] - {Ability.VIEW})
@@ -27,7 +31,7 @@ def _described(group: str) -> str:
 class PersonForm(forms.Form):
     email = forms.EmailField(required=False, help_text="Optional. A tool can be given it as the caller's email.")
     groups = forms.MultipleChoiceField(
-        choices=[(group, _described(group)) for group in GROUPS],
+        choices=lambda: [(group, _described(group)) for group in accounts.group_names()],
         widget=forms.CheckboxSelectMultiple,
         error_messages={"required": "Pick at least one group."},
     )
@@ -40,7 +44,8 @@ class NewPersonForm(PersonForm):
 
 @requires(Ability.ADMINISTER)
 def person_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    return render(request, "people/list.html", {"people": people()})
+    unstaffed = [group for group in sorted(reviewer_groups()) if not reviewers_in(group).exists()]
+    return render(request, "people/list.html", {"people": people(), "unstaffed": unstaffed})
 
 
 @requires(Ability.ADMINISTER)

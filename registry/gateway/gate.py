@@ -62,9 +62,9 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Previe
             attempt.kind = Call.Kind.REPLAY
             return _replay(approval)
         case Approval.Status.USED:
-            await _hold(runtime, attempt, approval, max(settings.APPROVAL_WAIT, RESULT_WAIT_SECONDS))
+            await _hold(runtime, attempt, approval, at_least=RESULT_WAIT_SECONDS)
             raise _unanswered(approval)
-    await _hold(runtime, attempt, approval, settings.APPROVAL_WAIT)
+    await _hold(runtime, attempt, approval)
     raise _pending(approval)
 
 
@@ -107,8 +107,8 @@ async def _attach(runtime: Runtime, approval_id: int, preview: Preview) -> None:
     await runtime.database.write(lambda _: attach_dry_run(approval_id, call_id), locks=())
 
 
-async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, seconds: float) -> None:
-    left = seconds - (time.perf_counter() - attempt.started)
+async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, *, at_least: float = 0) -> None:
+    left = max(settings.APPROVAL_WAIT - (time.perf_counter() - attempt.started), at_least)
     try:
         async with attempt.stoppable():
             changed = await runtime.waiting.wait(approval.pk, approval.revision, seconds=left)

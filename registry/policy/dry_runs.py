@@ -48,6 +48,8 @@ def real_arguments(tool: Tool, mapping: DryRun, arguments: Json) -> Json:
 def preview_arguments(previewer: Tool, mapping: DryRun, sent: Json) -> Json:
     """`sent` is what the real call would send; `previewer` is the tool itself, or its sibling."""
     if mapping.argument:
-        return {**sent, mapping.argument: mapping.value}
+        # Some servers read names in any letter case, so a look-alike from the agent could turn the switch off.
+        others = {name: value for name, value in sent.items() if name.casefold() != mapping.argument.casefold()}
+        return {**others, mapping.argument: mapping.value}
     taken = parameters_of(remove_parameters(previewer.original["inputSchema"], previewer.supplied))
     return {name: value for name, value in sent.items() if name in taken or not taken}

@@ -13,7 +13,7 @@ from tests.support import records
 from tests.support.policy import key_for
 
 ROUTES = {str(route.pattern): route.callback for route in urls.routes if str(route.pattern) != "schema/"}
-ADMIN_WRITES = ("agents/", "blocks/", "upstreams/", "users/")
+ADMIN_WRITES = ("agents/", "blocks/", "groups/", "upstreams/", "users/")
 
 
 def operations():
@@ -26,7 +26,7 @@ def address_of(pattern, row="999", name="absent"):
 
 def groups_for(pattern, method):
     """Stated apart from the views, so that a wrong declaration fails."""
-    if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith("users/")):
+    if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith(("users/", "groups/"))):
         return set(GROUPS)
     if pattern.startswith("approvals/"):
         return {"admin", "reviewer"}
