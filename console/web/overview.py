@@ -21,6 +21,7 @@ _SPANS = {"24h": (24, 1), "7d": (7 * 24, 4), "30d": (30 * 24, 24)}
 _RELEASES = 16
 # For each kind of concern: the page that deals with it, and the filter that takes its subject.
 _PLACES = {
+    "approvals": ("approvals", ""),
     "upstream_down": ("upstreams", ""),
     "suspended": ("inbox", ""),
     "inbox": ("inbox", ""),

@@ -11,6 +11,7 @@ from django.utils import timezone
 from registry.models import Agent, Outcome, Upstream, Usage
 from registry.policy.client_limits import VS_CODE_TOOLS
 from registry.selectors.agents import block_count
+from registry.selectors.approvals import pending_count
 from registry.selectors.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.overview import recent_releases
 from registry.selectors.upstreams import inbox
@@ -28,12 +29,18 @@ class Concern:
 
 
 def concerns() -> list[Concern]:
-    found = [*_of_upstreams(), *_of_calls(), *_of_policy(), *_of_agents()]
+    found = [*_of_approvals(), *_of_upstreams(), *_of_calls(), *_of_policy(), *_of_agents()]
     return sorted(found, key=lambda concern: concern.severity != "error")
 
 
 def _counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
+
+
+def _of_approvals() -> Iterator[Concern]:
+    if count := pending_count():
+        message = f"{_counted(count, 'call waits', 'calls wait')} for approval"
+        yield Concern("approvals", "warning", message, "Nothing runs until a reviewer approves it.")
 
 
 def _of_upstreams() -> Iterator[Concern]:
@@ -50,6 +57,7 @@ def _of_upstreams() -> Iterator[Concern]:
 
 def _of_calls() -> Iterator[Concern]:
     recent = Usage.objects.filter(hour__gte=timezone.now() - timedelta(hours=24)).exclude(tool_key="")
+    recent = recent.exclude(outcome=Outcome.APPROVAL_PENDING)  # Waiting is what a gated call should do.
     totals = recent.values("tool_key").annotate(total=Sum("calls"), failed=Sum("calls", filter=~Q(outcome=Outcome.OK)))
     for row in totals.filter(failed__gte=_FEWEST_FAILURES).order_by("-failed", "tool_key"):
         if 4 * row["failed"] >= row["total"]:
