@@ -69,12 +69,14 @@ def _open(folder: Path) -> None:
     from django.urls import reverse
 
     from console.client_settings import client_settings
+    from console.sample.approvals import attend
     from console.sample.setup import client_key, sign_in_token
     from console.sample.stage import Stage
     from console.sample.stories import play_new_stories
 
     url = settings.PUBLIC_URL
     play_new_stories(Stage(url, folder), _report)
+    attend(Stage(url, folder))
     key = client_key(folder)
     setting = client_settings(f"{url}/mcp", key)[0]
     say(f"""

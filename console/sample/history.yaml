@@ -72,3 +72,11 @@
     tracker/list_expenses: {permission: "expenses:view"}
     tracker/log_expense: {permission: "expenses:book"}
     tracker/preview_bulk_delete: {permission: "tasks:clean-up"}
+
+- by: sample-ada
+  note: Preview deletions for their reviewers, and send large expenses to finance
+  tools:
+    tracker/delete_task: {dry_run: {argument: dry_run}}
+    tracker/bulk_delete_tasks: {dry_run: {tool: tracker/preview_bulk_delete}}
+    tracker/log_expense:
+      confirm: {when: [{argument: amount, above: 1000}], reviewers: finance, approvals: 2}

@@ -10,6 +10,7 @@ from console.sample.stage import Stage
 
 STORIES = [
     "traffic",
+    "approvals",
     # Last, because a later story's release would publish its edit.
     "unpublished",
 ]
