@@ -218,8 +218,9 @@ def test_a_mapped_argument_is_served_as_dry_run_and_needs_no_approval(shop, upst
     assert list(shop.tools()[0]["inputSchema"]["properties"]) == ["id", "dryRun"]
     assert outcome_of(shop.call("erase", id=1, dryRun=True)) == "ok"
     assert outcome_of(shop.call("erase", id=1, dryRun=True, simulate=False)) == "ok"
+    assert outcome_of(shop.call("erase", id=1, dryRun=True, Simulate=False)) == "ok"
     assert outcome_of(shop.call("erase", id=1, dryRun="false")) == "invalid_arguments"
-    assert upstream.calls == [("erase", {"id": 1, "simulate": True})] * 2
+    assert upstream.calls == [("erase", {"id": 1, "simulate": True})] * 3
     assert not Approval.objects.exists()
 
 
