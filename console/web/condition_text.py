@@ -11,7 +11,7 @@ TESTS = {
     "below": "is below",
     "one_of": "is one of",
     "not_one_of": "is not one of",
-    "outside": "is outside the folders",
+    "outside": "is outside",
 }
 _NUMERIC = ("above", "below")
 

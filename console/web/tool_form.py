@@ -65,13 +65,13 @@ def _safety(tool: Tool) -> Group:
     rows = [
         [
             slots.choice("effect", "Effect", effects),
+            slots.line("permission", "Permission", placeholder=f"{tool.upstream}:{tool.effect}", help=replaces),
+        ],
+        [
             _hint(tool, "idempotent", "Idempotent", "idempotentHint"),
             _hint(tool, "open_world", "Open world", "openWorldHint"),
         ],
-        [
-            slots.line("permission", "Permission", placeholder=f"{tool.upstream}:{tool.effect}", help=replaces),
-            slots.count("max_result_tokens", "Result cap", help="In tokens. A longer result is cut, and says so."),
-        ],
+        [slots.count("max_result_tokens", "Result cap", help="In tokens. A longer result is cut, and says so.")],
     ]
     return Group("Effect and access", rows, note="" if hinted else "An unclassified tool is treated as destructive.")
 

@@ -68,7 +68,10 @@ def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: 
         tools = [draft.tool(key) for key in keys]
         rules = {side: [rule for rule in body.get(side, ()) if rule not in chosen] for side in ("allow", "deny")}
         holds = granted_by(RolePolicy.model_validate(rules))
-        rules["allow" if granted else "deny"] += [tool.key for tool in tools if holds(tool) != granted]
+        exceptions = [tool.key for tool in tools if holds(tool) != granted]
+        if wild := next((key for key in exceptions if "*" in key), None):
+            raise Refused(f"As a pattern, {wild} may match other tools too. Write the rule in the role's own page.")
+        rules["allow" if granted else "deny"] += exceptions
         holds = granted_by(RolePolicy.model_validate(rules))
         if stuck := next((tool for tool in tools if holds(tool) != granted), None):
             cause = (

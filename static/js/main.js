@@ -4,6 +4,7 @@ import "./copy.js";
 import "./entries.js";
 import "./filter.js";
 import "./keys.js";
+import "./matrix.js";
 import "./references.js";
 import "./requests.js";
 import "./selection.js";
