@@ -48,10 +48,12 @@ def listing(
     page = type(shape.__name__.replace("Serializer", "PageSerializer"), (serializers.Serializer,), page_fields)
 
     def declare(source: Callable[..., Iterable[Any]]) -> Operation:
-        def run(request: Request, actor: Actor, query: Json) -> Json:
+        def run(request: Request, actor: Actor, query: Json, **parts: Any) -> Json:
             limit, cursor = query.pop("limit", DEFAULT_LIMIT), query.pop("cursor", "")
             passed = {name: value for name, value in query.items() if name not in derived}
-            rows = source(**passed, **named_by(source, actor=actor, user=request.user))
+            rows = source(
+                **parts, **passed, **named_by(source, actor=actor, user=request.user, credential=request.auth)
+            )
             wanted = [(derived[name], value) for name, value in query.items() if name in derived]
             found = list(
                 _of_table(rows, wanted, cursor)[: limit + 1]

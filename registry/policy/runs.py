@@ -14,10 +14,11 @@ from registry.policy.schemas import compile_schema
 CLARIFY = "clarify"
 CLARIFY_SCHEMA: Json = {
     "type": "object",
-    "properties": {"parameter": {"type": "string", "minLength": 1, "maxLength": 200}, "question": {"type": "string"}},
+    "properties": {"parameter": {"type": "string", "pattern": r"\S", "maxLength": 200}, "question": {"type": "string"}},
     "required": ["parameter"],
 }
 MAX_DEPTH = 32
+MAX_WAIT_SECONDS = 30
 MAX_STATE_CHARACTERS = 256_000
 
 

@@ -1,15 +1,19 @@
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from registry.models import Counter, Escalation, Run, RunEvent
 from registry.policy.budgets import COUNTED, Amounts, shown
 from registry.policy.jsontext import Json
 from registry.selectors.secrets import decrypt
+
+MAX_RESUMED = 100
+MAX_CHECKPOINTS_READ = 100
+"""Of the names last saved."""
 
 
 def lineage_of(run_id: int) -> list[Run]:
@@ -35,9 +39,9 @@ def limits_of(lineage: Sequence[Run]) -> Amounts:
     return tightest
 
 
-def remaining_of(lineage: Sequence[Run]) -> Json:
+def remaining_of(lineage: Sequence[Run], used: Mapping[int, Amounts] | None = None) -> Json:
     """For each limited dimension, what the last run may still spend. Clarifications are for each parameter."""
-    used, left, now = used_by(lineage), dict(limits_of(lineage)), timezone.now()
+    used, left, now = used or used_by(lineage), dict(limits_of(lineage)), lineage[-1].ended_at or timezone.now()
     for run in lineage:
         for name, limit in run.meter.limits.items():
             left[name] = min(left[name], limit - used[run.pk][name])
@@ -60,12 +64,12 @@ def checkpoints_of(run: Run) -> dict[str, RunEvent]:
     """The latest of each name in the run's tree, and in the trees that it resumes."""
     trees: list[int] = []
     root: Run | None = run.root or run
-    while root and len(trees) < 100:
+    while root and len(trees) < MAX_RESUMED:
         trees.append(root.pk)
         root = root.resumes and (root.resumes.root or root.resumes)
     events = RunEvent.objects.filter(tree_id__in=trees, kind=RunEvent.Kind.CHECKPOINT)
-    latest = dict(events.values_list("name", "pk"))
-    return {event.name: event for event in events.filter(pk__in=latest.values())}
+    latest = events.order_by().values("name").annotate(last=Max("pk")).order_by("-last").values("last")
+    return {event.name: event for event in events.filter(pk__in=latest[:MAX_CHECKPOINTS_READ])}
 
 
 def exact_state(checkpoint: RunEvent) -> Any:

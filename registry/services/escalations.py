@@ -1,5 +1,7 @@
 """What people do about runs: answer a question, grant more, or end one."""
 
+import threading
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +12,8 @@ from registry.models import Counter, Escalation, RememberedReply, Run, RunEvent,
 from registry.policy.budgets import RunLimits, shown
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.jsontext import dumps, storable
+from registry.policy.redaction import redact
+from registry.selectors.run_states import escalations, find_run, waiting_escalations
 from registry.selectors.runs import lineage_of
 from registry.services.access import Ability, Actor
 from registry.services.approvals import require_someone_else
@@ -18,10 +22,13 @@ from registry.services.runs import agent_lock
 from registry.services.trips import end_run, halt_of, log_event, resume_run, subtree
 
 REPLIES_KEPT = timedelta(hours=24)
+POLL_SECONDS = 0.25
+_SEATS = threading.Semaphore(16)
+"""Each request that waits for an answer holds a thread and a database connection."""
 
 
 def find_escalation(pk: int) -> Escalation:
-    escalation = Escalation.objects.select_related("run__agent__user").filter(pk=pk).first()
+    escalation = escalations().filter(pk=pk).first()
     if escalation is None:
         raise NotFound("escalation", pk)
     return escalation
@@ -37,10 +44,10 @@ def answer_escalation(
         escalation = find_escalation(escalation_id)
         run = escalation.run
         require_someone_else(actor, run.agent)
-        if escalation.status != Escalation.Status.PENDING or escalation.expires_at <= timezone.now():
-            raise Refused("This question is no longer waiting: it was answered, its run ended, or its time ran out.")
+        _require_waiting(escalation)
         _require_enough(escalation, answer, more)
 
+        resume_run(escalation)
         run.limits = dumps({name: amount + more.get(name, 0) for name, amount in run.amounts.items()})
         run.deadline = run.deadline and run.deadline + timedelta(seconds=more.get("seconds", 0))
         run.save(update_fields=["limits", "deadline"])
@@ -49,12 +56,37 @@ def answer_escalation(
         escalation.answer, escalation.granted = "" if answer is None else dumps(answer), dumps(granted)
         escalation.decided_at = timezone.now()
         escalation.save()
-        resume_run(escalation)
         Session.objects.filter(calls__run__in=subtree(run)).update(trail="")  # Or the same loop would trip at once.
-        data = {"by": actor.name, "answer": answer, "granted": granted}
+        data = {"by": actor.name, "answer": redact(answer), "granted": granted}
         log_event(run, RunEvent.Kind.RESOLVED, name=escalation.rule, decision="continue", data=dumps(data))
-        record(actor, "escalation.answered", escalation.pk, run=run.pk, answer=answer, granted=granted)
+        record(actor, "escalation.answered", escalation.pk, run=run.pk, answer=redact(answer), granted=granted)
     return escalation
+
+
+def end_escalated_run(*, actor: Actor, escalation_id: int, reason: str = "") -> Escalation:
+    actor.require(Ability.REVIEW)
+    with agent_lock(find_escalation(escalation_id).run.agent):
+        escalation = find_escalation(escalation_id)
+        _require_waiting(escalation)
+        stop_run(actor=actor, run_id=escalation.run_id, reason=reason)
+    return find_escalation(escalation_id)
+
+
+def wait_for_answer(escalation_id: int, *, seconds: float) -> None:
+    """Returns once the question no longer waits, or the time is up. With every seat taken, it soon returns anyway."""
+    end = time.monotonic() + seconds
+    if not _SEATS.acquire(timeout=1):
+        return
+    try:
+        while time.monotonic() < end and waiting_escalations().filter(pk=escalation_id).exists():
+            time.sleep(POLL_SECONDS)
+    finally:
+        _SEATS.release()
+
+
+def _require_waiting(escalation: Escalation) -> None:
+    if not waiting_escalations().filter(pk=escalation.pk).exists():
+        raise Refused("This question is no longer waiting: it was answered, its run ended, or its time ran out.")
 
 
 def _require_enough(escalation: Escalation, answer: Any, more: dict[str, int]) -> None:
@@ -70,10 +102,10 @@ def _require_enough(escalation: Escalation, answer: Any, more: dict[str, int]) -
 def stop_run(*, actor: Actor, run_id: int, reason: str = "") -> Run:
     """Ends the run and its descendants. Calls that were already admitted finish."""
     actor.require(Ability.REVIEW)
-    run = Run.objects.select_related("agent").filter(pk=run_id).first()
-    if run is None:
-        raise NotFound("run", run_id)
-    with agent_lock(run.agent):
+    with agent_lock(find_run(run_id).agent):
+        run = find_run(run_id)
+        if run.ended_at:
+            return run
         ids = [member.pk for member in subtree(run)]
         Escalation.objects.filter(run_id__in=ids, status=Escalation.Status.PENDING).update(decided_by=actor.name)
         text = f"A person stopped it. {storable(reason.strip(), 2000)}".strip()

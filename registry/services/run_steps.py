@@ -1,7 +1,7 @@
 """What a run reports as it goes: usage, hand-offs and checkpoints. Each is logged, and answered with a decision."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from django.utils import timezone
 
@@ -9,7 +9,7 @@ from registry.models import Outcome, Run, RunEvent
 from registry.policy.arguments import argument_errors
 from registry.policy.budgets import shown, to_units
 from registry.policy.errors import did_you_mean
-from registry.policy.jsontext import digest, dumps, storable
+from registry.policy.jsontext import Json, digest, dumps, storable
 from registry.policy.loops import Handoff, handoff_loops
 from registry.policy.metering import meters_for
 from registry.policy.redaction import redact, redact_text
@@ -23,9 +23,10 @@ from registry.services import trips
 from registry.services.admission import loop_rules
 from registry.services.calls import add_usage
 from registry.services.meters import charge, exhausted, reserve
-from registry.services.runs import Decision, agent_lock, reachable_lineage, standing_of
+from registry.services.runs import Decision, agent_lock, check_run, reachable_lineage, standing_of
 from registry.services.sql import Sql
 from registry.services.trips import Halt, Trip
+from registry.upstreams.validator import ask_validator
 
 _HISTORY = 100
 
@@ -43,7 +44,7 @@ def report_usage(*, credential: Credential, run_id: int, request: ReportUsage) -
         add_usage(sql, now, agent.name, agent.role, "", Outcome.OK, totals)
         data = dumps({name: shown(name, amount) for name, amount in spend.items()})
         event = trips.log_event(lineage[-1], RunEvent.Kind.USAGE, data=data)
-        halt = standing_of(credential, lineage)
+        halt = standing_of(credential.agent, lineage)
         if not halt and (over := exhausted(sql, meters)):
             halt = trips.reserve_halt(over, lineage, agent_id=agent.pk)
         return _decided(event, Decision.of(lineage, halt, warnings))
@@ -62,16 +63,37 @@ def save_checkpoint(*, credential: Credential, run_id: int, request: SaveCheckpo
             sealed_state=encrypt({"json": dumps(request.state)}),
         )
         Run.objects.filter(pk=run_id).update(steps_since_checkpoint=0)
-        return _decided(event, Decision.of(lineage, standing_of(credential, lineage)))
+        return _decided(event, Decision.of(lineage, standing_of(credential.agent, lineage)))
 
 
-def action_for(name: str) -> ActionPolicy | None:
-    return live_snapshot().actions.get(name, ActionPolicy() if name == CLARIFY else None)
+@dataclass(frozen=True)
+class Screening:
+    """What can be said of a hand-off before any lock is taken."""
+
+    objection: str | None
+    validator: str | None = None
+    """The URL that has still to be asked."""
+    question: Json = field(default_factory=dict)
+
+    async def verdict(self) -> str | None:
+        return await ask_validator(self.validator, self.question) if self.validator else self.objection
 
 
-def schema_objection(request: HandOff) -> str | None:
+def screen_handoff(*, credential: Credential, run_id: int, request: HandOff) -> Screening:
+    lineage = reachable_lineage(credential, run_id)
+    action = live_snapshot().actions.get(request.action, ActionPolicy() if request.action == CLARIFY else None)
+    objection = _schema_objection(action, request)
+    if objection or not (action and action.validator):
+        return Screening(objection)
+    if check_run(agent=credential.agent, run_id=run_id)[1].decision != "continue":
+        # Only a run that is let go on in this very moment ever reads this.
+        return Screening("The validator was not asked, because the run was halted. Send the hand-off again.")
+    about = {"run": run_id, "root": lineage[0].pk, "agent": credential.agent.name}
+    return Screening(None, action.validator, about | request.model_dump(by_alias=True))
+
+
+def _schema_objection(action: ActionPolicy | None, request: HandOff) -> str | None:
     """Why the hand-off does not fit its action, naming the fields."""
-    action = action_for(request.action)
     if action is None:
         known = sorted({CLARIFY, *live_snapshot().actions})
         hint = did_you_mean(request.action, known) or f" The actions are {', '.join(known)}."
@@ -83,7 +105,7 @@ def schema_objection(request: HandOff) -> str | None:
 
 
 def hand_off(*, credential: Credential, run_id: int, request: HandOff, objection: str | None) -> Decision:
-    """`objection` is the schema's or the external validator's, which is asked before any lock is taken.
+    """`objection` is the verdict of `screen_handoff`, so that no lock is held while a validator is asked.
 
     A rejected hand-off counts against the limit too, or an agent could retry a bad one for ever.
     """
@@ -100,7 +122,7 @@ def hand_off(*, credential: Credential, run_id: int, request: HandOff, objection
             data=dumps({"from": request.sender, "to": request.receiver, "params": redact(request.params)}),
         )
         warnings: list[str] = []
-        halt = standing_of(credential, lineage) or trips.overdue_checkpoint(lineage[-1])
+        halt = standing_of(credential.agent, lineage) or trips.overdue_checkpoint(lineage[-1])
         if halt:
             event.parameter = event.digest = ""  # It never happened, so no rule should count it.
         else:
@@ -173,6 +195,6 @@ def _since_progress(root: Run) -> list[Handoff]:
 
 
 def _decided(event: RunEvent, decision: Decision) -> Decision:
-    event.decision, event.reason = decision.decision, storable(decision.reason, 2000)
+    event.decision, event.reason = decision.decision, redact_text(storable(decision.reason, 2000))
     event.save(update_fields=["decision", "reason", "parameter", "digest"])
     return decision

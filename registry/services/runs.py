@@ -13,7 +13,8 @@ from django.utils import timezone
 from registry.models import Agent, Block, Outcome, Run, RunEvent
 from registry.policy.budgets import Amounts, shown
 from registry.policy.errors import Forbidden, Invalid, NotFound, did_you_mean
-from registry.policy.jsontext import Json, dumps
+from registry.policy.jsontext import Json, dumps, storable
+from registry.policy.redaction import redact_text
 from registry.policy.runs import MAX_DEPTH, Fork, ProfilePolicy, StartRun, narrowed
 from registry.policy.snapshot import Snapshot
 from registry.selectors.credentials import Credential
@@ -22,7 +23,7 @@ from registry.selectors.runs import limits_of, lineage_of, remaining_of
 from registry.selectors.secrets import new_token, token_hash
 from registry.services.meters import reserve
 from registry.services.sql import Sql
-from registry.services.trips import Halt, Trip, end_run, halt_of, log_event, reserve_halt, trip_run
+from registry.services.trips import Halt, Trip, end_run, ended, halt_of, log_event, reserve_halt, trip_run
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,15 @@ class Decision:
             return cls(halt.decision, halt.reason, remaining_of(lineage), halt.details)
         return cls("continue", " ".join(warnings), remaining_of(lineage))
 
+    @classmethod
+    def ended(cls, lineage: Sequence[Run]) -> "Decision":
+        return cls.of(lineage, ended(lineage[-1]))
+
     def as_json(self) -> Json:
         return {"decision": self.decision, "reason": self.reason, "remaining": self.remaining, **self.details}
+
+
+Reply = Started | Decision
 
 
 @contextmanager
@@ -72,20 +80,25 @@ def reachable_lineage(credential: Credential, run_id: int) -> list[Run]:
     return lineage_of(run_id)
 
 
-def standing_of(credential: Credential, lineage: Sequence[Run]) -> Halt | None:
-    if Block.objects.filter(kind=Block.Kind.AGENT, target=credential.agent.name).exists():
+def standing_of(agent: Agent, lineage: Sequence[Run]) -> Halt | None:
+    if Block.objects.filter(kind=Block.Kind.AGENT, target=agent.name).exists():
         return Halt("stop", Outcome.BLOCKED, "An admin has blocked this agent.")
     return halt_of(lineage) if lineage else None
 
 
-def start_run(*, credential: Credential, request: StartRun) -> Started:
-    agent, live = credential.agent, live_snapshot()
+def require_orchestrator(credential: Credential) -> None:
+    agent = credential.agent
     if credential.run:
         raise Forbidden("A run's token cannot start a fresh run. Fork a child, which shares this run's budget.")
     if not agent.orchestrator:
         raise Forbidden(f"The key {agent.name} cannot start runs. Create one with --orchestrator.")
-    if halt := standing_of(credential, []):
+    if halt := standing_of(agent, []):
         raise Forbidden(halt.reason)
+
+
+def start_run(*, credential: Credential, request: StartRun) -> Started:
+    require_orchestrator(credential)
+    agent, live = credential.agent, live_snapshot()
     name = _profile_name(live, agent.role, request.profile)
     limits = (live.profiles[name] if name else ProfilePolicy()).limits_for(request.limits)
     with agent_lock(agent):
@@ -100,13 +113,13 @@ def start_run(*, credential: Credential, request: StartRun) -> Started:
         )
 
 
-def fork_run(*, credential: Credential, run_id: int, request: Fork) -> Started | Decision:
+def fork_run(*, credential: Credential, run_id: int, request: Fork) -> Reply:
     """A child can only narrow. A decision comes back when none may be made."""
     with agent_lock(credential.agent) as sql:
         lineage = reachable_lineage(credential, run_id)
         parent = lineage[-1]
         scenes = _with_scene(live_snapshot(), parent.scenes, request.scene)
-        halt = standing_of(credential, lineage) or _too_deep(lineage)
+        halt = standing_of(credential.agent, lineage) or _too_deep(lineage)
         if not halt and (over := reserve(sql, [run.meter for run in lineage], {"forks": 1}).over):
             halt = reserve_halt(over, lineage, agent_id=parent.agent_id)
         if halt:
@@ -124,17 +137,17 @@ def fork_run(*, credential: Credential, run_id: int, request: Fork) -> Started |
         )
 
 
-def finish_run(*, credential: Credential, run_id: int) -> Decision:
+def finish_run(*, credential: Credential, run_id: int, reason: str = "") -> Decision:
     with agent_lock(credential.agent):
         lineage = reachable_lineage(credential, run_id)
-        end_run(lineage[-1], Run.Status.FINISHED)
-        return Decision("stop", f"The {lineage[-1]} has ended.", remaining_of(lineage))
+        end_run(lineage[-1], Run.Status.FINISHED, reason=redact_text(storable(reason.strip(), 2000)))
+        return Decision.ended(lineage)
 
 
-def check_run(*, credential: Credential, run_id: int) -> tuple[list[Run], Decision]:
+def check_run(*, agent: Agent, run_id: int) -> tuple[list[Run], Decision]:
     """The run's lineage, brought up to date with its deadline and any unanswered question, and whether it may go on."""
-    with agent_lock(credential.agent):
-        halt = standing_of(credential, reachable_lineage(credential, run_id))
+    with agent_lock(agent):
+        halt = standing_of(agent, lineage_of(run_id))
         lineage = lineage_of(run_id)
         return lineage, Decision.of(lineage, halt)
 

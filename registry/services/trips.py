@@ -156,7 +156,9 @@ def end_run(run: Run, status: Run.Status, *, by: str = "", reason: str = "") -> 
 
 def resume_run(escalation: Escalation) -> None:
     """The time spent waiting for a person does not count against a deadline."""
-    run, waited = escalation.run, timezone.now() - escalation.created_at
+    run = escalation.run
+    # A deadline is noticed some time after it has passed, and seconds that are granted count from now.
+    waited = timezone.now() - min(escalation.created_at, run.deadline or escalation.created_at)
     Run.objects.filter(pk__in=[member.pk for member in subtree(run)]).update(deadline=F("deadline") + waited)
     Run.objects.filter(pk=run.pk).update(status=Run.Status.RUNNING)
     run.refresh_from_db()
@@ -181,6 +183,8 @@ def halt_of(lineage: Sequence[Run]) -> Halt | None:
     """Why this run may do nothing now. Deadlines and unanswered questions are judged here, at use, not by a job."""
     now = timezone.now()
     for run in lineage:
+        if lineage[-1].ended_at:
+            break
         if run.status == Run.Status.PAUSED:
             escalation = run.escalations.get(status=Escalation.Status.PENDING)
             if escalation.expires_at > now:
@@ -191,9 +195,10 @@ def halt_of(lineage: Sequence[Run]) -> Halt | None:
         if run.status == Run.Status.RUNNING and run.deadline and run.deadline <= now:
             reason = f"The {run} has used all of its {json.loads(run.limits)['seconds']} seconds."
             return trip_run(run, Trip("budget.seconds", f"run/{run.pk}", reason, run.deadline.isoformat()))
-    run = lineage[-1]
-    if run.status == Run.Status.RUNNING:
-        return None
+    return ended(lineage[-1]) if lineage[-1].ended_at else None
+
+
+def ended(run: Run) -> Halt:
     return Halt("stop", outcome_of(run.stopped_by), f"{run.stop_reason} The {run} has ended.".strip())
 
 

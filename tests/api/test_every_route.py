@@ -30,6 +30,8 @@ def groups_for(pattern, method):
         return set(GROUPS)
     if pattern.startswith("approvals/"):
         return {"admin", "reviewer"}
+    if pattern.startswith(("runs/", "escalations/")):
+        return {"admin", "reviewer"} if pattern.endswith(("finish/", "answer/", "end/")) else set()
     if pattern.startswith(ADMIN_WRITES) and not pattern.endswith(("sync/", "classify/")):
         return {"admin"}
     return {"admin", "editor"}
@@ -40,7 +42,7 @@ def test_every_method_of_every_route_declares_an_ability():
         handled = {method for method in view.cls.http_method_names if hasattr(view.cls, method)} - {"options", "head"}
         declared = getattr(view.cls, "operations", {})
         assert handled == set(declared), pattern
-        assert all(isinstance(one.ability, Ability) for one in declared.values()), pattern
+        assert all(isinstance(one.ability, Ability) or one.for_runs for one in declared.values()), pattern
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -56,9 +58,13 @@ def test_only_a_working_api_token_signs_in(api_as, catalog):
     deactivated, with_cookie = api_as("admin"), api_as()
     User.objects.filter(pk=deactivated.user.pk).update(is_active=False)
     with_cookie.client.force_login(api_as("admin").user)
-    for api in (api_as(), api_as(token="twa_wrong"), api_as(token=key_for("lead")), deactivated, with_cookie):
-        for pattern, method, _ in operations():
+    agent = api_as(token=key_for("lead"))
+    for api in (api_as(), api_as(token="twa_wrong"), agent, deactivated, with_cookie):
+        for pattern, method, served in operations():
             response = api.send(method, address_of(pattern))
+            if served.for_runs and api is agent:
+                assert response.status_code == 403, "a key that is not an orchestrator's"
+                continue
             assert response.status_code == 401, (method, pattern)
             assert response["WWW-Authenticate"].startswith("Bearer")
             assert "toolweir token create" in response.json()["detail"]
@@ -71,8 +77,8 @@ def test_a_person_with_no_group_gets_nothing(api):
 
 @pytest.mark.parametrize("row,name", [("9" * 18, "a%00b"), ("9" * 5000, "%ED%A0%80"), ("0", "x" * 5000)], ids=range(3))
 def test_a_strange_address_is_refused_in_json(api, catalog, row, name):
-    for pattern, method, _ in operations():
-        if "<" in pattern:
+    for pattern, method, served in operations():
+        if "<" in pattern and served.ability:
             response = api.send(method, address_of(pattern, row, name))
             assert response.status_code in {400, 404}, (method, pattern)
             assert response.json()["detail"]
