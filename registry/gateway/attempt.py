@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -64,6 +64,8 @@ class Attempt:
     on_progress: OnProgress | None = None
     is_the_agents_own: bool = True
     """False for a call that the gateway makes on the agent's behalf, which is no sign of a loop."""
+    parent: "Attempt | None" = None
+    """The call that this one helps to answer."""
     started_at: datetime = field(default_factory=timezone.now)
     started: float = field(default_factory=time.perf_counter)
 
@@ -77,14 +79,35 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     _stopped: Refusal | None = None
     _wait: asyncio.Timeout | None = None
+    _inner: set["Attempt"] = field(default_factory=set)
 
     @property
     def secrets(self) -> tuple[str, ...]:
         target = self.served and self.live.targets.get(self.served.tool.upstream)
         return target.secrets if isinstance(target, Target) else ()
+
+    @property
+    def call_id(self) -> int | None:
+        return self.admitted[2].logged.call_id if self.admitted else None
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped is not None
+
+    @contextmanager
+    def inner(self, name: str, arguments: Json) -> Iterator["Attempt"]:
+        """A call made on the way, which stops when this one does."""
+        attempt = Attempt(self.live, self.caller, self.grouping, name, arguments, self.credential, parent=self)
+        attempt.kind, attempt.is_the_agents_own = Call.Kind.INNER, False
+        self._inner.add(attempt)
+        try:
+            yield attempt
+        finally:
+            self._inner.discard(attempt)
 
     def cancel(self) -> None:
         message = "The client cancelled the call or went away before it ended."
@@ -93,6 +116,8 @@ class Attempt:
     def stop(self, why: Refusal) -> None:
         """Interrupts only a `stoppable` wait, so that a write to the log is never abandoned half-way."""
         self._stopped = self._stopped or why
+        for attempt in self._inner:
+            attempt.stop(why)
         if self._wait and not self._wait.expired():
             self._wait.reschedule(0)
 

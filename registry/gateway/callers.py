@@ -7,7 +7,17 @@ from typing import Self
 
 from django.contrib.auth.models import User
 
+from registry.models import Identity
 from registry.selectors.credentials import find_credential
+
+
+@dataclass(frozen=True)
+class Account:
+    """A person as one upstream knows them."""
+
+    upstream: str
+    handle: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -15,10 +25,12 @@ class Person:
     id: int
     name: str
     email: str
+    accounts: tuple[Account, ...] = ()
 
     @classmethod
     def of(cls, user: User) -> Self:
-        return cls(user.pk, user.username, user.email)
+        accounts = Identity.objects.filter(user=user).values_list("upstream", "handle", "name")
+        return cls(user.pk, user.username, user.email, tuple(Account(*row) for row in accounts))
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,9 @@ class Caller:
     run_name: str = ""
     lock: str = "console"
     """Names the rows that are this caller's own: its sessions, counters and totals."""
+
+    def account_in(self, upstream: str) -> Account | None:
+        return next((it for it in self.person.accounts if it.upstream == upstream), None) if self.person else None
 
     def identity(self, field: str) -> str | None:
         """A `from_caller` value: of the person that the agent acts for, or of the agent when there is none."""

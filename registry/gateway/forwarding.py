@@ -61,8 +61,8 @@ async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
 async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
     text = dumps(result)
     if len(text) <= INLINE_CHARACTERS:
-        return _shaped(served, result, text, attempt.secrets)
-    return await asyncio.to_thread(_shaped, served, result, text, attempt.secrets)
+        return _shaped(attempt, served, result, text)
+    return await asyncio.to_thread(_shaped, attempt, served, result, text)
 
 
 def refused(refusal: Refusal) -> Ending:
@@ -89,23 +89,26 @@ def for_log(value: Any) -> str:
     return dumps({"toolweir/notLogged": f"{len(text):,} characters, too long to keep", "opening": text[:2000]})
 
 
-def _shaped(served: ServedTool, result: Json, text: str, secrets: tuple[str, ...]) -> Ending:
+def _shaped(attempt: Attempt, served: ServedTool, result: Json, text: str) -> Ending:
+    secrets = attempt.secrets
     # An upstream that echoes its headers or its environment must not hand our credentials to the agent.
     if echoed := [it for it in secrets if json.dumps(it)[1:-1] in text]:
         result = without_secrets(result, echoed)
     result = {name: value for name, value in result.items() if name != "resultType"}
     if isinstance(meta := result.pop("_meta", None), dict) and (kept := _upstreams_own(meta)):
         result["_meta"] = kept
+    if attempt.parent:
+        return ending_of(result, secrets, is_read_by_agent=False)
     if limit := served.tool.policy.max_result_tokens:
         schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
         result = cap_result(result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
     return ending_of(result, secrets)
 
 
-def ending_of(result: Json, secrets: tuple[str, ...]) -> Ending:
+def ending_of(result: Json, secrets: tuple[str, ...], *, is_read_by_agent: bool = True) -> Ending:
     logged = loggable_result(result, secrets)
     outcome, message = (Outcome.ERROR, _first_text(logged)) if result.get("isError") else (Outcome.OK, "")
-    return Ending(result, outcome, message, for_log(logged), result_tokens(result))
+    return Ending(result, outcome, message, for_log(logged), result_tokens(result) if is_read_by_agent else 0)
 
 
 def is_truncated(result: Json) -> bool:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.forwarding import Ending, for_log, is_truncated
+from registry.gateway.inner_calls import MAX_SECONDS
 from registry.models import Outcome
 from registry.policy.budgets import Amounts, Meter
 from registry.policy.jsontext import storable
@@ -52,7 +53,7 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
         outcome=ending.outcome,
         message=ending.message,
         result=ending.logged,
-        result_tokens=ending.tokens,
+        result_tokens=0 if attempt.parent else ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
         # A call that certainly did not reach the upstream gets its money back.
@@ -113,10 +114,14 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
 def call_record(attempt: Attempt) -> CallRecord:
     caller, tool = attempt.caller, attempt.served and attempt.served.tool
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
+    seconds = upstream.timeout if upstream else 0
+    if attempt.served and attempt.served.fixes.changes_rows:
+        seconds += MAX_SECONDS
     return CallRecord(
         grouping=attempt.grouping,
         kind=attempt.kind.value,
         approval_id=attempt.approval_id,
+        parent_id=attempt.parent.call_id if attempt.parent else None,
         agent_id=caller.agent_id,
         agent_name=caller.name,
         run_id=caller.run_id,
@@ -129,5 +134,5 @@ def call_record(attempt: Attempt) -> CallRecord:
         arguments=for_log(redact(attempt.arguments, attempt.secrets)),
         supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied else "",
         started_at=attempt.started_at,
-        deadline=timezone.now() + timedelta(seconds=upstream.timeout if upstream else 0) + _SLACK,
+        deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )

@@ -5,8 +5,10 @@ from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.builtins import HANDLERS, call_built_in
+from registry.gateway.fixing import apply_fixes, plan_fixes
 from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape, with_warnings
 from registry.gateway.gate import gate
+from registry.gateway.inner_calls import InnerCalls
 from registry.gateway.ledger import admit, settle
 from registry.gateway.runtime import Runtime
 from registry.gateway.screening import Order, check_block, reauthenticate, require_run, resolve, validate
@@ -35,7 +37,8 @@ async def run_call(runtime: Runtime, attempt: Attempt) -> Answer:
     except Refusal as refusal:
         ending = refused(refusal)
     call_id, warnings = await settle(runtime.database, attempt, ending)
-    return Answer(with_warnings(ending, warnings), call_id)
+    (attempt.parent or attempt).warnings += warnings
+    return Answer(with_warnings(ending, attempt.warnings), call_id)
 
 
 async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
@@ -44,13 +47,16 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     require_run(attempt)
     try:
         order = validate(attempt, served)
+        plan = plan_fixes(attempt, served, order)
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
     if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
         return ending_of(replay, attempt.secrets)
     await admit(runtime.database, attempt, _spend(attempt, served.tool, order))
-    result = await _carry_out(runtime, attempt, order)
+    result = await _carry_out(runtime, attempt, plan.order if plan else order)
+    if plan:
+        result = await apply_fixes(attempt, plan, result, InnerCalls(attempt, partial(_inner_call, runtime)))
     return await shape(attempt, served, result)
 
 
@@ -65,6 +71,10 @@ async def _carry_out(runtime: Runtime, attempt: Attempt, order: Order) -> Json:
     if order.tool.is_built_in:
         return await call_built_in(runtime, attempt, order)
     return await call_upstream(runtime.pool, attempt, order)
+
+
+async def _inner_call(runtime: Runtime, attempt: Attempt) -> Ending:
+    return (await run_call(runtime, attempt)).ending
 
 
 async def _dry_run(runtime: Runtime, held: Attempt) -> int | None:

@@ -183,7 +183,7 @@ class Migration(migrations.Migration):
             name='Call',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('kind', models.CharField(choices=[('call', 'Call'), ('dry_run', 'Dry run'), ('replay', 'Replay')], default='call', max_length=16)),
+                ('kind', models.CharField(choices=[('call', 'Call'), ('dry_run', 'Dry run'), ('replay', 'Replay'), ('inner', 'Made by the gateway')], default='call', max_length=16)),
                 ('role', models.CharField(max_length=64)),
                 ('release', models.PositiveIntegerField(help_text='Null when the draft was tried.', null=True)),
                 ('tool', models.TextField(help_text='The name that the agent asked for.')),
@@ -203,6 +203,7 @@ class Migration(migrations.Migration):
                 ('duration_ms', models.FloatField(help_text='Null until the call is settled.', null=True)),
                 ('agent', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='calls', to='registry.agent')),
                 ('approval', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='calls', to='registry.approval')),
+                ('parent', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='registry.call')),
             ],
         ),
         migrations.AddField(
@@ -251,6 +252,16 @@ class Migration(migrations.Migration):
             options={
                 'constraints': [models.UniqueConstraint(fields=('section', 'key'), name='one_draft_entry_per_key')],
             },
+        ),
+        migrations.CreateModel(
+            name='Identity',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('upstream', models.CharField(max_length=64)),
+                ('handle', models.CharField(help_text="The login or id by which the upstream's rows name them.", max_length=200)),
+                ('name', models.CharField(blank=True, max_length=200)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='identities', to=settings.AUTH_USER_MODEL)),
+            ],
         ),
         migrations.CreateModel(
             name='Run',
@@ -335,7 +346,7 @@ class Migration(migrations.Migration):
                 ('client', models.TextField(blank=True, help_text='What the client calls itself.')),
                 ('started_at', models.DateTimeField()),
                 ('last_at', models.DateTimeField(db_index=True)),
-                ('call_count', models.PositiveIntegerField(default=0)),
+                ('call_count', models.PositiveIntegerField(default=0, help_text="The agent's own: inner calls are in no total here.")),
                 ('error_count', models.PositiveIntegerField(default=0, help_text='Calls that ended with any outcome but ok.')),
                 ('result_tokens', models.PositiveBigIntegerField(default=0)),
                 ('trail', models.TextField(db_default='', help_text='What the loop rules remember of its last calls.')),
@@ -454,6 +465,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='agent',
             constraint=models.UniqueConstraint(condition=models.Q(('revoked_at', None)), fields=('name',), name='one_unrevoked_agent_per_name'),
+        ),
+        migrations.AddConstraint(
+            model_name='identity',
+            constraint=models.UniqueConstraint(fields=('user', 'upstream'), name='one_identity_in_each_upstream'),
         ),
         migrations.AddConstraint(
             model_name='escalation',

@@ -1,6 +1,6 @@
 """Tables and their constraints. JSON is stored as text: PostgreSQL's jsonb reorders keys and rejects NUL."""
 
-from registry.models.accounts import ApiToken, SignInLink
+from registry.models.accounts import ApiToken, Identity, SignInLink
 from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
@@ -24,6 +24,7 @@ __all__ = [
     "Delivery",
     "DraftEntry",
     "Escalation",
+    "Identity",
     "Incident",
     "JobTurn",
     "Offer",

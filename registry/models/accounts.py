@@ -25,3 +25,18 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"link for {self.user or 'set-up'}"
+
+
+class Identity(models.Model):
+    """Who a person is in one upstream."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="identities")
+    upstream = models.CharField(max_length=64)
+    handle = models.CharField(max_length=200, help_text="The login or id by which the upstream's rows name them.")
+    name = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "upstream"], name="one_identity_in_each_upstream")]
+
+    def __str__(self) -> str:
+        return f"{self.handle} in {self.upstream}"

@@ -42,7 +42,7 @@ class Session(models.Model):
     client = models.TextField(blank=True, help_text="What the client calls itself.")
     started_at = models.DateTimeField()
     last_at = models.DateTimeField(db_index=True)
-    call_count = models.PositiveIntegerField(default=0)
+    call_count = models.PositiveIntegerField(default=0, help_text="The agent's own: inner calls are in no total here.")
     error_count = models.PositiveIntegerField(default=0, help_text="Calls that ended with any outcome but ok.")
     result_tokens = models.PositiveBigIntegerField(default=0)
     trail = models.TextField(db_default="", help_text="What the loop rules remember of its last calls.")
@@ -58,10 +58,15 @@ class Call(models.Model):
         CALL = "call", "Call"
         DRY_RUN = "dry_run", "Dry run"
         REPLAY = "replay", "Replay"
+        INNER = "inner", "Made by the gateway"
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)
     run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, related_name="calls")
     approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, related_name="calls")
+    # No constraint or index of its own: inner calls are only ever read, and pruned, with their session.
+    parent = models.ForeignKey(
+        "self", null=True, on_delete=models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
+    )
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="calls")
     agent = models.ForeignKey(Agent, null=True, on_delete=models.PROTECT, related_name="calls")
     role = models.CharField(max_length=64)

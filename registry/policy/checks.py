@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from registry.policy.dry_runs import mapping_problem
 from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.errors import did_you_mean
+from registry.policy.fixed_tools import fix_problems
 from registry.policy.patterns import granted_by, selected_by
 from registry.policy.schemas import compile_schema, parameters_of
 from registry.policy.sections import Path
@@ -34,7 +35,7 @@ def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
                 problems.append((("parameters", name, "value"), f"The tool would refuse this: {wrong.message}."))
     if problem := mapping_problem(snapshot, tool):
         problems.append((("dry_run",), problem))
-    return [*problems, *_gate_problems(snapshot, tool, known)]
+    return [*problems, *_gate_problems(snapshot, tool, known), *fix_problems(snapshot.tools, tool)]
 
 
 def _gate_problems(snapshot: Snapshot, tool: Tool, parameters: Collection[str]) -> Iterator[tuple[Path, str]]:

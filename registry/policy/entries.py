@@ -21,9 +21,11 @@ from registry.policy.fields import (
     ToolKey,
     matching,
 )
+from registry.policy.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.gates import Confirm, DryRun
 from registry.policy.jsontext import digest
 from registry.policy.loops import LoopRules
+from registry.policy.paths import FieldPath
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["id", "name", "email", "role"]
@@ -117,6 +119,12 @@ class ToolPolicy(Entry):
     polled: bool | None = None
     max_result_tokens: Count | None = None
     parameters: dict[str, ParameterPolicy] = {}
+    rows: Text | None = None
+    pages: Pages | None = None
+    expand: Annotated[tuple[Expansion, ...], Field(max_length=5)] = ()
+    filters: Annotated[dict[FieldName, Filter], Field(max_length=30)] = {}
+    select: Annotated[tuple[FieldPath, ...], OneOrMany, Field(max_length=100)] = ()
+    viewer: bool = False
 
     @field_validator("parameters")
     @classmethod

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from jsonschema_rs import Validator
 
+from registry.policy.fixed_tools import NO_FIXES, fixes_of, with_fixes
+from registry.policy.fixes import Fixes
 from registry.policy.gates import DRY_RUN
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schemas import (
@@ -29,6 +31,7 @@ _SENTENCE = re.compile(r"(?:\[\[[^\[\]\n]*\]\]|[^.!?。\n]|[.!?](?!\s|$))*(?:[.!
 class ServedTool:
     tool: Tool
     definition: Json
+    fixes: Fixes = NO_FIXES
 
     @cached_property
     def text(self) -> str:
@@ -61,12 +64,14 @@ def references(tool: Tool) -> tuple[str, ...]:
 
 
 def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None) -> ServedTool:
-    """The tool as it is listed for `role` beside `visible`, which decides the references that it may keep."""
+    """The tool as it is listed for `role` beside `visible`, which decides the references and fixes that it keeps."""
     names = tuple((key, visible[key].name) for key in references(tool) if key in visible)
     gated = tool.gate is not None and tool.gate.covers(role)
-    if (names, gated) not in tool.memo:
-        tool.memo[names, gated] = ServedTool(tool, _definition(tool, dict(names), gated))
-    served: ServedTool = tool.memo[names, gated]
+    fixes = fixes_of(tool, visible)
+    form = (names, gated, *(expansion.tool for expansion in fixes.expansions))
+    if form not in tool.memo:
+        tool.memo[form] = ServedTool(tool, with_fixes(_definition(tool, dict(names), gated), fixes), fixes)
+    served: ServedTool = tool.memo[form]
     return served
 
 

@@ -28,6 +28,7 @@ class CallRecord:
     grouping: Grouping
     kind: str
     approval_id: int | None
+    parent_id: int | None
     agent_id: int | None
     agent_name: str
     run_id: int | None
@@ -77,7 +78,7 @@ _ADD_USAGE = (
 
 def log_call(sql: Sql, record: CallRecord) -> Logged:
     """Its outcome is unknown until it is settled."""
-    session_id, trail = join_session(sql, record)
+    session_id, trail = join_session(sql, record, calls=0 if record.parent_id else 1)
     return Logged(sql.value(_INSERT_CALL, session_id, *(getattr(record, name) for name in _LOGGED)), session_id, trail)
 
 
@@ -96,7 +97,7 @@ def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement
     sql.run(
         "UPDATE registry_session SET error_count = error_count + %s, result_tokens = result_tokens + %s,"
         " trail = coalesce(%s, trail) WHERE id = %s",
-        *(int(outcome != Outcome.OK), tokens, trail, logged.session_id),
+        *(int(outcome != Outcome.OK and not record.parent_id), tokens, trail, logged.session_id),
     )
     totals = {"calls": 1, "result_tokens": tokens, "duration_ms": ending.duration_ms, "cost": ending.cost}
     add_usage(sql, record.started_at, record.agent_name, record.role, record.tool_key, outcome, totals)
