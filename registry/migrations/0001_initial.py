@@ -72,6 +72,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='MonthlyReport',
+            fields=[
+                ('month', models.DateField(help_text='Its first day.', primary_key=True, serialize=False)),
+                ('tables', models.TextField(help_text='JSON.')),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Release',
             fields=[
                 ('number', models.PositiveIntegerField(primary_key=True, serialize=False)),

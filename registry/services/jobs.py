@@ -9,6 +9,7 @@ from django.utils import timezone
 from registry.models import JobTurn
 from registry.services.approvals import close_lapsed_requests
 from registry.services.escalations import sweep_runs
+from registry.services.reports import make_monthly_reports
 from registry.services.sync import sync_stale_upstreams
 
 
@@ -21,6 +22,7 @@ class Job:
 JOBS: dict[str, Job] = {
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
+    "make_monthly_reports": Job(timedelta(hours=1), make_monthly_reports),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
 

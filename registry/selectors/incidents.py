@@ -1,0 +1,48 @@
+"""Limits and loop rules that tripped."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from registry.models import Incident, Session
+from registry.policy.errors import NotFound
+
+LET_THROUGH = ("observe", "warn")
+"""The responses that stop nothing."""
+
+
+def incidents(
+    *, search: str = "", rule: str = "", agent: str = "", response: str = "", since: datetime | None = None
+) -> QuerySet[Incident]:
+    """Newest first. `rule` is a whole rule or its kind; `response` may also be let_through or stopped."""
+    found = Incident.objects.select_related("agent")
+    for word in search.split():
+        found = found.filter(
+            Q(message__icontains=word) | Q(source__icontains=word) | Q(agent__name__icontains=word) | Q(rule=word)
+        )
+    passed = Q(response__in=LET_THROUGH)
+    return found.filter(
+        Q(rule=rule) | Q(rule__startswith=f"{rule}.") if rule else Q(),
+        Q(agent__name=agent) if agent else Q(),
+        {"": Q(), "let_through": passed, "stopped": ~passed}.get(response, Q(response=response)),
+        Q(last_at__gte=since) if since else Q(),
+    )
+
+
+def find_incident(pk: int) -> Incident:
+    incident = incidents().select_related("session").filter(pk=pk).first()
+    if incident is None:
+        raise NotFound("incident", pk)
+    return incident
+
+
+def incidents_of(session: Session) -> QuerySet[Incident]:
+    """A budget's incident belongs to the first session that it refused."""
+    return incidents().filter(session=session)
+
+
+def recent_counts() -> tuple[int, int]:
+    """In the last day: the loops that were let through, and the limits and rules that stopped something."""
+    since = timezone.now() - timedelta(hours=24)
+    return incidents(response="let_through", since=since).count(), incidents(response="stopped", since=since).count()
