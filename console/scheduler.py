@@ -32,7 +32,7 @@ def _repeat(name: str, stopping: threading.Event) -> None:
     while not stopping.wait(pause):
         pause = min(job.every.total_seconds(), 60)
         try:
-            if claim_turn(name):
+            if job.has_work() and claim_turn(name):
                 job.run()
         except Exception:
             logger.exception("The job %s failed. It runs again at its next turn.", name)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 
 from console import environment as env
+from console.mail_settings import read_mail_url
 
 django_stubs_ext.monkeypatch()
 
@@ -43,6 +44,16 @@ CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_NAME = "toolweir_session"
 CSRF_COOKIE_NAME = "toolweir_csrf"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+
+_MAIL = read_mail_url(env.text("TOOLWEIR_EMAIL_URL"), public_host=ALLOWED_HOSTS[0])
+SENDS_EMAIL = bool(_MAIL.host)
+# Left alone, Django would try a mail server on localhost.
+EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if SENDS_EMAIL else 'dummy'}.EmailBackend"
+EMAIL_HOST, EMAIL_PORT = _MAIL.host, _MAIL.port
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _MAIL.user, _MAIL.password
+EMAIL_USE_TLS, EMAIL_USE_SSL = _MAIL.scheme == "smtp+tls", _MAIL.scheme == "smtps"
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = _MAIL.sender
 
 DATABASES = {"default": env.database(DATA_DIR)}
 ROOT_URLCONF = "console.urls"

@@ -11,6 +11,7 @@ _RESOURCES = [
     path("", include("console.api.blocks")),
     path("", include("console.api.calls")),
     path("", include("console.api.changes")),
+    path("", include("console.api.channels")),
     path("", include("console.api.draft")),
     path("", include("console.api.escalations")),
     path("", include("console.api.overview")),

@@ -51,6 +51,7 @@ SECTIONS: dict[str, list[Entry]] = {
     ],
     "Govern": [
         Entry("audit", "Audit trail"),
+        Entry("notifications", "Notifications", Ability.ADMINISTER),
         Entry("people", "People", Ability.ADMINISTER),
     ],
 }

@@ -19,4 +19,5 @@ urlpatterns = [
     path("", include("console.web.roles")),
     path("", include("console.web.preview")),
     path("", include("console.web.releases")),
+    path("", include("console.web.channels")),
 ]

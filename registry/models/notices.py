@@ -19,7 +19,6 @@ class Channel(models.Model):
     events = models.TextField(help_text="JSON: the names of the events that it takes.")
     sealed = models.TextField(blank=True, help_text="A webhook's URL and signing secret, encrypted.")
     origin = models.TextField(blank=True, help_text="The URL's scheme, host and port. The rest is never shown.")
-    from_operator = models.BooleanField(default=False, help_text="The operator gave the URL, so it may be private.")
     addresses = models.TextField(default="[]", help_text="JSON: email addresses. Empty for the people who may decide.")
     created_by = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)

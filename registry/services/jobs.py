@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from registry.models import JobTurn
 from registry.services.approvals import close_lapsed_requests
+from registry.services.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
 from registry.services.escalations import sweep_runs
 from registry.services.reports import make_monthly_reports
 from registry.services.sync import sync_stale_upstreams
@@ -17,9 +18,13 @@ from registry.services.sync import sync_stale_upstreams
 class Job:
     every: timedelta
     run: Callable[[], None]
+    has_work: Callable[[], bool] = lambda: True
+    """A cheap read, so that a frequent job does not write to claim turns in which it has nothing to do."""
 
 
 JOBS: dict[str, Job] = {
+    "send_deliveries": Job(timedelta(seconds=2), send_due_deliveries, has_due_deliveries),
+    "prune_deliveries": Job(timedelta(hours=1), prune_deliveries),
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
     "make_monthly_reports": Job(timedelta(hours=1), make_monthly_reports),

@@ -26,6 +26,8 @@ def address_of(pattern, row="999", name="absent"):
 
 def groups_for(pattern, method):
     """Stated apart from the views, so that a wrong declaration fails."""
+    if pattern.startswith(("channels/", "deliveries/")):
+        return {"admin"}
     if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith(("users/", "groups/"))):
         return set(GROUPS)
     if pattern.startswith("approvals/"):

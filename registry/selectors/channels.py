@@ -1,0 +1,36 @@
+"""Where notifications go, and what came of each."""
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from registry.models import Channel, Delivery
+from registry.policy.errors import NotFound
+
+
+def channels() -> QuerySet[Channel]:
+    """Each with the `last_status` of its newest delivery."""
+    newest = Delivery.objects.filter(channel=OuterRef("pk")).order_by("-pk")
+    return Channel.objects.annotate(last_status=Subquery(newest.values("status")[:1]))
+
+
+def find_channel(pk: int) -> Channel:
+    channel = channels().filter(pk=pk).first()
+    if channel is None:
+        raise NotFound("channel", pk)
+    return channel
+
+
+def deliveries() -> QuerySet[Delivery]:
+    return Delivery.objects.select_related("channel")
+
+
+def find_delivery(pk: int) -> Delivery:
+    delivery = deliveries().filter(pk=pk).first()
+    if delivery is None:
+        raise NotFound("delivery", pk)
+    return delivery
+
+
+def due_deliveries() -> QuerySet[Delivery]:
+    """Those that wait, and those whose sender died in the attempt."""
+    return Delivery.objects.filter(due_at__lte=timezone.now()).order_by()
