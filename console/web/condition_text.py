@@ -5,6 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from registry.policy import jsontext
+from registry.policy.samples import type_of
+from registry.policy.schemas import as_object, parameters_of
+from registry.policy.tool import Tool
 
 TESTS = {
     "above": "is above",
@@ -14,6 +17,15 @@ TESTS = {
     "outside": "is outside",
 }
 _NUMERIC = ("above", "below")
+
+
+def argument_type(tool: Tool, argument: str) -> str:
+    """A dotted name reaches into objects, and a list stands for its items, as in a condition."""
+    root = node = tool.original["inputSchema"]
+    for name in [argument] if argument in parameters_of(root) else argument.split("."):
+        node = as_object((parameters_of(root) if node is root else node.get("properties", {})).get(name, {}))
+        node = node["items"] if isinstance(node.get("items"), dict) else node
+    return type_of(root, node)
 
 
 def read_operand(test: str, text: str, takes: str) -> Any:

@@ -30,6 +30,8 @@ class Layout:
     spread: Callable[[Any], Json]
     gather: Callable[[Json], Any]
     """Called only if one of the field's slots was changed. Gives None for no value, or raises InvalidEntry."""
+    settle: Callable[[Json, Json, Json], Json] = lambda before, mine, theirs: merge(before, mine, theirs)[0]
+    """After a conflict, makes one of the spread values."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ class EntryForm(forms.Form):
     def rebased(self, current: Json) -> "EntryForm":
         """After a conflict: the same edits on top of `current`, so that saving again settles it knowingly."""
         before, mine, now = map(self._spread, (self.entry, self.body, current))
-        texts = self._texts(merge(before, mine, now)[0])
+        settled = {it.field: it.settle(before[it.field], mine[it.field], now[it.field]) for it in self._layouts}
+        texts = self._texts(merge(before, mine, now)[0] | settled)
         form = EntryForm(texts, section=self.section, entry=current, groups=self.groups)
         for name, slot in self.slots.items():
             was, theirs = slot.text_in(before), slot.text_in(now)

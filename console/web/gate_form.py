@@ -1,4 +1,4 @@
-"""The tool editor's card for approval: which calls wait for a person, who decides, and how a dry run is made."""
+"""The tool editor's card for approval: which calls wait for a person, and who decides."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from console.web import slots
-from console.web.condition_text import TESTS, read_operand, show_operand
+from console.web.condition_text import TESTS, argument_type, read_operand, show_operand
 from console.web.entry_form import Group, Layout
 from console.web.slots import Slot
 from registry.policy import jsontext
 from registry.policy.errors import did_you_mean
 from registry.policy.jsontext import Json
-from registry.policy.samples import type_of
+from registry.policy.merge import merge
 from registry.policy.schemas import parameters_of
 from registry.policy.sections import InvalidEntry
 from registry.policy.snapshot import Snapshot
@@ -30,9 +30,10 @@ class Choices:
 
 
 def gate_group(draft: Snapshot, tool: Tool, sent: Mapping[str, Any] | None) -> Group:
-    """`sent` may come from a page that showed more conditions than the tool has now."""
-    shown = sum(bool(re.fullmatch(r"confirm-argument_\d+", name)) for name in sent or ())
-    count = max(len(tool.gate.when if tool.gate else ()) + _SPARE_CONDITIONS, shown)
+    """`sent` may come from a page that showed other conditions than the tool has now. There is room for both."""
+    shown = [text for name, text in (sent or {}).items() if re.fullmatch(r"confirm-argument_\d+", name)]
+    room = max(_SPARE_CONDITIONS, sum(map(bool, shown)))
+    count = max(len(tool.gate.when if tool.gate else ()) + room, len(shown))
     modes = {None: "If destructive", "never": "Never", "always": "Always", "some": "For some roles or arguments"}
     anyone = "Add people to it under People."
     rows = [
@@ -45,7 +46,7 @@ def gate_group(draft: Snapshot, tool: Tool, sent: Mapping[str, Any] | None) -> G
         *(_condition(tool, number) for number in range(1, count + 1)),
     ]
     choices = Choices(list(draft.roles), list(parameters_of(tool.original["inputSchema"])))
-    layout = Layout("confirm", partial(_spread_gate, tool), partial(_gather_gate, tool))
+    layout = Layout("confirm", partial(_spread_gate, tool), partial(_gather_gate, tool), _settle_gate)
     return Group("Approval", rows, template="tools/gate.html", details=[choices] * len(rows), layout=layout)
 
 
@@ -68,11 +69,6 @@ def _condition(tool: Tool, number: int) -> list[Slot]:
     ]
 
 
-def _type(tool: Tool, argument: str) -> str:
-    schema = tool.original["inputSchema"]
-    return type_of(schema, parameters_of(schema).get(argument, {}))
-
-
 def _spread_gate(tool: Tool, confirm: bool | Json | None) -> Json:
     if not isinstance(confirm, dict):
         return {} if confirm is None else {"mode": "always" if confirm else "never"}
@@ -82,7 +78,7 @@ def _spread_gate(tool: Tool, confirm: bool | Json | None) -> Json:
         test = next(name for name in TESTS if name in condition)
         view[f"argument_{number}"] = condition["argument"]
         view[f"test_{number}"] = None if test == "above" else test
-        view[f"operand_{number}"] = show_operand(test, condition[test], _type(tool, condition["argument"]))
+        view[f"operand_{number}"] = show_operand(test, condition[test], argument_type(tool, condition["argument"]))
     return view
 
 
@@ -101,15 +97,15 @@ def _gather_gate(tool: Tool, view: Json) -> bool | Json | None:
 
 def _gather_conditions(tool: Tool, view: Json) -> list[Json]:
     conditions, problems = [], []
-    numbers = {int(name.partition("_")[2]) for name in view if name.startswith(("argument_", "operand_"))}
-    for number in sorted(numbers):
-        argument, test, operand = (view.get(f"{part}_{number}") for part in _PARTS)
+    for number, (argument, test, operand) in _rows(view).items():
         if not argument:
             problems.append((("confirm", f"argument_{number}"), "Name the argument, or empty the whole condition."))
             continue
         try:
             test = test or "above"
-            conditions.append({"argument": argument, test: read_operand(test, operand or "", _type(tool, argument))})
+            conditions.append(
+                {"argument": argument, test: read_operand(test, operand or "", argument_type(tool, argument))}
+            )
         except ValueError as error:
             problems.append((("confirm", f"operand_{number}"), str(error)))
     if problems:
@@ -117,57 +113,16 @@ def _gather_conditions(tool: Tool, view: Json) -> list[Json]:
     return conditions
 
 
-def dry_run_group(draft: Snapshot, tool: Tool, *, may_map: bool) -> Group:
-    ways: dict[str | None, str] = {None: "None"}
-    for name in parameters_of(tool.original["inputSchema"]):
-        ways[_way("argument", name)] = f"Set its argument {name}"
-    for other in draft.tools.values():
-        if other.upstream == tool.upstream and other.effect == "read" and not other.gate and other is not tool:
-            ways[_way("tool", other.key)] = f"Call {other.key} instead"
-    if mapping := tool.policy.dry_run:
-        kind, name = ("tool", mapping.tool) if mapping.tool else ("argument", mapping.argument or "")
-        ways.setdefault(_way(kind, name), f"The {kind} {name}")
-    trusted = "Agents use it without approval, so choose only what the upstream really supports."
-    labels = {way: jsontext.storable(label, 200) for way, label in ways.items()}
-    row = [
-        slots.line(("dry_run", "switch"), "Value that switches it on", placeholder="true"),
-        slots.choice(("dry_run", "way"), "How to preview a call", labels, help=trusted),
-    ]
-    for slot in row:
-        slot.widget.attrs["disabled"] = not may_map
-    layout = Layout("dry_run", partial(_spread_dry_run, tool), partial(_gather_dry_run, tool))
-    note = "Reviewers see its output beside the request." if may_map else "Only an admin can map one."
-    return Group("Dry run", [row], note=note, template="tools/dry_run.html", layout=layout)
+def _rows(view: Json) -> dict[int, tuple[Any, ...]]:
+    numbers = {int(name.partition("_")[2]) for name in view if name.startswith(("argument_", "operand_"))}
+    return {number: tuple(view.get(f"{part}_{number}") for part in _PARTS) for number in sorted(numbers)}
 
 
-def _way(kind: str, name: str) -> str:
-    return f"{kind}:{jsontext.dumps(name)}"
-
-
-def _spread_dry_run(tool: Tool, mapping: Json | None) -> Json:
-    if mapping is None:
-        return {}
-    kind = "tool" if mapping.get("tool") else "argument"
-    view = {"way": _way(kind, mapping[kind])}
-    if "value" in mapping:
-        view["switch"] = show_operand("one_of", [mapping["value"]], _type(tool, mapping[kind]))
+def _settle_gate(*views: Json) -> Json:
+    """Conditions merge whole: one person's argument with another's value would be a rule that neither wrote."""
+    before, mine, theirs = (list(_rows(view).values()) for view in views)
+    kept = [row for row in dict.fromkeys([*theirs, *mine]) if row not in before or (row in mine and row in theirs)]
+    view, _ = merge(*({name: value for name, value in it.items() if not name.startswith(_PARTS)} for it in views))
+    for number, row in enumerate(kept, 1):
+        view |= {f"{part}_{number}": value for part, value in zip(_PARTS, row, strict=True)}
     return view
-
-
-def _gather_dry_run(tool: Tool, view: Json) -> Json | None:
-    if "way" not in view:
-        return None
-    kind, _, quoted = view["way"].partition(":")
-    name = jsontext.loads(quoted)
-    if kind == "tool":
-        return {"tool": name}
-    takes = _type(tool, name)
-    try:
-        if "switch" not in view and takes not in {"boolean", "any"}:
-            raise ValueError(f"{name} is not true or false, but of the type {takes}. Give the value that previews.")
-        value, *more = read_operand("one_of", view.get("switch", "true"), takes)
-        if more or not value:
-            raise ValueError("Give the one value that switches the dry run on. It cannot be false or empty.")
-    except ValueError as error:
-        raise InvalidEntry([(("dry_run", "switch"), str(error))]) from None
-    return {"argument": name, "value": value}

@@ -8,11 +8,12 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from console.web.access import requires
+from console.web.dry_run_form import dry_run_group
 from console.web.entry_form import EntryForm
 from console.web.entry_saving import after_saving, save_form
 from console.web.filters import search_text
 from console.web.forms import posted, render_form
-from console.web.gate_form import dry_run_group, gate_group
+from console.web.gate_form import gate_group
 from console.web.tool_form import tool_groups
 from console.web.tool_keys import KEY
 from console.web.tool_trial import trial_context

@@ -18,7 +18,7 @@ from registry.policy.samples import sample_arguments
 from registry.policy.schemas import parameters_of
 from registry.policy.served import serve
 from registry.policy.tool import Tool
-from registry.selectors.draft import draft_snapshot
+from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.tools import Inventory, holders
 from registry.services.access import Ability, Actor
 
@@ -57,7 +57,7 @@ def tool_trial(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
             key=key,
             role=jsontext.storable(request.POST.get("role", ""), 80),
             arguments=_arguments(request.POST.get("arguments", "")),
-            draft=None if request.POST.get("policy") == "live" else draft_snapshot(),
+            draft=live_snapshot() if request.POST.get("policy") == "live" else draft_snapshot(),
         )
     except (Invalid, NotFound, Refused) as error:
         return render(request, "tools/trial_result.html", {"problem": str(error)}, status=422)
