@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -23,6 +24,7 @@ MAX_PROBLEMS = 50
 VARIABLE = re.compile(r"(?<!\$)(\$+)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 """An odd number of dollars reads the environment, and each pair stands for one dollar."""
 _KEEP_REFERENCES = ("url", "headers", "env", "command")
+_WHOLE_NUMBER = re.compile(r"\s*([-+]?[0-9]{1,30}(?:_[0-9]{3}){0,9})(?:\.0)?\s*")
 
 Problem = tuple[Path, str]
 
@@ -87,6 +89,9 @@ class _Reader:
         if "version" in top and top["version"].spelling not in {f"{VERSION}", f"{VERSION}.0"}:
             self.problems.append((("version",), f"This Toolweir reads only version {VERSION}."))
             return {}
+        if "upstreams" not in top and {"mcpServers", "servers", "mcp"} & {*top}:
+            self.problems.append(((), "These look like an MCP client's settings. `toolweir import` converts them."))
+            return {}
         known = ["version", *SECTIONS]
         for name in [name for name in top if name not in known][:MAX_PROBLEMS]:
             hint = did_you_mean(name, known) or f" The keys here are {', '.join(known)}."
@@ -142,11 +147,24 @@ class _Reader:
             return {key: self._value(it, _inside(kind, key), (*path, key)) for key, it in node.content.items()}
         if isinstance(node.content, list):
             return [self._value(it, _inside(kind, at), (*path, at)) for at, it in enumerate(node.content)]
-        if isinstance(node.content, str):
-            return VARIABLE.sub(lambda match: self._variable(match, path), node.content)
         if node.content is None:
             return {} if _is_model(kind) else None
-        return node.content if _bare(kind) is Any else node.spelling
+        members = _members(kind)
+        if not isinstance(node.content, str) and (Any in members or any(map(_is_model, members))):
+            return node.content
+        text = VARIABLE.sub(lambda match: self._variable(match, path), node.spelling)
+        return self._number(text, members, path) if {*members} <= {int, float} else text
+
+    def _number(self, text: str, members: list[Any], path: Path) -> Any:
+        """Quotes and variables give text. `1.000` is no whole number: it may mean one, or a thousand."""
+        if whole := _WHOLE_NUMBER.fullmatch(text):
+            return int(whole[1])
+        if float in members:
+            with suppress(ValueError):
+                return float(text)
+        if not VARIABLE.search(text):
+            self.problems.append((path, f"Give a {'' if float in members else 'whole '}number, with no separators."))
+        return text
 
     def _variable(self, match: re.Match[str], path: Path) -> str:
         (literal, reads), name = divmod(len(match[1]), 2), match[2]
@@ -171,11 +189,13 @@ class _Reader:
         return [command]
 
 
-def _bare(kind: Any) -> Any:
-    """The type without its constraints and its `| None`."""
-    if get_origin(kind) in {Annotated, Union, UnionType}:
-        return _bare(next(member for member in get_args(kind) if member is not NoneType))
-    return kind
+def _members(kind: Any) -> list[Any]:
+    """The types that a value may have, without their constraints and without None."""
+    if get_origin(kind) is Annotated:
+        return _members(get_args(kind)[0])
+    if get_origin(kind) in {Union, UnionType}:
+        return [member for option in get_args(kind) if option is not NoneType for member in _members(option)]
+    return [kind]
 
 
 def _is_model(kind: Any) -> bool:
@@ -183,8 +203,11 @@ def _is_model(kind: Any) -> bool:
 
 
 def _inside(kind: Any, step: str | int) -> Any:
-    kind = _bare(kind)
-    if _is_model(kind):
-        return field.annotation if (field := kind.model_fields.get(step)) else Any
-    members = get_args(kind)
-    return members[-1 if get_origin(kind) is dict else 0] if members else Any
+    for member in _members(kind):
+        if isinstance(step, int) and get_origin(member) in {tuple, list}:
+            return get_args(member)[0]
+        if isinstance(step, str) and get_origin(member) is dict:
+            return get_args(member)[1]
+        if _is_model(member) and step in member.model_fields:
+            return member.model_fields[step].annotation
+    return Any

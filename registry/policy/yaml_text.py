@@ -23,6 +23,7 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
+_ESCAPED_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)")
 _STANDARD = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_STANDARD + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
@@ -85,7 +86,7 @@ def load_yaml(data: bytes, *, max_bytes: int, max_values: int) -> Document:
         raise InvalidYaml(1, f"The file is larger than the limit of {max_bytes / 2**20:g} MiB.")
     text = _decoded(data)
     try:
-        return _Builder(yaml.parse(text, _LOADER), max_values).document()
+        return _Builder(yaml.parse(_with_pairs_joined(text), _LOADER), max_values).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
 
@@ -102,6 +103,17 @@ def _decoded(data: bytes) -> str:
         line = text.count("\n", 0, found.start()) + 1
         raise InvalidYaml(line, f"Remove the control character U+{ord(found[0]):04X}.")
     return text
+
+
+def _with_pairs_joined(text: str) -> str:
+    """JSON escapes an emoji as two surrogates, which a YAML parser refuses."""
+    if not (text.lstrip().startswith("{") and re.search(r"\\u[dD][89abAB]", text)):
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return _ESCAPED_PAIR.sub(lambda pair: json.loads(f'"{pair[1]}"') if pair[1] else pair[0], text)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> InvalidYaml:
