@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from console.cli.terminal import Failure
-from registry.policy.errors import Invalid, NotFound, ToolweirError
+from registry.policy.errors import Invalid, NotFound, ToolweirError, did_you_mean
 
 COMMANDS = {
     "demo": "demo",
@@ -32,6 +32,13 @@ class Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}.{did_you_mean(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
