@@ -1,0 +1,1 @@
+"""HTTP APIs as tools: a document becomes definitions, arguments become a request, a response becomes a result."""

@@ -1,0 +1,59 @@
+"""How a tool maps to an HTTP request. It is pinned inside the tool's definition, and is never served."""
+
+from typing import Any, NotRequired, TypedDict
+
+ROUTE = "toolweir/http"
+
+
+class Place(TypedDict):
+    """Where an argument, or an API key, goes in the request."""
+
+    location: str
+    name: str
+    style: NotRequired[str]
+    explode: NotRequired[bool]
+
+
+class Body(TypedDict):
+    media_type: str
+    argument: NotRequired[str]
+    """The argument that is the whole body. Without one, each argument that is not a parameter is a field of it."""
+    files: NotRequired[list[str]]
+    styles: NotRequired[dict[str, Place]]
+    part_types: NotRequired[dict[str, str]]
+
+
+class Route(TypedDict):
+    method: str
+    path: str
+    server: str
+    """As the document writes it, so perhaps relative. An upstream's `base_url` replaces it."""
+    tags: list[str]
+    accept: str
+    parameters: dict[str, Place]
+    body: NotRequired[Body]
+    api_key: NotRequired[Place]
+
+
+def without_route(definition: Any) -> Any:
+    """Only our own reading of a document may write a route: one in a server's list or a catalog is dropped."""
+    if isinstance(definition, dict) and ROUTE in definition:
+        return {name: value for name, value in definition.items() if name != ROUTE}
+    return definition
+
+
+def request_shape(definition: dict[str, Any]) -> dict[str, Any]:
+    """The part of a route that decides what a call does."""
+    return {name: value for name, value in definition.get(ROUTE, {}).items() if name not in ("tags", "server")}
+
+
+def skip_reason(definition: Any) -> str:
+    return str(definition.get(ROUTE, {}).get("skipped", "")) if isinstance(definition, dict) else ""
+
+
+def is_json(media_type: str) -> bool:
+    return essence(media_type).endswith(("/json", "+json"))
+
+
+def essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
