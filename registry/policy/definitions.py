@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from registry.policy.jsontext import Json, digest
 from registry.policy.mending import HINTS, Unusable, repair
+from registry.policy.openapi.route import request_shape
 from registry.policy.schema_refs import References
 from registry.policy.schemas import copy_of
 
@@ -108,8 +109,9 @@ def _verbs_of(description: str) -> list[str]:
 
 
 def contract(definition: Json) -> str:
-    """A digest of what suspends a tool when it changes: both schemas without their prose, and the safety hints."""
-    return digest([_bare(definition.get("inputSchema")), _bare(definition.get("outputSchema")), _hints(definition)])
+    """A digest of what suspends a tool when it changes: its schemas without their prose, hints and HTTP request."""
+    schemas = [_bare(definition.get("inputSchema")), _bare(definition.get("outputSchema"))]
+    return digest([*schemas, _hints(definition), request_shape(definition)])
 
 
 def _bare(schema: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from registry.policy.definitions import Unusable, contract, mend
 from registry.policy.jsontext import digest, dumps, storable
+from registry.policy.openapi.route import skip_reason
 
 MAX_ORIGINAL_NAME = 256
 UNFIT = ("contract", "removed", "unusable")
@@ -42,6 +43,8 @@ def read_listing(upstream: str, listing: Sequence[Any]) -> dict[str, Offered]:
 
 
 def _problem(definition: Any) -> str:
+    if reason := skip_reason(definition):
+        return storable(reason, 1000)
     try:
         mend(definition)
     except Unusable as error:

@@ -11,6 +11,7 @@ from registry.policy.definitions import hinted_effect, mend
 from registry.policy.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json
+from registry.policy.openapi.route import ROUTE
 from registry.policy.sections import BUILT_IN
 
 MAX_NAME_LENGTH = 64
@@ -41,6 +42,8 @@ class Tool:
     policy: ToolPolicy
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Its served forms, kept by `surface`."""
+    route: Json | None = None
+    """The pinned request of an HTTP API's operation. It is not part of `original`, and so is never served."""
 
     @property
     def is_built_in(self) -> bool:
@@ -55,10 +58,15 @@ class Tool:
         return self.policy.effect or hinted_effect(self.original) or "destructive"
 
     @cached_property
+    def tags(self) -> tuple[str, ...]:
+        """Its document's and ours. Ours only add, so that tagging a tool never lifts a denial."""
+        return tuple(dict.fromkeys([*(self.route["tags"] if self.route else ()), *self.policy.tags]))
+
+    @cached_property
     def permissions(self) -> tuple[str, ...]:
         if self.policy.permission:
             return (self.policy.permission,)
-        scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.policy.tags))
+        scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.tags))
         return tuple(f"{scope}:{self.effect}" for scope in scopes)
 
     @cached_property
@@ -88,4 +96,6 @@ def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) 
     upstream, _, original_name = key.partition("/")
     policy = ToolPolicy.model_validate(json.loads(overrides))
     name = policy.name or served_name(f"{upstream}_" if prefix is None else prefix, original_name)
-    return Tool(key, upstream, original_name, name, mend(json.loads(definition)), policy)
+    pinned = mend(json.loads(definition))
+    route = pinned.pop(ROUTE, None)
+    return Tool(key, upstream, original_name, name, pinned, policy, route=route)

@@ -62,7 +62,9 @@ class CatalogConnection:
             message = f"Upstream {self._target.name!r} is a saved catalog that cannot be read."
             raise Unavailable(message, detail=str(error)) from None
 
-    async def call_tool(self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None) -> Json:
+    async def call_tool(
+        self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None, route: Json | None = None
+    ) -> Json:
         raise Unavailable(
             f"Upstream {self._target.name!r} is a saved catalog, so its tools can be listed but not called.",
             detail="To call them, connect the server itself by its URL or command.",

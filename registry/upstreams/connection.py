@@ -75,7 +75,9 @@ class McpConnection:
         supervisor.report(None)
         return result
 
-    async def call_tool(self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None) -> Json:
+    async def call_tool(
+        self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None, route: Json | None = None
+    ) -> Json:
         params = {"name": name, "arguments": arguments}
         known = self._header_map(name)
         try:

@@ -15,7 +15,7 @@ class Target:
     """Where an upstream is and how to reach it, secrets filled in. Equal targets share one connection."""
 
     name: str
-    kind: Literal["stdio", "url", "catalog"]
+    kind: Literal["stdio", "url", "openapi", "catalog"]
     timeout: float = 30
     command: tuple[str, ...] = field(default=(), repr=False)
     env: tuple[tuple[str, str], ...] = field(default=(), repr=False)
@@ -24,6 +24,12 @@ class Target:
     transport: Literal["auto", "http", "sse"] = "auto"
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     catalog: str = ""
+    document: str = ""
+    """The path of an HTTP API's document. One that is fetched has a `url` in its place."""
+    base_url: str = field(default="", repr=False)
+    auth: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    origin: str = ""
+    """Where an HTTP API's credentials may be sent."""
     from_operator: bool = False
     """Entered in the operator's file or command line, so that private addresses need no allowlist."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
@@ -34,8 +40,13 @@ class Connection(Protocol):
     async def list_tools(self) -> list[Any]:
         """Every page of `tools/list`, each entry as it was sent, malformed ones included."""
 
-    async def call_tool(self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None) -> Json:
-        """The result as it was sent. Cancelling this, or passing the timeout, cancels the upstream's request."""
+    async def call_tool(
+        self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None, route: Json | None = None
+    ) -> Json:
+        """The result as it was sent. Cancelling this, or passing the timeout, cancels the upstream's request.
+
+        `route` is the tool's pinned request, which only an HTTP API has.
+        """
 
     async def aclose(self) -> None: ...
 
@@ -53,6 +64,10 @@ class UpstreamError(Exception):
 
 class Unavailable(UpstreamError):
     """The request was certainly not carried out."""
+
+
+class UnfitArguments(Unavailable):
+    """The arguments fit the schema, but cannot be put into a request."""
 
 
 class Interrupted(UpstreamError):

@@ -2,6 +2,7 @@
 
 import base64
 import socket
+from collections.abc import Sequence
 from http import HTTPStatus
 
 import aiohttp
@@ -53,7 +54,7 @@ class CheckedResolver(AbstractResolver):
 
 
 class WebClient:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()) -> None:
         self._from_operator = target.from_operator
         url = self.checked(target.url.strip())
         self.url = url.with_user(None).with_fragment(None)
@@ -67,6 +68,7 @@ class WebClient:
             # Agents share this client, so it must remember nothing from one call to the next.
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+            middlewares=middlewares,
         )
 
     def checked(self, location: str, base: URL | None = None) -> URL:
@@ -87,13 +89,21 @@ class WebClient:
         return url is home or (url.scheme, url.raw_host, url.port) == (home.scheme, home.raw_host, home.port)
 
     async def request(
-        self, method: str, url: URL, headers: dict[str, str], body: bytes | None = None
+        self,
+        method: str,
+        url: URL,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        credentials: dict[str, str] | None = None,
     ) -> aiohttp.ClientResponse:
-        """The response, its body unread. `url` is `self.url` or comes from `checked`; header names are lower case."""
+        """The response, its body unread. `url` is `self.url` or comes from `checked`; header names are lower case.
+
+        `credentials` are more headers that, like the target's own, never follow a redirect to another origin.
+        """
+        at_home = self._credentials | headers | (credentials or {})
         for _ in range(MAX_REDIRECTS + 1):
-            response = await self._send(
-                method, url, self._credentials | headers if self.is_home(url) else headers, body
-            )
+            response = await self._send(method, url, at_home if self.is_home(url) else headers, body)
             follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
             if not follow or "location" not in response.headers:
                 return response
