@@ -44,6 +44,7 @@ class DiffSerializer(Shape):
     digest = serializers.CharField(help_text="Names this diff. Send it back to act on exactly what you reviewed.")
     blockers = strings(help_text="Why it cannot be published.")
     widenings = strings(help_text="Each way in which an agent could do more than before.")
+    needs_second_person = serializers.BooleanField(help_text="If so, it goes live only through `POST proposals/`.")
     warnings = strings()
     roles = RoleChangeSerializer(many=True)
     changes = EntryChangeSerializer(many=True)

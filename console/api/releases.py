@@ -18,11 +18,12 @@ from registry.services.access import Ability, Actor
 
 class ReleaseSerializer(ModelShape):
     live = serializers.BooleanField()
+    approved_by = serializers.CharField(source="proposal.decided_by", allow_null=True, help_text="The second person.")
     sizes = StoredJson(help_text="Each role's `tools` and `tokens`.")
 
     class Meta:
         model = Release
-        fields = ["number", "live", "note", "author", "restores", "change_count", "sizes", "created_at"]
+        fields = ["number", "live", "note", "author", "approved_by", "restores", "change_count", "sizes", "created_at"]
 
 
 class Publication(Entry):
@@ -36,7 +37,7 @@ class Rollback(Entry):
 
 
 def _releases() -> QuerySet[Release]:
-    return history().annotate(live=Exists(State.objects.filter(release=OuterRef("pk"))))
+    return history().select_related("proposal").annotate(live=Exists(State.objects.filter(release=OuterRef("pk"))))
 
 
 def shown_release(number: int) -> Release:

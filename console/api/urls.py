@@ -16,6 +16,7 @@ _RESOURCES = [
     path("", include("console.api.escalations")),
     path("", include("console.api.overview")),
     path("", include("console.api.preview")),
+    path("", include("console.api.proposals")),
     path("", include("console.api.releases")),
     path("", include("console.api.roles")),
     path("", include("console.api.runs")),

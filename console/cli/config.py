@@ -26,7 +26,7 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
     config = read_config(data, name=str(file), environment=os.environ)
 
     open_database()
-    from console.cli.reports import say_diff, say_upstreams
+    from console.cli.reports import say_diff, say_upstreams, waiting_for_second_person
     from registry.services.access import Actor
     from registry.services.apply import apply_config
 
@@ -49,6 +49,8 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
         raise Failure(result.refusal)
     for name in result.new_secrets:
         say(f"The secrets of {name} {'would be' if check else 'were'} updated.")
+    if result.proposal_url:
+        raise waiting_for_second_person(result.proposal_url)
     if result.release:
         say(f"Published release {result.release}.")
     else:

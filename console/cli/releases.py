@@ -42,10 +42,11 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
 def publish(note: str, check: bool) -> None:
     """Make the draft live, and print what that changes for each role."""
     open_database()
-    from console.cli.reports import say_diff
+    from console.cli.reports import say_diff, waiting_for_second_person
     from registry.policy.errors import Refused
     from registry.selectors.draft import unpublished
     from registry.services.access import Actor
+    from registry.services.proposals import propose_release
     from registry.services.releases import publish_release
 
     diff = unpublished()
@@ -57,5 +58,7 @@ def publish(note: str, check: bool) -> None:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
     if check:
         say("Nothing was changed (--check).")
+    elif diff.needs_second_person:
+        raise waiting_for_second_person(propose_release(actor=Actor.operator(), reviewed=diff.digest, note=note).url)
     else:
         say(f"Published release {publish_release(actor=Actor.operator(), reviewed=diff.digest, note=note).number}.")

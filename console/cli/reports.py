@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from console.cli.terminal import counted, say, warn
+from console.cli.terminal import Failure, counted, say, warn
 from registry.policy.diff import Diff, RoleDiff
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.services.apply import UpstreamReport
@@ -20,8 +20,14 @@ def say_diff(diff: Diff) -> None:
             say(line)
     for widening in diff.widenings:
         say(f"Widens access: {widening}")
+    if diff.needs_second_person:
+        say("This needs a second person.")
     for warning in diff.warnings:
         warn(warning)
+
+
+def waiting_for_second_person(url: str) -> Failure:
+    return Failure(f"Not published yet. The changes are in the draft, and go live once a reviewer approves them: {url}")
 
 
 def say_upstreams(reports: Collection[UpstreamReport]) -> None:

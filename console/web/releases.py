@@ -13,12 +13,21 @@ from console.web.access import back, requires
 from console.web.changes import review_context
 from console.web.forms import errors_onto, posted, render_form
 from console.web.paging import paginate
+from registry.models import Proposal
 from registry.policy.errors import Invalid
-from registry.selectors.draft import current_state, release_diff, rollback_diff, unpublished
+from registry.selectors.draft import (
+    current_state,
+    draft_snapshot,
+    live_snapshot,
+    release_diff,
+    rollback_diff,
+    unpublished,
+)
+from registry.selectors.proposals import proposal_for, proposals
 from registry.selectors.releases import find_release, lacking_secrets, releases
 from registry.services.access import Ability, Actor
 from registry.services.draft import discard_changes
-from registry.services.releases import publish_release, roll_back
+from registry.services.proposals import publish_or_propose
 
 
 class ReleaseForm(forms.Form):
@@ -36,12 +45,19 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = ReleaseForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
-            release = publish_release(actor=actor, **form.cleaned_data)
+            release = publish_or_propose(actor=actor, **form.cleaned_data)
+            if isinstance(release, Proposal):
+                return _proposed(request, release)
             messages.success(request, f"Release {release.number} is live. Agents get it with their next request.")
             return redirect("release", release.number)
     diff, live = unpublished(), current_state().release_id or 0
     context = {"live": live, "next": live + 1, "lacking": lacking_secrets(diff.after), **review_context(request, diff)}
-    return render_form(request, "releases/publish.html", form, **context)
+    return render_form(request, "releases/publish.html", form, proposal=proposal_for(diff, None), **context)
+
+
+def _proposed(request: HttpRequest, proposal: Proposal) -> HttpResponse:
+    messages.success(request, "Proposed. It goes live once a second person approves it.")
+    return redirect("proposal", proposal.pk)
 
 
 @requires(Ability.EDIT)
@@ -57,7 +73,8 @@ def discard(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.VIEW)
 def release_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    context = {"page": paginate(request, releases()), "live": current_state().release_id}
+    context = {"page": paginate(request, releases()), "live": current_state().release_id, "proposals": proposals()[:5]}
+    context |= {"second_person": live_snapshot().second_person, "second_person_drafted": draft_snapshot().second_person}
     return render(request, "releases/list.html", context)
 
 
@@ -73,11 +90,14 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     release, form = find_release(number), ReleaseForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
-            made = roll_back(actor=actor, number=number, **form.cleaned_data)
+            made = publish_or_propose(actor=actor, restores=number, **form.cleaned_data)
+            if isinstance(made, Proposal):
+                return _proposed(request, made)
             messages.success(request, f"Release {number} is live again, as release {made.number}.")
             return redirect("release", made.number)
     diff = rollback_diff(number)
     context = {"release": release, "live": current_state().release_id, "lacking": lacking_secrets(diff.after)}
+    context |= {"proposal": proposal_for(diff, number)}
     return render_form(
         request, "releases/rollback.html", form, **context, **review_context(request, diff, credited=False)
     )

@@ -20,4 +20,5 @@ urlpatterns = [
     path("", include("console.web.preview")),
     path("", include("console.web.releases")),
     path("", include("console.web.channels")),
+    path("", include("console.web.proposals")),
 ]

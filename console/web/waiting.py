@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from registry.selectors.approvals import pending_requests
+from registry.selectors.proposals import pending_proposals
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Kind:
 
 KINDS = [
     Kind("Calls", pending_requests, "approvals/request_row.html"),
+    Kind("Releases", pending_proposals, "releases/proposal_row.html"),
 ]
 
 

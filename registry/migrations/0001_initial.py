@@ -271,6 +271,27 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Proposal',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('status', models.CharField(choices=[('pending', 'Waiting'), ('approved', 'Approved'), ('rejected', 'Rejected'), ('withdrawn', 'Withdrawn'), ('lapsed', 'Lapsed')], db_index=True, default='pending', max_length=16)),
+                ('digest', models.CharField(help_text='Of the diff that was proposed.', max_length=32)),
+                ('restores', models.PositiveIntegerField(help_text='For a rollback, the release that it brings back.', null=True)),
+                ('note', models.TextField(blank=True)),
+                ('widenings', models.TextField(help_text='JSON: each way in which it widens access.')),
+                ('proposer', models.TextField()),
+                ('authors', models.TextField(help_text='JSON: all who proposed it or made its edits. None of them may approve.')),
+                ('decided_by', models.TextField(blank=True)),
+                ('reason', models.TextField(blank=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('closed_at', models.DateTimeField(null=True)),
+                ('release', models.OneToOneField(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='proposal', to='registry.release')),
+            ],
+            options={
+                'ordering': ['-id'],
+            },
+        ),
+        migrations.CreateModel(
             name='Run',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),

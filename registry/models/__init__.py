@@ -9,6 +9,7 @@ from registry.models.calls import Call, Outcome, Session, Usage
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
 from registry.models.policy import DraftEntry, Release, State
+from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.upstreams import Offer, Upstream, UpstreamSecret
@@ -31,6 +32,7 @@ __all__ = [
     "MonthlyReport",
     "Offer",
     "Outcome",
+    "Proposal",
     "Release",
     "RememberedReply",
     "Run",

@@ -113,7 +113,21 @@ class Diff:
             if self.before.upstreams.get(name, upstream).address != upstream.address
         ]
         found += loosenings(self.before, self.after)
-        return found
+        return found + list(self._around_second_person())
+
+    @property
+    def needs_second_person(self) -> bool:
+        """Decided by the policy that is live, never by the one that is to be published."""
+        return self.before.second_person and bool(self.widenings)
+
+    def _around_second_person(self) -> Iterator[str]:
+        if not self.before.second_person:
+            return
+        if not self.after.second_person:
+            yield "Releases that widen access no longer need a second person."
+        # Otherwise a scene could be widened alone in two releases: deleted, then made again.
+        for name in sorted(self.after.scenes.keys() - self.before.scenes.keys()):
+            yield f"Scene {name} is new, and any key that is bound to that name gains its tools."
 
     def _of(self, role: str, scene: str | None = None) -> RoleDiff:
         return RoleDiff(role, surface(self.before, role, scene), surface(self.after, role, scene))

@@ -12,6 +12,7 @@ from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE, NAME_PATTERN, NAME_RULE, Entry
 from registry.policy.jsontext import Json, storable
 from registry.policy.runs import ActionPolicy, ProfilePolicy
+from registry.policy.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 
 SECTIONS: dict[str, type[Entry]] = {
     "upstreams": UpstreamPolicy,
@@ -21,6 +22,7 @@ SECTIONS: dict[str, type[Entry]] = {
     "agents": AgentPolicy,
     "profiles": ProfilePolicy,
     "actions": ActionPolicy,
+    SAFEGUARDS: PublishingPolicy,
 }
 """The sections that people write, in the config file's order."""
 
@@ -66,6 +68,8 @@ def check_key(section: str, key: str) -> None:
         return
     if section == "upstreams" and key.lower() == BUILT_IN:
         raise Invalid(fields={"name": f"{key!r} is kept for the gateway's own tools. Choose another name."})
+    if section == SAFEGUARDS and key != PUBLISHING:
+        raise Invalid(f"Unknown key {storable(key, 80)!r}. The one key here is {PUBLISHING!r}.")
     pattern, rule = (AGENT_NAME_PATTERN, AGENT_NAME_RULE) if section == "agents" else (NAME_PATTERN, NAME_RULE)
     if not re.fullmatch(pattern, key):
         raise Invalid(fields={"name": f"{storable(key, 80)!r} cannot be a name. {rule}"})

@@ -12,6 +12,7 @@ from registry.policy.errors import NotFound
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json, digest, dumps
 from registry.policy.runs import ActionPolicy, ProfilePolicy
+from registry.policy.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.policy.tool import Tool, resolve_tool
 
@@ -100,6 +101,10 @@ class Snapshot:
             for key, definition in self.texts(DEFINITIONS).items()
             if (upstream := self.upstreams.get(upstream_of(key)))
         }
+
+    @cached_property
+    def second_person(self) -> bool:
+        return PublishingPolicy.model_validate(self.body(SAFEGUARDS, PUBLISHING) or {}).second_person
 
     def tool(self, key: str) -> Tool:
         if key not in self.tools:

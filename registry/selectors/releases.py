@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db.models import Max, QuerySet
 
 from registry.models import AuditEntry, Release
+from registry.policy.diff import Diff
 from registry.policy.errors import NotFound
 from registry.policy.sections import DEFINITIONS, SECTIONS, upstream_of
 from registry.policy.snapshot import Address, Snapshot
@@ -47,6 +48,23 @@ def last_edits(addresses: Collection[Address], *, until: datetime | None = None)
         if not pins:
             break
     return found
+
+
+def editors_of(diff: Diff) -> set[str]:
+    """All who edited what the draft changes, each entry since it was last as it is live."""
+    live = {(it.section, it.key): it.before or {} for it in diff.changes if it.section != DEFINITIONS}
+    pins = [(it.section, it.key) for it in diff.changes if it.section == DEFINITIONS]
+    people = {entry.actor for entry in last_edits(pins).values()}
+    edits = AuditEntry.objects.filter(action__in=_EDITS, subject__in={key for _, key in live}).order_by("-pk")
+    for entry in edits.iterator():
+        if (address := (_EDITS[entry.action], entry.subject)) in live:
+            details = entry.details
+            people.add(entry.actor)
+            if details["before"] == live[address]:
+                del live[address]
+        if not live:
+            break
+    return people
 
 
 def lacking_secrets(snapshot: Snapshot) -> list[str]:

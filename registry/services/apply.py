@@ -24,6 +24,7 @@ from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.entries import text_of, write_entries
 from registry.services.offers import accept_changes, reconcile, record_listing
+from registry.services.proposals import propose_release
 from registry.services.releases import publish_release
 from registry.services.state import policy_lock
 from registry.services.sync import record_health
@@ -59,6 +60,8 @@ class Applied:
     refusal: str
     """Why nothing was changed, or would be; empty when the file can be applied."""
     release: int | None
+    proposal_url: str
+    """Where the release waits, if it needs a second person."""
 
 
 def apply_config(
@@ -88,13 +91,17 @@ def apply_config(
             accept_waiting(actor=actor, names=names)
         _require_known_tools(config, before)
 
-        diff, release = unpublished(), None
+        diff, release, proposal_url = unpublished(), None, ""
         refusal = overwritten or ("\n".join(["This cannot be published.", *diff.blockers]) if diff.blockers else "")
         if diff.changes and not (check or refusal):
-            release = publish_release(actor=actor, reviewed=None, note=f"Applied {Path(config.name).name}").number
+            note = f"Applied {Path(config.name).name}"
+            if diff.needs_second_person:
+                proposal_url = propose_release(actor=actor, reviewed=None, note=note).url
+            else:
+                release = publish_release(actor=actor, reviewed=None, note=note).number
         State.objects.update(applied=wanted.to_text())
         new_secrets = [it.name for it in prepared if secrets.get((it.name, it.policy.origin), it.values) != it.values]
-        result = Applied(diff, upstream_reports(names), new_secrets, refusal, release)
+        result = Applied(diff, upstream_reports(names), new_secrets, refusal, release, proposal_url)
         if check or refusal:
             transaction.set_rollback(True)
     return result

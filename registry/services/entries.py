@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from django.utils import timezone
 
-from registry.models import AuditEntry, DraftEntry
+from registry.models import AuditEntry, DraftEntry, Proposal
 from registry.policy.diff import Change
 from registry.policy.errors import Conflict
 from registry.policy.jsontext import Json, dumps
@@ -13,6 +13,7 @@ from registry.policy.merge import merge
 from registry.policy.sections import DEFINITIONS
 from registry.policy.snapshot import Address, Snapshot
 from registry.selectors.draft import draft_snapshot
+from registry.selectors.proposals import pending_proposals
 from registry.services.access import Actor
 from registry.services.audit import audit_entry
 from registry.services.state import bump
@@ -58,6 +59,7 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None]) -> None:
         ],
         batch_size=_BATCH,
     )
+    pending_proposals().filter(restores=None).update(status=Proposal.Status.LAPSED, closed_at=now)
     bump("draft_version")
 
 

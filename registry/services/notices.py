@@ -25,6 +25,8 @@ EVENTS: dict[str, Event] = {
     "approval.requested": Event("A call waits for approval", Ability.REVIEW),
     "approval.approved": Event("A request is approved", Ability.REVIEW),
     "approval.rejected": Event("A request is rejected", Ability.REVIEW),
+    "release.proposed": Event("A release waits for a second person", Ability.REVIEW),
+    "release.decided": Event("A proposed release is approved or rejected", Ability.PUBLISH),
     "run.escalated": Event("A run waits for a person", Ability.REVIEW),
     "budget.warning": Event("A budget is nearly used", Ability.ADMINISTER),
 }

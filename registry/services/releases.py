@@ -3,7 +3,9 @@
 import json
 from collections.abc import Collection
 
-from registry.models import Release, State, Upstream
+from django.utils import timezone
+
+from registry.models import Proposal, Release, State, Upstream
 from registry.policy.diff import Diff, changed_addresses
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.jsontext import dumps, storable
@@ -11,6 +13,7 @@ from registry.policy.merge import merge
 from registry.policy.sections import DEFINITIONS, clean
 from registry.policy.snapshot import Address, Snapshot
 from registry.selectors.draft import current_state, draft_snapshot, rollback_diff, unpublished
+from registry.selectors.proposals import diff_to_publish, pending_proposals
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.entries import text_of, write_entries
@@ -26,7 +29,7 @@ def publish_release(*, actor: Actor, reviewed: str | None, note: str = "") -> Re
     actor.require(Ability.PUBLISH)
     with policy_lock():
         diff = unpublished()
-        _require_reviewed(diff, reviewed)
+        require_reviewed(diff, reviewed)
         return _release(actor, diff, note)
 
 
@@ -49,23 +52,41 @@ def roll_back(*, actor: Actor, number: int, reviewed: str | None = None, note: s
     actor.require(Ability.PUBLISH)
     with policy_lock():
         diff = rollback_diff(number)
-        _require_reviewed(diff, reviewed)
-        draft = draft_snapshot()
-        following = set(changed_addresses(diff.before, diff.after)) - _left_alone(diff, draft)
-        write_entries(actor, {address: _following(address, diff, draft) for address in sorted(following)})
-        return _release(actor, diff, note or f"Rolled back to release {number}", restores=number)
+        require_reviewed(diff, reviewed)
+        return _release(actor, diff, note, restores=number)
 
 
-def _require_reviewed(diff: Diff, reviewed: str | None) -> None:
+def publish_approved(*, actor: Actor, proposal: Proposal) -> Release:
+    """For `proposals.approve_proposal`, which holds the lock and has checked that `actor` is a second person."""
+    diff = diff_to_publish(proposal.restores)
+    require_reviewed(diff, proposal.digest)
+    return _release(actor, diff, proposal.note, restores=proposal.restores, proposer=proposal.proposer)
+
+
+def require_reviewed(diff: Diff, reviewed: str | None) -> None:
     if reviewed is not None and reviewed != diff.digest:
         raise Conflict("The policy changed while you were reviewing it. Nothing was published; review it again.")
 
 
-def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None) -> Release:
+def require_publishable(diff: Diff) -> None:
     if not diff.changes:
         raise Refused("There is nothing to publish: this is what is live.")
     if diff.blockers:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
+
+
+def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None, proposer: str = "") -> Release:
+    """Every release is made here, so that no route gets round the second person."""
+    require_publishable(diff)
+    if diff.needs_second_person and not proposer:
+        raise Refused(
+            "This widens access, so a second person must approve it. Propose it on the console's Publish page, "
+            "with `toolweir publish`, or with POST /api/v1/proposals/."
+        )
+    if restores is not None:
+        note, draft = note or f"Rolled back to release {restores}", draft_snapshot()
+        following = set(changed_addresses(diff.before, diff.after)) - _left_alone(diff, draft)
+        write_entries(actor, {address: _following(address, diff, draft) for address in sorted(following)})
     sizes = {
         role.role: {"tools": len(role.after.listed), "tokens": role.after.tokens}
         for role in diff.roles
@@ -75,12 +96,13 @@ def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None
         number=(current_state().release_id or 0) + 1,
         snapshot=diff.after.to_text(),
         note=storable(note.strip(), 2000),
-        author=actor.name,
+        author=proposer or actor.name,
         restores=restores,
         sizes=dumps(sizes),
         change_count=len(diff.changes),
     )
     State.objects.update(release=release)
+    pending_proposals().update(status=Proposal.Status.LAPSED, closed_at=timezone.now())
     bump("release_version")
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
     reconcile()

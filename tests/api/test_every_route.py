@@ -13,7 +13,7 @@ from tests.support import records
 from tests.support.policy import key_for
 
 ROUTES = {str(route.pattern): route.callback for route in urls.routes if str(route.pattern) != "schema/"}
-ADMIN_WRITES = ("agents/", "blocks/", "groups/", "upstreams/", "users/")
+ADMIN_WRITES = ("agents/", "blocks/", "groups/", "safeguards/", "upstreams/", "users/")
 
 
 def operations():
@@ -34,6 +34,8 @@ def groups_for(pattern, method):
         return {"admin", "reviewer"}
     if pattern.startswith(("runs/", "escalations/")):
         return {"admin", "reviewer"} if pattern.endswith(("finish/", "answer/", "end/")) else set()
+    if pattern.startswith("proposals/") and pattern.endswith(("approve/", "reject/")):
+        return {"admin", "reviewer"}
     if pattern.startswith(ADMIN_WRITES) and not pattern.endswith(("sync/", "classify/")):
         return {"admin"}
     return {"admin", "editor"}

@@ -1,0 +1,47 @@
+import json
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+
+class Proposal(models.Model):
+    """A release that waits for a second person. It stands for one diff, and lapses when either side of it changes."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending", "Waiting"
+        APPROVED = "approved", "Approved"
+        REJECTED = "rejected", "Rejected"
+        WITHDRAWN = "withdrawn", "Withdrawn"
+        LAPSED = "lapsed", "Lapsed"
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
+    digest = models.CharField(max_length=32, help_text="Of the diff that was proposed.")
+    restores = models.PositiveIntegerField(null=True, help_text="For a rollback, the release that it brings back.")
+    note = models.TextField(blank=True)
+    widenings = models.TextField(help_text="JSON: each way in which it widens access.")
+    proposer = models.TextField()
+    authors = models.TextField(help_text="JSON: all who proposed it or made its edits. None of them may approve.")
+    decided_by = models.TextField(blank=True)
+    reason = models.TextField(blank=True)
+    release = models.OneToOneField("Release", null=True, on_delete=models.PROTECT, related_name="proposal")
+    created_at = models.DateTimeField(default=timezone.now)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"proposal {self.pk}"
+
+    @property
+    def url(self) -> str:
+        return f"{settings.PUBLIC_URL}/approvals/releases/{self.pk}/"
+
+    @property
+    def widening_list(self) -> list[str]:
+        return list(json.loads(self.widenings))
+
+    @property
+    def author_list(self) -> list[str]:
+        return list(json.loads(self.authors))
