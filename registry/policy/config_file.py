@@ -23,7 +23,7 @@ MAX_PROBLEMS = 50
 
 VARIABLE = re.compile(r"(?<!\$)(\$+)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 """An odd number of dollars reads the environment, and each pair stands for one dollar."""
-_KEEP_REFERENCES = ("url", "headers", "env", "command")
+_KEEP_REFERENCES = ("url", "headers", "env", "command", "openapi", "base_url", "auth")
 _WHOLE_NUMBER = re.compile(r"\s*([-+]?[0-9]{1,30}(?:_[0-9]{3}){0,9})(?:\.0)?\s*")
 
 Problem = tuple[Path, str]

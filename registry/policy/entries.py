@@ -1,5 +1,6 @@
 """What the policy can say. The config file, the pages and the REST API are all checked against these."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -25,11 +26,12 @@ from registry.policy.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.gates import Confirm, DryRun
 from registry.policy.jsontext import digest
 from registry.policy.loops import LoopRules
+from registry.policy.openapi.auth import Auth
 from registry.policy.paths import FieldPath
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["id", "name", "email", "role"]
-UpstreamKind = Literal["stdio", "url", "catalog"]
+UpstreamKind = Literal["stdio", "url", "openapi", "catalog"]
 Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
 Lines = Annotated[tuple[Text, ...], OneOrMany]
 HeaderName = Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "A header's name has no spaces or colon.")]
@@ -45,6 +47,9 @@ class UpstreamPolicy(Entry):
     url: Text | None = None
     transport: Annotated[Literal["auto", "http", "sse"], AnyCase] = "auto"
     headers: dict[HeaderName, Text] = {}
+    openapi: Text | None = None
+    base_url: Text | None = None
+    auth: Auth | None = None
     catalog: Text | None = None
     prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
     timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
@@ -55,22 +60,34 @@ class UpstreamPolicy(Entry):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(bool(source) for source in (self.command, self.url, self.catalog)) != 1:
-            raise ValueError("Give exactly one of command, url and catalog.")
+        if sum(bool(source) for source in (self.command, self.url, self.openapi, self.catalog)) != 1:
+            raise ValueError("Give exactly one of command, url, openapi and catalog.")
         if (self.env or self.cwd) and not self.command:
             raise ValueError("env and cwd go with a command. For a url, use headers.")
-        if (self.headers or self.transport != "auto") and not self.url:
+        if (self.base_url or self.auth) and not self.openapi:
+            raise ValueError("base_url and auth go with openapi. For an MCP server, use url and headers.")
+        if ((self.headers and not self.openapi) or self.transport != "auto") and not self.url:
             raise ValueError("headers and transport go with a url. For a command, use env.")
         return self
 
     @property
     def kind(self) -> UpstreamKind:
-        return "stdio" if self.command else "url" if self.url else "catalog"
+        return "stdio" if self.command else "url" if self.url else "openapi" if self.openapi else "catalog"
+
+    @property
+    def document_url(self) -> str | None:
+        """`openapi`, unless that is a file's path or the label of an upload."""
+        return self.openapi if re.match(r"\s*(\w+://|\$\{)", self.openapi or "") else None
+
+    @property
+    def is_uploaded(self) -> bool:
+        """Its catalog or document came through a page or the API, so there is nothing to read again."""
+        return bool(self.catalog or self.openapi) and not (self.document_url or self.from_operator)
 
     @property
     def address(self) -> str:
         """A digest that differs between two entries that may reach different servers."""
-        return digest([self.command, self.cwd, self.url, self.origin, self.catalog])
+        return digest([self.command, self.cwd, self.url, self.origin, self.catalog, self.openapi, self.base_url])
 
 
 DERIVED_FIELDS = ("origin", "from_operator")

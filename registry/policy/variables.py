@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid
+from registry.policy.openapi.auth import SECRETS
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _USERINFO = re.compile(r"(?<=://)[^/?#]+(?=@)")
@@ -20,13 +21,15 @@ def expand(text: str, values: Mapping[str, str]) -> str:
 def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
     """The dotted field and the name of each reference."""
     texts = [("url", upstream.url or ""), *(("command", word) for word in upstream.command or ())]
+    texts += [("openapi", upstream.document_url or ""), ("base_url", upstream.base_url or "")]
+    texts += [(f"auth.{name}", text) for name, text in (upstream.auth.given if upstream.auth else {}).items()]
     texts += [(f"headers.{name}", text) for name, text in upstream.headers.items()]
     texts += [(f"env.{name}", text) for name, text in upstream.env.items()]
     return ((field, name) for field, text in texts for name in REFERENCE.findall(text))
 
 
 def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[str, str]]:
-    """Turn into references the literals that may be secret: header and env values, and a URL's login and query."""
+    """Turn into references the literals that may be secret: headers, env, auth, and a URL's login and query."""
     values: dict[str, str] = {}
     taken = {variable for _, variable in referenced(upstream)}
 
@@ -38,9 +41,16 @@ def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[s
             variable += "_"
         return f"${{{variable}}}"
 
-    url = upstream.url and _USERINFO.sub(lambda match: hide("login", match[0]), upstream.url.strip(), count=1)
+    def hide_in(url: str | None) -> str | None:
+        url = url and _USERINFO.sub(lambda match: hide("login", match[0]), url.strip(), count=1)
+        return url and _QUERY.sub(lambda match: hide("query", match[0]), url, count=1)
+
+    auth = upstream.auth if upstream.auth and upstream.auth.given else None
     concealed = {
-        "url": url and _QUERY.sub(lambda match: hide("query", match[0]), url, count=1),
+        "url": hide_in(upstream.url),
+        "openapi": hide_in(upstream.document_url) or upstream.openapi,
+        "base_url": hide_in(upstream.base_url),
+        "auth": auth and auth.model_copy(update={it: hide(it, auth.given[it]) for it in SECRETS if it in auth.given}),
         "headers": {header: hide(header, text) for header, text in upstream.headers.items()},
         "env": {variable: hide(variable, text) for variable, text in upstream.env.items()},
     }

@@ -8,6 +8,7 @@ from django.utils import timezone
 from registry.models import Offer, Upstream, UpstreamSecret
 from registry.policy.errors import Conflict, NotFound, Refused
 from registry.policy.offers import UNFIT, Offered, change_from, read_listing
+from registry.policy.openapi.route import without_route
 from registry.policy.sections import DEFINITIONS, upstream_of
 from registry.policy.snapshot import Snapshot
 from registry.policy.variables import referenced
@@ -23,7 +24,8 @@ _BATCH = 500
 
 def record_listing(*, actor: Actor, name: str, listing: Sequence[Any]) -> None:
     """Store what an upstream lists. The first listing is accepted into the draft; later changes wait in the inbox."""
-    offered = read_listing(name, listing)
+    known = draft_snapshot().upstreams.get(name) or live_snapshot().upstreams.get(name)
+    offered = read_listing(name, listing if known and known.openapi else list(map(without_route, listing)))
     with policy_lock():
         draft, live = draft_snapshot(), live_snapshot()
         policy = draft.upstreams.get(name) or live.upstreams.get(name)

@@ -14,9 +14,12 @@ from registry.models import Upstream
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.jsontext import Json, storable
+from registry.policy.openapi.document import read_document
+from registry.policy.openapi.tools import Progress, tools_of
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
+from registry.services.api_origins import is_whole
 from registry.services.offers import record_listing
 from registry.services.state import policy_lock
 from registry.services.targets import target_of
@@ -29,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 SYNC_INTERVAL = timedelta(minutes=5)
 SYNCS_AT_ONCE = 4
+UPLOADED = "(uploaded)"
+"""Stands in `openapi` for a document that has neither a URL nor a path."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,14 @@ class SyncReport:
     error_detail: str = ""
 
 
-def sync_upstream(*, actor: Actor, name: str) -> SyncReport:
+def sync_upstream(*, actor: Actor, name: str, progress: Progress | None = None) -> SyncReport:
     """A failure is reported and recorded, not raised; the earlier tools stay."""
     actor.require(Ability.EDIT)
     policy, started = _policy(name), timezone.now()
-    if policy.catalog and not policy.from_operator:
-        return _report(name)  # An uploaded catalog has no file on the server to read again.
+    if policy.is_uploaded:
+        return _report(name)
     try:
-        listing = _listing(name, policy)
+        listing = _listing(name, policy, progress)
     except UpstreamError as error:
         record_health(name=name, error=error)
     else:
@@ -60,12 +65,12 @@ def sync_upstream(*, actor: Actor, name: str) -> SyncReport:
     return _report(name)
 
 
-def connect_upstream(*, actor: Actor, name: str, body: Json) -> SyncReport:
+def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress | None = None) -> SyncReport:
     """Add a server, if it answers. Raises UpstreamError otherwise, and stores nothing."""
     actor.require(Ability.ADMINISTER)
     require_unused(name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
-    listing = fetch_tools(prepared.target)
+    listing = fetch_tools(prepared.target, progress)
     with policy_lock():
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
@@ -79,6 +84,31 @@ def upload_catalog(
     """Add or replace a saved catalog from an upload. `body["catalog"]` is only a label: the file's name."""
     actor.require(Ability.ADMINISTER)
     listing = read_catalog(data)
+    with policy_lock():
+        save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
+        record_listing(actor=actor, name=name, listing=listing)
+    return _report(name)
+
+
+def upload_document(
+    *,
+    actor: Actor,
+    name: str,
+    data: bytes,
+    body: Json,
+    create: bool,
+    base: Json | None = None,
+    progress: Progress | None = None,
+) -> SyncReport:
+    """Add or replace an HTTP API from its uploaded document. A later upload never moves the API's address."""
+    actor.require(Ability.ADMINISTER)
+    if create:
+        require_unused(name)
+    document = read_document(data)
+    listing = tools_of(document, progress)
+    body = body | {"openapi": UPLOADED}
+    if not body.get("base_url") and is_whole(document.server()):
+        body["base_url"] = document.server()
     with policy_lock():
         save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
         record_listing(actor=actor, name=name, listing=listing)
@@ -113,9 +143,9 @@ def record_health(*, name: str, error: UpstreamError | None) -> None:
     )
 
 
-def _listing(name: str, policy: UpstreamPolicy) -> list[Any]:
+def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> list[Any]:
     if not policy.catalog:
-        return fetch_tools(target_of(name, policy, upstream_secrets()))
+        return fetch_tools(target_of(name, policy, upstream_secrets()), progress)
     try:
         with Path(policy.catalog).open("rb") as file:
             return read_catalog(file.read(MAX_CATALOG_BYTES + 1))

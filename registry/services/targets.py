@@ -3,8 +3,10 @@
 import re
 
 from registry.policy.entries import UpstreamPolicy
+from registry.policy.openapi.auth import SECRETS
 from registry.policy.variables import expand, referenced
 from registry.selectors.upstreams import Secrets
+from registry.upstreams.api_credentials import basic_token
 from registry.upstreams.protocol import Target, Unavailable
 
 # A folder or a port may come from the environment too, and blanking those would make the log unreadable.
@@ -20,6 +22,10 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
             detail=f"No value for {', '.join(missing)}: the address or the encryption key has changed.",
         )
     hidden = {values[it] for field, it in references if field.startswith("headers.") or _SECRET_NAME.search(it)}
+    auth = {it: expand(text, values) for it, text in (upstream.auth.given if upstream.auth else {}).items()}
+    hidden |= {auth[it] for it in SECRETS if auth.get(it)}
+    if "password" in auth:
+        hidden.add(basic_token(auth.get("username", ""), auth["password"]))
     # "Bearer abc" may come back as just "abc".
     hidden |= {value.rpartition(" ")[2] for value in hidden}
     return Target(
@@ -29,10 +35,14 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
         command=tuple(expand(word, values) for word in upstream.command or ()),
         env=tuple((variable, expand(text, values)) for variable, text in upstream.env.items()),
         cwd=upstream.cwd,
-        url=expand(upstream.url or "", values),
+        url=expand(upstream.url or upstream.document_url or "", values),
         transport=upstream.transport,
         headers=tuple((header, expand(text, values)) for header, text in upstream.headers.items()),
         catalog=upstream.catalog or "",
+        document="" if upstream.document_url else upstream.openapi or "",
+        base_url=expand(upstream.base_url or "", values).strip(),
+        auth=tuple(auth.items()),
+        origin=upstream.origin.partition(" ")[0],
         from_operator=upstream.from_operator,
         secrets=tuple(sorted(hidden, key=lambda value: (-len(value), value))),
     )

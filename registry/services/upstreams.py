@@ -14,6 +14,7 @@ from registry.selectors.draft import draft_snapshot
 from registry.selectors.secrets import encrypt
 from registry.selectors.upstreams import upstream_secrets
 from registry.services.access import Ability, Actor
+from registry.services.api_origins import api_origins
 from registry.services.audit import record
 from registry.services.entries import merged_with_draft, write_entries
 from registry.services.offers import reconcile
@@ -52,7 +53,7 @@ def save_upstream(
 ) -> UpstreamPolicy:
     """Add or replace an upstream. Sync it afterwards. `base` is as in `draft.save_entry`.
 
-    The catalog of one that is `uploaded` is a label, and is never opened as a file.
+    The catalog or document of one that is `uploaded` is a label, and is never opened as a file.
     """
     actor.require(Ability.ADMINISTER)
     with policy_lock():
@@ -63,7 +64,7 @@ def save_upstream(
             draft.require("upstreams", name)
         if base is not None:
             body = merged_with_draft(draft, "upstreams", name, body=_written(body), base=_written(base))
-        prepared = prepare_upstream(actor=actor, name=name, body=body, environment=environment)
+        prepared = prepare_upstream(actor=actor, name=name, body=body, environment=environment, uploaded=uploaded)
         if uploaded:
             prepared = replace(prepared, policy=prepared.policy.model_copy(update={"from_operator": False}))
         store_upstream(actor=actor, prepared=prepared)
@@ -87,7 +88,7 @@ def remove_upstream(*, actor: Actor, name: str) -> None:
 
 
 def prepare_upstream(
-    *, actor: Actor, name: str, body: Json, environment: Mapping[str, str] | None = None
+    *, actor: Actor, name: str, body: Json, environment: Mapping[str, str] | None = None, uploaded: bool = False
 ) -> PreparedUpstream:
     """`${NAME}` is read from `environment`, which only the operator has, or else keeps its stored value."""
     check_key("upstreams", name)
@@ -98,14 +99,20 @@ def prepare_upstream(
             "A command, its folder and its environment can be set only on the server: "
             "use `toolweir upstream add` or `toolweir apply`."
         )
+    names_a_file = bool(policy.openapi) and not (policy.document_url or uploaded)
+    if names_a_file and not actor.is_operator and not (was and was.openapi == policy.openapi):
+        raise InvalidEntry([(("openapi",), "Give a URL that starts with http:// or https://, or upload the document.")])
     given = {it: environment[it] for _, it in referenced(policy) if environment and it in environment} | given
 
     secrets = upstream_secrets()
     origin: str = policy.kind
-    if policy.url:
+    if policy.url or policy.openapi:
         known = secrets.get((name, was.origin), {}) | given if was else given
-        _require_values(policy.model_copy(update={"headers": {}}), known, actor)
-        origin = origin_of(expand(policy.url, known))
+        _require_values(policy.model_copy(update={"headers": {}, "auth": None}), known, actor)
+        if policy.url:
+            origin = origin_of(expand(policy.url, known))
+        else:
+            origin = api_origins(policy, known, was, may_read_file=names_a_file and actor.is_operator)
     policy = policy.model_copy(update={"origin": origin})
     values = secrets.get((name, origin), {}) | given
     if was and was.origin != origin and not actor.is_operator:
@@ -155,10 +162,15 @@ def _check_target(target: Target) -> None:
             raise InvalidEntry(
                 [(("headers", header), "A header's value is one line of plain ASCII. Check for a break.")]
             )
-    if any("\0" in text for text in (*target.command, *dict(target.env).values(), target.cwd or "", target.catalog)):
+    for name, value in target.auth:
+        if name in ("bearer", "api_key") and not re.fullmatch(r"[\x20-\x7e]+", value.strip()):
+            raise InvalidEntry([(("auth", name), "A token or key is one line of plain ASCII, and is not empty.")])
+    paths = (target.cwd or "", target.catalog, target.document)
+    if any("\0" in text for text in (*target.command, *dict(target.env).values(), *paths)):
         raise Invalid("A command, a path or an environment value holds a NUL character. Remove it.")
-    if target.url:
+    for field, url in (("openapi" if target.kind == "openapi" else "url", target.url), ("base_url", target.base_url)):
         try:
-            check_url(target.url, from_operator=target.from_operator)
+            if url:
+                check_url(url, from_operator=target.from_operator)
         except Invalid as error:
-            raise InvalidEntry([(("url",), error.fields.get("url") or str(error))]) from None
+            raise InvalidEntry([((field,), error.fields.get("url") or str(error))]) from None

@@ -9,11 +9,16 @@ from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from registry.policy.openapi.tools import Progress
 from registry.upstreams.catalog import CatalogConnection
 from registry.upstreams.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
+from registry.upstreams.http_api import ApiConnection
 from registry.upstreams.protocol import Connection, Target, Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
+
+Pooled = McpConnection | ApiConnection
+_ADAPTERS: dict[str, Callable[[Target], Connection]] = {"catalog": CatalogConnection, "openapi": ApiConnection}
 
 _running: list["Pool"] = []
 
@@ -26,9 +31,9 @@ class Pool:
     ) -> None:
         self._on_tools_changed = on_tools_changed
         self._on_health = on_health
-        self._held: dict[Target, McpConnection] = {}
+        self._held: dict[Target, Pooled] = {}
         # One that was let go lives on while a caller, its closing or its idle timer refers to it.
-        self._all: WeakValueDictionary[Target, McpConnection] = WeakValueDictionary()
+        self._all: WeakValueDictionary[Target, Pooled] = WeakValueDictionary()
         self._retained: dict[str, Target] = {}
         self._told: dict[str, tuple[Target, bool]] = {}
         self._closed = False
@@ -49,9 +54,11 @@ class Pool:
             return CatalogConnection(target)
         return self._held.get(target) or self._hold(target)
 
-    def _hold(self, target: Target) -> McpConnection:
+    def _hold(self, target: Target) -> Pooled:
         connection = self._all.get(target)
-        if connection is None:
+        if connection is None and target.kind == "openapi":
+            connection = ApiConnection(target, partial(self._health, target))
+        elif connection is None:
             connection = McpConnection(target, partial(self._tools_changed, target), partial(self._health, target))
         self._held[target] = self._all[target] = connection
         connection.release(0 if self._closed else IDLE_SECONDS)
@@ -92,7 +99,7 @@ def _tell(callback: Callable[..., None], *arguments: object) -> None:
 @asynccontextmanager
 async def open_connection(target: Target) -> AsyncIterator[Connection]:
     """A connection of its own, closed on the way out."""
-    connection = CatalogConnection(target) if target.kind == "catalog" else McpConnection(target)
+    connection = _ADAPTERS.get(target.kind, McpConnection)(target)
     try:
         yield connection
     finally:
@@ -100,13 +107,13 @@ async def open_connection(target: Target) -> AsyncIterator[Connection]:
         await asyncio.shield(connection.aclose())
 
 
-def fetch_tools(target: Target) -> list[Any]:
+def fetch_tools(target: Target, progress: Progress | None = None) -> list[Any]:
     """List an upstream's tools, blocking. It shares a running pool's connection, so no second child is started."""
     try:
         this_loop = asyncio.get_running_loop()
     except RuntimeError:
         this_loop = None
-    for pool in list(_running):
+    for pool in list(_running) if target.kind != "openapi" else ():
         if (connection := pool._held.get(target)) and pool._loop is not this_loop and pool._loop.is_running():
             future = asyncio.run_coroutine_threadsafe(connection.list_tools(), pool._loop)
             try:
@@ -116,6 +123,8 @@ def fetch_tools(target: Target) -> list[Any]:
 
     async def fetch() -> list[Any]:
         async with open_connection(target) as connection:
+            if isinstance(connection, ApiConnection):
+                return await connection.list_tools(progress)
             return await connection.list_tools()
 
     if this_loop is None:
