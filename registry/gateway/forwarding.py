@@ -14,7 +14,7 @@ from registry.policy.schemas import parameters_of
 from registry.policy.served import ServedTool
 from registry.policy.shaping import TRUNCATED, cap_result, result_tokens
 from registry.upstreams.pool import Pool
-from registry.upstreams.protocol import Interrupted, Rejected, TimedOut, Unavailable
+from registry.upstreams.protocol import Interrupted, Rejected, TimedOut, Unavailable, UnfitArguments
 
 INLINE_CHARACTERS = 16_000
 """A longer result is counted, cut and redacted off the event loop."""
@@ -43,7 +43,7 @@ async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
         async with attempt.stoppable():
             attempt.may_have_run = True
             return await pool.connection(target).call_tool(
-                tool.original_name, order.arguments, is_read=is_read, on_progress=attempt.on_progress
+                tool.original_name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=tool.route
             )
     except Rejected as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
@@ -53,6 +53,9 @@ async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
     except Interrupted as error:
         advice, logged_as = (_TRY_LATER, None) if is_read else (_CHECK_FIRST, Outcome.UNKNOWN)
         raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {advice}", logged_as=logged_as) from None
+    except UnfitArguments as error:
+        attempt.may_have_run = False
+        raise Refusal(Outcome.INVALID_ARGUMENTS, str(error)) from None
     except Unavailable as error:
         attempt.may_have_run = False
         raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {_TRY_LATER}") from None
