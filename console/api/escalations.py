@@ -4,12 +4,11 @@ from rest_framework import serializers
 
 from console.api.listing import listing
 from console.api.operations import operation, route
-from console.api.runs import Ending
 from console.api.shapes import ModelShape, StoredJson
 from registry.models import Escalation
 from registry.policy.budgets import RunLimits
 from registry.policy.fields import Entry
-from registry.policy.runs import Payload
+from registry.policy.runs import Finish, Payload
 from registry.selectors.run_states import escalations
 from registry.services import escalations as services
 from registry.services.access import Ability, Actor
@@ -19,6 +18,7 @@ class EscalationSerializer(ModelShape):
     run = serializers.IntegerField(source="run_id")
     run_name = serializers.CharField(source="run.name")
     agent = serializers.CharField(source="run.agent.name")
+    status = serializers.ChoiceField(Escalation.Status.values, source="standing")
     answer = StoredJson(allow_null=True)
     granted = StoredJson(help_text="What was added to the run's limits.")
 
@@ -50,8 +50,8 @@ def answer_escalation(actor: Actor, id: int, body: EscalationAnswer) -> Escalati
     return services.answer_escalation(actor=actor, escalation_id=id, answer=body.answer, grant=body.grant)
 
 
-@operation(Ability.REVIEW, takes=Ending, returns=EscalationSerializer)
-def end_escalated_run(actor: Actor, id: int, body: Ending) -> Escalation:
+@operation(Ability.REVIEW, takes=Finish, returns=EscalationSerializer)
+def end_escalated_run(actor: Actor, id: int, body: Finish) -> Escalation:
     """Stop the run that asked."""
     return services.end_escalated_run(actor=actor, escalation_id=id, reason=body.reason)
 

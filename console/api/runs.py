@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from django.db.models import QuerySet
-from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -16,7 +15,7 @@ from console.api.operations import operation, route
 from registry.models import Run, RunEvent
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json
-from registry.policy.runs import MAX_WAIT_SECONDS, Fork, HandOff, ReportUsage, SaveCheckpoint, StartRun
+from registry.policy.runs import MAX_WAIT_SECONDS, Finish, Fork, HandOff, ReportUsage, SaveCheckpoint, StartRun
 from registry.selectors import run_states
 from registry.selectors.credentials import Credential
 from registry.selectors.runs import lineage_of
@@ -25,10 +24,6 @@ from registry.services import runs as services
 from registry.services.access import Ability, Actor
 from registry.services.escalations import stop_run, wait_for_answer
 from registry.services.replies import Retryable
-
-
-class Ending(Entry):
-    reason: str = Field("", max_length=2000)
 
 
 def _retryable(request: Request, run_id: int | None, body: Entry) -> Retryable:
@@ -117,11 +112,11 @@ def save_checkpoint(request: Request, id: int, body: SaveCheckpoint) -> Json:
     return _once(request, id, body, run_steps.save_checkpoint)
 
 
-@operation(Ability.REVIEW, for_runs=True, takes=Ending, returns=shapes.DecisionSerializer)
-def finish_run(credential: Credential | None, actor: Actor, id: int, body: Ending) -> Json:
+@operation(Ability.REVIEW, for_runs=True, takes=Finish, returns=shapes.DecisionSerializer)
+def finish_run(credential: Credential | None, actor: Actor, id: int, body: Finish) -> Json:
     """End the run and its descendants. When a person does it, the run counts as stopped."""
     if credential:
-        return services.finish_run(credential=credential, run_id=id, reason=body.reason).as_json()
+        return services.finish_run(credential=credential, run_id=id, request=body).as_json()
     stop_run(actor=actor, run_id=id, reason=body.reason)
     return services.Decision.ended(lineage_of(id)).as_json()
 

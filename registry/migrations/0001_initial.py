@@ -308,6 +308,7 @@ class Migration(migrations.Migration):
                 ('steps_since_checkpoint', models.PositiveIntegerField(default=0)),
                 ('started_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
                 ('deadline', models.DateTimeField(null=True)),
+                ('paused_at', models.DateTimeField(null=True)),
                 ('ended_at', models.DateTimeField(null=True)),
                 ('agent', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='runs', to='registry.agent')),
                 ('parent', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='children', to='registry.run')),

@@ -1,4 +1,5 @@
 import json
+from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -8,6 +9,11 @@ from django.utils import timezone
 from registry.models.agents import Agent
 from registry.policy.budgets import COUNTED, Amounts, Meter
 from registry.policy.runs import ProfilePolicy
+
+
+@lru_cache(maxsize=256)
+def _profile(text: str) -> ProfilePolicy:
+    return ProfilePolicy.model_validate(json.loads(text))
 
 
 class Run(models.Model):
@@ -36,6 +42,7 @@ class Run(models.Model):
     steps_since_checkpoint = models.PositiveIntegerField(default=0)
     started_at = models.DateTimeField(default=timezone.now, db_index=True)
     deadline = models.DateTimeField(null=True)
+    paused_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
@@ -55,7 +62,7 @@ class Run(models.Model):
 
     @property
     def policy(self) -> ProfilePolicy | None:
-        return ProfilePolicy.model_validate(json.loads(self.profile)) if self.profile else None
+        return _profile(self.profile) if self.profile else None
 
     @property
     def meter(self) -> Meter:

@@ -80,7 +80,9 @@ def _small(value: Any) -> Any:
     return value
 
 
-Label = Annotated[str, Field(strict=True), matching(r"[^\x00-\x1f]{1,200}", "Give one line of up to 200 characters.")]
+Label = Annotated[
+    str, Field(strict=True), matching(r"[^\x00-\x1f\ud800-\udfff]{1,200}", "Give one line of up to 200 characters.")
+]
 Payload = Annotated[JsonValue, AfterValidator(_small)]
 
 
@@ -113,6 +115,10 @@ class HandOff(Entry):
 class SaveCheckpoint(Entry):
     name: Label
     state: Payload = None
+
+
+class Finish(Entry):
+    reason: str = Field("", max_length=2000)
 
 
 def narrowed(asked: Amounts, inherited: Amounts) -> Amounts:

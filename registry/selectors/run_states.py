@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
 from registry.models import Escalation, Run, RunEvent
@@ -80,17 +80,24 @@ def events_of(run: Run) -> QuerySet[RunEvent]:
 
 
 def escalations() -> QuerySet[Escalation]:
-    return Escalation.objects.select_related("run__agent__user")
+    """`standing` is the status as of now, whether or not anything has yet noticed that the time ran out."""
+    lapsed = When(status=Escalation.Status.PENDING, expires_at__lte=timezone.now(), then=Value("unanswered"))
+    return Escalation.objects.select_related("run__agent__user").annotate(standing=Case(lapsed, default=F("status")))
 
 
 def waiting_escalations() -> QuerySet[Escalation]:
-    return escalations().filter(status=Escalation.Status.PENDING, expires_at__gt=timezone.now())
+    """Oldest first."""
+    return escalations().filter(status=Escalation.Status.PENDING, expires_at__gt=timezone.now()).order_by("pk")
+
+
+def is_waiting(escalation_id: int) -> bool:
+    return waiting_escalations().filter(pk=escalation_id).exists()
 
 
 def memory_of(lineage: Sequence[Run], *, exact: bool) -> Json:
     """What a run needs to go on: what people said, and what it saved. Only the run itself reads the `exact` state."""
     asked = Escalation.objects.filter(run__in=lineage)
-    latest = asked.filter(status=Escalation.Status.PENDING).first() or asked.first()
+    latest = asked.filter(status=Escalation.Status.PENDING).order_by("run_id").first() or asked.first()
     checkpoints = [
         {"name": name, "run": event.run_id, "at": event.at.isoformat()}
         | {"state": exact_state(event) if exact else event.details}

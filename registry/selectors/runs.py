@@ -43,6 +43,7 @@ def remaining_of(lineage: Sequence[Run], used: Mapping[int, Amounts] | None = No
     """For each limited dimension, what the last run may still spend. Clarifications are for each parameter."""
     used, left, now = used or used_by(lineage), dict(limits_of(lineage)), lineage[-1].ended_at or timezone.now()
     for run in lineage:
+        now = min(now, run.paused_at or now)
         for name, limit in run.meter.limits.items():
             left[name] = min(left[name], limit - used[run.pk][name])
         if run.deadline:

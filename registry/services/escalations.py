@@ -13,7 +13,7 @@ from registry.policy.budgets import RunLimits, shown
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.jsontext import dumps, storable
 from registry.policy.redaction import redact
-from registry.selectors.run_states import escalations, find_run, waiting_escalations
+from registry.selectors.run_states import escalations, find_run, is_waiting
 from registry.selectors.runs import lineage_of
 from registry.services.access import Ability, Actor
 from registry.services.approvals import require_someone_else
@@ -60,7 +60,7 @@ def answer_escalation(
         data = {"by": actor.name, "answer": redact(answer), "granted": granted}
         log_event(run, RunEvent.Kind.RESOLVED, name=escalation.rule, decision="continue", data=dumps(data))
         record(actor, "escalation.answered", escalation.pk, run=run.pk, answer=redact(answer), granted=granted)
-    return escalation
+    return find_escalation(escalation_id)
 
 
 def end_escalated_run(*, actor: Actor, escalation_id: int, reason: str = "") -> Escalation:
@@ -78,14 +78,14 @@ def wait_for_answer(escalation_id: int, *, seconds: float) -> None:
     if not _SEATS.acquire(timeout=1):
         return
     try:
-        while time.monotonic() < end and waiting_escalations().filter(pk=escalation_id).exists():
+        while time.monotonic() < end and is_waiting(escalation_id):
             time.sleep(POLL_SECONDS)
     finally:
         _SEATS.release()
 
 
 def _require_waiting(escalation: Escalation) -> None:
-    if not waiting_escalations().filter(pk=escalation.pk).exists():
+    if not is_waiting(escalation.pk):
         raise Refused("This question is no longer waiting: it was answered, its run ended, or its time ran out.")
 
 

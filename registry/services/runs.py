@@ -15,7 +15,7 @@ from registry.policy.budgets import Amounts, shown
 from registry.policy.errors import Forbidden, Invalid, NotFound, did_you_mean
 from registry.policy.jsontext import Json, dumps, storable
 from registry.policy.redaction import redact_text
-from registry.policy.runs import MAX_DEPTH, Fork, ProfilePolicy, StartRun, narrowed
+from registry.policy.runs import MAX_DEPTH, Finish, Fork, ProfilePolicy, StartRun, narrowed
 from registry.policy.snapshot import Snapshot
 from registry.selectors.credentials import Credential
 from registry.selectors.draft import live_snapshot
@@ -23,7 +23,17 @@ from registry.selectors.runs import limits_of, lineage_of, remaining_of
 from registry.selectors.secrets import new_token, token_hash
 from registry.services.meters import reserve
 from registry.services.sql import Sql
-from registry.services.trips import Halt, Trip, end_run, ended, halt_of, log_event, reserve_halt, trip_run
+from registry.services.trips import (
+    Halt,
+    Trip,
+    end_run,
+    ended,
+    halt_of,
+    log_event,
+    overdue_checkpoint,
+    reserve_halt,
+    trip_run,
+)
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ def fork_run(*, credential: Credential, run_id: int, request: Fork) -> Reply:
         lineage = reachable_lineage(credential, run_id)
         parent = lineage[-1]
         scenes = _with_scene(live_snapshot(), parent.scenes, request.scene)
-        halt = standing_of(credential.agent, lineage) or _too_deep(lineage)
+        halt = standing_of(credential.agent, lineage) or overdue_checkpoint(parent) or _too_deep(lineage)
         if not halt and (over := reserve(sql, [run.meter for run in lineage], {"forks": 1}).over):
             halt = reserve_halt(over, lineage, agent_id=parent.agent_id)
         if halt:
@@ -137,10 +147,10 @@ def fork_run(*, credential: Credential, run_id: int, request: Fork) -> Reply:
         )
 
 
-def finish_run(*, credential: Credential, run_id: int, reason: str = "") -> Decision:
+def finish_run(*, credential: Credential, run_id: int, request: Finish) -> Decision:
     with agent_lock(credential.agent):
         lineage = reachable_lineage(credential, run_id)
-        end_run(lineage[-1], Run.Status.FINISHED, reason=redact_text(storable(reason.strip(), 2000)))
+        end_run(lineage[-1], Run.Status.FINISHED, reason=redact_text(storable(request.reason.strip())))
         return Decision.ended(lineage)
 
 

@@ -114,12 +114,13 @@ def _response(run: Run, trip: Trip, profile: ProfilePolicy | None) -> tuple[str,
 
 
 def fallback_for(profile: ProfilePolicy, parameter: str) -> Any:
-    return profile.defaults.get(parameter, profile.fallback) if parameter else profile.fallback
+    defaults = {name.casefold(): value for name, value in profile.defaults.items()}
+    return defaults.get(parameter.casefold(), profile.fallback) if parameter else profile.fallback
 
 
 def _escalate(run: Run, trip: Trip, profile: ProfilePolicy) -> Escalation:
-    run.status = Run.Status.PAUSED
-    run.save(update_fields=["status"])
+    run.status, run.paused_at = Run.Status.PAUSED, timezone.now()
+    run.save(update_fields=["status", "paused_at"])
     escalation = run.escalations.create(
         rule=trip.rule,
         reason=trip.reason,
@@ -157,10 +158,11 @@ def end_run(run: Run, status: Run.Status, *, by: str = "", reason: str = "") -> 
 def resume_run(escalation: Escalation) -> None:
     """The time spent waiting for a person does not count against a deadline."""
     run = escalation.run
+    assert run.paused_at
     # A deadline is noticed some time after it has passed, and seconds that are granted count from now.
-    waited = timezone.now() - min(escalation.created_at, run.deadline or escalation.created_at)
+    waited = timezone.now() - min(run.paused_at, run.deadline or run.paused_at)
     Run.objects.filter(pk__in=[member.pk for member in subtree(run)]).update(deadline=F("deadline") + waited)
-    Run.objects.filter(pk=run.pk).update(status=Run.Status.RUNNING)
+    Run.objects.filter(pk=run.pk).update(status=Run.Status.RUNNING, paused_at=None)
     run.refresh_from_db()
 
 
