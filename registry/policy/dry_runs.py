@@ -24,7 +24,15 @@ def mapping_problem(snapshot: Snapshot, tool: Tool) -> str | None:
         return f"The tool has no parameter {mapping.argument!r}, so the upstream would ignore it and run."
     elif mapping.argument in tool.supplied:
         return f"{mapping.argument} cannot both switch the dry run and have a fixed value."
+    elif mapping.value is not True and _cannot_be_left_out(tool, mapping):
+        return f"The real call leaves {mapping.argument} out, but the upstream requires it, or previews by default."
     return None
+
+
+def _cannot_be_left_out(tool: Tool, mapping: DryRun) -> bool:
+    schema = tool.original["inputSchema"]
+    default = parameters_of(schema)[mapping.argument or ""].get("default")
+    return mapping.argument in schema.get("required", ()) or default == mapping.value
 
 
 def stray_request(arguments: Json, served_schema: Json) -> str | None:

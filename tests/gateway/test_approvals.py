@@ -14,7 +14,7 @@ from registry.services.approvals import approve_request, close_lapsed_requests, 
 from registry.services.draft import save_entry
 from registry.services.holds import MAX_PENDING_PER_AGENT
 from tests.support.clients import at_once, outcome_of, text_of
-from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
+from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
 from tests.support.upstream import tool, wait_until
 
 
@@ -261,3 +261,12 @@ def test_only_an_admin_maps_a_dry_run_and_only_to_what_exists(shop):
         save_entry(
             actor=Actor.of(person("editor")), section="tools", key="shop/own", body={"dry_run": {"argument": "dryRun"}}
         )
+
+
+@pytest.mark.parametrize(
+    "schema", [{"properties": {"mode": {}}, "required": ["mode"]}, {"properties": {"mode": {"default": "plan"}}}]
+)
+def test_a_dry_run_is_not_mapped_where_the_real_call_could_never_run(db, schema):
+    add_catalog("ops", [{"name": "deploy", "inputSchema": {"type": "object", **schema}}])
+    with pytest.raises(Invalid, match="The real call leaves mode out"):
+        put("tools", "ops/deploy", dry_run={"argument": "mode", "value": "plan"})
