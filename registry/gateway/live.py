@@ -35,7 +35,7 @@ class Live:
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
 
     def surface(self, caller: Caller) -> Surface:
-        return surface(self.snapshot, caller.role, caller.scenes, self.suspended)
+        return surface(self.snapshot, caller.role, caller.scenes, self.suspended, in_run=caller.run_id is not None)
 
 
 def load_live(draft: Snapshot | None = None) -> Live:

@@ -7,6 +7,7 @@ from functools import cached_property
 from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.jsontext import Json
 from registry.policy.patterns import granted_by, selected_by
+from registry.policy.run_tools import RUN_TOOLS
 from registry.policy.served import ServedTool, serve
 from registry.policy.snapshot import Snapshot
 from registry.policy.tokens import count_tokens
@@ -54,10 +55,13 @@ def surface(
     role: str,
     scene: str | tuple[str, ...] | None = None,
     suspended: frozenset[str] = frozenset(),
+    *,
+    in_run: bool = False,
 ) -> Surface:
     """Several scenes each narrow the last. A role or scene that does not exist holds nothing."""
     scenes = (scene,) if isinstance(scene, str) else scene or ()
-    kept: Surface | None = snapshot.memo.get((role, scenes, suspended))
+    with_run_tools = in_run and role in snapshot.roles and snapshot.roles[role].run_tools
+    kept: Surface | None = snapshot.memo.get((role, scenes, suspended, with_run_tools))
     if kept is not None:
         return kept
 
@@ -65,10 +69,13 @@ def surface(
     tools = list(filter(granted_by(snapshot.roles.get(role, RolePolicy())), tools))
     for name in scenes:
         tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
+    if with_run_tools:
+        taken = {tool.name for tool in tools}
+        tools += [tool for tool in RUN_TOOLS if tool.name not in taken]
     visible = {tool.key: tool for tool in tools}
     made = Surface(tuple(serve(tool, visible, role) for tool in tools))
 
     if len(snapshot.memo) >= _MAX_KEPT:
         snapshot.memo.clear()
-    snapshot.memo[role, scenes, suspended] = made
+    snapshot.memo[role, scenes, suspended, with_run_tools] = made
     return made
