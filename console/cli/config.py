@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from console.cli.database import open_database
-from console.cli.terminal import Failure, say, warn
+from console.cli.terminal import Failure, note, say, warn
 
 
 @click.command()
@@ -38,6 +38,7 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
         check=check,
         accept=accept_changes,
         force=force,
+        progress=note,
     )
     if result.diff.changes:
         say_diff(result.diff)

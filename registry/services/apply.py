@@ -17,8 +17,10 @@ from registry.policy.config_file import MAX_PROBLEMS, Config, Problem, problems_
 from registry.policy.diff import Diff
 from registry.policy.errors import Invalid
 from registry.policy.jsontext import Json
+from registry.policy.openapi.tools import Progress, tools_of
 from registry.policy.sections import DEFINITIONS, SECTIONS
 from registry.policy.snapshot import Address, Snapshot
+from registry.policy.variables import REFERENCE
 from registry.selectors.draft import draft_snapshot, live_snapshot, unpublished
 from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
@@ -27,8 +29,9 @@ from registry.services.offers import accept_changes, reconcile, record_listing
 from registry.services.proposals import propose_release
 from registry.services.releases import publish_release
 from registry.services.state import policy_lock
-from registry.services.sync import record_health
+from registry.services.sync import UPLOADED, record_health
 from registry.services.upstreams import PreparedUpstream, prepare_upstream, store_upstream
+from registry.upstreams.api_document import read_document_file
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
@@ -73,12 +76,13 @@ def apply_config(
     check: bool = False,
     accept: bool = False,
     force: bool = False,
+    progress: Progress | None = None,
 ) -> Applied:
     """Relative paths start at `folder`. With `check`, or on a refusal, the same work is done and rolled back."""
     actor.require(Ability.ADMINISTER)
     started = timezone.now()
-    prepared, listings = _prepare(actor, config, folder, environment)
-    listings |= _fetch([upstream for upstream in prepared if not upstream.policy.catalog])
+    prepared, listings = _prepare(actor, config, folder, environment, progress)
+    listings |= _fetch([upstream for upstream in prepared if upstream.policy.command or upstream.target.url], progress)
     names = [upstream.name for upstream in prepared]
 
     with policy_lock():
@@ -147,9 +151,9 @@ def read_catalog_file(path: Path) -> list[Any]:
 
 
 def _prepare(
-    actor: Actor, config: Config, folder: Path, environment: Mapping[str, str]
+    actor: Actor, config: Config, folder: Path, environment: Mapping[str, str], progress: Progress | None
 ) -> tuple[list[PreparedUpstream], Listings]:
-    """Catalogs are read here: one that cannot be read is a fault in the input, not a server that is down."""
+    """Files are read here: one that cannot be read is a fault in the input, not a server that is down."""
     prepared: list[PreparedUpstream] = []
     listings: Listings = {}
     problems: list[Problem] = []
@@ -157,8 +161,14 @@ def _prepare(
         at: tuple[str, ...] = ("upstreams", name)
         uploaded = _is_uploaded(name, body)
         try:
-            located = body if uploaded else _located(body, folder)
-            prepared.append(prepare_upstream(actor=actor, name=name, body=located, environment=environment))
+            located = body if uploaded else _located(body, folder, environment)
+            upstream = prepare_upstream(
+                actor=actor, name=name, body=located, environment=environment, uploaded=uploaded
+            )
+            prepared.append(upstream)
+            if upstream.target.document and not uploaded:
+                at = (*at, "openapi")
+                listings[name] = tools_of(read_document_file(Path(upstream.target.document)), progress)
             if "catalog" in body and not uploaded:
                 at = (*at, "catalog")
                 listings[name] = read_catalog_file(Path(located["catalog"]))
@@ -170,13 +180,18 @@ def _prepare(
 
 
 def _is_uploaded(name: str, body: Json) -> bool:
-    """The `catalog` of one that was uploaded is a label, and names no file."""
+    """The `catalog` or `openapi` of one that was uploaded is a label, and names no file."""
     known = draft_snapshot().upstreams.get(name)
+    if known and known.openapi == body.get("openapi") == UPLOADED:
+        return True
     return bool(known and known.catalog and known.catalog == body.get("catalog") and not known.from_operator)
 
 
-def _located(body: Json, folder: Path) -> Json:
+def _located(body: Json, folder: Path, environment: Mapping[str, str]) -> Json:
     field = "cwd" if "command" in body else "catalog" if "catalog" in body else None
+    document = REFERENCE.sub(lambda match: environment.get(match[1], match[0]), body.get("openapi", ""))
+    if document and "://" not in document and not document.startswith("${"):
+        field, body = "openapi", body | {"openapi": document}
     if field is None:
         return body
     try:
@@ -185,10 +200,10 @@ def _located(body: Json, folder: Path) -> Json:
         raise Invalid(fields={field: f"This cannot be used as a path: {error}"}) from None
 
 
-def _fetch(upstreams: list[PreparedUpstream]) -> Listings:
+def _fetch(upstreams: list[PreparedUpstream], progress: Progress | None) -> Listings:
     def listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
         try:
-            return fetch_tools(upstream.target)
+            return fetch_tools(upstream.target, progress)
         except UpstreamError as error:
             return error
 
