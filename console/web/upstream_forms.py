@@ -11,7 +11,7 @@ from registry.policy.jsontext import Json
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 
 _SPARE_HEADERS = 2
-_PLAIN = {"autocomplete": "off", "spellcheck": "false"}
+PLAIN = {"autocomplete": "off", "spellcheck": "false"}
 
 
 class UpstreamForm(forms.Form):
@@ -20,12 +20,12 @@ class UpstreamForm(forms.Form):
     name = forms.CharField(
         max_length=64,
         help_text="Short and lasting: it starts each tool's key and permission.",
-        widget=forms.TextInput({"autofocus": True, "placeholder": "tracker", **_PLAIN}),
+        widget=forms.TextInput({"autofocus": True, "placeholder": "tracker", **PLAIN}),
     )
     prefix = forms.CharField(  # type: ignore[assignment]  # The metaclass moves it to `fields`.
         required=False,
         help_text="Starts each served tool name. By default, the name and an underscore.",
-        widget=forms.TextInput(_PLAIN),
+        widget=forms.TextInput(PLAIN),
     )
     unprefixed = forms.BooleanField(label="Serve the original names, with no prefix", required=False)
     timeout = forms.FloatField(label="Timeout in seconds", required=False, help_text="For each call. By default 30.")
@@ -69,16 +69,7 @@ class UpstreamForm(forms.Form):
         self.data = {**{name: self.data.get(name) for name in self.data}, "base": jsontext.dumps(base)}
 
 
-class ServerForm(UpstreamForm):
-    url = forms.CharField(
-        label="URL",
-        help_text="A login or a query string in it is stored encrypted, and shown as ${NAME} from then on.",
-        widget=forms.TextInput({"placeholder": "https://example.com/mcp", "inputmode": "url", **_PLAIN}),
-    )
-    transport = forms.ChoiceField(
-        required=False, choices=[("auto", "Detect"), ("http", "Streamable HTTP"), ("sse", "Legacy SSE")]
-    )
-
+class HeadersForm(UpstreamForm):
     def __init__(self, *args: Any, stored: Json | None = None) -> None:
         super().__init__(*args, stored=stored)
         names = [*self.stored.get("headers", ()), *[""] * _SPARE_HEADERS]
@@ -94,7 +85,7 @@ class ServerForm(UpstreamForm):
                 "autocomplete": "new-password",
             }
             self.fields[f"header_{row}"] = forms.CharField(
-                required=False, initial=name, widget=forms.TextInput(name_attrs | _PLAIN)
+                required=False, initial=name, widget=forms.TextInput(name_attrs | PLAIN)
             )
             # Only what was typed into this very submission comes back, when it fails.
             self.fields[f"secret_{row}"] = forms.CharField(
@@ -125,12 +116,25 @@ class ServerForm(UpstreamForm):
         return {f"headers.{self.cleaned_data.get(f'header_{row}')}": f"secret_{row}" for row in self.rows}
 
     def body(self) -> Json:
+        return {**super().body(), "headers": self.cleaned_data["headers"]}
+
+
+class ServerForm(HeadersForm):
+    url = forms.CharField(
+        label="URL",
+        help_text="A login or a query string in it is stored encrypted, and shown as ${NAME} from then on.",
+        widget=forms.TextInput({"placeholder": "https://example.com/mcp", "inputmode": "url", **PLAIN}),
+    )
+    transport = forms.ChoiceField(
+        required=False, choices=[("auto", "Detect"), ("http", "Streamable HTTP"), ("sse", "Legacy SSE")]
+    )
+
+    def body(self) -> Json:
         data = self.cleaned_data
         return {
             **super().body(),
             "url": data["url"],
             "transport": data["transport"] or None,
-            "headers": data["headers"],
         }
 
 
@@ -168,6 +172,3 @@ class CatalogForm(UpstreamForm):
         if self.content and (not self.stored or self.stored.get("from_operator")):
             body["catalog"] = self.cleaned_data["catalog"]
         return body
-
-
-FORMS: dict[str, type[UpstreamForm]] = {"url": ServerForm, "catalog": CatalogForm, "stdio": UpstreamForm}

@@ -12,20 +12,28 @@ from django.views.decorators.http import require_POST
 
 from console.web.access import back, requires
 from console.web.forms import errors_onto, posted, render_form
+from console.web.import_progress import import_progress, watched_by
+from console.web.openapi_form import OpenApiForm
 from console.web.paging import paginate
-from console.web.upstream_forms import FORMS, CatalogForm, ServerForm, UpstreamForm
+from console.web.upstream_forms import CatalogForm, ServerForm, UpstreamForm
 from registry.policy.definitions import suggest_effect
 from registry.policy.errors import Conflict
 from registry.selectors.draft import draft_snapshot
 from registry.selectors.upstream_status import upstream_status, upstream_statuses
 from registry.services.access import Ability, Actor
 from registry.services.draft import change_entries
-from registry.services.sync import SyncReport, connect_upstream, sync_upstream, upload_catalog
+from registry.services.sync import SyncReport, connect_upstream, sync_upstream, upload_catalog, upload_document
 from registry.services.upstreams import remove_upstream, save_upstream
 from registry.upstreams.protocol import UpstreamError
 
 _STDIO_EXAMPLE = "toolweir upstream add files -- npx -y @modelcontextprotocol/server-filesystem ./docs"
 _EFFECT_FIELD = "effect:"
+FORMS: dict[str, type[UpstreamForm]] = {
+    "url": ServerForm,
+    "openapi": OpenApiForm,
+    "catalog": CatalogForm,
+    "stdio": UpstreamForm,
+}
 
 
 @requires(Ability.VIEW)
@@ -38,16 +46,20 @@ def upstream_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.ADMINISTER)
 def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind = asked if (asked := request.GET.get("kind", "")) in FORMS else "url"
-    form = (CatalogForm if kind == "catalog" else ServerForm)(posted(request), request.FILES or None)
+    form = FORMS["url" if kind == "stdio" else kind](posted(request), request.FILES or None)
     detail = ""
     if form.is_valid():
-        with errors_onto(form, form.field_names):
+        with errors_onto(form, form.field_names), watched_by(actor) as progress:
             name = form.cleaned_data["name"]
             try:
                 if isinstance(form, CatalogForm):
                     upload_catalog(actor=actor, name=name, data=form.content, body=form.body(), create=True)
+                elif isinstance(form, OpenApiForm) and form.content:
+                    upload_document(
+                        actor=actor, name=name, data=form.content, body=form.body(), create=True, progress=progress
+                    )
                 else:
-                    connect_upstream(actor=actor, name=name, body=form.body())
+                    connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
             except UpstreamError as error:
                 form.add_error(None, f"{error} Nothing was saved.")
                 detail = error.detail
@@ -92,11 +104,20 @@ def _save(request: HttpRequest, actor: Actor, name: str, form: UpstreamForm) -> 
     if isinstance(form, CatalogForm) and form.content:
         _tell(request, upload_catalog(actor=actor, name=name, data=form.content, body=body, base=base, create=False))
         return
+    if isinstance(form, OpenApiForm) and form.content:
+        with watched_by(actor) as progress:
+            _tell(
+                request,
+                upload_document(
+                    actor=actor, name=name, data=form.content, body=body, base=base, create=False, progress=progress
+                ),
+            )
+        return
     saved = save_upstream(actor=actor, name=name, body=body, base=base)
     messages.success(request, f"{name} is saved in the draft.")
     if cleared := [header for header in body.get("headers", ()) if header not in saved.headers]:
         messages.warning(request, f"These headers were cleared: {', '.join(cleared)}. Enter them again if needed.")
-    if saved.url:
+    if saved.url or saved.document_url:
         _tell(request, sync_upstream(actor=actor, name=name))
 
 
@@ -153,6 +174,7 @@ urlpatterns = [
     path("upstreams/", upstream_list, name="upstreams"),
     # No name starts with a hyphen, so an upstream may be called "add".
     path("upstreams/-/add/", add_upstream, name="upstream-add"),
+    path("upstreams/-/progress/", import_progress, name="upstream-progress"),
     path("upstreams/<str:name>/", upstream_page, name="upstream"),
     path("upstreams/<str:name>/edit/", edit_upstream, name="upstream-edit"),
     path("upstreams/<str:name>/effects/", effects, name="upstream-effects"),

@@ -5,6 +5,7 @@ import "./entries.js";
 import "./filter.js";
 import "./keys.js";
 import "./matrix.js";
+import "./progress.js";
 import "./references.js";
 import "./requests.js";
 import "./selection.js";
