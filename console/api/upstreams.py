@@ -90,7 +90,7 @@ def list_upstreams(actor: Actor) -> list[Json]:
     status=201,
 )
 def create_upstream(actor: Actor, body: Json) -> Json:
-    """Add a server by its URL, and sync it. If it cannot be reached it is still added, with its `error`."""
+    """Add a server by `url`, or an HTTP API by `openapi`, and sync it. One that is down is added with its `error`."""
     name, entry = name_and_fields(body)
     _refuse_new_catalog(entry, {})
     upstreams.save_upstream(actor=actor, name=name, body=entry, create=True)
@@ -111,7 +111,8 @@ def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json
     shown = UpstreamSerializer().fields
     entry, base = edited("upstreams", name, body, partial=partial, shown=shown, kept=_ON_THE_SERVER)
     _refuse_new_catalog(entry, was)
-    if upstreams.save_upstream(actor=actor, name=name, body=entry, base=base).url:
+    saved = upstreams.save_upstream(actor=actor, name=name, body=entry, base=base)
+    if saved.url or saved.document_url:
         sync.sync_upstream(actor=actor, name=name)
     return _rows(actor, name)[0]
 

@@ -20,6 +20,9 @@ def upstream() -> None:
 @click.argument("command", nargs=-1)
 @click.option("--url", help="An MCP server's address, in place of a command.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Sent to the URL. Repeatable.")
+@click.option("--openapi", metavar="URL|FILE", help="An HTTP API's OpenAPI or Swagger document.")
+@click.option("--base-url", help="Where that API's calls go.  [default: the document's first server]")
+@click.option("--auth", multiple=True, metavar="KEY=VALUE", help="That API's credentials, as in 'bearer=${TOKEN}'.")
 @click.option("--catalog", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A saved tools/list.")
 @click.option("--env", "variables", multiple=True, metavar="NAME[=VALUE]", help="Set for the command. Repeatable.")
 @click.option("--prefix", help="Goes before each tool's name.  [default: NAME_]")
@@ -29,6 +32,9 @@ def add(
     command: tuple[str, ...],
     url: str | None,
     headers: tuple[str, ...],
+    openapi: str | None,
+    base_url: str | None,
+    auth: tuple[str, ...],
     catalog: Path | None,
     variables: tuple[str, ...],
     prefix: str | None,
@@ -38,14 +44,18 @@ def add(
 
     Put a command after `--`; it runs in the current folder:  toolweir upstream add time -- uvx mcp-server-time
     """
-    if sum(map(bool, (command, url, catalog))) != 1:
-        raise click.UsageError("Give exactly one of: a command after `--`, --url and --catalog.")
+    if sum(map(bool, (command, url, openapi, catalog))) != 1:
+        raise click.UsageError("Give exactly one of: a command after `--`, --url, --openapi and --catalog.")
+    document = Path(openapi).resolve() if openapi and "://" not in openapi and "${" not in openapi else None
     body: dict[str, Any] = {
         "command": list(command) or None,
         "cwd": str(Path.cwd()) if command else None,
         "env": dict(map(_variable, variables)),
         "url": url,
         "headers": dict(map(_header, headers)),
+        "openapi": str(document) if document else openapi,
+        "base_url": base_url,
+        "auth": {key: value for key, _, value in (text.partition("=") for text in auth)} or None,
         "catalog": catalog and str(catalog.resolve()),
         "prefix": prefix,
         "timeout": timeout,
@@ -54,9 +64,12 @@ def add(
     from registry.services.access import Actor
     from registry.services.apply import read_catalog_file
     from registry.services.upstreams import save_upstream
+    from registry.upstreams.api_document import read_document_file
 
     if catalog:
         read_catalog_file(catalog)
+    if document:
+        read_document_file(document)
     save_upstream(actor=Actor.operator(), name=name, body=body, create=True, environment=os.environ)
     say(f"Added {name} to the draft.")
     _sync([name], accept=False)
@@ -117,7 +130,7 @@ def _sync(names: list[str], *, accept: bool) -> bool:
     from registry.services.sync import sync_upstream
 
     for name in names:
-        sync_upstream(actor=Actor.operator(), name=name)
+        sync_upstream(actor=Actor.operator(), name=name, progress=note)
     if accept:
         accept_waiting(actor=Actor.operator(), names=names)
     reports = upstream_reports(names)
