@@ -74,7 +74,7 @@ def _row(known: Inventory, tool: Tool) -> Json:
         **{state: holds(known, tool) for state, holds in STATES.items()},
         "suggested_effect": suggestion,
         "suggestion_reason": reason,
-        "tags": tool.policy.tags,
+        "tags": tool.tags,
         "permissions": tool.permissions,
         "roles": holders(known.draft, tool.key),
         "tokens": served.tokens,

@@ -100,7 +100,7 @@ def matrix(request: HttpRequest, actor: Actor) -> HttpResponse:
         "upstreams": list(draft.upstreams),
         "effects": get_args(Effect),
         "states": list(STATES),
-        "tags": sorted({tag for tool in draft.tools.values() for tag in tool.policy.tags}),
+        "tags": sorted({tag for tool in draft.tools.values() for tag in tool.tags}),
         "unclassified": sum(tool.is_unclassified for tool in draft.tools.values()),
         "edits": bulk_edits(draft),
     }

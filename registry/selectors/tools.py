@@ -84,7 +84,7 @@ def find_tools(
     if state:
         tests.append(lambda tool: state in STATES and STATES[state](known, tool))
     if tag:
-        tests.append(lambda tool: tag in tool.policy.tags)
+        tests.append(lambda tool: tag in tool.tags)
     if role:
         tests.append(granted_by(draft.roles[role]) if role in draft.roles else lambda _: False)
     if scene:
@@ -103,7 +103,7 @@ def description_of(tool: Tool) -> str:
 
 
 def _searchable(tool: Tool) -> str:
-    parts = (tool.key, tool.name, tool.policy.title or "", description_of(tool), *tool.permissions, *tool.policy.tags)
+    parts = (tool.key, tool.name, tool.policy.title or "", description_of(tool), *tool.permissions, *tool.tags)
     return "\n".join(parts).casefold()
 
 
