@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from registry.policy import materials
 from registry.policy.dry_runs import mapping_problem
 from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.errors import did_you_mean
@@ -57,7 +58,7 @@ def _field_naming(tool: Tool, key: str) -> Path:
 
 def blockers(snapshot: Snapshot) -> list[str]:
     """Why the snapshot cannot be published."""
-    found = list(_name_clashes(snapshot))
+    found = [*_name_clashes(snapshot), *materials.clashes(snapshot)]
     for role, limits in snapshot.roles.items():
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
             found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
@@ -95,16 +96,19 @@ def warnings(snapshot: Snapshot) -> list[str]:
         if key in snapshot.tools
         for _, message in override_problems(snapshot, snapshot.tools[key])
     ]
+    found += materials.relay_warnings(snapshot)
     for name, role in snapshot.roles.items():
         found += [
             f"Role {name}: the pattern {pattern!r} matches no tool."
             for pattern in (*role.allow, *role.deny)
+            if not materials.names_material(snapshot, pattern)
             if pattern not in snapshot.tools and tools and not any(map(granted_by(RolePolicy(allow=(pattern,))), tools))
         ]
     for name, scene in snapshot.scenes.items():
         found += [
             f"Scene {name}: the pattern {pattern!r} matches no tool. Write it as upstream/original_name."
             for pattern in scene.tools
+            if not ("/" in pattern and materials.names_material(snapshot, pattern))
             if pattern not in snapshot.tools and not any(map(selected_by(ScenePolicy(tools=(pattern,))), tools))
         ]
     return found

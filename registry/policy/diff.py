@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from registry.policy import checks
+from registry.policy import checks, materials
 from registry.policy.jsontext import Json, digest
 from registry.policy.loosenings import loosenings
 from registry.policy.merge import changed_fields
@@ -112,6 +112,7 @@ class Diff:
             for name, upstream in self.after.upstreams.items()
             if self.before.upstreams.get(name, upstream).address != upstream.address
         ]
+        found += materials.widenings(self.before, self.after)
         found += loosenings(self.before, self.after)
         return found + list(self._around_second_person())
 

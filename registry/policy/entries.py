@@ -1,12 +1,13 @@
 """What the policy can say. The config file, the pages and the REST API are all checked against these."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from registry.policy.budgets import Budgets, Money
 from registry.policy.fields import (
+    AllOrNone,
     AnyCase,
     Count,
     Entry,
@@ -28,6 +29,7 @@ from registry.policy.jsontext import digest
 from registry.policy.loops import LoopRules
 from registry.policy.openapi.auth import Auth
 from registry.policy.paths import FieldPath
+from registry.policy.relays import Relay
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["id", "name", "email", "role"]
@@ -53,6 +55,12 @@ class UpstreamPolicy(Entry):
     catalog: Text | None = None
     prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
     timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
+    resources: Annotated[Patterns, AllOrNone] = ()
+    prompts: Annotated[Patterns, AllOrNone] = ()
+    relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany] = ()
+    isolated: bool = False
+    max_isolated: Annotated[int, Number, Field(ge=1, le=1000)] = 10
+    idle_timeout: Annotated[float, Number, Field(gt=0, le=86_400)] = 600
 
     # Set by `services.upstreams`, never by a person: see DERIVED_FIELDS.
     origin: str = ""
@@ -69,6 +77,17 @@ class UpstreamPolicy(Entry):
         if ((self.headers and not self.openapi) or self.transport != "auto") and not self.url:
             raise ValueError("headers and transport go with a url. For a command, use env.")
         return self
+
+    @model_validator(mode="after")
+    def _speaks_mcp_if_it_must(self) -> Self:
+        if (self.resources or self.prompts or self.relay or self.isolated) and not (self.command or self.url):
+            raise ValueError("resources, prompts, relay and isolated go with an MCP server: a command or a url.")
+        return self
+
+    @field_validator("relay")
+    @classmethod
+    def _in_one_order(cls, relay: tuple[Relay, ...]) -> tuple[Relay, ...]:
+        return tuple(name for name in get_args(Relay) if name in relay)
 
     @property
     def kind(self) -> UpstreamKind:

@@ -44,6 +44,7 @@ def _not_a_switch(value: Any) -> Any:
 Number = BeforeValidator(_not_a_switch)
 AnyCase = _before(str, lambda text: text.strip().lower())
 OneOrMany = _before(str, lambda text: [text])
+AllOrNone = _before(bool, lambda everything: ["*"] if everything else [])
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 NAME_RULE = "Use up to 64 letters, digits, '_' and '-', starting with a letter or digit."

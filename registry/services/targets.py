@@ -43,6 +43,9 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
         base_url=expand(upstream.base_url or "", values).strip(),
         auth=tuple(auth.items()),
         origin=upstream.origin.partition(" ")[0],
+        relay=frozenset(upstream.relay),
+        max_isolated=upstream.max_isolated if upstream.isolated else 0,
+        idle_timeout=upstream.idle_timeout if upstream.isolated else 0,
         from_operator=upstream.from_operator,
         secrets=tuple(sorted(hidden, key=lambda value: (-len(value), value))),
     )

@@ -14,8 +14,8 @@ Headers = dict[str, str]
 class Peer(Protocol):
     """The session above a channel."""
 
-    def receive(self, message: Json) -> None:
-        """Take a notification or a request from the upstream."""
+    def receive(self, message: Json, request_id: int | None = None) -> None:
+        """Take a notification or a request from the upstream, and which of ours it came in the response to."""
 
     def end(self, fault: Fault) -> None:
         """Learn that the channel is of no more use."""

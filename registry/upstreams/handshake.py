@@ -2,17 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, cast
 
 from mcp.client.session import ClientSession
 from mcp.shared.dispatcher import CallOptions, Dispatcher
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, Implementation
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    PROTOCOL_VERSION_META_KEY,
+    Implementation,
+    ServerCapabilities,
+)
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from registry.policy.jsontext import Json
+from registry.policy.relays import ASKS
 from registry.upstreams.channel import Channel, Headers
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError
 
@@ -27,17 +34,22 @@ class Terms:
     version: str = ""
     envelope: Json | None = None
     """What the stateless era wants in the `_meta` of every request. None in the legacy era."""
-    announces_changes: bool = False
+    announces: Json = field(default_factory=dict)
+    """The lists whose changes it announces, as the stateless era asks for them."""
+    logs: bool = False
 
 
-async def negotiate(channel: Channel, next_id: Callable[[], int], *, modern_first: bool) -> Terms:
+async def negotiate(
+    channel: Channel, next_id: Callable[[], int], relay: Collection[str], *, modern_first: bool
+) -> Terms:
     """Try one era, then the other.
 
     Only Streamable HTTP should start with the modern probe. Over stdio, some servers exit or fall silent on any first
     message but `initialize`, and a pipe gains nothing from being stateless.
     """
     client = ClientSession(
-        dispatcher=cast(Dispatcher[Any], _Dispatcher(channel, next_id)), client_info=Implementation(**CLIENT_INFO)
+        dispatcher=cast(Dispatcher[Any], _Dispatcher(channel, next_id, relay)),
+        client_info=Implementation(**CLIENT_INFO),
     )
     try:
         if modern_first:
@@ -53,8 +65,12 @@ async def negotiate(channel: Channel, next_id: Callable[[], int], *, modern_firs
         raise Fault("answered the handshake in a way that we do not understand", detail=str(error)) from None
     agreed = client.protocol_version or ""
     envelope = {PROTOCOL_VERSION_META_KEY: agreed, CLIENT_INFO_META_KEY: CLIENT_INFO, CLIENT_CAPABILITIES_META_KEY: {}}
-    tools = client.server_capabilities and client.server_capabilities.tools
-    return Terms(agreed, envelope if agreed in MODERN_PROTOCOL_VERSIONS else None, bool(tools and tools.list_changed))
+    offers = client.server_capabilities or ServerCapabilities()
+    lists = {"tools": offers.tools, "prompts": offers.prompts, "resources": offers.resources}
+    announces = {f"{name}ListChanged": True for name, offer in lists.items() if offer and offer.list_changed}
+    return Terms(
+        agreed, envelope if agreed in MODERN_PROTOCOL_VERSIONS else None, announces, offers.logging is not None
+    )
 
 
 async def _discovers(client: ClientSession) -> bool:
@@ -79,12 +95,14 @@ def result_of(reply: Json) -> Json:
 class _Dispatcher:
     """The sending half of the SDK's dispatcher, which is all that a handshake uses."""
 
-    def __init__(self, channel: Channel, next_id: Callable[[], int]) -> None:
+    def __init__(self, channel: Channel, next_id: Callable[[], int], relay: Collection[str]) -> None:
+        self._capabilities: Json = {name: {} for name in ASKS.values() if name in relay}
         self._channel = channel
         self._next_id = next_id
 
     async def send_raw_request(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions) -> Json:
-        request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": dict(params or {})}
+        sent = {**(params or {}), **({"capabilities": self._capabilities} if method == "initialize" else {})}
+        request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": sent}
         async with asyncio.timeout(opts.get("timeout")):
             return result_of(await self._channel.exchange(request, _headers(opts)))
 

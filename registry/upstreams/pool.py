@@ -5,14 +5,17 @@ import concurrent.futures
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from registry.policy.jsontext import Json
 from registry.policy.openapi.tools import Progress
 from registry.upstreams.catalog import CatalogConnection
 from registry.upstreams.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
 from registry.upstreams.http_api import ApiConnection
+from registry.upstreams.isolation import Seats
 from registry.upstreams.protocol import Connection, Target, Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
@@ -27,8 +30,13 @@ class Pool:
     """Use it from the loop that entered it. The callbacks run on that loop, so they must not block."""
 
     def __init__(
-        self, on_tools_changed: Callable[[str], None], on_health: Callable[[str, UpstreamError | None], None]
+        self,
+        on_tools_changed: Callable[[str], None],
+        on_health: Callable[[str, UpstreamError | None], None],
+        on_notice: Callable[[Target, str, Json], None] = lambda target, method, params: None,
     ) -> None:
+        self._on_notice = on_notice
+        self._seats = Seats(lambda target: McpConnection(target, on_notice=partial(_tell, on_notice, target)))
         self._on_tools_changed = on_tools_changed
         self._on_health = on_health
         self._held: dict[Target, Pooled] = {}
@@ -46,20 +54,36 @@ class Pool:
     async def __aexit__(self, *exception: object) -> None:
         _running.remove(self)
         self._closed = True
-        await asyncio.gather(*(connection.aclose() for connection in list(self._all.values())))
+        await asyncio.gather(self._seats.aclose(), *(connection.aclose() for connection in list(self._all.values())))
 
     def connection(self, target: Target) -> Connection:
         """Nothing is opened until it is used. Unless retained, it disconnects after IDLE_SECONDS without a call."""
         if target.kind == "catalog":
             return CatalogConnection(target)
-        return self._held.get(target) or self._hold(target)
+        return self._seats.take(target) if target.owner else self._held.get(target) or self._hold(target)
+
+    def mcp_connection(self, target: Target) -> McpConnection:
+        connection = self.connection(target)
+        assert isinstance(connection, McpConnection)  # The policy gives resources and relays to no other kind.
+        return connection
+
+    def for_listing(self, target: Target) -> tuple[Target, McpConnection]:
+        """Listing takes no seat: an agent without one sees the connection that no agent calls."""
+        if own := self._seats.held(target):
+            return target, own
+        return (shared := replace(target, owner="")), self.mcp_connection(shared)
 
     def _hold(self, target: Target) -> Pooled:
         connection = self._all.get(target)
         if connection is None and target.kind == "openapi":
             connection = ApiConnection(target, partial(self._health, target))
         elif connection is None:
-            connection = McpConnection(target, partial(self._tools_changed, target), partial(self._health, target))
+            connection = McpConnection(
+                target,
+                partial(self._tools_changed, target),
+                partial(self._health, target),
+                partial(_tell, self._on_notice, target),
+            )
         self._held[target] = self._all[target] = connection
         connection.release(0 if self._closed else IDLE_SECONDS)
         return connection
@@ -67,6 +91,7 @@ class Pool:
     def retain(self, targets: Iterable[Target]) -> None:
         """Stay connected to these, and close the others once their calls in flight end. It never waits."""
         wanted = {target for target in targets if target.kind != "catalog" and not self._closed}
+        self._seats.vacate({name for name, target in self._retained.items() if target not in wanted})
         self._retained = {target.name: target for target in wanted}
         for target in self._held.keys() - wanted:
             self._held.pop(target).release(0)

@@ -1,4 +1,4 @@
-"""Handing progress to a caller, in order, without letting a slow or broken caller hold up the connection."""
+"""Handing progress or log lines to a caller, in order, without letting a slow or broken caller hold up the connection."""
 
 import asyncio
 import contextvars
@@ -25,9 +25,12 @@ class ProgressRelay:
     def put(self, params: Json) -> None:
         update = {name: params[name] for name, types in _FIELDS.items() if type(params.get(name)) in types}
         if "progress" in update:
-            self._waiting.append(update)
-            if self._task is None or self._task.done():
-                self._task = asyncio.create_task(self._deliver(), context=self._context)
+            self.push(update)
+
+    def push(self, update: Json) -> None:
+        self._waiting.append(update)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._deliver(), context=self._context)
 
     async def _deliver(self) -> None:
         while self._waiting:

@@ -8,6 +8,8 @@ from registry.policy.jsontext import Json
 
 OnProgress = Callable[[Json], Awaitable[None]]
 """Takes a progress notification's `progress`, `total` and `message`."""
+OnNotice = Callable[[str, Json], None]
+"""Takes the method and params of a notification about resources or prompts."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class Target:
     auth: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     origin: str = ""
     """Where an HTTP API's credentials may be sent."""
+    relay: frozenset[str] = frozenset()
+    max_isolated: int = 0
+    """How many agents may have a connection of their own at once. 0 when all share one."""
+    idle_timeout: float = 0
+    owner: str = ""
+    """Whose own connection this is."""
     from_operator: bool = False
     """Entered in the operator's file or command line, so that private addresses need no allowlist."""
     secrets: tuple[str, ...] = field(default=(), repr=False)

@@ -7,28 +7,37 @@ from collections.abc import Callable
 from typing import Any
 
 from mcp.shared import inbound
-from mcp_types import METHOD_NOT_FOUND
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
 
 from registry.policy.jsontext import Json
+from registry.upstreams.backchannel import Backchannel, Listener
 from registry.upstreams.background import Tasks
 from registry.upstreams.channel import Channel, Headers
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost
 from registry.upstreams.handshake import Terms, negotiate, result_of
 from registry.upstreams.legacy_sse import SseChannel
 from registry.upstreams.progress import ProgressRelay
-from registry.upstreams.protocol import OnProgress, Target
+from registry.upstreams.protocol import OnNotice, OnProgress, Target
 from registry.upstreams.stdio import StdioChannel
 from registry.upstreams.streamable import StreamableChannel
 
 SEND_SECONDS = 5
 MAX_RELISTEN_SECONDS = 30
+_NOTICES = (
+    "notifications/resources/updated",
+    "notifications/resources/list_changed",
+    "notifications/prompts/list_changed",
+)
 
 
 class Session:
-    def __init__(self, target: Target, on_tools_changed: Callable[[], None]) -> None:
+    def __init__(self, target: Target, on_tools_changed: Callable[[], None], on_notice: OnNotice) -> None:
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
         self._target = target
         self._on_tools_changed = on_tools_changed
+        self._on_notice = on_notice
+        self._backchannel = Backchannel(target, self._post)
+        self._acknowledgements: dict[str, Callable[[], None]] = {}
         self._channel: Channel | None = None
         self._terms = Terms()
         self._next_id = itertools.count(1).__next__
@@ -58,13 +67,24 @@ class Session:
     async def _open(self, channel: Channel) -> None:
         self._channel = channel
         await channel.open()
-        self._terms = await negotiate(channel, self._next_id, modern_first=isinstance(channel, StreamableChannel))
+        relay = self._target.relay
+        self._terms = await negotiate(
+            channel, self._next_id, relay, modern_first=isinstance(channel, StreamableChannel)
+        )
+        if "logging" in relay and self._terms.logs and not self._terms.envelope:
+            with contextlib.suppress(RpcError):  # One level serves every client, so we filter for each.
+                await self.request("logging/setLevel", {"level": "debug"})
 
-    async def request(self, method: str, params: Json, on_progress: OnProgress | None = None) -> Json:
+    async def request(
+        self, method: str, params: Json, on_progress: OnProgress | None = None, listener: Listener | None = None
+    ) -> Json:
         """The raw result. Cancelling this cancels the upstream's work."""
         assert self._channel
         request_id = self._next_id()
         meta = self._terms.envelope
+        if meta and listener:
+            level = {LOG_LEVEL_META_KEY: listener.log_level} if listener.log_level else {}
+            meta = {**meta, CLIENT_CAPABILITIES_META_KEY: listener.capabilities, **level}
         relay = None
         if on_progress:
             relay = self._relays[request_id] = ProgressRelay(on_progress)
@@ -75,7 +95,8 @@ class Session:
         reply = None
         self._requests += 1
         try:
-            reply = await self._channel.exchange(request, self._headers(method, params))
+            async with self._backchannel.listening(request_id, listener) if listener else contextlib.nullcontext():
+                reply = await self._channel.exchange(request, self._headers(method, params))
             if relay:
                 await relay.flush()
             return result_of(reply)
@@ -126,16 +147,24 @@ class Session:
     def header_map(self, tool: str) -> dict[tuple[str, ...], str] | None:
         return self._header_maps.get(tool)
 
-    def receive(self, message: Json) -> None:
+    def receive(self, message: Json, request_id: int | None = None) -> None:
         method, params = message["method"], message.get("params")
-        if "id" in message:
-            unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
-            self._post({"id": message["id"], **({"result": {}} if method == "ping" else unknown)})
+        params = params if isinstance(params, dict) else {}
+        if "id" in message and method == "ping":
+            self._post({"id": message["id"], "result": {}})
+        elif "id" in message:
+            self._backchannel.question(message, request_id)
+        elif method == "notifications/message":
+            self._backchannel.log(params, request_id)
+        elif method == "notifications/cancelled":
+            self._backchannel.withdraw(params.get("requestId"))
+        elif method in _NOTICES:
+            self._on_notice(method, params)
         elif method == "notifications/tools/list_changed":
             self._on_tools_changed()
         elif method == "notifications/subscriptions/acknowledged":
-            self._listening()
-        elif method == "notifications/progress" and isinstance(params, dict):
+            self._acknowledged(params.get("notifications"))
+        elif method == "notifications/progress":
             token = params.get("progressToken")
             if type(token) is int and (relay := self._relays.get(token)):
                 relay.put(params)
@@ -172,9 +201,9 @@ class Session:
 
     async def _listen_once(self) -> bool:
         assert self._channel
-        if self._terms.envelope and self._terms.announces_changes:
+        if self._terms.envelope and self._terms.announces:
             method = "subscriptions/listen"
-            params = {"notifications": {"toolsListChanged": True}, "_meta": self._terms.envelope}
+            params = {"notifications": self._terms.announces, "_meta": self._terms.envelope}
             request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": params}
             result_of(await self._channel.exchange(request, self._headers(method, params)))
         elif not self._terms.envelope and isinstance(self._channel, StreamableChannel):
@@ -182,6 +211,35 @@ class Session:
         else:
             return False
         return True
+
+    async def follow(self, uri: str, on_agreed: Callable[[], None]) -> None:
+        """Stay subscribed to a resource, until this is cancelled or the upstream ends it."""
+        if self._terms.envelope:
+            self._acknowledgements[uri] = on_agreed
+            self._requests -= 1  # It has no fate to learn, so it must not keep an ended session open.
+            try:
+                await self.request("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
+            finally:
+                self._requests += 1
+                self._acknowledgements.pop(uri, None)
+            return
+        await self.request("resources/subscribe", {"uri": uri})
+        on_agreed()
+        try:
+            await asyncio.shield(self.ended)
+        finally:
+            if not self.ended.done():
+                with contextlib.suppress(Fault, TimeoutError):
+                    async with asyncio.timeout(SEND_SECONDS):
+                        await self.request("resources/unsubscribe", {"uri": uri})
+
+    def _acknowledged(self, agreed: Any) -> None:
+        uris = agreed.get("resourceSubscriptions") if isinstance(agreed, dict) else None
+        if isinstance(uris, list):
+            for uri in self._acknowledgements.keys() & map(str, uris):
+                self._acknowledgements[uri]()
+        elif agreed != {}:
+            self._listening()
 
     def _listening(self) -> None:
         if self._has_listened:

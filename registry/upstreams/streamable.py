@@ -103,7 +103,7 @@ class StreamableChannel:
                     continue
                 for message in messages:
                     if "method" in message:
-                        self._peer.receive(message)
+                        self._peer.receive(message, request_id)
                     elif wire.reply_id(message) == request_id or "error" in message:
                         return message
         return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from registry.upstreams.background import Tasks
 from registry.upstreams.faults import Fault, RpcError, SessionLost, explain
-from registry.upstreams.protocol import Target, UpstreamError
+from registry.upstreams.protocol import OnNotice, Target, UpstreamError
 
 if TYPE_CHECKING:
     from registry.upstreams.session import Session
@@ -22,8 +22,13 @@ MAX_RETRY_SECONDS = 30.0
 
 class Supervisor:
     def __init__(
-        self, target: Target, on_tools_changed: Callable[[], None], on_health: Callable[[UpstreamError | None], None]
+        self,
+        target: Target,
+        on_tools_changed: Callable[[], None],
+        on_health: Callable[[UpstreamError | None], None],
+        on_notice: OnNotice,
     ) -> None:
+        self._on_notice = on_notice
         self._target = target
         self._on_tools_changed = on_tools_changed
         self._on_health = on_health
@@ -71,7 +76,7 @@ class Supervisor:
         if self._last_attempt is not None:
             await asyncio.sleep(self._last_attempt + MIN_SECONDS_BETWEEN_ATTEMPTS - loop.time())
         self._last_attempt = loop.time()
-        session = Session(self._target, self._on_tools_changed)
+        session = Session(self._target, self._on_tools_changed, self._on_notice)
         try:
             fault = await self._handshake(session)
         except BaseException:
