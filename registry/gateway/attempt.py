@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
@@ -19,6 +19,9 @@ from registry.services.admission import Admission, Ticket
 from registry.services.calls import CallRecord, Grouping
 from registry.services.trips import Halt
 from registry.upstreams.protocol import OnProgress, Target
+
+if TYPE_CHECKING:
+    from registry.gateway.clients import Client
 
 _ADVICE = {
     "stop": "Do not keep trying: finish with what you have, and tell the user.",
@@ -48,6 +51,26 @@ class Refusal(Exception):
         return {"content": [{"type": "text", "text": str(self)}], "isError": True, "_meta": meta}
 
 
+class ProtocolRefusal(Refusal):
+    """One that the protocol wants as a JSON-RPC error, not as a result."""
+
+    def __init__(self, outcome: Outcome, message: str, *, code: int, data: Json | None = None) -> None:
+        super().__init__(outcome, message)
+        self.code, self.data = code, data
+
+
+@dataclass(frozen=True)
+class Round:
+    """Where a call stood when it asked a modern client for input."""
+
+    call_id: int
+    expires: float
+    state: str | None
+    """A modern upstream's own."""
+    parked: str | None
+    """Names the request that a legacy upstream is still holding."""
+
+
 class StartOver(Exception):
     """Something that the call waited for has changed, so it takes every step again."""
 
@@ -62,6 +85,7 @@ class Attempt:
     """As the agent sent them."""
     credential: str = field(default="", repr=False)
     on_progress: OnProgress | None = None
+    client: "Client | None" = None
     is_the_agents_own: bool = True
     """False for a call that the gateway makes on the agent's behalf, which is no sign of a loop."""
     parent: "Attempt | None" = None
@@ -75,6 +99,9 @@ class Attempt:
     kind: Call.Kind = Call.Kind.CALL
     approval_id: int | None = None
     claims_approval: bool = False
+    resumes: Round | None = None
+    continues_call: int | None = None
+    """The earlier round that used the approval, and hands it on to this one."""
     admitted: tuple[CallRecord, Ticket, Admission] | None = None
     deadline: datetime | None = None
     """Its run's."""

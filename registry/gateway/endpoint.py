@@ -1,18 +1,19 @@
 """The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
-from mcp.server.subscriptions import InMemorySubscriptionBus, ServerEvent
-from mcp.shared.subscriptions import event_to_notification
 from mcp_types import INTERNAL_ERROR, PARSE_ERROR
 from starlette.types import Message, Receive, Scope, Send
 
+from registry.gateway.clients import line_of
 from registry.gateway.database import DATABASE_ERRORS
 from registry.gateway.door import authenticate, check_host_and_origin
 from registry.gateway.exchange import Exchange, HttpError
+from registry.gateway.flights import Flights
+from registry.gateway.listening import Listening
+from registry.gateway.materials import Materials
 from registry.gateway.rpc import Request, error_body, is_modern
 from registry.gateway.runtime import Runtime
 from registry.gateway.sdk import VISIT, session_manager
@@ -25,9 +26,12 @@ from registry.policy.jsontext import loads, storable
 class Endpoint:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self._sdk = session_manager(runtime.streams)
-        self._tools = Tools(runtime)
-        self._methods = {"tools/list": self._tools.list, "tools/call": self._tools.call}
+        self._flights = Flights(runtime.desk)
+        tools, materials = Tools(runtime, self._flights), Materials(runtime, self._flights)
+        self._listening = Listening(runtime, self._flights, materials)
+        self._sdk = session_manager(self._listening.listen)
+        self._methods = {"tools/list": tools.list, "tools/call": tools.call, **materials.methods}
+        self._legacy_methods = {**self._methods, **self._listening.legacy_methods}
 
     @classmethod
     @asynccontextmanager
@@ -54,9 +58,10 @@ class Endpoint:
         if method == "POST":
             await self._post(visit, exchange)
         elif method == "GET" and legacy and exchange.can_stream:
-            await self._stream(visit, exchange)
+            await self._listening.stream(visit, exchange)
         elif method == "DELETE" and legacy:
-            await exchange.answer()  # A session id only groups calls, so there is nothing to end.
+            self.runtime.subscriptions.remove_all(line_of(visit.credential, exchange))
+            await exchange.answer()
         else:
             await self._sdk.handle_request(exchange.scope, exchange.receive_again, exchange.send)
 
@@ -65,29 +70,15 @@ class Endpoint:
         send = exchange.send
         if isinstance(message, dict):
             request = Request.read(exchange, message)
-            if request and (handler := self._methods.get(request.method)):
+            if request and (handler := (self._methods if request.modern else self._legacy_methods).get(request.method)):
                 return await handler(visit, request)
             if not is_modern(exchange) and message.get("method") == "notifications/cancelled":
-                self._tools.cancel(visit, exchange, message.get("params"))
+                self._flights.cancel(visit, exchange, message.get("params"))
+            if not is_modern(exchange) and "method" not in message:
+                self.runtime.desk.deliver(line_of(visit.credential, exchange), message)
             if not is_modern(exchange) and message.get("method") == "initialize":
                 send = _with_header(send, b"mcp-session-id", mint_session_id(message.get("params")).encode())
         return await self._sdk.handle_request(exchange.scope, exchange.receive_again, send)
-
-    async def _stream(self, visit: Visit, exchange: Exchange) -> None:
-        """The legacy era's standing stream. The SDK offers none without sessions that pin a client to a process."""
-        events: asyncio.Queue[ServerEvent | None] = asyncio.Queue()
-        bus = InMemorySubscriptionBus()
-        bus.subscribe(events.put_nowait)
-
-        def close() -> None:
-            events.put_nowait(None)
-
-        with self.runtime.streams.holding(visit, bus, close), exchange.watching(close):
-            await exchange.ping()
-            while (event := await events.get()) is not None:
-                method = event_to_notification(event, {}).method
-                await exchange.notify({"jsonrpc": "2.0", "method": method})
-        await exchange.answer()
 
 
 async def _read_message(exchange: Exchange) -> Any:

@@ -2,19 +2,26 @@
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from registry.gateway.attempt import Attempt, Refusal
+from registry.gateway.attempt import Attempt, ProtocolRefusal, Refusal
+from registry.gateway.dialogue import converse
+from registry.gateway.links import with_served_links
 from registry.gateway.screening import Order
+from registry.gateway.targets import target_for
 from registry.models import Outcome
 from registry.policy.jsontext import Json, dumps, storable
 from registry.policy.redaction import loggable_result, redact_text, without_secrets
+from registry.policy.relays import is_question
 from registry.policy.schemas import parameters_of
 from registry.policy.served import ServedTool
 from registry.policy.shaping import TRUNCATED, cap_result, result_tokens
+from registry.upstreams.backchannel import Listener
 from registry.upstreams.pool import Pool
-from registry.upstreams.protocol import Interrupted, Rejected, TimedOut, Unavailable, UnfitArguments
+from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, TimedOut, Unavailable, UnfitArguments
 
 INLINE_CHARACTERS = 16_000
 """A longer result is counted, cut and redacted off the event loop."""
@@ -32,21 +39,40 @@ class Ending:
     message: str
     logged: str
     tokens: int
+    error: ProtocolRefusal | None = None
+    """Sent in place of the result."""
 
 
 async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
-    tool = order.tool
-    target, is_read = attempt.live.targets[tool.upstream], tool.effect == "read"
+    """The result or, for a modern client, a question that it must answer first."""
+    name, is_read = order.tool.original_name, order.tool.effect == "read"
+
+    async def send(more: Json, on_progress: OnProgress | None, listener: Listener) -> Json:
+        return await pool.mcp_connection(target).call_tool(
+            name, order.arguments, is_read=is_read, on_progress=on_progress, listener=listener, more=more
+        )
+
     try:
-        if isinstance(target, Unavailable):
-            raise Unavailable(str(target))
-        async with attempt.stoppable():
-            attempt.may_have_run = True
-            return await pool.connection(target).call_tool(
-                tool.original_name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=tool.route
-            )
+        async with reaching(attempt, is_read=is_read):
+            target = target_for(attempt.live, attempt.caller, order.tool.upstream)
+            if target.relay or attempt.resumes:
+                result = await converse(attempt, target, send)
+            else:
+                result = await pool.connection(target).call_tool(
+                    name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=order.tool.route
+                )
     except Rejected as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    return result if is_question(result) else with_served_links(attempt, result)
+
+
+@asynccontextmanager
+async def reaching(attempt: Attempt, *, is_read: bool) -> AsyncIterator[None]:
+    """Around a request to an upstream: it can be stopped, and a failure tells the model what to do next."""
+    try:
+        async with attempt.stoppable():
+            attempt.may_have_run = True
+            yield
     except TimedOut as error:
         advice = "Try again, or ask for less." if is_read else _CHECK_FIRST
         raise Refusal(Outcome.UPSTREAM_TIMEOUT, f"{error} {advice}") from None
@@ -71,11 +97,12 @@ async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
 def refused(refusal: Refusal) -> Ending:
     result = refusal.result
     message = redact_text(storable(str(refusal), 2000))
-    return Ending(result, refusal.logged_as, message, dumps(loggable_result(result, ())), result_tokens(result))
+    error = refusal if isinstance(refusal, ProtocolRefusal) else None
+    return Ending(result, refusal.logged_as, message, dumps(loggable_result(result, ())), result_tokens(result), error)
 
 
 def with_warnings(ending: Ending, warnings: list[str]) -> Ending:
-    if not warnings:
+    if not warnings or is_question(ending.result):
         return ending
     note = {"type": "text", "text": f"[Warning from the gateway: {' '.join(warnings)}]"}
     meta = {**ending.result.get("_meta", {}), "toolweir/warnings": warnings}
@@ -97,9 +124,7 @@ def _shaped(attempt: Attempt, served: ServedTool, result: Json, text: str) -> En
     # An upstream that echoes its headers or its environment must not hand our credentials to the agent.
     if echoed := [it for it in secrets if json.dumps(it)[1:-1] in text]:
         result = without_secrets(result, echoed)
-    result = {name: value for name, value in result.items() if name != "resultType"}
-    if isinstance(meta := result.pop("_meta", None), dict) and (kept := _upstreams_own(meta)):
-        result["_meta"] = kept
+    result = without_ours(result)
     if attempt.parent:
         return ending_of(result, secrets, is_read_by_agent=False)
     if limit := served.tool.policy.max_result_tokens:
@@ -116,6 +141,14 @@ def ending_of(result: Json, secrets: tuple[str, ...], *, is_read_by_agent: bool 
 
 def is_truncated(result: Json) -> bool:
     return TRUNCATED in result.get("_meta", ())
+
+
+def without_ours(result: Json) -> Json:
+    """Without the fields that are the gateway's to set."""
+    result = {name: value for name, value in result.items() if name != "resultType"}
+    if isinstance(meta := result.pop("_meta", None), dict) and (kept := _upstreams_own(meta)):
+        result["_meta"] = kept
+    return result
 
 
 def _upstreams_own(meta: Json) -> Json:

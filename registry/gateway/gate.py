@@ -18,6 +18,7 @@ from registry.models import Approval, Call, Outcome
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json, digest, dumps
 from registry.policy.redaction import redact, without_secrets
+from registry.policy.relays import is_question
 from registry.selectors.runs import lineage_of
 from registry.selectors.secrets import decrypt
 from registry.services.admission import deadline_of
@@ -48,7 +49,7 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Previe
 
     standing = await _ask(runtime, attempt, _action(attempt, order, rule, cause))
     approval = standing.approval
-    attempt.approval_id = approval.pk
+    attempt.approval_id, attempt.continues_call = approval.pk, None
     if standing.is_new and approval.has_dry_run:
         await asyncio.wait([runtime.spawn(_attach(runtime, approval.pk, preview))], timeout=DRY_RUN_WAIT_SECONDS)
 
@@ -58,6 +59,9 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Previe
             return None
         case Approval.Status.REJECTED:
             raise _rejected(approval, standing.rejection)
+        case Approval.Status.USED if attempt.resumes and attempt.resumes.call_id == approval.call_id:
+            attempt.claims_approval, attempt.continues_call = True, approval.call_id
+            return None
         case Approval.Status.USED if approval.sealed_result:
             attempt.kind = Call.Kind.REPLAY
             return _replay(approval)
@@ -122,6 +126,8 @@ async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, *, at_le
 
 def _replay(approval: Approval) -> Json:
     result: Json = json.loads(decrypt(approval.sealed_result).get("json", "{}"))
+    if is_question(result):
+        return result
     return {
         **result,
         "content": [*result.get("content", ()), {"type": "text", "text": _REPLAY_NOTE}],

@@ -68,7 +68,7 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
         if ticket.claims and attempt.may_have_run:
             record_result(ticket.claims, ending.result)
         elif ticket.claims:
-            return_approval(ticket.claims)
+            return_approval(ticket.claims, ticket.continues)
         return admission.logged.call_id, warnings
 
     try:
@@ -108,6 +108,7 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
         role=snapshot.roles.get(caller.role),
         claims=attempt.approval_id if attempt.claims_approval else None,
         live_version=attempt.live.version,
+        continues=attempt.continues_call,
     )
 
 

@@ -34,6 +34,9 @@ class Live:
     callers: dict[str, Caller] = field(default_factory=dict)
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
 
+    def shuts_out(self, caller: Caller, upstream: str) -> bool:
+        return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks
+
     def surface(self, caller: Caller) -> Surface:
         return surface(self.snapshot, caller.role, caller.scenes, self.suspended, in_run=caller.run_id is not None)
 

@@ -10,6 +10,7 @@ from registry.gateway.forwarding import Ending, call_upstream, ending_of, refuse
 from registry.gateway.gate import gate
 from registry.gateway.inner_calls import InnerCalls
 from registry.gateway.ledger import admit, settle
+from registry.gateway.rounds import resume
 from registry.gateway.runtime import Runtime
 from registry.gateway.screening import Order, check_block, reauthenticate, require_run, resolve, validate
 from registry.models import Block
@@ -17,6 +18,7 @@ from registry.policy.budgets import Amounts
 from registry.policy.gates import DRY_RUN
 from registry.policy.jsontext import Json
 from registry.policy.metering import spend_of
+from registry.policy.relays import is_question
 from registry.policy.tool import Tool
 
 
@@ -51,10 +53,13 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
+    resume(attempt)
     if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
         return ending_of(replay, attempt.secrets)
     await admit(runtime.database, attempt, _spend(attempt, served.tool, order))
     result = await _carry_out(runtime, attempt, plan.order if plan else order)
+    if is_question(result):
+        return ending_of(result, attempt.secrets)
     if plan:
         result = await apply_fixes(attempt, plan, result, InnerCalls(attempt, partial(_inner_call, runtime)))
     return await shape(attempt, served, result)

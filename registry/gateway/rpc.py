@@ -4,20 +4,22 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request, find_duplicated_routing_header
-from mcp_types import SERVER_INFO_META_KEY
+from mcp_types import INTERNAL_ERROR, MISSING_REQUIRED_CLIENT_CAPABILITY, SERVER_INFO_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry.gateway.exchange import Exchange
 from registry.gateway.sdk import SERVER_INFO
 from registry.policy.jsontext import Json, dumps
+from registry.policy.relays import is_question
 
 _MODERN_LIST = dumps(
     {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "_meta": {SERVER_INFO_META_KEY: SERVER_INFO}}
 ).encode()[1:-1]
 
 
-def error_body(request_id: Any, code: int, message: str) -> bytes:
-    return dumps({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}).encode()
+def error_body(request_id: Any, code: int, message: str, data: Json | None = None) -> bytes:
+    error = {"code": code, "message": message, **({"data": data} if data else {})}
+    return dumps({"jsonrpc": "2.0", "id": request_id, "error": error}).encode()
 
 
 def is_id(value: Any) -> bool:
@@ -58,7 +60,9 @@ class Request:
     async def succeed(self, result: Json) -> None:
         if self.modern:
             meta = {**result.get("_meta", {}), SERVER_INFO_META_KEY: SERVER_INFO}
-            result = {**result, "resultType": "complete", "_meta": meta}
+            result = {"resultType": "complete", **result, "_meta": meta}
+        elif is_question(result):
+            return await self.fail(INTERNAL_ERROR, "This call is waiting for input from the client that began it.")
         elif not isinstance(result.get("structuredContent", {}), dict):
             # Only the modern era allows structured content that is not an object.
             result = {name: value for name, value in result.items() if name != "structuredContent"}
@@ -67,8 +71,9 @@ class Request:
     async def succeed_with_list(self, name: bytes, items: bytes) -> None:
         await self._answer(b'{"%b":%b%b}' % (name, items, b"," + _MODERN_LIST if self.modern else b""))
 
-    async def fail(self, code: int, message: str, *, status: int = 200) -> None:
-        await self.exchange.answer(error_body(self.id, code, message), status=status)
+    async def fail(self, code: int, message: str, *, status: int = 200, data: Json | None = None) -> None:
+        status = 400 if code == MISSING_REQUIRED_CLIENT_CAPABILITY else status
+        await self.exchange.answer(error_body(self.id, code, message, data), status=status)
 
     async def _answer(self, result: bytes) -> None:
         await self.exchange.answer(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (dumps(self.id).encode(), result))

@@ -6,10 +6,15 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, ClassVar, Self
 
+from registry.gateway.clients import Desk
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.live import Live, LiveView
+from registry.gateway.shelves import Shelves
 from registry.gateway.streams import Streams
+from registry.gateway.subscriptions import Subscriptions
 from registry.gateway.waiting import WaitingRoom
+from registry.policy.jsontext import Json
+from registry.policy.materials import Kind
 from registry.services.sync import record_health, sync_in_background
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Target, UpstreamError
@@ -29,9 +34,12 @@ class Runtime:
     def __init__(self, *, serves: bool) -> None:
         self.loop = asyncio.get_running_loop()
         self.database = Database()
-        self.pool = Pool(on_tools_changed=self._tools_changed, on_health=self._health_changed)
+        self.pool = Pool(on_tools_changed=self._tools_changed, on_health=self._health_changed, on_notice=self._noticed)
         self.view = LiveView(self.database, on_change=self._live_changed)
         self.streams = Streams(self.view)
+        self.shelves = Shelves(self.pool, self.spawn, on_late=self.streams.list_changed)
+        self.subscriptions = Subscriptions(self.pool, self.streams, self.spawn)
+        self.desk = Desk()
         self.waiting = WaitingRoom(self.database)
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -62,6 +70,7 @@ class Runtime:
         """Ends the responses that would otherwise stay open and delay a shutdown."""
         self.streams.close_all()
         self.waiting.close()
+        self.desk.close()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
@@ -78,7 +87,9 @@ class Runtime:
         reachable = True
         while True:
             try:
-                await self.streams.tell(await self.view.current())
+                live = await self.view.current()
+                await self.streams.tell(live)
+                self.subscriptions.review(live)
                 reachable = True
             except DATABASE_ERRORS as error:
                 if reachable:
@@ -93,6 +104,13 @@ class Runtime:
     def _health_changed(self, name: str, error: UpstreamError | None) -> None:
         if self._serves:
             self.spawn(self.database.write(lambda _: record_health(name=name, error=error), locks=()))
+
+    def _noticed(self, target: Target, method: str, params: Json) -> None:
+        if method == "notifications/resources/updated":
+            return self.subscriptions.updated(target, params.get("uri"))
+        kind: Kind = "prompts" if method == "notifications/prompts/list_changed" else "resources"
+        self.shelves.changed(target, kind)
+        return self.streams.list_changed(target, kind)
 
     def _tools_changed(self, name: str) -> None:
         if self._serves and name not in self._announced:

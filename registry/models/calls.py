@@ -9,6 +9,7 @@ class Outcome(models.TextChoices):
     ERROR = "error", "Error"
     UNKNOWN = "unknown", "Unknown"
     UNKNOWN_TOOL = "unknown_tool", "Unknown tool"
+    NOT_FOUND = "not_found", "Not found"
     INVALID_ARGUMENTS = "invalid_arguments", "Invalid arguments"
     APPROVAL_PENDING = "approval_pending", "Approval pending"
     APPROVAL_REJECTED = "approval_rejected", "Approval rejected"
@@ -58,6 +59,9 @@ class Call(models.Model):
         CALL = "call", "Call"
         DRY_RUN = "dry_run", "Dry run"
         REPLAY = "replay", "Replay"
+        RESOURCE = "resource", "Resource"
+        PROMPT = "prompt", "Prompt"
+        COMPLETION = "completion", "Completion"
         INNER = "inner", "Made by the gateway"
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)

@@ -33,6 +33,8 @@ class Ticket:
     claims: int | None = None
     """The approval that it uses."""
     live_version: str = ""
+    continues: int | None = None
+    """The call that used the approval and asked for input, which this one brings."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def deadline_of(lineage: Sequence[Run]) -> datetime | None:
 
 def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
     """Claims the approval, logs the call and reserves its budget. None when the approval could not be claimed."""
-    if ticket.claims and not claim_approval(ticket.claims, record, ticket.live_version):
+    if ticket.claims and not claim_approval(ticket.claims, record, ticket.live_version, ticket.continues):
         return None
     logged = log_call(sql, record)
     if ticket.claims:

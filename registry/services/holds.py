@@ -12,6 +12,7 @@ from django.utils import timezone
 from registry.models import Approval, State
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json, dumps
+from registry.policy.relays import ANSWER_SECONDS, is_question
 from registry.selectors.approvals import OPEN, standing_as
 from registry.selectors.secrets import encrypt
 from registry.services.approval_notices import announce_request
@@ -23,6 +24,7 @@ LIFETIME = timedelta(hours=1)
 REPLAY_WINDOW = timedelta(minutes=1)
 """How long a duplicate gets the recorded result, or the same rejection."""
 MAX_PENDING_PER_AGENT = 20
+_ANSWER_WINDOW = timedelta(seconds=ANSWER_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,13 @@ def attach_dry_run(approval_id: int, call_id: int | None) -> None:
     Approval.objects.filter(pk=approval_id).update(dry_run_id=call_id)
 
 
-def claim_approval(approval_id: int, record: CallRecord, live_version: str) -> bool:
+def claim_approval(approval_id: int, record: CallRecord, live_version: str, continues: int | None = None) -> bool:
     """True for exactly one caller, and only if no key, block or release has changed since the call was screened."""
     if not State.objects.filter(live_version=live_version).exists():
         return False
+    if continues:
+        asking = Approval.objects.filter(pk=approval_id, call_id=continues, open_key__isnull=False)
+        return bool(asking.update(call=None, sealed_result="", expires_at=record.deadline + REPLAY_WINDOW))
     approved = Approval.objects.filter(standing_as(Approval.Status.APPROVED), pk=approval_id)
     return bool(approved.update(status=Approval.Status.USED, expires_at=record.deadline + REPLAY_WINDOW))
 
@@ -105,13 +110,18 @@ def link_call(approval_id: int, call_id: int) -> None:
 def record_result(approval_id: int, result: Json) -> None:
     Approval.objects.filter(pk=approval_id, open_key__isnull=False).update(
         sealed_result=encrypt({"json": dumps(result)}),
-        expires_at=timezone.now() + REPLAY_WINDOW,
+        expires_at=timezone.now() + (_ANSWER_WINDOW if is_question(result) else REPLAY_WINDOW),
         revision=F("revision") + 1,
     )
 
 
-def return_approval(approval_id: int) -> None:
+def return_approval(approval_id: int, continues: int | None = None) -> None:
     """The call certainly did not reach the upstream, so the approval is still good for the rest of its time."""
+    if continues:  # An earlier round did reach it, so the approval is good only for going on from there.
+        Approval.objects.filter(pk=approval_id, open_key__isnull=False).update(
+            call_id=continues, expires_at=timezone.now() + _ANSWER_WINDOW, revision=F("revision") + 1
+        )
+        return
     Approval.objects.filter(pk=approval_id, open_key__isnull=False).update(
         status=Approval.Status.APPROVED, call=None, expires_at=F("decided_at") + LIFETIME, revision=F("revision") + 1
     )

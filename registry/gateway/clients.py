@@ -1,0 +1,106 @@
+"""The client behind a request, as far as an upstream may speak to it: what it can do, and how it is asked."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
+
+from registry.gateway.exchange import Exchange
+from registry.gateway.sessions import handshake_of
+from registry.policy.jsontext import Json
+from registry.policy.relays import ANSWER_SECONDS, LOG_LEVELS
+from registry.upstreams.backchannel import refusal
+
+if TYPE_CHECKING:
+    from registry.gateway.dialogue import Dialogue
+    from registry.gateway.rpc import Request
+
+_MAX_KEPT_LEVELS = 10_000
+Line = tuple[str, str]
+"""One legacy client: its credential and its session id."""
+
+
+def line_of(credential: str, exchange: Exchange) -> Line:
+    return credential, exchange.headers.get("mcp-session-id", "")[:500]
+
+
+class Desk:
+    """What must outlast one HTTP request. It is this process's alone, so several processes need sticky routing."""
+
+    def __init__(self) -> None:
+        self.parked: dict[str, Dialogue] = {}
+        """Calls to legacy upstreams that wait for a modern client to come back with an answer."""
+        self._asked: dict[tuple[Line, str], asyncio.Future[Json]] = {}
+        self._levels: dict[Line, str] = {}
+
+    def set_level(self, line: Line, level: str) -> None:
+        self._levels.pop(line, None)
+        self._levels[line] = level
+        if len(self._levels) > _MAX_KEPT_LEVELS:
+            del self._levels[next(iter(self._levels))]
+
+    def level(self, line: Line) -> str:
+        return self._levels.get(line, "info")
+
+    async def ask(self, line: Line, exchange: Exchange, method: str, params: Json) -> Json:
+        """A legacy client is asked on the call's own stream, and answers in a request of its own."""
+        question_id = secrets.token_hex(12)
+        answer = self._asked[line, question_id] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await exchange.notify({"jsonrpc": "2.0", "id": question_id, "method": method, "params": params})
+                return await answer
+        except TimeoutError:
+            return refusal(f"The client did not answer within {ANSWER_SECONDS} s.")
+        finally:
+            del self._asked[line, question_id]
+            if answer.cancelled():
+                withdrawal = {"method": "notifications/cancelled", "params": {"requestId": question_id}}
+                await exchange.notify({"jsonrpc": "2.0", **withdrawal})
+
+    def deliver(self, line: Line, message: Json) -> None:
+        answer = self._asked.get((line, str(message.get("id"))))
+        if answer and not answer.done():
+            if isinstance(message.get("result"), dict):
+                answer.set_result({"result": message["result"]})
+            else:
+                error = message.get("error")
+                answer.set_result({"error": error} if isinstance(error, dict) else refusal("The answer is malformed."))
+
+    def close(self) -> None:
+        for answer in self._asked.values():
+            if not answer.done():
+                answer.set_result(refusal("The gateway is shutting down."))
+        for dialogue in list(self.parked.values()):
+            dialogue.abandon()
+
+
+@dataclass(eq=False, slots=True)
+class Client:
+    request: "Request"
+    credential: str
+    desk: Desk
+
+    @property
+    def line(self) -> Line:
+        return line_of(self.credential, self.request.exchange)
+
+    @property
+    def capabilities(self) -> Json:
+        if self.request.modern:
+            declared = self.request.meta.get(CLIENT_CAPABILITIES_META_KEY)
+            return declared if isinstance(declared, dict) else {}
+        can_be_asked = self.request.exchange.can_stream
+        return {name: {} for name in handshake_of(self.line[1]).capabilities if can_be_asked}
+
+    @property
+    def log_level(self) -> str | None:
+        """A modern client hears only what each request asks for."""
+        level = self.request.meta.get(LOG_LEVEL_META_KEY) if self.request.modern else self.desk.level(self.line)
+        return level if level in LOG_LEVELS else None
+
+    def sent(self, name: str) -> Any:
+        """`inputResponses` or `requestState`, which only the modern era has."""
+        return self.request.params.get(name) if self.request.modern else None
