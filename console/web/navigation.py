@@ -47,6 +47,7 @@ SECTIONS: dict[str, list[Entry]] = {
     "Serve": [
         Entry("agents", "Agents"),
         Entry("sessions", "Sessions"),
+        Entry("runs", "Runs"),
         Entry("blocks", "Blocks", badge=block_count),
     ],
     "Govern": [

@@ -10,6 +10,8 @@ urlpatterns = [
     path("", include("console.web.approvals")),
     path("", include("console.web.blocks")),
     path("", include("console.web.sessions")),
+    path("", include("console.web.runs")),
+    path("", include("console.web.escalations")),
     path("", include("console.web.audit")),
     path("", include("console.web.upstreams")),
     path("", include("console.web.inbox")),

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from registry.selectors.approvals import pending_requests
 from registry.selectors.proposals import pending_proposals
+from registry.selectors.run_states import waiting_escalations
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Kind:
 
 KINDS = [
     Kind("Calls", pending_requests, "approvals/request_row.html"),
+    Kind("Paused runs", waiting_escalations, "runs/escalation_row.html"),
     Kind("Releases", pending_proposals, "releases/proposal_row.html"),
 ]
 

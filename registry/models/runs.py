@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from registry.models.agents import Agent
 from registry.policy.budgets import COUNTED, Amounts, Meter
+from registry.policy.jsontext import dumps
 from registry.policy.runs import ProfilePolicy
 
 
@@ -107,6 +108,11 @@ class RunEvent(models.Model):
     @property
     def details(self) -> Any:
         return json.loads(self.data)
+
+    @property
+    def params_text(self) -> str:
+        """A hand-off's."""
+        return dumps(self.details["params"])
 
 
 class Escalation(models.Model):

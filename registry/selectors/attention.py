@@ -14,6 +14,7 @@ from registry.selectors.agents import block_count
 from registry.selectors.approvals import pending_count
 from registry.selectors.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.overview import recent_releases
+from registry.selectors.run_states import waiting_escalations
 from registry.selectors.upstreams import inbox
 
 _FEWEST_FAILURES = 5
@@ -41,6 +42,9 @@ def _of_approvals() -> Iterator[Concern]:
     if count := pending_count():
         message = f"{_counted(count, 'call waits', 'calls wait')} for approval"
         yield Concern("approvals", "warning", message, "Nothing runs until a reviewer approves it.")
+    if count := waiting_escalations().count():
+        message = f"{_counted(count, 'run waits', 'runs wait')} for an answer"
+        yield Concern("approvals", "warning", message, "Unanswered, each stops or falls back.")
 
 
 def _of_upstreams() -> Iterator[Concern]:

@@ -126,7 +126,8 @@ def _escalate(run: Run, trip: Trip, profile: ProfilePolicy) -> Escalation:
         reason=trip.reason,
         parameter=trip.parameter,
         question=storable(trip.question, 2000),
-        expires_at=timezone.now() + timedelta(seconds=profile.answer_within),
+        created_at=run.paused_at,
+        expires_at=run.paused_at + timedelta(seconds=profile.answer_within),
     )
     data = {"id": escalation.pk, "run": run.pk, "rule": trip.rule}
     announce(event="run.escalated", title=f"The {run} needs a person", text=trip.reason, link=escalation.url, data=data)
