@@ -10,7 +10,6 @@ from console.api.shapes import ModelShape, Shape
 from console.api.wire import Moment
 from console.client_settings import client_settings
 from registry.models import Agent
-from registry.policy.errors import Refused
 from registry.policy.fields import Entry
 from registry.selectors.agents import agent_by_id, agents
 from registry.services import agents as services
@@ -55,14 +54,6 @@ class Expiry(Entry):
     expires_at: Moment | None = Field(description="Null for never. A time that has passed stops the key at once.")
 
 
-def _unrevoked_name(pk: int) -> str:
-    """A revoked key's name may have gone to a new one, which must not be changed in its place."""
-    agent = agent_by_id(pk)
-    if agent.revoked_at:
-        raise Refused(f"This key of {agent.name} is revoked, and cannot be changed. Make a new one.")
-    return agent.name
-
-
 @listing(AgentSerializer, status=filters.choice(_STATUSES), q=filters.search("the name, role, user or key hint"))
 def list_agents(status: str = "", q: str = "") -> QuerySet[Agent]:
     """Every agent, revoked ones too."""
@@ -87,14 +78,14 @@ def get_agent(id: int) -> Agent:
 @operation(Ability.ADMINISTER, takes=Expiry, returns=AgentSerializer)
 def set_agent_expiry(actor: Actor, id: int, body: Expiry) -> Agent:
     """Set when the key stops working."""
-    services.set_agent_expiry(actor=actor, name=_unrevoked_name(id), expires_at=body.expires_at)
+    services.set_agent_expiry(actor=actor, agent_id=id, expires_at=body.expires_at)
     return agent_by_id(id)
 
 
 @operation(Ability.ADMINISTER, returns=AgentSerializer)
 def revoke_agent(actor: Actor, id: int) -> Agent:
     """Stop the key for good, from its next call."""
-    services.revoke_agent(actor=actor, name=_unrevoked_name(id))
+    services.revoke_agent(actor=actor, agent_id=id)
     return agent_by_id(id)
 
 

@@ -11,7 +11,7 @@ from console.api import filters
 from console.api.listing import listing
 from console.api.operations import operation, route
 from console.api.shapes import ModelShape, Shape, strings
-from registry.policy.errors import Invalid, Refused
+from registry.policy.errors import Invalid
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json
 from registry.selectors.people import people, person_by_id
@@ -107,8 +107,6 @@ def edit_user(actor: Actor, username: str, body: UserEdit) -> User:
 def invite_user(actor: Actor, username: str) -> Json:
     """Make a link that works once, for a day."""
     user = accounts.find_user(username)
-    if not user.is_active:
-        raise Refused(f"{user.username} is deactivated, so a link would not work. Reactivate them first.")
     token = accounts.create_sign_in_link(actor=actor, user=user)
     return {"url": settings.PUBLIC_URL + reverse("invitation", args=[token])}
 

@@ -18,7 +18,6 @@ from console.web.filters import is_filtered, search_text
 from console.web.forms import errors_onto, posted, render_form
 from console.web.paging import paginate
 from registry.models import Agent
-from registry.policy.errors import Refused
 from registry.selectors.agents import agent_by_id, agents
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.people import active_usernames
@@ -95,7 +94,7 @@ def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     agent, form = agent_by_id(pk), ExpiryForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
-            set_agent_expiry(actor=actor, name=_unrevoked_name(agent), expires_at=_expiry(form.cleaned_data["expires"]))
+            set_agent_expiry(actor=actor, agent_id=pk, expires_at=_expiry(form.cleaned_data["expires"]))
             messages.success(request, "The key's expiry is changed.")
             return redirect("agent", pk)
     recent = sessions().filter(agent=agent)[:10]
@@ -105,16 +104,9 @@ def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 @requires(Ability.ADMINISTER)
 @require_POST
 def revoke(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    agent = revoke_agent(actor=actor, name=_unrevoked_name(agent_by_id(pk)))
+    agent = revoke_agent(actor=actor, agent_id=pk)
     messages.success(request, f"The key of {agent.name} is revoked. Its next call will be refused.")
     return redirect("agents")
-
-
-def _unrevoked_name(agent: Agent) -> str:
-    """A revoked key's name may have passed to a new key, which a stale page must not reach."""
-    if agent.revoked_at:
-        raise Refused(f"This key of {agent.name} is already revoked.")
-    return agent.name
 
 
 def _connection(agent: Agent, key: str) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from django.views.decorators.http import require_POST
 
 from console.web.access import requires
 from console.web.forms import errors_onto, posted, render_form
-from registry.policy.errors import Refused
 from registry.selectors.approvals import reviewer_groups
 from registry.selectors.people import api_tokens, people, person_by_id
 from registry.services import accounts
@@ -83,8 +82,6 @@ def set_active(request: HttpRequest, actor: Actor, pk: int, active: bool) -> Htt
 @require_POST
 def invite(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     person = person_by_id(pk)
-    if not person.is_active:
-        raise Refused(f"{person.username} is deactivated, so a link would not work. Reactivate them first.")
     return _invitation(request, actor, person)
 
 

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid
+from registry.policy.literals import secret_span, takes_a_secret
 from registry.policy.openapi.auth import SECRETS
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -29,24 +30,41 @@ def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
 
 
 def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[str, str]]:
-    """Turn into references the literals that may be secret: headers, env, auth, and a URL's login and query."""
+    """Turn into references the literals that may be secret.
+
+    Headers, env, auth, and a URL's login and query always may. Elsewhere, what looks like a secret is taken for one.
+    """
     values: dict[str, str] = {}
     taken = {variable for _, variable in referenced(upstream)}
 
     def hide(label: str, text: str) -> str:
         if not text or REFERENCE.search(text):
-            return text
+            return hide_within(text)
         variable = re.sub(r"^(?=\d)|\W", "_", f"{name}_{label}".upper(), flags=re.ASCII)
         while variable in taken or values.setdefault(variable, text) != text:
             variable += "_"
         return f"${{{variable}}}"
 
+    def hide_within(text: str) -> str:
+        # Splitting leaves the literal pieces at the even places, and the names of references between them.
+        pieces = REFERENCE.split(text)
+        for at, piece in enumerate(pieces):
+            if at % 2:
+                pieces[at] = f"${{{piece}}}"
+            elif span := secret_span(piece, in_url="://" in text):
+                pieces[at] = piece[: span[0]] + hide("secret", piece[slice(*span)]) + piece[span[1] :]
+        return "".join(pieces)
+
+    def hide_word(before: str, word: str) -> str:
+        return hide("secret", word) if takes_a_secret(before) and not word.startswith("-") else hide_within(word)
+
     def hide_in(url: str | None) -> str | None:
         url = url and _USERINFO.sub(lambda match: hide("login", match[0]), url.strip(), count=1)
-        return url and _QUERY.sub(lambda match: hide("query", match[0]), url, count=1)
+        return url and hide_within(_QUERY.sub(lambda match: hide("query", match[0]), url, count=1))
 
     auth = upstream.auth if upstream.auth and upstream.auth.given else None
     concealed = {
+        "command": upstream.command and tuple(map(hide_word, ("", *upstream.command), upstream.command)),
         "url": hide_in(upstream.url),
         "openapi": hide_in(upstream.document_url) or upstream.openapi,
         "base_url": hide_in(upstream.base_url),

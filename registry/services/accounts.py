@@ -133,6 +133,8 @@ def complete_setup(*, token: str, username: str, password: str, email: str = "")
 def create_sign_in_link(*, actor: Actor, user: User) -> str:
     """The token of a link that signs this person in once."""
     actor.require(Ability.ADMINISTER)
+    if not user.is_active:
+        raise Refused(f"{user.username} is deactivated, so a link would not work. Reactivate them first.")
     record(actor, "user.link_created", user.username)
     return _new_link(user)
 

@@ -6,9 +6,10 @@ from datetime import datetime
 from django.utils import timezone
 
 from registry.models import Agent, Approval, Block
-from registry.policy.errors import Invalid, NotFound, did_you_mean
+from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
 from registry.policy.jsontext import storable
+from registry.selectors.agents import agent_by_id
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.secrets import new_token, token_hash, token_hint
 from registry.services.access import Ability, Actor
@@ -24,6 +25,14 @@ def find_agent(name: str) -> Agent:
     agent = agents.filter(name=storable(name)).first()
     if agent is None:
         raise NotFound("unrevoked key named", name, agents.values_list("name", flat=True))
+    return agent
+
+
+def _unrevoked(name: str, agent_id: int | None) -> Agent:
+    """By name, or by id: a revoked key's name may have passed to a new key, which a stale page must not reach."""
+    agent = find_agent(name) if agent_id is None else agent_by_id(agent_id)
+    if agent.revoked_at:
+        raise Refused(f"This key of {agent.name} is already revoked, and cannot be changed. Make a new one.")
     return agent
 
 
@@ -64,26 +73,28 @@ def create_agent(
     return agent, key
 
 
-def set_agent_expiry(*, actor: Actor, name: str, expires_at: datetime | None) -> Agent:
+def set_agent_expiry(
+    *, actor: Actor, name: str = "", agent_id: int | None = None, expires_at: datetime | None
+) -> Agent:
     actor.require(Ability.ADMINISTER)
     with policy_lock():
-        agent = find_agent(name)
+        agent = _unrevoked(name, agent_id)
         before, after = ({"expires_at": time and time.isoformat()} for time in (agent.expires_at, expires_at))
         agent.expires_at = expires_at
         agent.save(update_fields=["expires_at"])
-        record(actor, "agent.edited", name, before=before, after=after)
+        record(actor, "agent.edited", agent.name, before=before, after=after)
         announce_live_change()
     return agent
 
 
-def revoke_agent(*, actor: Actor, name: str) -> Agent:
+def revoke_agent(*, actor: Actor, name: str = "", agent_id: int | None = None) -> Agent:
     actor.require(Ability.ADMINISTER)
     with policy_lock():
-        agent = find_agent(name)
+        agent = _unrevoked(name, agent_id)
         agent.revoked_at = timezone.now()
         agent.save(update_fields=["revoked_at"])
         close_requests(agent.approvals.filter(open_key__isnull=False), Approval.Status.CANCELLED)
-        record(actor, "agent.revoked", name)
+        record(actor, "agent.revoked", agent.name)
         announce_live_change()
     return agent
 
