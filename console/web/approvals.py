@@ -18,7 +18,7 @@ from registry.selectors.agents import agent_names
 from registry.selectors.approvals import (
     decider_names,
     find_approval,
-    pending_requests,
+    next_pending,
     search_requests,
     standing_as,
     without_payloads,
@@ -96,7 +96,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "cannot_approve": services.objection(actor, approval, approves=True),
         "cannot_reject": services.objection(actor, approval, approves=False),
         "is_running": bool(call and call.is_running),
-        "next_id": pending_requests().exclude(pk=pk).values_list("pk", flat=True).first(),
+        "next_id": next_pending(pk),
     }
     version = _version([changing, len(approval.verdicts.all()), approval.dry_run_id, call and [call.pk, call.outcome]])
     if request.headers.get("X-Seen") == version:

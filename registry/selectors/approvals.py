@@ -77,6 +77,12 @@ def pending_count() -> int:
     return Approval.objects.filter(standing_as(Approval.Status.PENDING)).count()
 
 
+def next_pending(after: int) -> int | None:
+    """The id of the next request that waits, going round to the oldest after the last."""
+    ids = Approval.objects.filter(standing_as(Approval.Status.PENDING)).order_by("id").values_list("pk", flat=True)
+    return ids.filter(pk__gt=after).first() or ids.filter(pk__lt=after).first()
+
+
 def decider_names() -> list[str]:
     return list(Verdict.objects.order_by("user__username").values_list("user__username", flat=True).distinct())
 

@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
+from tests.support.pages import fields, words
 from tests.support.processes import Installation
 from tests.support.upstream import wait_until
 
@@ -12,15 +14,23 @@ from tests.support.upstream import wait_until
 def site(tmp_path, upstream):
     with Installation(tmp_path, env={"TOOLWEIR_APPROVAL_WAIT": "0"}) as site:
         site.apply({"upstreams": {"notes": {"url": upstream.url}}, "roles": {"lead": {"allow": ["*"]}}})
-        site.agent_key, site.reviewer = site.key("bot", "lead"), site.token("sample-reviewer", "reviewer")
+        site.agent_key, site.reviewer = site.key("bot", "lead"), site.token("sample-reviewer", "admin")
         yield site
 
 
 def api(site, server, method, path):
     headers = {"Authorization": f"Bearer {site.reviewer}"}
     body = {} if method == "POST" else None
-    response = httpx2.request(method, f"{server.url}/api/v1/{path}", headers=headers, json=body, trust_env=False)
+    url = f"{server.url}/api/v1/{path}"
+    response = httpx2.request(method, url, headers=headers, json=body, trust_env=False, timeout=60)
     return response.raise_for_status().json()
+
+
+def console_page(site, server, path):
+    link = urlsplit(api(site, server, "POST", "users/sample-reviewer/link/")["url"]).path
+    with httpx2.Client(base_url=server.url, trust_env=False, timeout=60) as browser:
+        browser.post(link, data=fields(browser.get(link)))
+        return words(browser.get(path).raise_for_status())
 
 
 def delete(site, server):
@@ -55,5 +65,6 @@ def test_a_call_held_by_one_process_is_approved_on_another_and_a_kill_leaves_it_
 
     assert [call["outcome"] for call in api(site, other, "GET", "calls/")["results"]] == ["unknown"]
     assert api(site, other, "GET", f"approvals/{request}/")["outcome"] == "unknown"
+    assert "Outcomeunknown" in console_page(site, other, f"/approvals/{request}/")
     assert "outcome is unknown" in text_of(delete(site, other))
     assert len(upstream.calls) == 1

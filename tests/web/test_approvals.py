@@ -67,6 +67,8 @@ def test_a_request_shows_who_asks_what_will_be_sent_and_what_led_there(agent, re
 
 def test_the_history_says_who_decided_and_what_came_of_it(agent, reviewer):
     ran, refused, lapsed, waiting = (ask(agent, id=number) for number in range(4))
+    for address, following in ((refused, lapsed), (waiting, ran)):
+        assert following in links(reviewer.get(address))
     assert "as soon as the agent calls again" in words(decide(reviewer, ran, "approve"))
     for _ in range(2):
         agent.call("notes_delete_note", id=0)

@@ -3,10 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 from playwright.sync_api import expect
 
 from registry.models import Call
+from registry.services.agents import block, unblock
 from tests.support import real_servers
 from tests.support.browser import sign_in
 from tests.support.clients import text_of
-from tests.support.policy import connect, key_for, person, publish, put
+from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 
 PATIENCE = {"timeout": 30_000}
 
@@ -39,7 +40,12 @@ def test_an_edit_is_previewed_by_the_filesystem_server_and_made_once_after_appro
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 375
         page.keyboard.press("r")
-        page.keyboard.type("a fair change")
+        page.keyboard.type("a fair")
+        # The page follows a change made elsewhere, and keeps the reason and the focus.
+        block(actor=OPERATOR, kind="agent", target="bot")
+        expect(page.get_by_text("An admin has blocked the agent bot")).to_be_visible(**PATIENCE)
+        page.keyboard.type(" change")
+        unblock(actor=OPERATOR, kind="agent", target="bot")
         page.keyboard.press("Escape")
         page.keyboard.press("a")
         expect(page.get_by_role("button", name="Approve")).to_be_focused()
