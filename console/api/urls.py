@@ -14,6 +14,7 @@ _RESOURCES = [
     path("", include("console.api.channels")),
     path("", include("console.api.draft")),
     path("", include("console.api.escalations")),
+    path("", include("console.api.importing")),
     path("", include("console.api.overview")),
     path("", include("console.api.preview")),
     path("", include("console.api.proposals")),

@@ -1,6 +1,7 @@
 """The `toolweir` command. Commands import Django inside their functions, so that `--help` answers at once."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -13,12 +14,14 @@ COMMANDS = {
     "serve": "serve",
     "apply": "config",
     "export": "config",
+    "import": "importing",
     "upstream": "upstreams",
     "preview": "releases",
     "publish": "releases",
     "user": "people",
     "token": "people",
     "key": "keys",
+    "connect": "connect",
 }
 """Each command, in the order of `--help`, and the module of this package that defines it."""
 
@@ -30,7 +33,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        function = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), function)
         return command
 
     def resolve_command(

@@ -13,6 +13,7 @@ urlpatterns = [
     path("", include("console.web.runs")),
     path("", include("console.web.escalations")),
     path("", include("console.web.audit")),
+    path("", include("console.web.importing")),
     path("", include("console.web.upstreams")),
     path("", include("console.web.inbox")),
     path("", include("console.web.tools")),

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from registry.upstreams.events import EventParser
+from registry.upstreams.event_parser import EventParser
 
 LINES = [
     b"\xef\xbb\xbfevent: endpoint",

@@ -1,0 +1,1 @@
+"""Turns the settings of an MCP client into upstreams."""
