@@ -8,8 +8,11 @@ from django.utils import timezone
 
 from registry.models import Counter
 from registry.policy.budgets import WINDOW_DIMENSIONS, Amounts, Budget, Period, window
+from registry.policy.errors import NotFound
+from registry.policy.jsontext import Json
 from registry.policy.metering import budgets_in, meters_of
 from registry.policy.snapshot import Address, Snapshot
+from registry.selectors.agents import agent_names
 from registry.selectors.draft import draft_snapshot, live_snapshot
 
 
@@ -34,6 +37,14 @@ class Standing:
     is_drafted: bool
     resets_at: datetime
     uses: list[Use]
+
+
+def agent_entry(name: str) -> Json:
+    """The draft's, or an empty one for an agent that has none. A misspelt name would leave the real one unlimited."""
+    entry = draft_snapshot().body("agents", name)
+    if entry is None and name not in (known := [*agent_names(revoked_too=True), *live_snapshot().agents]):
+        raise NotFound("agent", name[:80], known)
+    return entry or {}
 
 
 def standings() -> list[Standing]:

@@ -134,13 +134,19 @@ def _never_fired(span: Span) -> Iterator[tuple[str, str, str]]:
         for name, limit in {**profile.ceilings.amounts, **profile.limits.amounts}.items():
             if (key, f"budget.{name}") not in by_profile:
                 yield f"budget.{name}", f"profiles/{key}", f"{amounts_text({name: limit})} in a run"
+    yield from _quiet_loop_rules(snapshot, fired)
+    asked = set(
+        Approval.objects.filter(_during(span, "created_at")).values_list("tool_key", flat=True).distinct().order_by()
+    )
+    for key, tool in snapshot.tools.items():
+        if tool.policy.confirm and key not in asked:
+            yield "approval", f"tools/{key}", "needs approval"
+
+
+def _quiet_loop_rules(snapshot: Snapshot, fired: set[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
     loops = {f"roles/{key}": role.loops for key, role in snapshot.roles.items()}
     loops |= {f"profiles/{key}": profile.loops for key, profile in snapshot.profiles.items() if profile.loops}
     for source, rules in loops.items():
         for rule in LoopRules.model_fields:
             if rules.mode(rule) in ("warn", "enforce") and (source, f"loop.{rule}") not in fired:
                 yield f"loop.{rule}", source, rule_text(rules, rule)
-    asked = set(Approval.objects.filter(_during(span, "created_at")).values_list("tool_key", flat=True).order_by())
-    for key, tool in snapshot.tools.items():
-        if tool.policy.confirm and key not in asked:
-            yield "approval", f"tools/{key}", "needs approval"
