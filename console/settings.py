@@ -106,6 +106,7 @@ TEMPLATES = [
             ],
             "builtins": [
                 "console.web.templatetags.components",
+                "console.web.templatetags.limits",
                 "console.web.templatetags.text",
                 "template_partials.templatetags.partials",
             ],

@@ -50,8 +50,14 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("runs", "Runs"),
         Entry("blocks", "Blocks", badge=block_count),
     ],
+    "Limit": [
+        Entry("budgets", "Budgets"),
+        Entry("usage", "Usage"),
+        Entry("incidents", "Incidents"),
+    ],
     "Govern": [
         Entry("audit", "Audit trail"),
+        Entry("reports", "Reports"),
         Entry("notifications", "Notifications", Ability.ADMINISTER),
         Entry("people", "People", Ability.ADMINISTER),
     ],
