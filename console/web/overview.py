@@ -25,6 +25,7 @@ _PLACES = {
     "upstream_down": ("upstreams", ""),
     "suspended": ("inbox", ""),
     "inbox": ("inbox", ""),
+    "incidents": ("incidents", "response"),
     "failing_tool": ("sessions", "tool"),
     "unclassified": ("upstreams", ""),
     "long_list": ("preview", "role"),

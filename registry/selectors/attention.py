@@ -13,6 +13,7 @@ from registry.policy.client_limits import VS_CODE_TOOLS
 from registry.selectors.agents import block_count
 from registry.selectors.approvals import pending_count
 from registry.selectors.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.incidents import recent_counts
 from registry.selectors.overview import recent_releases
 from registry.selectors.run_states import waiting_escalations
 from registry.selectors.upstreams import inbox
@@ -30,7 +31,7 @@ class Concern:
 
 
 def concerns() -> list[Concern]:
-    found = [*_of_approvals(), *_of_upstreams(), *_of_calls(), *_of_policy(), *_of_agents()]
+    found = [*_of_approvals(), *_of_upstreams(), *_of_incidents(), *_of_calls(), *_of_policy(), *_of_agents()]
     return sorted(found, key=lambda concern: concern.severity != "error")
 
 
@@ -57,6 +58,16 @@ def _of_upstreams() -> Iterator[Concern]:
     if count := inbox().count():
         message = f"{_counted(count, 'upstream change waits', 'upstream changes wait')} for review"
         yield Concern("inbox", "warning", message, "Nothing new is served until you accept it.")
+
+
+def _of_incidents() -> Iterator[Concern]:
+    let_through, stopped = recent_counts()
+    if let_through:
+        message = f"{_counted(let_through, 'loop was', 'loops were')} let through in the last day"
+        yield Concern("incidents", "warning", message, "Draft the rule that would have stopped each.", "let_through")
+    if stopped:
+        message = f"{_counted(stopped, 'limit or rule', 'limits or rules')} stopped an agent in the last day"
+        yield Concern("incidents", "warning", message, "See whether the agent or the limit is wrong.", "stopped")
 
 
 def _of_calls() -> Iterator[Concern]:
