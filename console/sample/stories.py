@@ -9,6 +9,7 @@ from django.conf import settings
 from console.sample.stage import Stage
 
 STORIES = [
+    "budgets",
     "traffic",
     "approvals",
     # Last, because a later story's release would publish its edit.
