@@ -1,6 +1,7 @@
 """The slots of the role and scene editors. A further card is one more Group in either list."""
 
 from console.web import slots
+from console.web.budget_form import role_limit_groups
 from console.web.entry_form import Group
 
 
@@ -22,6 +23,7 @@ def role_groups() -> list[Group]:
         _about(),
         Group("Access", [[allow], [deny]], template="roles/patterns.html"),
         _ceilings("A list past these cannot be published."),
+        *role_limit_groups(),
     ]
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, get_args
 
 from console.web import slots
+from console.web.budget_form import tool_limit_groups
 from console.web.entry_form import Group
 from console.web.slots import Slot
 from registry.policy import jsontext
@@ -27,7 +28,7 @@ class Parameter:
 
 
 def tool_groups(draft: Snapshot, tool: Tool) -> list[Group]:
-    return [_naming(draft, tool), _wording(tool), _parameters(tool), _safety(tool)]
+    return [_naming(draft, tool), _wording(tool), _parameters(tool), _safety(tool), *tool_limit_groups()]
 
 
 def _naming(draft: Snapshot, tool: Tool) -> Group:
