@@ -17,6 +17,7 @@ _RESOURCES = [
     path("", include("console.api.escalations")),
     path("", include("console.api.importing")),
     path("", include("console.api.incidents")),
+    path("", include("console.api.openapi_documents")),
     path("", include("console.api.overview")),
     path("", include("console.api.preview")),
     path("", include("console.api.proposals")),

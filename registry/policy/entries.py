@@ -38,6 +38,8 @@ Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
 Lines = Annotated[tuple[Text, ...], OneOrMany]
 HeaderName = Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "A header's name has no spaces or colon.")]
 VariableName = Annotated[str, matching(r"[^=\x00]+", "A variable's name has no '='.")]
+UPLOADED = "(uploaded)"
+"""Stands in `openapi` for a document that has neither a URL nor a path."""
 
 
 class UpstreamPolicy(Entry):
@@ -101,7 +103,8 @@ class UpstreamPolicy(Entry):
     @property
     def is_uploaded(self) -> bool:
         """Its catalog or document came through a page or the API, so there is nothing to read again."""
-        return bool(self.catalog or self.openapi) and not (self.document_url or self.from_operator)
+        is_a_file = bool(self.catalog or self.openapi) and not self.document_url
+        return self.openapi == UPLOADED or (is_a_file and not self.from_operator)
 
     @property
     def address(self) -> str:

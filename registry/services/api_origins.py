@@ -5,6 +5,7 @@ from pathlib import Path
 
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid
+from registry.policy.openapi.document import is_whole
 from registry.policy.variables import expand, origin_of
 from registry.upstreams.api_document import read_document_file
 
@@ -29,10 +30,6 @@ def api_origins(
     elif was and was.origin != UNBOUND and (was.openapi, was.base_url) == (policy.openapi, None):
         return was.origin
     raise Invalid(fields={"base_url": "Give the API's address: credentials are sent only to one that is known."})
-
-
-def is_whole(server: str) -> bool:
-    return server.lower().startswith(("http://", "https://")) and "{" not in server
 
 
 def _origin(field: str, url: str) -> str:

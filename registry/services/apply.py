@@ -15,6 +15,7 @@ from registry.models import AuditEntry, Offer, State, Upstream
 from registry.policy.config_checks import misplaced_overrides, overwritten_edits
 from registry.policy.config_file import MAX_PROBLEMS, Config, Problem, problems_of
 from registry.policy.diff import Diff
+from registry.policy.entries import UPLOADED
 from registry.policy.errors import Invalid
 from registry.policy.jsontext import Json
 from registry.policy.openapi.tools import Progress, tools_of
@@ -29,7 +30,7 @@ from registry.services.offers import accept_changes, reconcile, record_listing
 from registry.services.proposals import propose_release
 from registry.services.releases import publish_release
 from registry.services.state import policy_lock
-from registry.services.sync import UPLOADED, record_health
+from registry.services.sync import record_health
 from registry.services.upstreams import PreparedUpstream, prepare_upstream, store_upstream
 from registry.upstreams.api_document import read_document_file
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
@@ -182,7 +183,7 @@ def _prepare(
 def _is_uploaded(name: str, body: Json) -> bool:
     """The `catalog` or `openapi` of one that was uploaded is a label, and names no file."""
     known = draft_snapshot().upstreams.get(name)
-    if known and known.openapi == body.get("openapi") == UPLOADED:
+    if body.get("openapi") == UPLOADED:
         return True
     return bool(known and known.catalog and known.catalog == body.get("catalog") and not known.from_operator)
 

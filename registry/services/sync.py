@@ -11,15 +11,14 @@ from django.db import connections
 from django.utils import timezone
 
 from registry.models import Upstream
-from registry.policy.entries import UpstreamPolicy
+from registry.policy.entries import UPLOADED, UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.jsontext import Json, storable
-from registry.policy.openapi.document import read_document
+from registry.policy.openapi.document import is_whole, read_document
 from registry.policy.openapi.tools import Progress, tools_of
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
-from registry.services.api_origins import is_whole
 from registry.services.offers import record_listing
 from registry.services.state import policy_lock
 from registry.services.targets import target_of
@@ -32,8 +31,6 @@ logger = logging.getLogger(__name__)
 
 SYNC_INTERVAL = timedelta(minutes=5)
 SYNCS_AT_ONCE = 4
-UPLOADED = "(uploaded)"
-"""Stands in `openapi` for a document that has neither a URL nor a path."""
 
 
 @dataclass(frozen=True)

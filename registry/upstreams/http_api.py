@@ -13,6 +13,7 @@ from yarl import URL
 
 from registry.policy.errors import Invalid
 from registry.policy.jsontext import Json
+from registry.policy.openapi.document import is_whole
 from registry.policy.openapi.request import build_request
 from registry.policy.openapi.response import result_of
 from registry.policy.openapi.route import Route
@@ -113,7 +114,7 @@ class ApiConnection:
             server = urljoin(document, written or "/")
         except ValueError:
             return ""
-        return server if server.lower().startswith(("http://", "https://")) and "{" not in server else ""
+        return server if is_whole(server) else ""
 
     @contextmanager
     def _explained(self, seconds: float) -> Iterator[None]:

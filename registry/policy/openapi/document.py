@@ -38,6 +38,10 @@ def is_true(value: Any) -> bool:
     return value is True or value in ("true", "yes")
 
 
+def is_whole(server: str) -> bool:
+    return server.lower().startswith(("http://", "https://")) and "{" not in server
+
+
 @dataclass(frozen=True, eq=False)
 class Document:
     root: Json
