@@ -18,6 +18,7 @@ x-toolweir: &toolweir
     CELERY_BROKER_URL: redis://redis:6379/0
     TOOLWEIR_PUBLIC_URL: ${TOOLWEIR_PUBLIC_URL:-http://localhost:8000}
     TOOLWEIR_ALLOWED_UPSTREAMS: ${TOOLWEIR_ALLOWED_UPSTREAMS:-}
+    TOOLWEIR_EMAIL_URL: ${TOOLWEIR_EMAIL_URL:-}
     TOOLWEIR_SECRET_KEY: ${TOOLWEIR_SECRET_KEY:-}
     TOOLWEIR_ENCRYPTION_KEYS: ${TOOLWEIR_ENCRYPTION_KEYS:-}
     # Tells the worker that the console is not on loopback only, so that it applies the same rules to upstreams.
@@ -39,7 +40,7 @@ services:
 
   worker:
     <<: *toolweir
-    command: celery --app console.celery worker --concurrency 2 --loglevel info
+    command: celery --app console.celery worker --loglevel info
     # The web service migrates the database before it turns healthy.
     depends_on:
       web: {condition: service_healthy}

@@ -1,7 +1,7 @@
 """Finds secrets that were written out inside text that is otherwise shown: a command's words, a URL's path."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from registry.policy.redaction import redact_text
@@ -21,14 +21,23 @@ def takes_a_secret(word: str) -> bool:
     return bool(re.fullmatch(f"--?(?:{_SHORT_NAMES})", word)) or redact_text(f"{word}=example") != f"{word}=example"
 
 
-def secret_span(text: str, *, in_url: bool) -> tuple[int, int] | None:
-    """From the start of the first secret in `text` to the end of the last."""
+def swap_secrets(text: str, *, swap: Callable[[str], str], in_url: bool) -> str:
+    """The text with what `swap` gives in place of each secret."""
     spans = [found.span(1) for pattern in (_NAMED, _AFTER_A_REFERENCED_USER) for found in pattern.finditer(text)]
-    spans += [*_redacted(text), *_random_words(text, in_url=in_url)]
-    return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
+    parts, done = [], 0
+    for start, end in sorted([*spans, *_redacted(text), *_random_words(text, in_url=in_url)], key=_longest_first):
+        if end > done:
+            parts += [text[done:start], swap(text[max(start, done) : end])]
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def _longest_first(span: tuple[int, int]) -> tuple[int, int]:
+    return span[0], -span[1]
 
 
 def _redacted(text: str) -> Iterator[tuple[int, int]]:
+    """From the first thing that the log would hide to the last."""
     if (redacted := redact_text(text)) != text:
         start = _shared(text, redacted)
         end = len(text) - _shared(text[start:][::-1], redacted[start:][::-1])

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from urllib.parse import urlsplit
 
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid
-from registry.policy.literals import secret_span, takes_a_secret
+from registry.policy.literals import swap_secrets, takes_a_secret
 from registry.policy.openapi.auth import SECRETS
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -47,13 +48,9 @@ def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[s
 
     def hide_within(text: str) -> str:
         # Splitting leaves the literal pieces at the even places, and the names of references between them.
-        pieces = REFERENCE.split(text)
-        for at, piece in enumerate(pieces):
-            if at % 2:
-                pieces[at] = f"${{{piece}}}"
-            elif span := secret_span(piece, in_url="://" in text):
-                pieces[at] = piece[: span[0]] + hide("secret", piece[slice(*span)]) + piece[span[1] :]
-        return "".join(pieces)
+        pieces = enumerate(REFERENCE.split(text))
+        swap = partial(swap_secrets, swap=partial(hide, "secret"), in_url="://" in text)
+        return "".join(f"${{{piece}}}" if at % 2 else swap(piece) for at, piece in pieces)
 
     def hide_word(before: str, word: str) -> str:
         return hide("secret", word) if takes_a_secret(before) and not word.startswith("-") else hide_within(word)

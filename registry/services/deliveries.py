@@ -12,7 +12,7 @@ from django.utils import timezone
 from registry.models import Channel, Delivery
 from registry.policy.jsontext import storable
 from registry.policy.messages import Message, signed_headers
-from registry.selectors.channels import due_deliveries
+from registry.selectors.channels import deliveries, due_deliveries
 from registry.selectors.secrets import decrypt
 from registry.upstreams import receivers
 from registry.upstreams.receivers import Undelivered
@@ -46,8 +46,8 @@ def send_due_deliveries() -> None:
 
 def _drain(channel_id: int) -> None:
     try:
-        queue = due_deliveries().filter(channel=channel_id).select_related("channel")
-        while delivery := queue.order_by("attempts", "pk").first():
+        queue = deliveries().filter(channel=channel_id).order_by("attempts", "pk")
+        while delivery := queue.filter(due_at__lte=timezone.now()).first():
             if claim(delivery):
                 attempt(delivery)
     except Exception:
