@@ -1,4 +1,4 @@
-"""The path of a request for a resource, a prompt or a completion: a tool call's, without the steps that need a schema."""
+"""The path of a request for a resource, a prompt or a completion: a tool call's, less what needs a schema."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""A modern call that needs input is sent again with the answers. Its `requestState` is ours: sealed, and for one call."""
+"""A modern call that needs input is sent again with the answers. Its `requestState` is ours, sealed for one call."""
 
 import json
 import re

@@ -66,7 +66,7 @@ class Request:
         elif not isinstance(result.get("structuredContent", {}), dict):
             # Only the modern era allows structured content that is not an object.
             result = {name: value for name, value in result.items() if name != "structuredContent"}
-        await self._answer(dumps(result).encode())
+        return await self._answer(dumps(result).encode())
 
     async def succeed_with_list(self, name: bytes, items: bytes) -> None:
         await self._answer(b'{"%b":%b%b}' % (name, items, b"," + _MODERN_LIST if self.modern else b""))

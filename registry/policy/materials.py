@@ -78,7 +78,7 @@ def grants(snapshot: Snapshot, role: str, scenes: Sequence[str], kind: Kind) -> 
 
 
 def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bool = False) -> tuple[Grant, str] | None:
-    """The grant that covers a served URI or prompt name, and the upstream's own. Who owns a name never varies by role."""
+    """The grant that covers a served URI or name, and the upstream's own. Who owns a name never varies by role."""
     if not held:
         return None
     offering = {name: _prefix(name, upstream) for name, upstream in _offering(snapshot, held[0].kind)}

@@ -5,17 +5,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from mcp_types import INVALID_REQUEST, METHOD_NOT_FOUND
-
 from registry.policy.jsontext import Json
 from registry.policy.relays import ASKS
 from registry.upstreams.progress import ProgressRelay
 from registry.upstreams.protocol import Target
 
 MAX_OPEN_QUESTIONS = 20
+_INVALID_REQUEST, _METHOD_NOT_FOUND = -32600, -32601
 
 
-def refusal(message: str, code: int = INVALID_REQUEST) -> Json:
+def refusal(message: str, code: int = _INVALID_REQUEST) -> Json:
     return {"error": {"code": code, "message": message}}
 
 
@@ -79,7 +78,7 @@ class Backchannel:
     def question(self, message: Json, request_id: int | None) -> None:
         method, call = message["method"], self._call_behind(request_id)
         if not isinstance(method, str) or ASKS.get(method) not in self._target.relay:
-            reply = refusal("Method not found", METHOD_NOT_FOUND)
+            reply = refusal("Method not found", _METHOD_NOT_FOUND)
         elif call is None:
             reply = refusal("The gateway cannot tell which call this request belongs to, so it asked nobody.")
         elif len(call.questions) >= MAX_OPEN_QUESTIONS or repr(message["id"]) in call.questions:

@@ -1,4 +1,4 @@
-"""Handing progress or log lines to a caller, in order, without letting a slow or broken caller hold up the connection."""
+"""Handing progress or log lines to a caller, in order, without letting a slow or broken one hold up the connection."""
 
 import asyncio
 import contextvars

@@ -49,6 +49,10 @@ def inspector():
     return _node_program("mcp-inspector", "--cli", version=(22, 19))
 
 
+def conformance():
+    return _node_program("conformance", "server", version=(22, 0))
+
+
 def _node_program(name, *arguments, version=(18, 0)):
     node, found = _node()
     if found < version:
