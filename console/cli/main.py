@@ -18,6 +18,7 @@ COMMANDS = {
     "upstream": "upstreams",
     "preview": "releases",
     "publish": "releases",
+    "embeddings": "embeddings",
     "user": "people",
     "token": "people",
     "key": "keys",

@@ -15,6 +15,13 @@ def _ceilings(note: str) -> Group:
     return Group("Ceilings", [[tools, tokens]], note=note)
 
 
+def _discovery() -> Group:
+    ways = {None: "List every tool", "search": "List a few tools that search, describe and call"}
+    pinning = "Listed even when the rest is searched. One on each line, as upstream/original_name."
+    pinned = slots.lines("pinned", "Pinned tools", code=True, help=pinning, references="bare")
+    return Group("Discovery", [[slots.choice("discovery", "How agents find tools", ways)], [pinned]])
+
+
 def role_groups() -> list[Group]:
     allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
     allow = slots.lines("allow", "Allow", rows=3, code=True, help=allowing)
@@ -22,6 +29,7 @@ def role_groups() -> list[Group]:
     return [
         _about(),
         Group("Access", [[allow], [deny]], template="roles/patterns.html"),
+        _discovery(),
         _ceilings("A list past these cannot be published."),
         *role_limit_groups(),
     ]

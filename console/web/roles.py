@@ -70,14 +70,14 @@ def _outlook(kind: Kind, draft: Snapshot, name: str, body: Json) -> dict[str, An
     unfit = unfit_draft_keys()
     edited = draft.replacing({(kind.section, name): dumps(body)})
     size = kind.size(edited, name, unfit)
-    saved = kind.size(draft, name, unfit).listed if (kind.section, name) in draft.entries else ()
-    before, after = ({served.tool.key for served in listed} for listed in (saved, size.listed))
+    saved = kind.size(draft, name, unfit).seen.held if (kind.section, name) in draft.entries else ()
+    before, after = ({served.tool.key for served in listed} for listed in (saved, size.seen.held))
     patterns = [(field, pattern) for field in kind.pattern_fields for pattern in body.get(field, ())]
     # Rules come before single tools, of which there may be thousands.
     patterns.sort(key=lambda it: it[1] in draft.tools)
     changed = [("lost", served) for served in saved if served.tool.key not in after]
-    changed += [("gained" if saved else "", served) for served in size.listed if served.tool.key not in before]
-    tools = [*changed, *(("", served) for served in size.listed if served.tool.key in before)]
+    changed += [("gained" if saved else "", served) for served in size.seen.held if served.tool.key not in before]
+    tools = [*changed, *(("", served) for served in size.seen.held if served.tool.key in before)]
     by_role = [role_size(edited, role, unfit, name) for role in edited.roles] if kind is SCENE else []
     return {
         "kind": kind,

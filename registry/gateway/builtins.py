@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.database import DATABASE_ERRORS
+from registry.gateway.discovery import SEARCH_ANSWERS
 from registry.gateway.run_tools import RUN_ANSWERS
 from registry.gateway.runtime import Runtime
 from registry.gateway.screening import Order
@@ -21,7 +22,10 @@ class Handler:
     """Otherwise the call is only logged: no budget or loop rule sees it, and it works in a run that is halted."""
 
 
-HANDLERS: dict[str, Handler] = {key: Handler(answer, is_metered=False) for key, answer in RUN_ANSWERS.items()}
+HANDLERS: dict[str, Handler] = {
+    **{key: Handler(answer) for key, answer in SEARCH_ANSWERS.items()},
+    **{key: Handler(answer, is_metered=False) for key, answer in RUN_ANSWERS.items()},
+}
 """By tool key."""
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.builtins import HANDLERS, call_built_in
+from registry.gateway.discovery import unwrap
 from registry.gateway.fixing import apply_fixes, plan_fixes
 from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape, with_warnings
 from registry.gateway.gate import gate
@@ -45,7 +46,7 @@ async def run_call(runtime: Runtime, attempt: Attempt) -> Answer:
 
 async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
-    served = resolve(attempt)
+    served = unwrap(attempt, resolve(attempt))
     require_run(attempt)
     try:
         order = validate(attempt, served)

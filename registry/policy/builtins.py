@@ -9,9 +9,15 @@ from registry.policy.tool import Tool
 
 
 def built_in_tool(
-    name: str, description: str, parameters: Json, *, required: Collection[str] = (), effect: Effect = "read"
+    name: str,
+    description: str,
+    parameters: Json,
+    *,
+    required: Collection[str] = (),
+    effect: Effect = "read",
+    open_world: bool = False,
 ) -> Tool:
     schema = {"type": "object", "properties": parameters, "required": list(required), "additionalProperties": False}
     definition = {"name": name, "description": description, "inputSchema": schema}
-    policy = ToolPolicy(effect=effect, confirm=False, open_world=False)
+    policy = ToolPolicy(effect=effect, confirm=False, open_world=open_world)
     return Tool(f"{BUILT_IN}/{name}", BUILT_IN, name, f"{BUILT_IN}_{name}", definition, policy)

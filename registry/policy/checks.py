@@ -63,6 +63,7 @@ def blockers(snapshot: Snapshot) -> list[str]:
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
             found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
         found += _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
+        found += _shadowed(role, surface(snapshot, role))
         for name, scene in snapshot.scenes.items():
             if scene.max_tools or scene.max_tokens:
                 found += _over_ceiling(f"Scene {name} for role {role}", surface(snapshot, role, name), scene)
@@ -77,6 +78,12 @@ def _name_clashes(snapshot: Snapshot) -> Iterator[str]:
     for name, keys in keys_by_name.items():
         if len(keys) > 1:
             yield f"{' and '.join(keys)} clash: each would be served as {name}. Rename or hide one, or change a prefix."
+
+
+def _shadowed(role: str, seen: Surface) -> Iterator[str]:
+    own = {served.tool.name for served in seen.listed if served.tool.is_built_in}
+    for tool in (served.tool for served in seen.searchable if served.tool.name in own):
+        yield f"Role {role} searches with {tool.name}, which is also the name of {tool.key}. Rename that tool."
 
 
 def _over_ceiling(subject: str, seen: Surface, limits: RolePolicy | ScenePolicy) -> Iterator[str]:
@@ -103,6 +110,11 @@ def warnings(snapshot: Snapshot) -> list[str]:
             for pattern in (*role.allow, *role.deny)
             if not materials.names_material(snapshot, pattern)
             if pattern not in snapshot.tools and tools and not any(map(granted_by(RolePolicy(allow=(pattern,))), tools))
+        ]
+        found += [
+            f"Role {name}: the pinned pattern {pattern!r} matches no tool. Write it as upstream/original_name."
+            for pattern in role.pinned
+            if not any(map(selected_by(ScenePolicy(tools=(pattern,))), tools))
         ]
     for name, scene in snapshot.scenes.items():
         found += [

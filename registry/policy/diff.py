@@ -61,7 +61,7 @@ class RoleDiff:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.gained or self.lost or self.changed)
+        return not (self.gained or self.lost or self.changed) and self.before.text == self.after.text
 
 
 def changed_addresses(before: Snapshot, after: Snapshot) -> list[Address]:

@@ -179,7 +179,9 @@ class RolePolicy(Entry):
     deny: Patterns = ()
     max_tools: Count | None = None
     max_tokens: Count | None = None
-    discovery: Annotated[Literal["list"], AnyCase] = "list"
+    discovery: Annotated[Literal["list", "search"], AnyCase] = "list"
+    pinned: Patterns = ()
+    """Tool keys that search mode lists all the same."""
     budget: Budgets | None = None
     loops: LoopRules = LoopRules()
     require_run: bool = False

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from registry.policy.discovery import meta_tools
 from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.jsontext import Json
-from registry.policy.patterns import granted_by, selected_by
+from registry.policy.patterns import granted_by, matcher, selected_by
 from registry.policy.run_tools import RUN_TOOLS
 from registry.policy.served import ServedTool, serve
 from registry.policy.snapshot import Snapshot
@@ -18,15 +19,22 @@ _MAX_KEPT = 1024
 @dataclass(frozen=True, eq=False)
 class Surface:
     listed: tuple[ServedTool, ...]
+    searchable: tuple[ServedTool, ...] = ()
+    """In search mode, the upstreams' tools, whether pinned to the list or not."""
+
+    @property
+    def held(self) -> tuple[ServedTool, ...]:
+        """What the role can do, however it finds it."""
+        return self.searchable or self.listed
 
     @cached_property
     def callable(self) -> Mapping[str, ServedTool]:
         """By served name. Nothing else can be called."""
-        return {served.tool.name: served for served in self.listed}
+        return {served.tool.name: served for served in (*self.searchable, *self.listed)}
 
     @cached_property
     def by_key(self) -> Mapping[str, ServedTool]:
-        return {served.tool.key: served for served in self.listed}
+        return {served.tool.key: served for served in self.held}
 
     @property
     def definitions(self) -> list[Json]:
@@ -74,8 +82,19 @@ def surface(
         tools += [tool for tool in RUN_TOOLS if tool.name not in taken]
     visible = {tool.key: tool for tool in tools}
     made = Surface(tuple(serve(tool, visible, role) for tool in tools))
+    if role in snapshot.roles and snapshot.roles[role].discovery == "search":
+        made = _searched(made, snapshot.roles[role])
 
     if len(snapshot.memo) >= _MAX_KEPT:
         snapshot.memo.clear()
     snapshot.memo[role, scenes, suspended, with_run_tools] = made
     return made
+
+
+def _searched(whole: Surface, role: RolePolicy) -> Surface:
+    searchable = tuple(served for served in whole.listed if not served.tool.is_built_in)
+    if not searchable:
+        return whole
+    is_pinned = matcher(role.pinned)
+    kept = [served for served in whole.listed if served.tool.is_built_in or is_pinned(served.tool.key)]
+    return Surface((*(serve(tool, {}) for tool in meta_tools([it.tool for it in searchable])), *kept), searchable)

@@ -16,16 +16,16 @@ from registry.policy.tool import Tool
 @dataclass(frozen=True)
 class Size:
     name: str
-    listed: tuple[ServedTool, ...]
+    seen: Surface
     limits: RolePolicy | ScenePolicy
 
     @property
     def tools(self) -> int:
-        return len(self.listed)
+        return len(self.seen.listed)
 
     @property
     def tokens(self) -> int:
-        return _tokens(self.listed)
+        return _tokens(self.seen.listed)
 
     @property
     def too_many_tools(self) -> bool:
@@ -37,7 +37,7 @@ class Size:
 
     @property
     def effects(self) -> list[tuple[str, int]]:
-        counts = Counter(served.tool.effect for served in self.listed)
+        counts = Counter(served.tool.effect for served in self.seen.held)
         return [(effect, counts[effect]) for effect in ("read", "write", "destructive") if counts[effect]]
 
 
@@ -57,7 +57,7 @@ def _tokens(listed: tuple[ServedTool, ...]) -> int:
 def role_size(snapshot: Snapshot, role: str, unfit: frozenset[str], scene: str | None = None) -> Size:
     """The role's list against its ceilings, or in a scene against the scene's."""
     limits = snapshot.scenes[scene] if scene else snapshot.roles[role]
-    return Size(role, surface(snapshot, role, scene, unfit).listed, limits)
+    return Size(role, surface(snapshot, role, scene, unfit), limits)
 
 
 def scene_size(snapshot: Snapshot, scene: str, unfit: frozenset[str]) -> Size:
@@ -65,7 +65,7 @@ def scene_size(snapshot: Snapshot, scene: str, unfit: frozenset[str]) -> Size:
     limits = snapshot.scenes[scene]
     selected = filter(selected_by(limits), snapshot.tools.values())
     visible = {tool.key: tool for tool in selected if not tool.policy.hidden and tool.key not in unfit}
-    return Size(scene, tuple(serve(tool, visible) for tool in visible.values()), limits)
+    return Size(scene, Surface(tuple(serve(tool, visible) for tool in visible.values())), limits)
 
 
 def pattern_reach(snapshot: Snapshot, field: str, pattern: str) -> Reach:
