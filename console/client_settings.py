@@ -2,8 +2,11 @@
 
 import json
 import shlex
+import sys
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+from django.conf import settings
 
 SERVER_NAME = "toolweir"
 
@@ -27,21 +30,28 @@ def client_settings(url: str, key: str) -> list[ClientSetting]:
     )
     return [
         ClientSetting("Claude Code", "Run in a terminal", shlex.join(command)),
-        ClientSetting("Claude Desktop", "Add to claude_desktop_config.json", _file("mcpServers", _bridge(url, bearer))),
+        ClientSetting("Claude Desktop", "Add to claude_desktop_config.json", _file("mcpServers", _bridge(url, key))),
         ClientSetting("Cursor", "Add to ~/.cursor/mcp.json", _file("mcpServers", remote)),
         ClientSetting("VS Code", "Add to your user mcp.json", _file("servers", {"type": "http", **remote})),
         ClientSetting("Codex", "Add to ~/.codex/config.toml", codex),
     ]
 
 
-def _bridge(url: str, bearer: str) -> object:
-    """Claude Desktop's file starts only stdio servers, so mcp-remote carries the connection."""
+def _bridge(url: str, key: str) -> object:
+    """Claude Desktop's file starts only stdio servers, so a bridge carries the connection."""
+    parts = urlsplit(url)
+    if settings.LISTENS_ON_LOOPBACK and parts.hostname in {"localhost", "127.0.0.1", "::1"}:
+        # The client is on this machine, so it can run our own. Desktop programs do not get the shell's PATH.
+        return {
+            "command": sys.executable,
+            "args": ["-P", "-m", "console", "connect", url],
+            "env": {"TOOLWEIR_KEY": key},
+        }
     # On Windows a space splits an argument in two, so the header's value comes from the environment.
     arguments = ["-y", "mcp-remote", url, "--header", "Authorization:${TOOLWEIR_AUTH}"]
-    parts = urlsplit(url)
     if parts.scheme == "http" and parts.hostname not in {"localhost", "127.0.0.1"}:
         arguments.append("--allow-http")
-    return {"command": "npx", "args": arguments, "env": {"TOOLWEIR_AUTH": bearer}}
+    return {"command": "npx", "args": arguments, "env": {"TOOLWEIR_AUTH": f"Bearer {key}"}}
 
 
 def _file(section: str, server: object) -> str:

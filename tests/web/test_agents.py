@@ -35,7 +35,7 @@ def test_a_key_is_shown_once_with_a_setting_for_each_client(admin):
 
 
 def test_each_clients_setting_parses_in_its_own_format():
-    url, bearer = "http://[::1]:8000/mcp", "Bearer twk_a-b"
+    url, bearer = "http://[2001:db8::1]:8000/mcp", "Bearer twk_a-b"
     texts = {setting.client: setting.text for setting in client_settings(url, "twk_a-b")}
     remote = {"url": url, "headers": {"Authorization": bearer}}
     assert shlex.split(texts["Claude Code"])[-3:] == [url, "--header", f"Authorization: {bearer}"]
