@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 
+from console.web import widgets
 from registry.policy.jsontext import Json, digest, dumps, storable
 
 Path = str | tuple[str, ...]
@@ -46,7 +47,7 @@ def _path(path: Path) -> tuple[str, ...]:
 
 
 def text_input(placeholder: str = "", **attrs: str) -> forms.TextInput:
-    return forms.TextInput({**_PLAIN, "placeholder": storable(placeholder, 200), **attrs})
+    return widgets.Line({**_PLAIN, "placeholder": storable(placeholder, 200), **attrs})
 
 
 def line(path: Path, label: str, *, placeholder: str = "", help: str = "", **attrs: str) -> Slot:
@@ -57,7 +58,7 @@ def line(path: Path, label: str, *, placeholder: str = "", help: str = "", **att
 def prose(path: Path, label: str, *, inherited: str = "", rows: int = 1, help: str = "", placeholder: str = "") -> Slot:
     """Text that starts as `inherited`. Putting that back removes the override; emptying it overrides with nothing."""
     usual = storable(re.sub(r"\r\n?", "\n", inherited)).strip()
-    widget = forms.Textarea({"rows": rows, "placeholder": placeholder, "data-references": True})
+    widget = widgets.Area({"rows": rows, "placeholder": placeholder, "data-references": True})
 
     def read(text: str) -> str | None:
         return None if text.strip() == usual else text.strip()
@@ -69,7 +70,7 @@ def lines(
     path: Path, label: str, *, rows: int = 1, code: bool = False, help: str = "", references: str | None = None
 ) -> Slot:
     attrs = {} if references is None else {"data-references": references}
-    widget = forms.Textarea({"rows": rows, **({**_PLAIN, "class": "mono"} if code else {}), **attrs})
+    widget = widgets.Area({"rows": rows, **({**_PLAIN, "class": "mono"} if code else {}), **attrs})
 
     def read(text: str) -> list[str] | None:
         return list(dict.fromkeys(filter(None, map(str.strip, text.split("\n"))))) or None
@@ -112,5 +113,5 @@ def choice(path: Path, label: str, options: Mapping[Any, str], *, help: str = ""
             raise ValueError("Choose one of the options.")
         return values[text]
 
-    widget = forms.Select(choices=[(show(value), text) for value, text in options.items()])
+    widget = widgets.Choice(choices=[(show(value), text) for value, text in options.items()])
     return Slot(_path(path), label, widget, show, read, help)

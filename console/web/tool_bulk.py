@@ -39,9 +39,7 @@ def bulk_edits(draft: Snapshot) -> dict[str, BulkEdit]:
         "hide": BulkEdit("Hide", _setting("hidden", lambda _: True)),
         "show": BulkEdit("Show", _setting("hidden", lambda _: None)),
         "confirm": BulkEdit("Ask for approval", _gating, gate),
-        "cap": BulkEdit(
-            "Cap results", _setting("max_result_tokens", read_count), placeholder="Tokens; empty for default"
-        ),
+        "cap": BulkEdit("Cap results", _setting("max_result_tokens", read_count), placeholder="Tokens; empty for none"),
         "grant": BulkEdit("Grant to the role", _granting(granted=True), roles),
         "remove": BulkEdit("Remove from the role", _granting(granted=False), roles),
         "scene": BulkEdit("Add to the scene", _add_to_scene, scenes),
