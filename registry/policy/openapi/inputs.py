@@ -174,6 +174,5 @@ def _preference(media_type: str) -> int:
 
 def _described(schema: Json, holder: Json, *, keep: bool = False) -> Json:
     text = prose(holder.get("description"), MAX_DESCRIPTION)
-    return (
-        schema | {"description": f"{text} {schema.get('description', '') if keep else ''}".strip()} if text else schema
-    )
+    kept = [schema["description"]] if keep and "description" in schema else []
+    return schema | {"description": "\n".join([text, *kept])} if text else schema

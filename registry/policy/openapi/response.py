@@ -47,6 +47,8 @@ def result_of(
         blocks = [_text("\n".join(filter(None, lines)))]
     else:
         blocks = [_block(body, content_type) if body and status < 300 else _text(f"{heading}, with no content.")]
+        if blocks[0]["type"] == "text":
+            blocks = without_secrets(blocks, secrets)
     if notes := _notes(method, status, without_secrets(dict(headers), secrets)):
         blocks.append(_text(notes))
     return {"content": blocks, "isError": is_error}

@@ -15,11 +15,12 @@ from registry.policy.openapi.document import Document, Skipped, is_true, listed,
 from registry.policy.schema_refs import walk
 from registry.policy.schemas import compile_schema, copy_of
 
-MAX_REFERRED_CHARACTERS = 16_000
+MAX_REFERRED_CHARACTERS = 20_000
 MAX_REFERENCE_DEPTH = 8
 MAX_DESCRIPTION = 1000
 _MAX_NESTING = 12
 _WORTH_SHARING = 120
+_OUTLINE_CHARACTERS = 60
 _TYPES = {name: name for name in ("string", "number", "integer", "boolean", "array", "object", "null")}
 _TYPES |= {"file": "string", "int": "integer", "long": "integer", "float": "number", "bool": "boolean"}
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -30,6 +31,7 @@ _SAYS_NOTHING = ("int32", "int64", "uint", "uint8", "uint16", "uint32", "uint64"
 class _Named:
     schema: Json
     size: int
+    """In characters, with an outline in place of each reference."""
     refers_to: list[str]
 
 
@@ -106,7 +108,9 @@ class Schemas:
     def _by_name(self, name: str) -> _Named:
         if name not in self._named:
             schema = self.convert(self._sources[name])
-            self._named[name] = _Named(schema, len(dumps(schema)), _references_in(schema))
+            references = _references_in(schema)
+            size = len(dumps(schema)) + _OUTLINE_CHARACTERS * len(references)
+            self._named[name] = _Named(schema, size, references)
         return self._named[name]
 
     def bundle(self, root: Json) -> Json:
