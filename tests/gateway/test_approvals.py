@@ -9,12 +9,13 @@ from registry.models import Approval, Call
 from registry.policy.errors import Forbidden, Invalid, Refused
 from registry.services.access import Actor
 from registry.services.accounts import update_user
-from registry.services.agents import block, revoke_agent
+from registry.services.agents import block, create_agent, revoke_agent
 from registry.services.approvals import approve_request, close_lapsed_requests, exact_arguments, reject_request
 from registry.services.draft import save_entry
 from registry.services.holds import MAX_PENDING_PER_AGENT
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
+from tests.support.runs import Caller
 from tests.support.upstream import tool, wait_until
 
 
@@ -122,6 +123,23 @@ def test_an_approval_is_for_one_agent_one_set_of_arguments_and_a_limited_time(se
     assert published.calls == []
     with pytest.raises(Refused, match="expired"):
         approve_request(actor=reviewer, approval_id=min(others))
+
+
+def test_an_approval_is_for_one_run(server, published, reviewer):
+    key = key_for("lead", orchestrator=True)
+    asker, other = (Caller(server.url, key).start() for _ in range(2))
+    request = ask(asker.mcp)
+    approve_request(actor=reviewer, approval_id=request)
+    assert len({request, ask(other.mcp), ask(server.client(key))}) == 3
+    assert published.calls == []
+    assert outcome_of(asker.mcp.call("notes_delete_note", id=1)) == "ok"
+
+
+def test_an_agent_that_acts_for_nobody_belongs_to_whoever_made_its_key(server, published, reviewer):
+    admin = Actor.of(person("admin"))
+    request = ask(server.client(create_agent(actor=admin, name="stray", role="lead")[1]))
+    with pytest.raises(Forbidden, match="your own agent"):
+        approve_request(actor=admin, approval_id=request)
 
 
 def test_nobody_approves_their_own_agent_unless_solo(agent, reviewer, settings):
