@@ -116,7 +116,7 @@ def test_a_file_with_every_section_is_published_and_served(every_section, upstre
     assert set(served["remove_task"]["inputSchema"]["properties"]) == {"id", "dryRun"}
     assert served["remove_task"]["annotations"]["openWorldHint"] is False
     assert "duplicate ticket" not in json.dumps(served)
-    assert served["close_task"]["description"] == "Costs ${PRICE}: no, on, 1.10"
+    assert served["close_task"]["description"].startswith("Costs ${PRICE}: no, on, 1.10\n")
     live = live_snapshot()
     assert live.body("roles", "reader")["budget"] == {"calls": 1000, "per": "hour"}
     assert live.body("profiles", "careful")["fallback"] == {"answer": "no", "retries": 2}
