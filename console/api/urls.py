@@ -18,6 +18,7 @@ _RESOURCES = [
     path("", include("console.api.importing")),
     path("", include("console.api.incidents")),
     path("", include("console.api.openapi_documents")),
+    path("", include("console.api.materials")),
     path("", include("console.api.overview")),
     path("", include("console.api.preview")),
     path("", include("console.api.proposals")),

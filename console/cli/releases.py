@@ -15,7 +15,8 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
     """Show the tools that a role is served, and their tokens."""
     open_database()
     from registry.policy.errors import Invalid, NotFound
-    from registry.selectors.draft import draft_snapshot
+    from registry.policy.materials import all_grants
+    from registry.selectors.draft import draft_snapshot, live_snapshot
     from registry.selectors.preview import preview_surface
 
     try:
@@ -34,6 +35,8 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
     ]
     say_rows(rows, empty="No tool matches this role.")
     say(f"{counted(len(rows), 'tool')}, about {seen.tokens:,} tokens ({seen.core_tokens:,} in the core).")
+    for grant in all_grants(draft_snapshot() if draft else live_snapshot(), role, scene):
+        say(f"{grant.kind.capitalize()} of {grant.upstream}: {grant.scope}.")
 
 
 @click.command()

@@ -12,6 +12,7 @@ STORIES = [
     "budgets",
     "traffic",
     "approvals",
+    "materials",
     # Last, because a later story's release would publish its edit.
     "unpublished",
 ]

@@ -17,6 +17,7 @@ from console.web.paging import paginate
 from registry.policy.client_limits import limit_warnings
 from registry.policy.diff import RoleDiff
 from registry.policy.errors import NotFound
+from registry.policy.materials import all_grants
 from registry.policy.schemas import parameters_of
 from registry.policy.served import ServedTool
 from registry.policy.surface import Surface
@@ -61,6 +62,8 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
         return render(request, "preview/preview.html", {**context, "missing": str(error)})
     suspended = unfit_draft_keys() if choice.source == "draft" else suspended_keys()
     suspended &= (draft if choice.source == "draft" else live).tools.keys()
+    source = draft if choice.source == "draft" else live
+    context["materials"] = {role: all_grants(source, role, choice.scene) for role in (choice.role, other) if role}
     return render(request, "preview/preview.html", {**context, "seen": seen, "suspended": len(suspended)})
 
 

@@ -26,6 +26,7 @@ urlpatterns = [
     path("", include("console.web.tool_trial")),
     path("", include("console.web.roles")),
     path("", include("console.web.preview")),
+    path("", include("console.web.materials")),
     path("", include("console.web.releases")),
     path("", include("console.web.channels")),
     path("", include("console.web.proposals")),

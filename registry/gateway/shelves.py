@@ -51,7 +51,7 @@ class _Shelf:
     fresh_until: float = 0
     changes: int = 0
     fetch: asyncio.Task[None] | None = None
-    patient_until: float = 0
+    began: float = 0
     was_passed_over: bool = False
     served: dict[tuple[str, Grant], list[Json]] = field(default_factory=dict)
 
@@ -66,14 +66,18 @@ class Shelves:
         self._pool, self._spawn, self._on_late = pool, spawn, on_late
         self._shelves: WeakKeyDictionary[McpConnection, dict[Listing, _Shelf]] = WeakKeyDictionary()
 
-    async def listed(self, live: Live, caller: Caller, listing: Listing) -> tuple[list[Json], list[str]]:
+    async def listed(
+        self, live: Live, caller: Caller, listing: Listing, patience: float = PATIENCE_SECONDS
+    ) -> tuple[list[Json], list[str]]:
         """What the caller is served, and the upstreams whose part is missing."""
         held = grants(live.snapshot, caller.role, caller.scenes, listing.kind)
-        parts = await asyncio.gather(*(self.part(live, caller, listing, grant) for grant in held))
+        parts = await asyncio.gather(*(self.part(live, caller, listing, grant, patience) for grant in held))
         missing = [grant.upstream for grant, part in zip(held, parts, strict=True) if part is None]
         return [entry for part in parts for entry in part or ()], missing
 
-    async def part(self, live: Live, caller: Caller, listing: Listing, grant: Grant) -> list[Json] | None:
+    async def part(
+        self, live: Live, caller: Caller, listing: Listing, grant: Grant, patience: float = PATIENCE_SECONDS
+    ) -> list[Json] | None:
         if live.shuts_out(caller, grant.upstream):
             return None
         try:
@@ -82,7 +86,11 @@ class Shelves:
             return None
         shelf = self._shelves.setdefault(connection, {}).setdefault(listing, _Shelf())
         if shelf.fresh_until < time.monotonic():
-            await self._refresh(shelf, target, connection, listing)
+            if shelf.fetch is None:
+                shelf.began = time.monotonic()
+                shelf.fetch = self._spawn(self._fetch(shelf, target, connection, listing))
+            done, _ = await asyncio.wait([shelf.fetch], timeout=max(shelf.began + patience - time.monotonic(), 0))
+            shelf.was_passed_over |= not done
         entries, served, key = shelf.entries, shelf.served, (live.snapshot.digest, grant)
         if entries is None:
             return None
@@ -96,13 +104,6 @@ class Shelves:
         for listing, shelf in self._shelves.get(self._pool.for_listing(target)[1], {}).items():
             if listing.kind == kind:
                 shelf.fresh_until, shelf.changes = 0, shelf.changes + 1
-
-    async def _refresh(self, shelf: _Shelf, target: Target, connection: McpConnection, listing: Listing) -> None:
-        if shelf.fetch is None:
-            shelf.patient_until = time.monotonic() + PATIENCE_SECONDS
-            shelf.fetch = self._spawn(self._fetch(shelf, target, connection, listing))
-        done, _ = await asyncio.wait([shelf.fetch], timeout=max(shelf.patient_until - time.monotonic(), 0))
-        shelf.was_passed_over |= not done
 
     async def _fetch(self, shelf: _Shelf, target: Target, connection: McpConnection, listing: Listing) -> None:
         changes, before, seconds = shelf.changes, shelf.entries, FRESH_SECONDS

@@ -77,6 +77,10 @@ def grants(snapshot: Snapshot, role: str, scenes: Sequence[str], kind: Kind) -> 
     return kept
 
 
+def all_grants(snapshot: Snapshot, role: str, scene: str | None) -> list[Grant]:
+    return [grant for kind in KINDS for grant in grants(snapshot, role, [scene] if scene else [], kind)]
+
+
 def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bool = False) -> tuple[Grant, str] | None:
     """The grant that covers a served URI or name, and the upstream's own. Who owns a name never varies by role."""
     if not held:

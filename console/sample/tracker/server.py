@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mcp.server.mcpserver import MCPServer
 from mcp_types import ToolAnnotations
 
+from console.sample.tracker.handbook import add_handbook
 from console.sample.tracker.reads import Reads
 from console.sample.tracker.store import Store
 from console.sample.tracker.writes import Writes
@@ -48,4 +49,5 @@ def build_server(store: Store) -> MCPServer:
     add(reads.debug_dump, None)
     if edition >= 2:
         add(writes.reopen_task, _WRITE)
+    add_handbook(server)
     return server
