@@ -86,7 +86,7 @@ def _gather_gate(tool: Tool, view: Json) -> bool | Json | None:
     mode = view.get("mode")
     if mode in {None, "never"}:
         return None if mode is None else False
-    gate = {name: view[name] for name in ("reviewers", "approvals") if name in view}
+    gate: Json = {name: view[name] for name in ("reviewers", "approvals") if name in view}
     if mode == "always":
         return gate or True
     roles, conditions = view.get("roles", []), _gather_conditions(tool, view)
