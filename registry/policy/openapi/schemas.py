@@ -71,7 +71,11 @@ class Schemas:
             return {}
 
     def _reference(self, node: Json) -> Json:
-        if not (source := self.behind(node)):
+        try:
+            source = self._document.resolved(node)
+        except Skipped:
+            return {"description": f"The API's {prose(node['$ref'], 200)}, which its document does not spell out."}
+        if not source:
             return {}
         if id(source) not in self._names:
             name = re.sub(r"[^\w.-]", "_", node["$ref"].rpartition("/")[2], flags=re.ASCII)[:80]

@@ -59,7 +59,7 @@ def test_swagger_collections_and_form_fields_follow_their_format():
         {"name": "b", "in": "query", "type": "array", "collectionFormat": "multi"},
         {"name": "c", "in": "formData", "type": "array"},
     ]
-    request = request_for({"parameters": parameters}, dict.fromkeys("abc", [1, 2]), version="swagger")
+    request = request_for({"parameters": parameters}, {name: [1, 2] for name in "abc"}, version="swagger")
     assert (request.query, request.body, request.headers["content-type"]) == (["a=1,2", "b=1", "b=2"], b"c=1,2", FORM)
 
 
