@@ -1,5 +1,6 @@
 """What a reviewer should know besides the request itself."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db.models import Q
@@ -15,7 +16,7 @@ LEAD_UP_CALLS = 10
 _DRY_RUN_STARTS_WITHIN = timedelta(seconds=10)
 
 
-def lead_up(approval: Approval) -> list[Call]:
+def lead_up(approval: Approval) -> Sequence[Call]:
     """The last calls of its session before it was made, in order, each with `arguments_start`."""
     calls = Call.objects.filter(session=approval.session_id, started_at__lte=approval.created_at)
     calls = calls.exclude(approval=approval).defer("arguments", "supplied", "result", "message")
