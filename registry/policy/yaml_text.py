@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from registry.policy.errors import Invalid
+from registry.policy.fences import unfenced
 
 MAX_DEPTH = 100
 
@@ -98,7 +99,7 @@ def _decoded(data: bytes) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidYaml(line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
-    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+    text = re.sub(r"\r\n?", "\n", unfenced(text.lstrip("\ufeff").removesuffix("\x1a")))
     if found := _CONTROL.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise InvalidYaml(line, f"Remove the control character U+{ord(found[0]):04X}.")
@@ -123,6 +124,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> InvalidYaml:
     reason = f"This is not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line < index:
         reason += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    # The parser often stumbles only on the line after these.
+    for at in range(index, max(index - 2, -1), -1):
+        if re.search(r"^ *\xa0|:\xa0", lines[at]):
+            return InvalidYaml(at + 1, "This line has a no-break space, as web pages do. Type a plain space there.")
+        if lines[at].lstrip().startswith("//"):
+            return InvalidYaml(at + 1, "A comment starts with #, not //.")
     hints = (hint for pattern, hint in _HINTS if re.search(pattern, lines[index][:500]))
     return InvalidYaml(index + 1, f"{reason}. {next(hints, 'Check the indentation, quotes and brackets.')}")
 

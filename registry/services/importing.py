@@ -76,7 +76,7 @@ def import_servers(
 def _candidate(server: Server, secrets: Mapping[str, str]) -> Candidate:
     url, reason = server.body.get("url", ""), server.skipped
     if server.body and not url:
-        reason = "It is a local command. Use `toolweir import` on the machine that Toolweir runs on."
+        reason = "It is a local command. Run toolweir import on the server to add it."
     elif url and server.name in draft_snapshot().upstreams:
         reason = "There is already an upstream of this name."
     if reason:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from registry.policy.errors import Invalid
+from registry.policy.fences import unfenced
 from registry.policy.jsontext import Json, loads
 from registry.upstreams.protocol import OnProgress, Target, Unavailable
 from registry.upstreams.wire import MAX_TOOLS, readable_tool
@@ -17,7 +18,7 @@ def read_catalog(data: bytes) -> list[Any]:
     if len(data) > MAX_CATALOG_BYTES:
         raise Invalid(f"The catalog is larger than the limit of {MAX_CATALOG_BYTES >> 20} MiB. Split it into several.")
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = unfenced(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError:
         raise Invalid("The catalog is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     if not text.strip():

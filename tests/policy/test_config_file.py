@@ -51,12 +51,13 @@ def problem(text):
         FILE.replace("\n", "\r\n"),
         FILE.replace("\n", "\r"),
         f"---\n{FILE}...\n\x1a",
+        f"```yaml\n{FILE}```\n",
         FILE.replace("version: 1\n", ""),
         FILE.replace("hour", "Hour").replace("1000", '"1000"'),
         FILE.replace('["*:read"]', '"*:read"').replace("[notes, --port, 08]", "notes --port '08'"),
         json.dumps(yaml.safe_load(FILE), indent="\t"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_reads_the_same_however_it_was_saved(data):
     assert read(data) == read(FILE)
@@ -86,6 +87,8 @@ def test_json_escapes_of_emoji_are_read():
         ("hour", "week", "'minute', 'hour', 'day' or 'month'"),
         ('["*:read"]', "[*:read]", "line 12"),
         ("    allow", "\tallow", "line 12"),
+        ("version: 1", "version:\xa01", "line 1: This line has a no-break space"),
+        ("version: 1", "// mine\nversion: 1", "line 1: A comment starts with #"),
         ("version: 1", "version: 2", "only version 1"),
         ("roles:", "tools:", "line 10: The key 'tools' is a duplicate of line 5"),
         ("[notes, --port, 08]", "notes | tee log", "No shell runs this"),
@@ -95,7 +98,7 @@ def test_json_escapes_of_emoji_are_read():
         ("  reader:", "  - reader:", "no dash"),
         ("08]", "!!python/name:os.system '']", "is not supported"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 def test_a_mistake_is_reported_with_its_line_and_its_fix(old, new, words):
     assert words in problem(FILE.replace(old, new))

@@ -22,7 +22,8 @@ VS_CODE = """// Sample settings
     "tracker": {"type": "http", "url": "https://example.com/a//b,]", // not a comment
       "headers": {"Authorization": "Bearer ${input:api-token}"},
     },
-    "files": {"command": "npx", "args": ["${workspaceFolder}${/}Größen", "${userHome}", 1.10], "env": {"A": "${env:B}"}},
+    "files": {"command": "npx", "args": ["${workspaceFolder}${/}Größen", "${userHome}", 1.10],
+      "env": {"A": "${env:B}"}},
   },
 }
 """
@@ -52,6 +53,16 @@ def test_vs_code_comments_trailing_commas_inputs_and_variables_are_read():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_file_reads_the_same_however_it_was_saved(encoding):
     assert bodies(VS_CODE.replace("\n", "\r\n").encode(encoding)) == bodies(VS_CODE)
+
+
+def test_text_copied_from_a_web_page_is_read():
+    assert bodies("```jsonc\n" + VS_CODE.replace(" ", "\xa0") + "```\n") == bodies(VS_CODE)
+    assert bodies(f'```toml\n[mcp_servers.a]\nurl\xa0=\xa0"{URL}"\n```') == {"a": {"url": URL}}
+
+
+@pytest.mark.parametrize("url", ["https://example.com/@team/mcp", "http://localhost:3000/@a/b", "http://[::1]:80/@a"])
+def test_an_at_sign_in_a_path_is_no_login(url):
+    assert one(url=url)[0].body == {"url": url}
 
 
 @pytest.mark.parametrize(

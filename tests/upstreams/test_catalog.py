@@ -60,3 +60,7 @@ async def test_a_catalog_lists_but_says_that_it_cannot_be_called(pool):
     assert fetch_tools(target) == TOOLS
     with pytest.raises(Unavailable, match="'saved' is a saved catalog"):
         await call(pool.connection(target), "größe")
+
+
+def test_a_catalog_copied_with_its_markdown_fence_is_read():
+    assert read_catalog(b'```json\r\n{"tools": [{"name": "a"}]}\r\n```\r\n') == [{"name": "a"}]

@@ -8,7 +8,9 @@ from registry.policy.variables import REFERENCE
 
 _SECRET_NAME = re.compile(r"(?:^|[^a-z])(?:key|auth|pat|pass|pw|sig|signature|dsn|creds?|session)$")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
-_URL = re.compile(r"(?is)([a-z][\w+.:-]*://)(?:([^?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(#.*)?")
+# A password may hold a slash, but an @ after a host and port belongs to the path.
+_LOGIN = r"[^:/?#@\[]*+:(?!(?:\d*|\$\{\w+\})/)[^?#@]*+(?:@[^/?#]*)?|[^/?#]*"
+_URL = re.compile(rf"(?is)([a-z][\w+.:-]*://)(?:({_LOGIN})@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(#.*)?")
 _PATH = re.compile(r"[~.]{0,2}[/\\]|[A-Za-z]:[/\\]|\$\{\w+\}[/\\]")
 _NAMED_WORD = re.compile(r"(?s)(-{0,2}[\w.-]+)(=|: ?(?!//))(.+)")
 _RANDOM = re.compile(r"(?i)(?<![a-z0-9])(?:(?=[a-z]*+\d)(?=\d*+[a-z])[a-z0-9]{12}|[a-z0-9]{24})")

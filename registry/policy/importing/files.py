@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from registry.policy.errors import Invalid
+from registry.policy.fences import unfenced
 from registry.policy.jsontext import Json
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -17,6 +18,7 @@ MAX_SERVERS = 500
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[\]}}]|\Z))")
+_NO_BREAK_SPACE = re.compile(rf"({_STRING})|\xa0")
 _PLACES = (("mcpServers",), ("servers",), ("mcp_servers",), ("mcp", "servers"), ("mcp.servers",))
 _EDITOR_SETTINGS = (("settings",), ("customizations", "vscode"))
 _NOTHING = "There are no MCP servers in it. They are listed under mcpServers, servers, mcp.servers or mcp_servers."
@@ -71,7 +73,8 @@ def _decoded(data: bytes) -> str:
         text.encode()
     except UnicodeError:
         raise Invalid("It is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+    text = re.sub(r"\r\n?", "\n", unfenced(text.lstrip("\ufeff").removesuffix("\x1a")))
+    return _NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text) if "\xa0" in text else text
 
 
 def _parsed(text: str) -> Json:

@@ -140,7 +140,7 @@ class _Reader:
             headers["Authorization"] = f"Bearer {self._text(token, 'bearer_token')}"
         if name := entry.get("bearer_token_env_var"):
             headers["Authorization"] = f"Bearer ${{{self._text(name, 'bearer_token_env_var')}}}"
-        return {"url": url, "headers": {header: text.strip() for header, text in headers.items()}}
+        return {"url": url, "headers": {header: text.replace("\xa0", " ").strip() for header, text in headers.items()}}
 
     def _texts(self, entry: Json, key: str) -> list[str]:
         values = entry.get(key) or []
