@@ -13,6 +13,7 @@ STORIES = [
     "traffic",
     "approvals",
     "materials",
+    "runs",
     # Last, because a later story's release would publish its edit.
     "unpublished",
 ]
