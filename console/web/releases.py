@@ -97,10 +97,8 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
             return redirect("release", made.number)
     diff = rollback_diff(number)
     context = {"release": release, "live": current_state().release_id, "lacking": lacking_secrets(diff.after)}
-    context |= {"proposal": proposal_for(diff, number)}
-    return render_form(
-        request, "releases/rollback.html", form, **context, **review_context(request, diff, credited=False)
-    )
+    review = review_context(request, diff, credited=False) | {"proposal": proposal_for(diff, number)}
+    return render_form(request, "releases/rollback.html", form, **context, **review)
 
 
 urlpatterns = [
