@@ -67,7 +67,7 @@ class Shelves:
         self._shelves: WeakKeyDictionary[McpConnection, dict[Listing, _Shelf]] = WeakKeyDictionary()
 
     async def listed(
-        self, live: Live, caller: Caller, listing: Listing, patience: float = PATIENCE_SECONDS
+        self, live: Live, caller: Caller, listing: Listing, patience: float = 0
     ) -> tuple[list[Json], list[str]]:
         """What the caller is served, and the upstreams whose part is missing."""
         held = grants(live.snapshot, caller.role, caller.scenes, listing.kind)
@@ -76,7 +76,7 @@ class Shelves:
         return [entry for part in parts for entry in part or ()], missing
 
     async def part(
-        self, live: Live, caller: Caller, listing: Listing, grant: Grant, patience: float = PATIENCE_SECONDS
+        self, live: Live, caller: Caller, listing: Listing, grant: Grant, patience: float = 0
     ) -> list[Json] | None:
         if live.shuts_out(caller, grant.upstream):
             return None
@@ -89,7 +89,8 @@ class Shelves:
             if shelf.fetch is None:
                 shelf.began = time.monotonic()
                 shelf.fetch = self._spawn(self._fetch(shelf, target, connection, listing))
-            done, _ = await asyncio.wait([shelf.fetch], timeout=max(shelf.began + patience - time.monotonic(), 0))
+            left = shelf.began + max(patience, PATIENCE_SECONDS) - time.monotonic()
+            done, _ = await asyncio.wait([shelf.fetch], timeout=max(left, 0))
             shelf.was_passed_over |= not done
         entries, served, key = shelf.entries, shelf.served, (live.snapshot.digest, grant)
         if entries is None:
