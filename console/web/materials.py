@@ -66,7 +66,8 @@ class FeaturesForm(UpstreamForm):
             del self.fields[name]
         for kind in KINDS:
             patterns = stored.get(kind, [])
-            self.initial |= {f"serves_{kind}": bool(patterns), kind: "" if patterns == ["*"] else "\n".join(patterns)}
+            self.initial[f"serves_{kind}"] = bool(patterns)
+            self.initial[kind] = "" if patterns == ["*"] else "\n".join(patterns)
 
     def body(self) -> Json:
         data = self.cleaned_data

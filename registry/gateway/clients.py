@@ -47,7 +47,8 @@ class Desk:
     async def ask(self, line: Line, exchange: Exchange, method: str, params: Json) -> Json:
         """A legacy client is asked on the call's own stream, and answers in a request of its own."""
         question_id = secrets.token_hex(12)
-        answer = self._asked[line, question_id] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._asked[line, question_id] = answer
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await exchange.notify({"jsonrpc": "2.0", "id": question_id, "method": method, "params": params})

@@ -148,7 +148,7 @@ class Dialogue:
     def _requests_in(self, result: Json) -> dict[str, Json]:
         requests, state, name = result.get("inputRequests") or {}, result.get("requestState"), self._target.name
         listed = requests.items() if isinstance(requests, dict) else [("", None)]
-        found = {
+        found: dict[str, Json] = {
             key: {"method": it.get("method"), "params": it.get("params") or {}}
             for key, it in listed
             if isinstance(it, dict) and isinstance(it.get("params") or {}, dict)

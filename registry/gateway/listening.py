@@ -14,7 +14,7 @@ from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.clients import line_of
 from registry.gateway.exchange import Exchange
 from registry.gateway.flights import Flights
-from registry.gateway.materials import Materials
+from registry.gateway.materials import Handler, Materials
 from registry.gateway.reading import Found, Wanted, run_read
 from registry.gateway.rpc import Request
 from registry.gateway.runtime import Runtime
@@ -32,7 +32,7 @@ _SUBSCRIBE = "resources/subscribe"
 class Listening:
     def __init__(self, runtime: Runtime, flights: Flights, materials: Materials) -> None:
         self._runtime, self._flights, self._materials = runtime, flights, materials
-        self.legacy_methods = {
+        self.legacy_methods: dict[str, Handler] = {
             _SUBSCRIBE: self._subscribe,
             "resources/unsubscribe": self._unsubscribe,
             "logging/setLevel": self._set_level,

@@ -1,5 +1,6 @@
 """Resources, resource templates, prompts and completion."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -22,10 +23,13 @@ from registry.upstreams.protocol import Interrupted, Rejected
 _MAX_COMPLETIONS = 100
 
 
+Handler = Callable[[Visit, Request], Awaitable[None]]
+
+
 class Materials:
     def __init__(self, runtime: Runtime, flights: Flights) -> None:
         self._runtime, self._flights = runtime, flights
-        self.methods = {
+        self.methods: dict[str, Handler] = {
             **{listing.method: partial(self._list, listing) for listing in LISTINGS},
             "resources/read": self._read,
             "prompts/get": self._get,
@@ -89,7 +93,7 @@ class Materials:
     async def _complete(self, visit: Visit, request: Request) -> None:
         ref, argument, context = (request.params.get(name) or {} for name in ("ref", "argument", "context"))
         by = "name" if _is_texts(ref) and ref.get("type") == "ref/prompt" else "uri"
-        known = context.get("arguments") or {} if isinstance(context, dict) else None
+        known: Any = context.get("arguments") or {} if isinstance(context, dict) else None
         if not (all(map(_is_texts, (ref, argument, known))) and by in ref and {"name", "value"} <= argument.keys()):
             return await request.fail(
                 INVALID_PARAMS, "completion/complete takes a `ref`, and an `argument` of strings."
