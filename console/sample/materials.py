@@ -9,10 +9,12 @@ from registry.selectors.draft import draft_snapshot
 from registry.services.access import Actor
 from registry.services.upstreams import save_upstream
 
+_AGENT = "sample-handbook-bot"
 _HANDBOOK = "toolweir://tracker/handbook://pages"
 
 
 async def play(stage: Stage) -> None:
+    await stage.add_agent(_AGENT, "reader", "sample-dev")
     await stage.run(_turn_on)
     denied = await stage.run(lambda: draft_snapshot().roles["reader"].deny)
     await stage.edit(
@@ -20,7 +22,7 @@ async def play(stage: Stage) -> None:
         note="Serve the tracker's handbook and prompts",
         roles={"reader": {"deny": [*denied, "tracker/resources/handbook://pages/expenses"]}},
     )
-    async with stage.session("sample-dev-script", "Read the handbook") as agent:
+    async with stage.session(_AGENT, "Read the handbook") as agent:
         await agent.client.get_prompt("tracker_triage", {"project": "web"})
         await agent.client.read_resource(f"{_HANDBOOK}/workflow")
         with suppress(MCPError):
