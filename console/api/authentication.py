@@ -11,6 +11,7 @@ from rest_framework.request import Request
 from registry.selectors.credentials import Credential, find_credential
 from registry.selectors.secrets import token_hash
 from registry.services.accounts import user_of_api_token
+from registry.services.runs import require_runs
 
 _FIX = "Make one on your account page, or with `toolweir token create USER`."
 
@@ -47,6 +48,7 @@ class RunAuthentication(BaseAuthentication):
             return None
         scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
         if scheme.lower() == "bearer" and (credential := find_credential(token_hash(token.strip()))):
+            require_runs(credential)
             return AnonymousUser(), credential
         if user_of_api_token(token.strip()) is None:
             raise AuthenticationFailed(

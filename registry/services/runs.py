@@ -80,11 +80,15 @@ def agent_lock(agent: Agent, *others: str) -> Iterator[Sql]:
         yield sql
 
 
+def require_runs(credential: Credential) -> None:
+    if credential.run is None and not credential.agent.orchestrator:
+        raise Forbidden(f"The key {credential.agent.name} is not an orchestrator's. Create one with --orchestrator.")
+
+
 def reachable_lineage(credential: Credential, run_id: int) -> list[Run]:
     """An orchestrator's key reaches its own runs; a run's token reaches that run and its descendants."""
     run = Run.objects.filter(pk=run_id, agent=credential.agent).first()
-    if credential.run is None and not credential.agent.orchestrator:
-        raise Forbidden(f"The key {credential.agent.name} is not an orchestrator's. Create one with --orchestrator.")
+    require_runs(credential)
     if run is None or (credential.run and credential.run.pk not in (*run.ancestor_ids, run.pk)):
         raise NotFound("run", run_id)
     return lineage_of(run_id)
@@ -100,8 +104,7 @@ def require_orchestrator(credential: Credential) -> None:
     agent = credential.agent
     if credential.run:
         raise Forbidden("A run's token cannot start a fresh run. Fork a child, which shares this run's budget.")
-    if not agent.orchestrator:
-        raise Forbidden(f"The key {agent.name} cannot start runs. Create one with --orchestrator.")
+    require_runs(credential)
     if halt := standing_of(agent, []):
         raise Forbidden(halt.reason)
 
