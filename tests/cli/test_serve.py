@@ -12,7 +12,9 @@ import pytest
 
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.command import toolweir
+from tests.support.pages import elements, fields, words
 from tests.support.processes import Installation, Server
+from tests.support.upstream import wait_until
 
 
 def test_a_first_start_is_set_up_by_commands_while_it_runs(tmp_path, upstream):
@@ -41,6 +43,18 @@ def start_demo(site):
     return demo, RawClient(url, header.removeprefix("Authorization: Bearer "))
 
 
+def approve_the_waiting_deletion(demo):
+    """The sample agent comes back by itself, and the task that the dry run named is deleted."""
+    with httpx2.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+        home = browser.get(re.search(r"http://\S+/sign-in/\S+", demo.output)[0]).url
+        links = elements(browser.get(home.join("/approvals/")), "a")
+        pages = (browser.get(home.join(link["href"])) for link in links if link.get("id", "").startswith("request-"))
+        page = next(page for page in pages if "filed twice" in page.text)
+        assert '"deleted": false' in words(page)
+        browser.post(page.url, data=fields(page) | {"decision": "approve"})
+        wait_until(lambda: '"deleted": true' in words(browser.get(page.url)), 60)
+
+
 def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restart(tmp_path):
     with Installation(tmp_path, migrated=False) as site:
 
@@ -64,6 +78,7 @@ def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restar
         assert again.key == client.key
         assert len(rows("SELECT id FROM registry_call")) == len(outcomes) + 1
         assert "Mine to keep" in text_of(again.call("tracker_search_tasks", query="mine to keep"))
+        approve_the_waiting_deletion(demo)
 
 
 @pytest.mark.parametrize("command", ["serve", "demo"])
