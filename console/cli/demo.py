@@ -75,7 +75,7 @@ def _open(folder: Path) -> None:
     from console.sample.stories import play_new_stories
 
     url = settings.PUBLIC_URL
-    play_new_stories(Stage(url, folder), _report)
+    play_new_stories(Stage(url, folder), on_start=lambda story: note(f"  playing: {story}"), on_failure=_report)
     attend(Stage(url, folder))
     key = client_key(folder)
     setting = client_settings(f"{url}/mcp", key)[0]

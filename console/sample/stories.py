@@ -20,7 +20,9 @@ STORIES = [
 _PLAYED_FILE = "played-stories.txt"
 
 
-def play_new_stories(stage: Stage, on_failure: Callable[[str, Exception], None]) -> None:
+def play_new_stories(
+    stage: Stage, *, on_start: Callable[[str], None], on_failure: Callable[[str, Exception], None]
+) -> None:
     """A story counts as played once it starts: one that was cut short has changed what it would start from."""
     path = stage.folder / _PLAYED_FILE
     played = path.read_text().split() if path.exists() else []
@@ -28,6 +30,7 @@ def play_new_stories(stage: Stage, on_failure: Callable[[str, Exception], None])
     wait, settings.APPROVAL_WAIT = settings.APPROVAL_WAIT, 0
     try:
         for name in [name for name in STORIES if name not in played]:
+            on_start(name)
             played.append(name)
             path.write_text("\n".join(played))
             try:

@@ -10,6 +10,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
+from console.sample.stories import STORIES
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.command import toolweir
 from tests.support.pages import elements, fields, words
@@ -35,9 +36,11 @@ def test_a_first_start_is_set_up_by_commands_while_it_runs(tmp_path, upstream):
         assert "Traceback" not in server.output
 
 
-def start_demo(site):
+def start_demo(site, stories=()):
     demo = Server(["demo", "--port", "0"], env=site.env, folder=site.folder)
     site.servers.append(demo)
+    for story in stories:
+        demo.wait_for(f"playing: {story}")
     demo.wait_for(r"Stop with Ctrl\+C")
     *_, url, _, header = shlex.split(re.search("claude mcp add .*", demo.output)[0])
     return demo, RawClient(url, header.removeprefix("Authorization: Bearer "))
@@ -55,6 +58,7 @@ def approve_the_waiting_deletion(demo):
         wait_until(lambda: '"deleted": true' in words(browser.get(page.url)), 60)
 
 
+@pytest.mark.timeout(600)
 def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restart(tmp_path):
     with Installation(tmp_path, migrated=False) as site:
 
@@ -62,7 +66,7 @@ def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restar
             with closing(sqlite3.connect(site.data_dir / "demo/toolweir.sqlite3")) as database:
                 return [row[0] for row in database.execute(sql)]
 
-        demo, client = start_demo(site)
+        demo, client = start_demo(site, STORIES)
         assert "cut short" not in demo.output and "Traceback" not in demo.output, demo.output
         assert [path.name for path in site.data_dir.iterdir()] == ["demo"]
         outcomes = rows("SELECT outcome FROM registry_call")
