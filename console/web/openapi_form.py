@@ -43,9 +43,7 @@ class OpenApiForm(HeadersForm):
         widget=forms.TextInput({"placeholder": "https://example.com/api/v1", "inputmode": "url", **PLAIN}),
     )
     way = forms.ChoiceField(label="Credentials", required=False, choices=_WAYS)
-    credential_name = forms.CharField(
-        label="User name, or the key's name", required=False, widget=forms.TextInput(PLAIN)
-    )
+    credential_name = forms.CharField(label="User or key name", required=False, widget=forms.TextInput(PLAIN))
     credential = forms.CharField(
         label="Token, password or key",
         required=False,
@@ -58,7 +56,8 @@ class OpenApiForm(HeadersForm):
         auth = self.stored.get("auth", {})
         named = next((it for it in ("username", *KEY_LOCATIONS) if it in auth), "")
         unnamed = next((way for way, secret in _SECRET_OF.items() if secret in auth), "")
-        self.initial |= {
+        self.initial = {
+            **self.initial,
             "way": "basic" if named == "username" else named or unnamed,
             "credential_name": auth.get(named),
         }

@@ -12,7 +12,6 @@ from registry.policy.variables import origin_of
 from registry.upstreams.api_credentials import Credentials, credentials_of
 from registry.upstreams.faults import Fault
 from registry.upstreams.protocol import Target
-from registry.upstreams.web import WebClient, read_chunk
 
 _ACCEPT = {"accept": "application/json, application/yaml;q=0.9, */*;q=0.8"}
 _WANTS_CREDENTIALS = (401, 403)
@@ -48,6 +47,8 @@ def is_home(target: Target, url: str) -> bool:
 
 
 async def _get(target: Target, credentials: Credentials) -> tuple[int, bytes]:
+    from registry.upstreams.web import WebClient, read_chunk  # aiohttp is slow to load.
+
     client = WebClient(replace(target, headers=()))
     try:
         query = "&".join(filter(None, [client.url.raw_query_string, *credentials.query]))

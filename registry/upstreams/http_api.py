@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urljoin
 
-import aiohttp
 from yarl import URL
 
 from registry.policy.errors import Invalid
@@ -24,7 +23,9 @@ from registry.upstreams.api_document import is_home, load_document
 from registry.upstreams.background import Tasks
 from registry.upstreams.faults import Dropped, Fault, explain, secrets_of
 from registry.upstreams.protocol import OnProgress, Target, TimedOut, UnfitArguments, UpstreamError
-from registry.upstreams.web import WebClient, dropped, read_body
+
+if TYPE_CHECKING:
+    from registry.upstreams.web import WebClient
 
 DOCUMENT_SECONDS = 120
 INLINE_BYTES = 16_000
@@ -73,10 +74,12 @@ class ApiConnection:
             return result() if len(body) <= INLINE_BYTES else await asyncio.to_thread(result)
 
     async def _exchange(self, route: Route, arguments: Json, is_read: bool) -> Answer:
+        from registry.upstreams.web import WebClient, read_body, send_only_once  # aiohttp is slow to load.
+
         if not (server := self._server(route["server"])):
             raise Fault("has no address, because its document names no server. An admin must set its base_url")
         if server not in self._clients:
-            self._clients[server] = WebClient(replace(self._target, url=server, headers=()), [_send_only_once])
+            self._clients[server] = WebClient(replace(self._target, url=server, headers=()), [send_only_once])
         client, at_home = self._clients[server], is_home(self._target, server)
         credentials = credentials_of(self._target, route.get("api_key")) if at_home else Credentials()
         request = build_request(route, arguments, credentials.places)
@@ -162,13 +165,3 @@ class ApiConnection:
         self.keep()
         self._close_clients()
         await self._closing.finish(None)
-
-
-async def _send_only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """On these errors aiohttp would send a PUT or a DELETE again by itself."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise dropped(error) from None

@@ -171,3 +171,13 @@ def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus
     detail = f"{advice}\n{body[:65536].decode(errors='replace')}".strip()
     # A proxy answers 5xx whether or not the server behind it has acted.
     return BadStatus(cause, status=status, sent=not 300 <= status < 500 or status == 303, detail=detail)
+
+
+async def send_only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """A middleware: on these errors aiohttp would send a PUT or a DELETE again by itself."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise dropped(error) from None

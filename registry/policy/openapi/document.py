@@ -77,7 +77,7 @@ class Document:
             schemes = listed(self.root.get("schemes"))
             scheme = "https:" if "https" in schemes else "http:" if "http" in schemes else ""
             return f"{f'{scheme}//{host}' if host else ''}/{base.lstrip('/')}"
-        first = next((found[0] for level in (*levels, self.root) if (found := listed(level.get("servers")))), {})
+        first: Any = next((found[0] for level in (*levels, self.root) if (found := listed(level.get("servers")))), {})
         variables = mapping(mapping(first).get("variables"))
         url = prose(first.get("url") if isinstance(first, dict) else first, 2000)
         return re.sub(r"\{([^{}]*)\}", lambda it: str(mapping(variables.get(it[1])).get("default", it[0]))[:300], url)

@@ -50,7 +50,7 @@ class Schemas:
         described = {"description": text} if (text := prose(node.get("description"), MAX_DESCRIPTION)) else {}
         if isinstance(node.get("$ref"), str):
             reference = self._reference(node)
-            return ({"anyOf": [reference, {"type": "null"}]} if _is_nullable(node) else reference) | described
+            return (_or_null(reference) if _is_nullable(node) else reference) | described
         schema = _values(node) | described | _limits(node)
         if depth < _MAX_NESTING:
             schema |= self._members(node, depth + 1) | self._choices(node, depth + 1)
