@@ -110,7 +110,8 @@ def loop_group() -> Group:
 
 
 def role_limit_groups() -> list[Group]:
-    profiles = {None: "The orchestrator chooses", **{name: name for name in draft_snapshot().profiles}}
+    profiles: dict[str | None, str] = {None: "The orchestrator chooses"}
+    profiles |= {name: name for name in draft_snapshot().profiles}
     profile = slots.choice("run_profile", "Run profile", profiles)
     runs = [
         slots.choice("require_run", "Calls outside a run", {None: "Allowed", True: "Refused"}),
@@ -124,7 +125,7 @@ def role_limit_groups() -> list[Group]:
 
 class _KeepingSelect(forms.Select):
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
-        if value and value not in (known := dict(self.choices)):  # type: ignore[arg-type]
+        if value and value not in (known := dict(self.choices)):
             self.choices = [*known.items(), (value, f"{value} (missing)")]
         return super().get_context(name, value, attrs)
 

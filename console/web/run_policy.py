@@ -86,8 +86,8 @@ def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
     if form.is_bound and not (form := save_form(actor, form, name)).errors:
         return after_saving(request, actor, kind.section, name, reverse(kind.noun, args=[name]))
     roles = [role for role, policy in draft.roles.items() if kind is PROFILE and policy.run_profile == name]
-    unpublished = _is_unpublished(kind.section, name)
-    return render_form(request, "budgets/editor.html", form, kind=kind, name=name, roles=roles, unpublished=unpublished)
+    is_draft = _is_unpublished(kind.section, name)
+    return render_form(request, "budgets/editor.html", form, kind=kind, name=name, roles=roles, is_draft=is_draft)
 
 
 @requires(Ability.EDIT)
@@ -110,7 +110,7 @@ def agent_budget(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
                 form.add_error(None, str(conflict))
             else:
                 return after_saving(request, actor, "agents", name, reverse("agent-budget", args=[name]))
-    return render_form(request, "budgets/agent.html", form, name=name, unpublished=_is_unpublished("agents", name))
+    return render_form(request, "budgets/agent.html", form, name=name, is_draft=_is_unpublished("agents", name))
 
 
 def _routes(kind: Kind) -> list[URLPattern]:

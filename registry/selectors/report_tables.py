@@ -11,6 +11,7 @@ from registry.policy.budgets import money_text
 from registry.policy.jsontext import Json, dumps
 from registry.policy.limit_words import amounts_text, rule_text
 from registry.policy.loops import LoopRules
+from registry.policy.merge import changed_fields
 from registry.policy.metering import budget_name, budgets_in
 from registry.policy.snapshot import Snapshot
 from registry.selectors.draft import release_snapshot
@@ -74,10 +75,10 @@ def _usage(by: str, span: Span) -> Iterator[list[Any]]:
 def _trips(span: Span) -> Iterator[tuple[Any, ...]]:
     """Each run has limits of its own, so runs are put together by their profile."""
     found, of_runs = Incident.objects.filter(_during(span, "first_at")), Q(source__startswith="run/")
-    sums = {"incidents": Count("pk"), "times": Sum("count")}
-    yield from found.exclude(of_runs).values_list("rule", "source", "response").annotate(**sums).order_by("-times")
-    by_profile = found.filter(of_runs).values_list("rule", "run__profile_name", "response").annotate(**sums)
-    for rule, profile, *rest in by_profile.order_by("-times"):
+    sums, most_first = (Count("pk"), Sum("count")), Sum("count").desc()
+    yield from found.exclude(of_runs).values_list("rule", "source", "response").annotate(*sums).order_by(most_first)
+    by_profile = found.filter(of_runs).values_list("rule", "run__profile_name", "response").annotate(*sums)
+    for rule, profile, *rest in by_profile.order_by(most_first):
         yield rule, f"profiles/{profile}" if profile else "runs", *rest
 
 
@@ -106,10 +107,22 @@ def _access_changes(span: Span) -> Iterator[tuple[Any, ...]]:
         details = entry.details
         if entry.action.startswith("release."):
             detail = " ".join(details.get("widenings", ())) or "It widened nothing."
+        elif isinstance(before := details.get("before"), dict) and isinstance(after := details.get("after"), dict):
+            if "budget" in before | after:
+                continue  # An edit of the draft, which changes nothing until a release.
+            changed = changed_fields(before, after)
+            detail = "; ".join(f"{name}: {_plain(before.get(name))} → {_plain(after.get(name))}" for name in changed)
         else:
-            given = {name: value for name, value in details.items() if value not in (None, "", {}, [])}
-            detail = "; ".join(f"{name}: {it if isinstance(it, str) else dumps(it)}" for name, it in given.items())
+            detail = "; ".join(f"{name}: {_plain(value)}" for name, value in details.items() if value)
         yield entry.at.isoformat(timespec="seconds"), entry.actor, entry.action, entry.subject, detail
+
+
+def _plain(value: Any) -> str:
+    if value in (None, "", []):
+        return "none"
+    return (
+        ", ".join(map(_plain, value)) if isinstance(value, list) else value if isinstance(value, str) else dumps(value)
+    )
 
 
 def _never_fired(span: Span) -> Iterator[tuple[str, str, str]]:

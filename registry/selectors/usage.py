@@ -50,7 +50,7 @@ def _summed(span: Span, column: str, **wanted: str) -> Iterator[Json]:
     limited = Q(outcome__in=(Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED))
     rows: QuerySet[Any, Any] = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, **wanted).values(column)
     sums = {name: Sum(name) for name in FIGURES if name not in ("errors", "refused")} | {
-        "errors": Sum("calls", filter=~Q(outcome=Outcome.OK) & ~limited, default=0),
+        "errors": Sum("calls", filter=~Q(outcome__in=(Outcome.OK, Outcome.APPROVAL_PENDING)) & ~limited, default=0),
         "refused": Sum("calls", filter=limited, default=0),
     }
     for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}).order_by(column):

@@ -67,6 +67,8 @@ def test_two_people_editing_other_periods_lose_nothing(editor):
     records.agent("bot")
     form = fields(editor.get("/budgets/agents/bot/"))
     submit(editor, "/budgets/agents/bot/", **typed(budget__day__calls="9"))
+    put("roles", "other")
+    assert "2 unpublished changes" in words(editor.get("/budgets/agents/bot/"))
     clash = editor.post("/budgets/agents/bot/", form | typed(budget__hour__calls="2"))
     editor.post("/budgets/agents/bot/", fields(clash))
     assert draft_snapshot().body("agents", "bot")["budget"] == [{"calls": 2, "per": "hour"}, {"calls": 9, "per": "day"}]
