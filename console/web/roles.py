@@ -103,7 +103,7 @@ def _render_editor(request: HttpRequest, kind: Kind, form: EntryForm, name: str)
         form,
         name="" if name == _NEW else name,
         outlook_url=reverse(f"{kind.noun}-outlook", args=[name]),
-        unpublished=draft.entries.get(address) != live_snapshot().entries.get(address),
+        is_draft=draft.entries.get(address) != live_snapshot().entries.get(address),
         agents=_agents_by_entry(kind).get(name, []),
         presets={label: "\n".join(patterns) for label, patterns in _PRESETS.items()} if kind is ROLE else {},
         choices=choices,
