@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, F, Q, Sum
 from django.db.models.functions import Left
 
 from registry.models import Approval, AuditEntry, Escalation, Incident, Release, Verdict
@@ -75,9 +75,9 @@ def _usage(by: str, span: Span) -> Iterator[list[Any]]:
 def _trips(span: Span) -> Iterator[tuple[Any, ...]]:
     """Each run has limits of its own, so runs are put together by their profile."""
     found, of_runs = Incident.objects.filter(_during(span, "first_at")), Q(source__startswith="run/")
-    sums, most_first = (Count("pk"), Sum("count")), Sum("count").desc()
-    yield from found.exclude(of_runs).values_list("rule", "source", "response").annotate(*sums).order_by(most_first)
-    by_profile = found.filter(of_runs).values_list("rule", "run__profile_name", "response").annotate(*sums)
+    sums, most_first = {"incidents": Count("pk"), "times": Sum("count")}, F("times").desc()
+    yield from found.exclude(of_runs).values_list("rule", "source", "response").annotate(**sums).order_by(most_first)
+    by_profile = found.filter(of_runs).values_list("rule", "run__profile_name", "response").annotate(**sums)
     for rule, profile, *rest in by_profile.order_by(most_first):
         yield rule, f"profiles/{profile}" if profile else "runs", *rest
 
