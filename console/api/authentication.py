@@ -42,7 +42,7 @@ class RunAuthentication(BaseAuthentication):
     """For a route with an operation that is `for_runs`. What it does not know is left to ApiTokenAuthentication."""
 
     def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential] | None:
-        operations = request.parser_context["view"].operations  # type: ignore[index]
+        operations = request.parser_context["view"].operations
         served = operations.get("get" if request.method == "HEAD" else str(request.method).lower())
         if served is None or not served.for_runs:
             return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from django.contrib.auth.models import User
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.urls import URLPattern, path, register_converter
 from django.urls.converters import IntConverter, PathConverter
 from django_filters import Filter
@@ -54,7 +54,7 @@ class Operation:
     for_runs: bool = False
     """Open to an orchestrator's key or a run's token. `run` is given that `credential`, and checks its reach."""
 
-    def answer(self, request: Request, parts: Mapping[str, Any]) -> HttpResponse:
+    def answer(self, request: Request, parts: Mapping[str, Any]) -> HttpResponseBase:
         actor = Actor.of(cast(User, request.user), "api")
         credential = request.auth if isinstance(request.auth, Credential) else None
         if credential is None:
@@ -65,7 +65,7 @@ class Operation:
         if self.takes:
             given["body"] = self.takes.read(request)
         result = self.run(**parts, **named_by(self.run, request=request, credential=credential, **given))
-        if isinstance(result, HttpResponse):
+        if isinstance(result, HttpResponseBase):
             return result
         return Response(self.returns(result).data if self.returns else None, self.status)
 
@@ -125,7 +125,7 @@ def _handler(served: Operation, *, tag: str) -> Any:
         request=served.takes and served.takes.schema,
         responses={served.status: served.returns, "4XX": ErrorSerializer},
     )
-    def handle(view: APIView, request: Request, **parts: Any) -> HttpResponse:
+    def handle(view: APIView, request: Request, **parts: Any) -> HttpResponseBase:
         return served.answer(request, parts)
 
     return handle

@@ -1,14 +1,19 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
 from rest_framework import serializers
+from rest_framework.request import Request
 
 from console.api import filters
 from console.api.listing import listing
 from console.api.operations import operation, route
 from console.api.shapes import ModelShape
+from console.downloads import sessions_download
 from registry.models import Outcome, Session
-from registry.selectors.sessions import find_session, sessions
+from registry.policy.jsontext import Json
+from registry.selectors.session_export import FORMATS
+from registry.selectors.sessions import SEARCHED_CALLS, find_session, sessions
 from registry.services.access import Ability
 
 
@@ -17,16 +22,26 @@ class SessionSerializer(ModelShape):
 
     class Meta:
         model = Session
-        exclude = ["open_key"]
+        exclude = ["open_key", "trail", "analyzed_at", "analyzed_count", "resume_from"]
 
 
-@listing(
-    SessionSerializer,
-    q=filters.search("the label, agent, person, client or role"),
-    tool_key=filters.text("Has a call to this tool."),
-    upstream=filters.text("Has a call to this upstream."),
-    outcome=filters.choice(Outcome.values, "Has a call with this outcome."),
-)
+_SEARCH = {
+    "q": filters.search("the label, agent, person, client or role"),
+    "text": filters.text(
+        f"In the name, arguments or result of one of the latest {SEARCHED_CALLS:,} calls.", max_length=200
+    ),
+    "tool_key": filters.text("Has a call to this tool."),
+    "upstream": filters.text("Has a call to this upstream."),
+    "outcome": filters.choice(Outcome.values, "Has a call with this outcome."),
+}
+_EXPORT = {
+    "as": filters.choice(FORMATS, "jsonl unless given."),
+    "id": filters.whole(),
+    "since": filters.time("Active since."),
+}
+
+
+@listing(SessionSerializer, ability=Ability.VIEW, key="name", **_SEARCH)
 def list_sessions(q: str = "", tool_key: str = "", **of_a_call: Any) -> QuerySet[Session]:
     """Calls grouped for reading. A session's calls are at `calls/?session=ID`."""
     return sessions(search=q, tool=tool_key, **of_a_call)
@@ -38,4 +53,16 @@ def get_session(id: int) -> Session:
     return find_session(id)
 
 
-urlpatterns = [route("sessions/", get=list_sessions), route("sessions/<row:id>/", get=get_session)]
+@operation(Ability.VIEW, query={**_SEARCH, **_EXPORT, "agent": filters.text(), "role": filters.text()})
+def export_sessions(request: Request, query: Json) -> StreamingHttpResponse:
+    """The calls of the matching sessions, a line each, as JSON Lines or CSV."""
+    file_format, only = query.pop("as", "jsonl"), {"pk": query.pop("id")} if "id" in query else {}
+    found = sessions(search=query.pop("q", ""), tool=query.pop("tool_key", ""), **query)
+    return sessions_download(request._request, found.filter(**only), file_format)
+
+
+urlpatterns = [
+    route("sessions/export/", get=export_sessions),
+    route("sessions/", get=list_sessions),
+    route("sessions/<row:id>/", get=get_session),
+]

@@ -11,12 +11,14 @@ from console.api import filters
 from console.api.listing import listing
 from console.api.operations import operation, route
 from console.api.shapes import ModelShape, Shape, strings
+from registry.models import Identity
 from registry.policy.errors import Invalid
 from registry.policy.fields import Entry
 from registry.policy.jsontext import Json
 from registry.selectors.people import people, person_by_id
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
+from registry.services.identities import set_identity
 
 _GROUPS = f"Of {', '.join(GROUPS)}, and the reviewer groups that gates name. `groups/` lists them all."
 Password = Annotated[str, Field(max_length=1000)]
@@ -61,6 +63,18 @@ class UserEdit(Entry):
 class PasswordChange(Entry):
     current: Password
     password: Password
+
+
+class IdentitySerializer(ModelShape):
+    class Meta:
+        model = Identity
+        fields = ["upstream", "handle", "name"]
+
+
+class NewIdentity(Entry):
+    upstream: str
+    handle: str = Field(description="The login or id by which the upstream's rows name them. Empty removes it.")
+    name: str = ""
 
 
 def _person(username: str) -> User:
@@ -111,6 +125,18 @@ def invite_user(actor: Actor, username: str) -> Json:
     return {"url": settings.PUBLIC_URL + reverse("invitation", args=[token])}
 
 
+@listing(IdentitySerializer, ability=Ability.ADMINISTER)
+def list_identities(username: str) -> QuerySet[Identity]:
+    """Who this person is in each upstream."""
+    return accounts.find_user(username).identities.all()
+
+
+@operation(Ability.ADMINISTER, takes=NewIdentity)
+def set_user_identity(actor: Actor, username: str, body: NewIdentity) -> None:
+    """Set who this person is in one upstream. It applies at once."""
+    set_identity(actor=actor, user=accounts.find_user(username), **body.model_dump())
+
+
 @operation(Ability.VIEW, returns=UserSerializer)
 def get_me(user: User) -> User:
     """The person whose token this is."""
@@ -129,6 +155,7 @@ urlpatterns = [
     route("users/", get=list_users, post=create_user),
     route("users/<str:username>/", get=get_user, patch=edit_user),
     route("users/<str:username>/link/", post=invite_user),
+    route("users/<str:username>/identities/", get=list_identities, post=set_user_identity),
     route("groups/", get=list_groups),
     route("me/", get=get_me),
     route("me/password/", post=change_my_password),

@@ -11,6 +11,7 @@ from console.sample.stage import Stage
 STORIES = [
     "budgets",
     "traffic",
+    "findings",
     "approvals",
     "materials",
     "runs",

@@ -7,23 +7,11 @@ from mcp import MCPError
 
 from console.sample.setup import block_agent
 from console.sample.stage import Stage
-from console.sample.tracker.sample_data import ADA, stamp, start_of_week
 
 
 async def play(stage: Stage) -> None:
-    for conversation in (_weekly_report, _stuck_script, _file_a_bug, _tidy_up, _what_did_i_finish):
+    for conversation in (_weekly_report, _stuck_script, _file_a_bug, _tidy_up):
         await conversation(stage)
-
-
-async def _what_did_i_finish(stage: Stage) -> None:
-    """The list cannot say who closed a task or when, so one question costs a call for every candidate."""
-    since = stamp(start_of_week(datetime.now(UTC)) - timedelta(weeks=1))
-    async with stage.session("sample-ada-assistant", "What did I finish last week?") as agent:
-        await agent.call("list_users")
-        page = await agent.call("list_tasks", status="closed", assignee=ADA, limit=50)
-        for task in page["tasks"]:
-            if task["updatedAt"] >= since:
-                await agent.call("get_task_history", id=task["id"])
 
 
 async def _file_a_bug(stage: Stage) -> None:

@@ -17,8 +17,8 @@ def period_start(request: HttpRequest) -> datetime | None:
     return timezone.now() - timedelta(hours=hours) if hours else None
 
 
-def search_text(request: HttpRequest) -> str:
-    text = request.GET.get("q", "")
+def search_text(request: HttpRequest, name: str = "q") -> str:
+    text = request.GET.get(name, "")
     if len(text) > _LONGEST_SEARCH:
         raise Invalid(f"A search takes up to {_LONGEST_SEARCH} characters. Shorten it.")
     return text

@@ -62,7 +62,7 @@ class FeaturesForm(UpstreamForm):
 
     def __init__(self, data: Any, *, stored: Json) -> None:
         super().__init__(data, stored=stored)
-        for name in ("prefix", "unprefixed", "timeout"):
+        for name in ("prefix", "unprefixed", "timeout", "uncaptured"):
             del self.fields[name]
         for kind in KINDS:
             patterns = stored.get(kind, [])

@@ -7,6 +7,7 @@ from django.urls import NoReverseMatch, reverse
 
 from console.web.waiting import waiting_for_review
 from registry.selectors.agents import block_count
+from registry.selectors.findings import open_finding_count
 from registry.selectors.inbox import waiting_count
 from registry.services.access import Ability, Actor
 
@@ -47,6 +48,7 @@ SECTIONS: dict[str, list[Entry]] = {
     "Serve": [
         Entry("agents", "Agents"),
         Entry("sessions", "Sessions"),
+        Entry("findings", "Findings", badge=open_finding_count),
         Entry("runs", "Runs"),
         Entry("blocks", "Blocks", badge=block_count),
     ],

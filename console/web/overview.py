@@ -26,6 +26,7 @@ _PLACES = {
     "suspended": ("inbox", ""),
     "inbox": ("inbox", ""),
     "incidents": ("incidents", "response"),
+    "findings": ("findings", ""),
     "failing_tool": ("sessions", "tool"),
     "unclassified": ("upstreams", ""),
     "long_list": ("preview", "role"),

@@ -11,11 +11,14 @@ from django.views.decorators.http import require_POST
 
 from console.web.access import requires
 from console.web.forms import errors_onto, posted, render_form
+from registry.policy.jsontext import storable
 from registry.selectors.approvals import reviewer_groups
+from registry.selectors.draft import draft_snapshot
 from registry.selectors.people import api_tokens, people, person_by_id
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.approvals import reviewers_in
+from registry.services.identities import set_identity
 
 
 def _described(group: str) -> str:
@@ -67,7 +70,24 @@ def edit_person(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             messages.success(request, f"{person.username} is saved.")
             stepped_down = person == actor.user and "admin" not in form.cleaned_data["groups"]
             return redirect("overview" if stepped_down else "people")
-    return render_form(request, "people/edit.html", form, person=person, tokens=api_tokens(person))
+    return render_form(
+        request,
+        "people/edit.html",
+        form,
+        person=person,
+        tokens=api_tokens(person),
+        identities=person.identities.order_by("upstream"),
+        upstreams=list(draft_snapshot().upstreams),
+    )
+
+
+@requires(Ability.ADMINISTER)
+@require_POST
+def identity(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    fields = {name: storable(request.POST.get(name, "")) for name in ("upstream", "handle", "name")}
+    set_identity(actor=actor, user=person_by_id(pk), **fields)
+    messages.success(request, f"The identity in {fields['upstream']} is {'saved' if fields['handle'] else 'removed'}.")
+    return redirect("person", pk)
 
 
 @requires(Ability.ADMINISTER)
@@ -97,5 +117,6 @@ urlpatterns = [
     path("people/<int:pk>/", edit_person, name="person"),
     path("people/<int:pk>/deactivate/", set_active, {"active": False}, name="person-deactivate"),
     path("people/<int:pk>/reactivate/", set_active, {"active": True}, name="person-reactivate"),
+    path("people/<int:pk>/identity/", identity, name="person-identity"),
     path("people/<int:pk>/link/", invite, name="person-link"),
 ]

@@ -4,20 +4,31 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils import timezone
 
+from console.downloads import sessions_download
 from console.web.access import requires
 from console.web.charts import waterfall
 from console.web.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.paging import paginate, whole_number
-from registry.models import Call, Outcome
+from registry.models import Call, Outcome, Session
 from registry.policy import jsontext
 from registry.selectors.agents import agent_names
 from registry.selectors.draft import live_snapshot
-from registry.selectors.sessions import calls_before, find_call, find_session, sessions, timeline
+from registry.selectors.findings import diagnoses, sightings_in
+from registry.selectors.sessions import (
+    SEARCHED_CALLS,
+    find_call,
+    find_session,
+    folded_counts,
+    inner_counts,
+    sessions,
+    timeline,
+)
 from registry.services.access import Ability, Actor
 
 CALLS_PER_PAGE = 100
@@ -25,11 +36,11 @@ _ANY_ERROR = "not_ok"
 _LIVE_FOR = timedelta(minutes=2)
 
 
-@requires(Ability.VIEW)
-def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    outcome, live = request.GET.get("outcome", ""), live_snapshot()
-    found = sessions(
+def _filtered(request: HttpRequest) -> QuerySet[Session]:
+    outcome = request.GET.get("outcome", "")
+    return sessions(
         search=search_text(request),
+        text=search_text(request, "text"),
         agent=request.GET.get("agent", ""),
         role=request.GET.get("role", ""),
         tool=request.GET.get("tool", ""),
@@ -38,8 +49,20 @@ def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         with_errors=outcome == _ANY_ERROR,
         since=period_start(request),
     )
+
+
+@requires(Ability.VIEW)
+def export(request: HttpRequest, actor: Actor, pk: int | None = None) -> StreamingHttpResponse:
+    found = _filtered(request) if pk is None else sessions().filter(pk=find_session(pk).pk)
+    return sessions_download(request, found, request.GET.get("as", "jsonl"))
+
+
+@requires(Ability.VIEW)
+def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    live = live_snapshot()
     context = {
-        "page": paginate(request, found),
+        "page": paginate(request, _filtered(request)),
+        "searched_calls": SEARCHED_CALLS,
         "filtered": is_filtered(request),
         "agents": agent_names(revoked_too=True),
         "roles": list(live.roles),
@@ -57,8 +80,10 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     if request.headers.get("HX-Target") == "call":
         return render(request, "sessions/call.html", _call_context(find_call(chosen, session=session)))
 
-    errors_only = request.GET.get("show") == "errors"
-    page = paginate(request, timeline(session, errors_only=errors_only), CALLS_PER_PAGE)
+    show = asked if (asked := request.GET.get("show")) in ("errors", "all") else ""
+    sightings = sightings_in(session)
+    calls = timeline(session, errors_only=show == "errors", folds=None if show else sightings)
+    page = paginate(request, calls, CALLS_PER_PAGE)
     is_live = timezone.now() - session.last_at < _LIVE_FOR or any(call.is_running for call in page.rows)
     # A running call's bar grows, so a page that has one never matches what the browser has seen.
     lengths = [_length(call) for call in page.rows]
@@ -68,15 +93,22 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 
     starts = [(call.started_at - session.started_at).total_seconds() * 1000 for call in page.rows]
     spans = waterfall(list(zip(starts, lengths, strict=True)))
+    folded, inner = (
+        ({}, {}) if show else (folded_counts(session, page.rows, sightings), inner_counts(session, page.rows))
+    )
+    signs = {call: it for it in reversed(sightings) for call in (it.example_call, it.repeats_from or it.last_call)}
+    for call in page.rows:
+        call.folded, call.inner, call.sighting = folded.get(call.pk), inner.get(call.pk), signs.get(call.pk)
     context = {
         "session": session,
+        "findings": diagnoses({it.finding_id: it.finding for it in sightings}.values()),
         "page": page,
         "rows": list(zip(page.rows, starts, spans, strict=True)),
         "version": version,
         "is_live": is_live,
-        "errors_only": errors_only,
+        "show": show,
         "elapsed": (session.last_at - session.started_at).total_seconds() * 1000,
-        "last_page": 1 if errors_only else (session.call_count - 1) // CALLS_PER_PAGE + 1,
+        "last_page": (calls.count() - 1) // CALLS_PER_PAGE + 1,
     }
     if chosen or page.rows:
         context |= _call_context(find_call(chosen or page.rows[0].pk, session=session))
@@ -86,7 +118,10 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 @requires(Ability.VIEW)
 def call_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     call = find_call(pk)
-    query = {"page": calls_before(call) // CALLS_PER_PAGE + 1, "call": pk}
+    calls, query = timeline(call.session, folds=sightings_in(call.session)), {"call": str(pk)}
+    if "unfolded" in request.GET or not calls.filter(pk=pk).exists():
+        calls, query["show"] = timeline(call.session), "all"
+    query = {"page": str(calls.filter(pk__lt=pk).count() // CALLS_PER_PAGE + 1), **query}
     return redirect(reverse("session", args=[call.session_id], query=query, fragment=f"call-{pk}"))
 
 
@@ -111,5 +146,7 @@ def _texts(result: str) -> list[str]:
 urlpatterns = [
     path("sessions/", session_list, name="sessions"),
     path("sessions/<int:pk>/", session_page, name="session"),
+    path("sessions/export/", export, name="sessions-export"),
+    path("sessions/<int:pk>/export/", export, name="session-export"),
     path("calls/<int:pk>/", call_page, name="call"),
 ]

@@ -12,6 +12,7 @@ from console.web.dry_run_form import dry_run_group
 from console.web.entry_form import EntryForm
 from console.web.entry_saving import after_saving, save_form
 from console.web.filters import search_text
+from console.web.fix_form import fix_group
 from console.web.forms import posted, render_form
 from console.web.gate_form import gate_group
 from console.web.tool_form import tool_groups
@@ -30,6 +31,7 @@ def _form(request: HttpRequest, actor: Actor, known: Inventory, key: str) -> Ent
     draft, tool, sent = known.draft, known.draft.tool(key), posted(request)
     groups = [
         *tool_groups(draft, tool),
+        fix_group(tool),
         gate_group(draft, tool, sent),
         dry_run_group(draft, tool, may_map=actor.can(Ability.ADMINISTER)),
     ]

@@ -38,7 +38,7 @@ def trial_context(known: Inventory, tool: Tool) -> dict[str, Any]:
     }
 
 
-def _arguments(text: str) -> Json:
+def read_arguments(text: str) -> Json:
     try:
         arguments = jsontext.loads(text.strip() or "{}")
     except ValueError as error:
@@ -56,7 +56,7 @@ def tool_trial(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
             actor=actor,
             key=key,
             role=jsontext.storable(request.POST.get("role", ""), 80),
-            arguments=_arguments(request.POST.get("arguments", "")),
+            arguments=read_arguments(request.POST.get("arguments", "")),
             draft=live_snapshot() if request.POST.get("policy") == "live" else draft_snapshot(),
         )
     except (Invalid, NotFound, Refused) as error:

@@ -29,12 +29,13 @@ class UpstreamForm(forms.Form):
     )
     unprefixed = forms.BooleanField(label="Serve the original names, with no prefix", required=False)
     timeout = forms.FloatField(label="Timeout in seconds", required=False, help_text="For each call. By default 30.")
+    uncaptured = forms.BooleanField(label="Do not log its arguments and results", required=False)
     base = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, data: Any = None, files: Any = None, *, stored: Json | None = None) -> None:
         self.stored = stored or {}
         initial = {**self.stored, "unprefixed": self.stored.get("prefix") == "", "base": jsontext.dumps(self.stored)}
-        super().__init__(data, files, initial=initial)
+        super().__init__(data, files, initial=initial | {"uncaptured": self.stored.get("capture") is False})
         del self.fields["name" if stored else "base"]
 
     def clean_base(self) -> Json:
@@ -55,7 +56,7 @@ class UpstreamForm(forms.Form):
     def body(self) -> Json:
         data = self.cleaned_data
         prefix = "" if data["unprefixed"] else data["prefix"] or None
-        return {**data.get("base", {}), "prefix": prefix, "timeout": data["timeout"]}
+        return {**data.get("base", {}), "prefix": prefix, "timeout": data["timeout"], "capture": not data["uncaptured"]}
 
     def catch_up(self, conflict: Conflict) -> None:
         """The person has now been shown the other's values, so saving again replaces those and no others."""

@@ -10,6 +10,7 @@ urlpatterns = [
     path("", include("console.web.approvals")),
     path("", include("console.web.blocks")),
     path("", include("console.web.sessions")),
+    path("", include("console.web.findings")),
     path("", include("console.web.runs")),
     path("", include("console.web.escalations")),
     path("", include("console.web.budgets")),

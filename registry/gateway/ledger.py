@@ -12,7 +12,7 @@ from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.forwarding import Ending, for_log, is_truncated
 from registry.gateway.inner_calls import MAX_SECONDS
-from registry.models import Outcome
+from registry.models import Call, Outcome
 from registry.policy.budgets import Amounts, Meter
 from registry.policy.jsontext import storable
 from registry.policy.loops import Result, Step
@@ -28,6 +28,9 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
+_NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
+_QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS)
+"""Outcomes whose message may quote a payload."""
 
 
 async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
@@ -51,8 +54,8 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
     record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
     settlement = Settlement(
         outcome=ending.outcome,
-        message=ending.message,
-        result=ending.logged,
+        message=ending.message if _is_captured(attempt) or ending.outcome not in _QUOTING else "",
+        result=ending.logged if _is_captured(attempt) else "",
         result_tokens=0 if attempt.parent else ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
@@ -90,6 +93,12 @@ async def write_or_refuse(
         ) from None
 
 
+def _is_captured(attempt: Attempt) -> bool:
+    """The dry run that was made for a reviewer is always kept: they decide by it."""
+    upstream = attempt.served and attempt.live.snapshot.upstreams.get(attempt.served.tool.upstream)
+    return not upstream or upstream.capture or (attempt.kind == Call.Kind.DRY_RUN and not attempt.is_the_agents_own)
+
+
 def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
     return [attempt.caller.lock, *(meter.key for meter in budgets if meter.shared)]
 
@@ -115,7 +124,7 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
 def call_record(attempt: Attempt) -> CallRecord:
     caller, tool = attempt.caller, attempt.served and attempt.served.tool
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
-    seconds = upstream.timeout if upstream else 0
+    seconds, is_captured = upstream.timeout if upstream else 0, _is_captured(attempt)
     if attempt.served and attempt.served.fixes.changes_rows:
         seconds += MAX_SECONDS
     return CallRecord(
@@ -132,8 +141,8 @@ def call_record(attempt: Attempt) -> CallRecord:
         tool_key=tool.key if tool else "",
         upstream=tool.upstream if tool else "",
         effect=tool.effect if tool else "",
-        arguments=for_log(redact(attempt.arguments, attempt.secrets)),
-        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied else "",
+        arguments=for_log(redact(attempt.arguments, attempt.secrets)) if is_captured else _NOT_CAPTURED,
+        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and is_captured else "",
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )

@@ -1,6 +1,7 @@
 """The editor's "Try it": a call through the real pipeline, against the draft, made by a person."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.gateway.attempt import Attempt
@@ -10,12 +11,15 @@ from registry.gateway.pipeline import Answer, run_call
 from registry.gateway.runtime import Runtime
 from registry.gateway.sessions import grouping
 from registry.models import Call, Session
+from registry.policy.diagnosis.proposals import with_edits
 from registry.policy.errors import Forbidden, Refused
 from registry.policy.jsontext import Json
 from registry.policy.snapshot import Snapshot
 from registry.policy.tool import Tool
 from registry.selectors.draft import draft_snapshot, live_snapshot
+from registry.selectors.findings import find_diagnosis
 from registry.services.access import Ability, Actor
+from registry.services.findings import require_fix
 
 
 def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snapshot | None = None) -> Call:
@@ -41,6 +45,17 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     if answer.call_id is None:
         raise Refused("The call could not be logged. Check the database, and try again.")
     return Call.objects.get(pk=answer.call_id)
+
+
+def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> Call:
+    """Makes a finding's logged call again, under the draft with the proposed fix."""
+    actor.require(Ability.EDIT)
+    require_fix(found := find_diagnosis(finding_id))
+    draft, logged = with_edits(found.draft, found.edits), found.example
+    if logged is None or draft.tool(logged.tool_key).effect != "read":
+        raise Refused("The log has no read on which to try this fix. Add it to the draft, and try it in the editor.")
+    arguments = json.loads(logged.arguments) if arguments is None else arguments
+    return try_tool(actor=actor, key=logged.tool_key, role=logged.role, arguments=arguments, draft=draft)
 
 
 def _require_published_gate(actor: Actor, tool: Tool) -> None:

@@ -6,6 +6,7 @@ from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.budgets import Counter, Incident
 from registry.models.calls import Call, Outcome, Session, Usage
+from registry.models.findings import Finding, Sighting
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
 from registry.models.policy import DraftEntry, Release, State
@@ -26,6 +27,7 @@ __all__ = [
     "Delivery",
     "DraftEntry",
     "Escalation",
+    "Finding",
     "Identity",
     "Incident",
     "JobTurn",
@@ -38,6 +40,7 @@ __all__ = [
     "Run",
     "RunEvent",
     "Session",
+    "Sighting",
     "SignInLink",
     "State",
     "Upstream",

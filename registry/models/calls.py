@@ -47,6 +47,9 @@ class Session(models.Model):
     error_count = models.PositiveIntegerField(default=0, help_text="Calls that ended with any outcome but ok.")
     result_tokens = models.PositiveBigIntegerField(default=0)
     trail = models.TextField(db_default="", help_text="What the loop rules remember of its last calls.")
+    analyzed_at = models.DateTimeField(null=True)
+    analyzed_count = models.PositiveIntegerField(db_default=0, help_text="Its call count when it was last analysed.")
+    resume_from = models.BigIntegerField(db_default=0, help_text="The call at which the next analysis starts.")
 
     def __str__(self) -> str:
         return self.label or f"Session {self.pk}"

@@ -29,7 +29,11 @@ def write_config(snapshot: Snapshot) -> str:
         entries = {key: _escaped(written(snapshot, section, key), (section, key)) for key in snapshot.texts(section)}
         if entries or section == "upstreams":
             document[section] = entries
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return as_yaml(document)
+
+
+def as_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _escaped(value: Any, path: Path) -> Any:

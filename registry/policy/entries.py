@@ -57,6 +57,7 @@ class UpstreamPolicy(Entry):
     catalog: Text | None = None
     prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
     timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
+    capture: bool = True
     resources: Annotated[Patterns, AllOrNone] = ()
     prompts: Annotated[Patterns, AllOrNone] = ()
     relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany] = ()

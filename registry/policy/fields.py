@@ -1,5 +1,6 @@
 """The kinds of value that policy entries are made of, and how a bad one is explained."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -30,6 +31,7 @@ def _before(kind: type, convert: Callable[[Any], Any]) -> BeforeValidator:
 
 def _json_value(value: Any) -> Any:
     try:
+        json.dumps(value, ensure_ascii=False).encode()  # Half of a surrogate pair could not be stored.
         return jsontext.loads(jsontext.dumps(value))
     except (TypeError, ValueError) as error:
         raise ValueError(f"This is not a JSON value ({error}). Put quotes around it to send it as text.") from error

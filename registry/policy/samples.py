@@ -13,9 +13,14 @@ _EMPTY: Json = {"string": "", "integer": 0, "number": 0, "boolean": False, "null
 
 def type_of(root: Json, node: Json) -> str:
     """The first type, other than null, that `node` takes; "any" if it does not say."""
-    node = _plain(root, node)
+    node = plain_schema(root, node)
     named = node.get("type", "object" if "properties" in node else "any")
     return next((str(it) for it in (named if isinstance(named, list) else [named]) if it != "null"), "null")
+
+
+def choices_of(root: Json, node: Json) -> list[Any]:
+    choices = plain_schema(root, node).get("enum")
+    return choices if isinstance(choices, list) else []
 
 
 def sample_arguments(schema: Json) -> Json:
@@ -23,7 +28,7 @@ def sample_arguments(schema: Json) -> Json:
     room = iter(range(_MOST_VALUES))
 
     def sample(node: Json, depth: int) -> Any:
-        node = _plain(schema, node)
+        node = plain_schema(schema, node)
         for keyword in ("const", "default"):
             if node.get(keyword) is not None:
                 return node[keyword]
@@ -38,7 +43,7 @@ def sample_arguments(schema: Json) -> Json:
             return [sample(node["items"], depth + 1)] if goes_on and isinstance(node.get("items"), dict) else []
         return node.get("minimum", 0) if kind in {"integer", "number"} else _EMPTY.get(kind, "")
 
-    required = _required(schema) or _required(_plain(schema, schema))
+    required = _required(schema) or _required(plain_schema(schema, schema))
     return {name: sample(node, 1) for name, node in parameters_of(schema).items() if name in required}
 
 
@@ -46,7 +51,7 @@ def _required(node: Json) -> list[str]:
     return node["required"] if isinstance(node.get("required"), list) else []
 
 
-def _plain(root: Json, node: Json) -> Json:
+def plain_schema(root: Json, node: Json) -> Json:
     """`node` with its local reference followed, and the first of its alternatives chosen."""
     for _ in range(_DEEPEST * 2):
         rest = dict(node)

@@ -13,6 +13,7 @@ from registry.policy.client_limits import VS_CODE_TOOLS
 from registry.selectors.agents import block_count
 from registry.selectors.approvals import pending_count
 from registry.selectors.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.findings import open_finding_count
 from registry.selectors.incidents import recent_counts
 from registry.selectors.overview import recent_releases
 from registry.selectors.run_states import waiting_escalations
@@ -71,6 +72,9 @@ def _of_incidents() -> Iterator[Concern]:
 
 
 def _of_calls() -> Iterator[Concern]:
+    if count := open_finding_count():
+        message = f"{_counted(count, 'finding shows', 'findings show')} where tools waste calls and tokens"
+        yield Concern("findings", "warning", message, "Each names the cause, and most come with a fix.")
     recent = Usage.objects.filter(hour__gte=timezone.now() - timedelta(hours=24)).exclude(tool_key="")
     recent = recent.exclude(outcome=Outcome.APPROVAL_PENDING)  # Waiting is what a gated call should do.
     totals = recent.values("tool_key").annotate(total=Sum("calls"), failed=Sum("calls", filter=~Q(outcome=Outcome.OK)))

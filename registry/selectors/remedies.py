@@ -73,7 +73,7 @@ def _steps(draft: Snapshot, incident: Incident) -> tuple[list[tuple[Step, Result
     steps, name = [], ""
     for call in calls.filter(pk__gt=first).order_by("pk")[:_MOST_STEPS].iterator(chunk_size=20):
         arguments, tool = json.loads(call.arguments), draft.tools.get(call.tool_key)
-        if tool and isinstance(arguments, dict):
+        if tool and call.result and isinstance(arguments, dict):
             is_read = call.effect == "read" or call.kind == Call.Kind.DRY_RUN
             at, polled = call.started_at.timestamp(), tool.policy.polled
             step = Step.of(call.tool, arguments, at=at, is_read=is_read, polled=polled)

@@ -1,17 +1,25 @@
 """Sessions and their calls, for reading."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from functools import reduce
+from operator import or_
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.db.models.functions import Left
 
-from registry.models import Call, Outcome, Session
+from registry.models import Call, Outcome, Session, Sighting
 from registry.policy.errors import NotFound
+from registry.policy.jsontext import dumps
+
+SEARCHED_CALLS = 50_000
+"""Payloads have no index, so a search of them reads only this many of the latest calls."""
 
 
 def sessions(
     *,
     search: str = "",
+    text: str = "",
     agent: str = "",
     role: str = "",
     source: str = "",
@@ -32,6 +40,13 @@ def sessions(
             | Q(client__icontains=word)
             | Q(role__icontains=word)
         )
+    if text:
+        newest = Call.objects.aggregate(pk=Max("pk", default=0))["pk"]
+        spellings = {text, dumps(text)[1:-1]}
+        holds = reduce(
+            or_, (Q(**{f"{it}__icontains": one}) for it in ("tool", "arguments", "result") for one in spellings)
+        )
+        found = found.filter(pk__in=Call.objects.filter(holds, pk__gt=newest - SEARCHED_CALLS).values("session"))
     if with_errors or outcome not in {"", Outcome.OK, Outcome.UNKNOWN}:
         found = found.filter(error_count__gt=0)
     if wanted := _given(tool_key=tool, upstream=upstream, outcome=outcome):
@@ -54,10 +69,15 @@ def find_session(pk: int) -> Session:
     return session
 
 
-def timeline(session: Session, *, errors_only: bool = False) -> QuerySet[Call]:
-    """A session's calls in order, without their payloads but for `arguments_start`."""
+def timeline(session: Session, *, errors_only: bool = False, folds: Iterable[Sighting] | None = None) -> QuerySet[Call]:
+    """A session's calls in order, without their payloads but for `arguments_start`.
+
+    With `folds`, each sighting's repeats are left out after the first, and so are the gateway's inner calls.
+    """
     calls = session.calls.defer("arguments", "supplied", "result", "message").order_by("id")
     calls = calls.annotate(arguments_start=Left("arguments", 160))
+    if folds is not None:
+        calls = calls.filter(parent=None).exclude(reduce(or_, map(_repeats, folds), Q(pk__in=[])))
     return calls.exclude(outcome=Outcome.OK) if errors_only else calls
 
 
@@ -68,5 +88,18 @@ def find_call(pk: int, *, session: Session | None = None) -> Call:
     return call
 
 
-def calls_before(call: Call) -> int:
-    return Call.objects.filter(session=call.session_id, pk__lt=call.pk).count()
+def _repeats(sighting: Sighting) -> Q:
+    if sighting.repeats_from is None:
+        return Q(pk__in=[])
+    return Q(tool_key=sighting.repeated_tool, pk__gt=sighting.repeats_from, pk__lte=sighting.last_call)
+
+
+def folded_counts(session: Session, shown: list[Call], folds: Iterable[Sighting]) -> dict[int, int]:
+    """For the calls of a page that stand for others, how many."""
+    numbers, own = {call.pk for call in shown}, session.calls.filter(parent=None)
+    return {it.repeats_from: own.filter(_repeats(it)).count() for it in folds if it.repeats_from in numbers}
+
+
+def inner_counts(session: Session, shown: list[Call]) -> dict[int, int]:
+    inner = session.calls.filter(parent__in=[call.pk for call in shown])
+    return dict(inner.values_list("parent").annotate(Count("pk")))

@@ -18,7 +18,7 @@ def set_identity(*, actor: Actor, user: User, upstream: str, handle: str, name: 
     """An empty `handle` removes it."""
     actor.require(Ability.ADMINISTER)
     handle, name = handle.strip(), name.strip()
-    for field, text in {"handle": handle, "name": name}.items():
+    for field, text in {"upstream": upstream, "handle": handle, "name": name}.items():
         if len(text) > MAX_LENGTH or not text.isprintable():
             raise Invalid(fields={field: f"Give one line of up to {MAX_LENGTH} printable characters."})
     if handle:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from registry.models import JobTurn
+from registry.services.analysis import analyze_quiet_sessions, find_unused_tools
 from registry.services.approvals import close_lapsed_requests
 from registry.services.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
 from registry.services.escalations import sweep_runs
@@ -28,6 +29,8 @@ JOBS: dict[str, Job] = {
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
     "make_monthly_reports": Job(timedelta(hours=1), make_monthly_reports),
+    "analyze_sessions": Job(timedelta(minutes=1), analyze_quiet_sessions),
+    "find_unused_tools": Job(timedelta(hours=1), find_unused_tools),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
 

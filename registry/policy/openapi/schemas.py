@@ -51,13 +51,14 @@ class Schemas:
         if isinstance(node.get("$ref"), str):
             reference = self._reference(node)
             return (_or_null(reference) if _is_nullable(node) else reference) | described
-        schema = _values(node) | described | _limits(node)
+        schema: Json = _values(node) | described | _limits(node)
         if depth < _MAX_NESTING:
             schema |= self._members(node, depth + 1) | self._choices(node, depth + 1)
         if "array" in listed(schema.get("type")):
             schema.setdefault("items", {})
         if len(schema.get("allOf", ())) == 1 and schema.keys() <= {"allOf", "description", "default"}:
-            schema = schema.pop("allOf")[0] | schema
+            only: Json = schema.pop("allOf")[0]
+            schema = only | schema
         return _or_null(schema) if _is_nullable(node) else schema
 
     def is_read_only(self, node: Any) -> bool:

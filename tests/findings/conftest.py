@@ -1,0 +1,1 @@
+from tests.api.conftest import api, api_as  # noqa: F401
