@@ -1,7 +1,6 @@
 """The `toolweir` command. Commands import Django inside their functions, so that `--help` answers at once."""
 
 from importlib import import_module
-from keyword import iskeyword
 from typing import Any
 
 import click
@@ -18,6 +17,8 @@ COMMANDS = {
     "upstream": "upstreams",
     "preview": "releases",
     "publish": "releases",
+    "lint": "quality",
+    "eval": "quality",
     "embeddings": "embeddings",
     "user": "people",
     "token": "people",
@@ -34,7 +35,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        function = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        function = f"{cmd_name}_" if cmd_name in ("import", "eval") else cmd_name
         command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), function)
         return command
 

@@ -15,6 +15,7 @@ STORIES = [
     "approvals",
     "materials",
     "runs",
+    "selection",
     # Last, because a later story's release would publish its edit.
     "unpublished",
 ]

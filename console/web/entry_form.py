@@ -81,6 +81,12 @@ class EntryForm(forms.Form):
         self.body = self.entry
         """The entry with what was typed. A slot that cannot be read keeps its old value, and has an error."""
 
+    def name_controls(self, prefix: str) -> None:
+        """For a page with several such forms. Call it after validating, and strip the prefix from what comes back."""
+        self.prefix = prefix.removesuffix("-")
+        self._bound_fields_cache: dict[str, forms.BoundField] = {}
+        self.data = {f"{prefix}{name}": value for name, value in self.data.items()}
+
     def _spread(self, entry: Json) -> Json:
         return entry | {layout.field: layout.spread(entry.get(layout.field)) for layout in self._layouts}
 

@@ -36,6 +36,7 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("roles", "Roles"),
         Entry("scenes", "Scenes"),
         Entry("preview", "Preview"),
+        Entry("quality", "Quality"),
     ],
     "Connect": [
         Entry("upstreams", "Upstreams"),

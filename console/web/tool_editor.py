@@ -19,10 +19,12 @@ from console.web.tool_form import tool_groups
 from console.web.tool_keys import KEY
 from console.web.tool_trial import trial_context
 from registry.policy.checks import override_problems
+from registry.policy.lint.policy import lint_tool
 from registry.policy.sections import InvalidEntry
 from registry.selectors.tools import Inventory, find_tools, inventory, preview_tool
 from registry.services.access import Ability, Actor
 from registry.services.entries import text_of
+from registry.upstreams.language_model import Endpoint
 
 _SUGGESTIONS = 8
 
@@ -50,6 +52,7 @@ def _outlook(request: HttpRequest, known: Inventory, form: EntryForm, key: str) 
         "role": role,
         "namesakes": [other for other in namesakes if other != key] if key in namesakes else [],
         "edited": edited,
+        "notes": [note for note in lint_tool(edited, key) if not note.waiver],
     }
 
 
@@ -67,6 +70,7 @@ def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
         tool=tool,
         states=known.states(tool),
         blocked_itself=("tool", key) in known.blocks,
+        has_model=Endpoint.configured() is not None,
         is_live=key in known.live.tools,
         roles=list(known.draft.roles),
         stale=[text for _, text in override_problems(known.draft, tool)],

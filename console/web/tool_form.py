@@ -28,7 +28,7 @@ class Parameter:
 
 
 def tool_groups(draft: Snapshot, tool: Tool) -> list[Group]:
-    return [_naming(draft, tool), _wording(tool), _parameters(tool), _safety(tool), *tool_limit_groups()]
+    return [_naming(draft, tool), wording_group(tool), _parameters(tool), _safety(tool), *tool_limit_groups()]
 
 
 def _naming(draft: Snapshot, tool: Tool) -> Group:
@@ -41,7 +41,7 @@ def _naming(draft: Snapshot, tool: Tool) -> Group:
     return Group("Name", [[name, slots.line("title", "Title", placeholder=str(title))], [tags, shown]])
 
 
-def _wording(tool: Tool) -> Group:
+def wording_group(tool: Tool) -> Group:
     original = tool.original.get("description", "")
     linking = (
         "Type [[ to name another tool. The reference follows renames, "

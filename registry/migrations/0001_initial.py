@@ -126,6 +126,33 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='SelectionCase',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('mark', models.CharField(help_text='A digest of the role and the request.', max_length=64, unique=True)),
+                ('role', models.CharField(db_index=True, max_length=64)),
+                ('request', models.TextField()),
+                ('tool_key', models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='SelectionRun',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('judge', models.CharField(choices=[('ranker', 'Ranker'), ('model', 'Model')], max_length=16)),
+                ('method', models.TextField(blank=True, help_text="The ranker's method, or the model's name.")),
+                ('status', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('done', 'Done'), ('failed', 'Failed')], default='queued', max_length=16)),
+                ('basis', models.CharField(help_text='A digest of the draft, the release and the cases that it judged.', max_length=64)),
+                ('done', models.PositiveIntegerField(default=0)),
+                ('total', models.PositiveIntegerField(default=0)),
+                ('trials', models.TextField(default='[]')),
+                ('error', models.TextField(blank=True)),
+                ('created_by', models.TextField()),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('progressed_at', models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Upstream',
             fields=[
                 ('name', models.CharField(max_length=64, primary_key=True, serialize=False)),

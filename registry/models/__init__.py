@@ -13,6 +13,7 @@ from registry.models.policy import DraftEntry, Release, State
 from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
+from registry.models.selection import SelectionCase, SelectionRun
 from registry.models.upstreams import Offer, Upstream, UpstreamSecret
 
 __all__ = [
@@ -39,6 +40,8 @@ __all__ = [
     "RememberedReply",
     "Run",
     "RunEvent",
+    "SelectionCase",
+    "SelectionRun",
     "Session",
     "Sighting",
     "SignInLink",

@@ -26,6 +26,7 @@ from registry.policy.fields import (
 from registry.policy.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.gates import Confirm, DryRun
 from registry.policy.jsontext import digest
+from registry.policy.lint.names import Rule
 from registry.policy.loops import LoopRules
 from registry.policy.openapi.auth import Auth
 from registry.policy.paths import FieldPath
@@ -165,6 +166,7 @@ class ToolPolicy(Entry):
     filters: Annotated[dict[FieldName, Filter], Field(max_length=30)] = {}
     select: Annotated[tuple[FieldPath, ...], OneOrMany, Field(max_length=100)] = ()
     viewer: bool = False
+    waive: dict[Rule, Annotated[Text, matching(r"(?s).*\S.*", "Give a reason.")]] = {}
 
     @field_validator("parameters")
     @classmethod

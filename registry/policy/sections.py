@@ -11,6 +11,7 @@ from registry.policy.entries import DERIVED_FIELDS, AgentPolicy, RolePolicy, Sce
 from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE, NAME_PATTERN, NAME_RULE, Entry
 from registry.policy.jsontext import Json, storable
+from registry.policy.lint.names import GLOSSARY, TermPolicy
 from registry.policy.runs import ActionPolicy, ProfilePolicy
 from registry.policy.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 
@@ -22,6 +23,7 @@ SECTIONS: dict[str, type[Entry]] = {
     "agents": AgentPolicy,
     "profiles": ProfilePolicy,
     "actions": ActionPolicy,
+    GLOSSARY: TermPolicy,
     SAFEGUARDS: PublishingPolicy,
 }
 """The sections that people write, in the config file's order."""

@@ -31,10 +31,14 @@ def recent_sessions() -> QuerySet[Session]:
     return Session.objects.filter(last_at__gte=timezone.now() - WINDOW).exclude(source=Session.Source.CONSOLE)
 
 
+def recent_usage() -> QuerySet[Usage]:
+    return Usage.objects.filter(hour__gte=timezone.now() - WINDOW)
+
+
 def unused_tools() -> dict[str, Unused]:
     """By upstream: the listed tools that no agent of any role has called."""
     live, earlier = live_snapshot(), cache(release_snapshot)
-    called = set(Usage.objects.filter(hour__gte=timezone.now() - WINDOW).values_list("tool_key", flat=True).distinct())
+    called = set(recent_usage().values_list("tool_key", flat=True).distinct())
     found: dict[str, Unused] = defaultdict(Unused)
     whole_lists = recent_sessions().filter(scene="")
     for role, count in whole_lists.values_list("role").annotate(count=Count("pk")).filter(count__gte=FEWEST_SESSIONS):

@@ -12,6 +12,7 @@ from registry.services.approvals import close_lapsed_requests
 from registry.services.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
 from registry.services.escalations import sweep_runs
 from registry.services.reports import make_monthly_reports
+from registry.services.selection import do_waiting_runs, has_waiting_runs
 from registry.services.sync import sync_stale_upstreams
 
 
@@ -31,6 +32,7 @@ JOBS: dict[str, Job] = {
     "make_monthly_reports": Job(timedelta(hours=1), make_monthly_reports),
     "analyze_sessions": Job(timedelta(minutes=1), analyze_quiet_sessions),
     "find_unused_tools": Job(timedelta(hours=1), find_unused_tools),
+    "run_selection_tests": Job(timedelta(seconds=2), do_waiting_runs, has_waiting_runs),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
 

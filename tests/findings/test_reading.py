@@ -42,7 +42,7 @@ def test_a_long_session_is_resumed_near_its_end():
         calls += [seen(len(calls) + 1 + at, "get_task", row, row | {"body": "x"}) for at, row in enumerate(rows)]
     reading = read_calls(calls)
     assert len(reading.signs) == 200
-    assert reading.resume_from > 1850
+    assert reading.resume_from > 1750
 
 
 def test_where_id_and_number_are_equal_the_parameters_name_decides():

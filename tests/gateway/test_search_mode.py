@@ -4,6 +4,8 @@ import pytest
 
 from registry.models import Call
 from registry.policy.errors import Refused
+from registry.policy.jsontext import dumps
+from registry.policy.shaping import result_tokens
 from registry.policy.tokens import count_tokens
 from registry.selectors.preview import preview_surface
 from registry.services.agents import block
@@ -117,4 +119,8 @@ def test_all_shared_catalogs_cost_under_two_percent_of_their_list(server):
     publish()
     whole, searcher = server.client(key_for("all")), server.client(key_for("searcher"))
     assert count_tokens(json.dumps(searcher.tools())) < 0.02 * count_tokens(json.dumps(whole.tools()))
-    assert "github_merge_pull_request" in [it["name"] for it in found(searcher, "merge my PR (pull request)")]
+    search = searcher.call("toolweir_search_tools", query="merge my PR (pull request)")
+    assert "github_merge_pull_request" in [it["name"] for it in search["structuredContent"]["tools"]]
+    described = searcher.call("toolweir_describe_tools", names=["github_merge_pull_request"])
+    sizes = [count_tokens(dumps(client.tools())) for client in (whole, searcher)]
+    print(f"whole and search lists: {sizes}; search, describe: {[*map(result_tokens, (search, described))]}")

@@ -111,3 +111,8 @@ def when(moment: datetime | None, style: str = "relative") -> str:
 def in_words(identifier: str) -> str:
     """`user.password_changed` as "User password changed"."""
     return re.sub(r"[._]", " ", identifier).capitalize()
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}".replace(".0%", "%")
