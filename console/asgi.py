@@ -27,6 +27,8 @@ class Application:
         self.endpoint: Endpoint | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if settings.IS_BEHIND_TLS:
+            scope["scheme"] = "https"
         if scope["type"] == "lifespan":
             await self._live(receive, send)
         elif self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 
 from console import environment as env
+from console.identity_settings import AUTHORISATION_SERVER, sign_on_providers
 from console.mail_settings import read_mail_url
 
 django_stubs_ext.monkeypatch()
@@ -29,7 +30,10 @@ APPROVAL_WAIT = env.seconds("TOOLWEIR_APPROVAL_WAIT", 45)
 SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
 # The first key encrypts; the others still decrypt.
-ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS") or env.stored_key(DATA_DIR / "encryption.key").split()
+ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS")
+ENCRYPTION_KEY_FILE = None if ENCRYPTION_KEYS else DATA_DIR / "encryption.key"
+if ENCRYPTION_KEY_FILE:
+    env.stored_key(ENCRYPTION_KEY_FILE)
 
 CELERY_BROKER_URL = env.text("CELERY_BROKER_URL")
 CELERY_TASK_IGNORE_RESULT = True
@@ -43,7 +47,11 @@ ALLOWED_HOSTS = [f"[{_PUBLIC_HOST}]" if ":" in _PUBLIC_HOST else _PUBLIC_HOST, _
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_NAME = "toolweir_session"
 CSRF_COOKIE_NAME = "toolweir_csrf"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+# A proxy ends TLS. `asgi` then marks every request as secure, so no forwarded header has to be trusted.
+IS_BEHIND_TLS = PUBLIC_URL.startswith("https://")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = IS_BEHIND_TLS
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 * IS_BEHIND_TLS
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = IS_BEHIND_TLS
 
 _MAIL = read_mail_url(env.text("TOOLWEIR_EMAIL_URL"), public_host=ALLOWED_HOSTS[0])
 SENDS_EMAIL = bool(_MAIL.host)
@@ -70,6 +78,11 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django.forms",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
+    "oauth2_provider",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -90,6 +103,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
 ]
 
 TEMPLATES = [
@@ -132,8 +146,10 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-# Counts wrong passwords in each process. The default of 300 entries would be easy to flush.
-CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 50_000}}}
+OAUTH2_PROVIDER = AUTHORISATION_SERVER
+SOCIALACCOUNT_PROVIDERS = sign_on_providers()
+SOCIALACCOUNT_ADAPTER = "console.web.sign_on.Adapter"
+SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
 
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "/"

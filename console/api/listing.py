@@ -118,6 +118,5 @@ def _after(request: Request, cursor: object) -> str:
     query = request.query_params.copy()
     query["cursor"] = str(cursor)
     address = f"{request.path}?{query.urlencode()}"
-    # Behind a proxy that ends TLS, only the public URL knows the scheme.
-    is_public = request.get_host() == urlsplit(settings.PUBLIC_URL).netloc
+    is_public = settings.IS_BEHIND_TLS or request.get_host() == urlsplit(settings.PUBLIC_URL).netloc
     return f"{settings.PUBLIC_URL}{address}" if is_public else request.build_absolute_uri(address)

@@ -16,6 +16,7 @@ _RESOURCES = [
     path("", include("console.api.draft")),
     path("", include("console.api.escalations")),
     path("", include("console.api.findings")),
+    path("", include("console.api.identity")),
     path("", include("console.api.importing")),
     path("", include("console.api.incidents")),
     path("", include("console.api.openapi_documents")),

@@ -1,9 +1,7 @@
 from typing import Annotated
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
-from django.urls import reverse
 from pydantic import Field
 from rest_framework import serializers
 
@@ -19,22 +17,28 @@ from registry.selectors.people import people, person_by_id
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.identities import set_identity
+from registry.services.invitations import link_for
 
 _GROUPS = f"Of {', '.join(GROUPS)}, and the reviewer groups that gates name. `groups/` lists them all."
+_ROLES = "The agent roles that they may give to their MCP clients. Admins hold them all."
 Password = Annotated[str, Field(max_length=1000)]
 
 
 class UserSerializer(ModelShape):
     groups = serializers.SerializerMethodField()
+    roles = serializers.SerializerMethodField()
     active = serializers.BooleanField(source="is_active")
     agent_count = serializers.IntegerField(help_text="Unrevoked keys that act for this person.")
 
     class Meta:
         model = User
-        fields = ["id", "username", "email", "groups", "active", "agent_count", "date_joined", "last_login"]
+        fields = ["id", "username", "email", "groups", "roles", "active", "agent_count", "date_joined", "last_login"]
 
     def get_groups(self, user: User) -> list[str]:
         return sorted(group.name for group in user.groups.all())
+
+    def get_roles(self, user: User) -> list[str]:
+        return [grant.role for grant in user.role_grants.all()]
 
 
 class GroupSerializer(Shape):
@@ -49,15 +53,17 @@ class LinkSerializer(Shape):
 
 class NewUser(Entry):
     username: str
-    groups: list[str] = Field(description=_GROUPS)
+    groups: list[str] = Field([], description=_GROUPS)
+    roles: list[str] = Field([], description=_ROLES)
     email: str = ""
     password: Password | None = Field(None, description="Without one, send the person a link.")
 
 
 class UserEdit(Entry):
     groups: list[str] | None = Field(None, description=_GROUPS)
+    roles: list[str] | None = Field(None, description=_ROLES)
     email: str | None = None
-    active: bool | None = Field(None, description="False stops the person's sign-in, tokens and agents.")
+    active: bool | None = Field(None, description="False ends their keys, tokens, runs and requests for good.")
 
 
 class PasswordChange(Entry):
@@ -122,7 +128,7 @@ def invite_user(actor: Actor, username: str) -> Json:
     """Make a link that works once, for a day."""
     user = accounts.find_user(username)
     token = accounts.create_sign_in_link(actor=actor, user=user)
-    return {"url": settings.PUBLIC_URL + reverse("invitation", args=[token])}
+    return {"url": link_for(token)}
 
 
 @listing(IdentitySerializer, ability=Ability.ADMINISTER)
@@ -137,13 +143,13 @@ def set_user_identity(actor: Actor, username: str, body: NewIdentity) -> None:
     set_identity(actor=actor, user=accounts.find_user(username), **body.model_dump())
 
 
-@operation(Ability.VIEW, returns=UserSerializer)
+@operation(Ability.SELF, returns=UserSerializer)
 def get_me(user: User) -> User:
     """The person whose token this is."""
     return person_by_id(user.pk)
 
 
-@operation(Ability.VIEW, takes=PasswordChange)
+@operation(Ability.SELF, takes=PasswordChange)
 def change_my_password(actor: Actor, user: User, body: PasswordChange) -> None:
     """Change your own password."""
     if not user.check_password(body.current):

@@ -23,6 +23,7 @@ COMMANDS = {
     "user": "people",
     "token": "people",
     "key": "keys",
+    "encryption": "encryption",
     "connect": "connect",
 }
 """Each command, in the order of `--help`, and the module of this package that defines it."""

@@ -15,10 +15,11 @@ def user() -> None:
 
 @user.command("create")
 @click.argument("name")
-@click.option("--group", "groups", multiple=True, required=True, help="admin, editor, reviewer or viewer. Repeatable.")
+@click.option("--group", "groups", multiple=True, help="admin, editor, reviewer or viewer. Repeatable.")
+@click.option("--role", "roles", multiple=True, help="An agent role that they may give to their clients. Repeatable.")
 @click.option("--email", default="", help="Given to tools that take `from_caller: email`.")
 @click.option("--password-stdin", is_flag=True, help="Read the password from the first line of standard input.")
-def create_user(name: str, groups: tuple[str, ...], email: str, password_stdin: bool) -> None:
+def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], email: str, password_stdin: bool) -> None:
     """Add a person. The password is asked for on a terminal; otherwise there is none."""
     open_database()
     from registry.services import accounts
@@ -30,8 +31,10 @@ def create_user(name: str, groups: tuple[str, ...], email: str, password_stdin: 
     elif sys.stdin.isatty():
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     wanted = sorted({group.strip().lower() for group in groups})
-    created = accounts.create_user(actor=Actor.operator(), username=name, groups=wanted, password=password, email=email)
-    say(f"Created {created.username} ({', '.join(wanted)}).")
+    created = accounts.create_user(
+        actor=Actor.operator(), username=name, groups=wanted, roles=roles, password=password, email=email
+    )
+    say(f"Created {created.username} ({', '.join(wanted) or 'no console group'}).")
     if password is None:
         note(f"There is no password. `toolweir user link {created.username}` prints a link that signs them in.")
 
@@ -47,6 +50,7 @@ def list_users(as_json: bool) -> None:
         {
             "name": person.username,
             "groups": sorted(group.name for group in person.groups.all()),
+            "roles": [grant.role for grant in person.role_grants.all()],
             "email": person.email,
             "active": person.is_active,
         }
@@ -57,21 +61,35 @@ def list_users(as_json: bool) -> None:
 
 @user.command()
 @click.argument("name")
-def link(name: str) -> None:
+def deactivate(name: str) -> None:
+    """End a person's sign-in, keys, tokens, connections, runs and requests at once."""
+    open_database()
+    from registry.services import accounts
+    from registry.services.access import Actor
+
+    say(f"{accounts.update_user(actor=Actor.operator(), username=name, active=False).username} is deactivated.")
+
+
+@user.command()
+@click.argument("name")
+@click.option("--reset-second-factor", is_flag=True, help="Also remove their second factor.")
+def link(name: str, reset_second_factor: bool) -> None:
     """Print a link that signs a person in once, so that they can set a password."""
     open_database()
-    from django.conf import settings
-    from django.urls import reverse
 
     from registry.policy.errors import Refused
     from registry.services import accounts
     from registry.services.access import Actor
+    from registry.services.invitations import link_for
+    from registry.services.second_factors import disable_second_factor
 
     person = accounts.find_user(name)
     if not person.is_active:
         raise Refused(f"{person.username} is deactivated and cannot sign in. An admin can change that under People.")
     secret = accounts.create_sign_in_link(actor=Actor.operator(), user=person)
-    say(settings.PUBLIC_URL + reverse("invitation", args=[secret]))
+    if reset_second_factor:
+        disable_second_factor(actor=Actor.operator(), user=person)
+    say(link_for(secret))
     note("It works once, within a day. If the console is at another address, use that, or set TOOLWEIR_PUBLIC_URL.")
 
 

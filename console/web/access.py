@@ -9,6 +9,7 @@ from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
@@ -38,6 +39,8 @@ def requires(ability: Ability, *, post: Ability | None = None) -> Callable[[_Pag
                 return _ask_to_sign_in(request)
             actor = Actor.of(request.user, via="console")
             request.actor = actor  # type: ignore[attr-defined]
+            if request.path == "/" and not actor.can(ability):
+                return HttpResponseRedirect(reverse("me"))
             try:
                 actor.require(ability)
                 if post and request.method not in _READS:
@@ -98,3 +101,9 @@ def _for_htmx(request: HttpRequest, response: HttpResponseBase) -> HttpResponseB
         return response
     notices = [{"level": message.level_tag, "text": str(message)[:500]} for message in messages.get_messages(request)]
     return trigger_client_event(response, "toolweir:notices", {"notices": notices}) if notices else response
+
+
+def leading_elsewhere(response: HttpResponse) -> HttpResponse:
+    """For a page whose form is answered by a redirect to another site, which browsers hold to `form-action` too."""
+    response._csp_replace = {"form-action": None}  # type: ignore[attr-defined]
+    return response

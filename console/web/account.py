@@ -16,9 +16,10 @@ from console.web.access import back, requires
 from console.web.forms import errors_onto, posted, render_form
 from console.web.sign_in import CAME_BY_LINK, NewPasswordForm, password_field
 from registry.policy.errors import Invalid
-from registry.selectors.people import api_tokens
+from registry.selectors.people import api_tokens, comes_from_sign_on
 from registry.services import accounts
 from registry.services.access import Ability, Actor
+from registry.services.second_factors import has_second_factor
 
 
 class ChangePasswordForm(NewPasswordForm):
@@ -30,11 +31,6 @@ class TokenForm(forms.Form):
     label = forms.CharField(label="What it is for", max_length=100, widget=forms.TextInput({"placeholder": "CI"}))
 
 
-def _person(actor: Actor) -> User:
-    assert actor.user is not None
-    return actor.user
-
-
 def _password_form(request: HttpRequest, user: User, data: Any = None) -> forms.Form:
     """A one-time link is how someone who has no password, or forgot it, comes to set one."""
     knows_one = user.has_usable_password() and not request.session.get(CAME_BY_LINK)
@@ -42,15 +38,16 @@ def _password_form(request: HttpRequest, user: User, data: Any = None) -> forms.
 
 
 def _page(request: HttpRequest, actor: Actor, submitted: forms.Form, **context: Any) -> HttpResponse:
-    user = _person(actor)
+    user = actor.person
     context = {"password_form": _password_form(request, user), "token_form": TokenForm(), **context}
     context |= {"tokens": api_tokens(user), "groups": sorted(actor.groups), "public_url": settings.PUBLIC_URL}
+    context |= {"is_local": not comes_from_sign_on(user), "has_second_factor": has_second_factor(user)}
     return render_form(request, "accounts/account.html", submitted, **context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.SELF)
 def account(request: HttpRequest, actor: Actor) -> HttpResponse:
-    user = _person(actor)
+    user = actor.person
     form = _password_form(request, user, posted(request))
     if form.is_valid():
         with errors_onto(form):
@@ -69,11 +66,11 @@ def create_token(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = TokenForm(posted(request))
     if not form.is_valid():
         return _page(request, actor, form, token_form=form)
-    token = accounts.create_api_token(actor=actor, user=_person(actor), label=form.cleaned_data["label"])
+    token = accounts.create_api_token(actor=actor, user=actor.person, label=form.cleaned_data["label"])
     return _page(request, actor, form, new_token=token)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.SELF)
 @require_POST
 def revoke_token(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     accounts.revoke_api_token(actor=actor, token_id=pk)

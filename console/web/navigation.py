@@ -30,7 +30,11 @@ class Link:
 
 
 SECTIONS: dict[str, list[Entry]] = {
-    "": [Entry("overview", "Overview"), Entry("approvals", "Approvals", badge=waiting_for_review)],
+    "": [
+        Entry("overview", "Overview"),
+        Entry("me", "My page", Ability.SELF),
+        Entry("approvals", "Approvals", badge=waiting_for_review),
+    ],
     "Shape": [
         Entry("tools", "Tools"),
         Entry("roles", "Roles"),

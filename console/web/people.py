@@ -1,12 +1,11 @@
 """The people who may use the console, and their groups."""
 
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.web.access import requires
@@ -14,11 +13,13 @@ from console.web.forms import errors_onto, posted, render_form
 from registry.policy.jsontext import storable
 from registry.selectors.approvals import reviewer_groups
 from registry.selectors.draft import draft_snapshot
-from registry.selectors.people import api_tokens, people, person_by_id
+from registry.selectors.people import api_tokens, comes_from_sign_on, people, person_by_id, role_names
 from registry.services import accounts
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.approvals import reviewers_in
 from registry.services.identities import set_identity
+from registry.services.invitations import link_for, mail_link
+from registry.services.second_factors import disable_second_factor, has_second_factor
 
 
 def _described(group: str) -> str:
@@ -26,22 +27,35 @@ def _described(group: str) -> str:
         return f"{group}: decide the requests whose gate names this group, if also a reviewer or an admin"
     if GROUPS[group] == frozenset(Ability):
         return f"{group}: everything; only admins {Ability.ADMINISTER}"
-    beyond_viewing = sorted(GROUPS[group] - {Ability.VIEW})
+    beyond_viewing = sorted(GROUPS[group] - {Ability.SELF, Ability.VIEW})
     return f"{group}: {', '.join(beyond_viewing) or Ability.VIEW}"
 
 
-class PersonForm(forms.Form):
-    email = forms.EmailField(required=False, help_text="Optional. A tool can be given it as the caller's email.")
+class MembershipForm(forms.Form):
     groups = forms.MultipleChoiceField(
+        label="Console groups",
         choices=lambda: [(group, _described(group)) for group in accounts.group_names()],
         widget=forms.CheckboxSelectMultiple,
-        error_messages={"required": "Pick at least one group."},
+        required=False,
+        help_text="With none, a person sees only their own page.",
     )
+    roles = forms.MultipleChoiceField(
+        label="Agent roles",
+        choices=lambda: [(role, role) for role in role_names()],
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="Which they may give to an MCP client that signs in. Admins hold them all.",
+    )
+
+
+class PersonForm(MembershipForm):
+    email = forms.EmailField(required=False, help_text="Optional. For invitations, resets, and tools that take it.")
+    field_order = ["email"]
 
 
 class NewPersonForm(PersonForm):
     username = forms.CharField(label="User name", max_length=150, widget=forms.TextInput({"autofocus": True}))
-    field_order = ["username"]
+    field_order = ["username", "email"]
 
 
 @requires(Ability.ADMINISTER)
@@ -63,6 +77,7 @@ def add_person(request: HttpRequest, actor: Actor) -> HttpResponse:
 def edit_person(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     person = person_by_id(pk)
     initial = {"email": person.email, "groups": [group.name for group in person.groups.all()]}
+    initial["roles"] = [grant.role for grant in person.role_grants.all()]
     form = PersonForm(posted(request), initial=initial)
     if form.is_valid():
         with errors_onto(form):
@@ -75,6 +90,8 @@ def edit_person(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "people/edit.html",
         form,
         person=person,
+        is_local=not comes_from_sign_on(person),
+        has_second_factor=has_second_factor(person),
         tokens=api_tokens(person),
         identities=person.identities.order_by("upstream"),
         upstreams=list(draft_snapshot().upstreams),
@@ -105,8 +122,17 @@ def invite(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return _invitation(request, actor, person)
 
 
+@requires(Ability.ADMINISTER)
+@require_POST
+def reset_second_factor(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    disable_second_factor(actor=actor, user=person_by_id(pk))
+    return redirect("person", pk)
+
+
 def _invitation(request: HttpRequest, actor: Actor, person: User) -> HttpResponse:
-    link = settings.PUBLIC_URL + reverse("invitation", args=[accounts.create_sign_in_link(actor=actor, user=person)])
+    link = link_for(accounts.create_sign_in_link(actor=actor, user=person))
+    if mail_link(person, link, subject="Your link to Toolweir", note=f"{actor.name} sent it. It works for a day."):
+        messages.success(request, f"The link was also mailed to {person.email}.")
     hours = accounts.LINK_LIFETIME.total_seconds() / 3600
     return render(request, "people/link.html", {"person": person, "link": link, "hours": hours})
 
@@ -118,5 +144,6 @@ urlpatterns = [
     path("people/<int:pk>/deactivate/", set_active, {"active": False}, name="person-deactivate"),
     path("people/<int:pk>/reactivate/", set_active, {"active": True}, name="person-reactivate"),
     path("people/<int:pk>/identity/", identity, name="person-identity"),
+    path("people/<int:pk>/second-factor/", reset_second_factor, name="person-second-factor"),
     path("people/<int:pk>/link/", invite, name="person-link"),
 ]

@@ -1,16 +1,16 @@
 """Signing in and out: by password, by a one-time link, and on the first start."""
 
+import time
 from contextlib import suppress
-from hashlib import sha256
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import authenticate, login, logout
 from django.contrib.auth.models import User
-from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
+from django.urls import path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -19,8 +19,12 @@ from console.web.access import public
 from console.web.forms import errors_onto, posted, render_form
 from registry.policy.errors import NotFound, Refused
 from registry.services import accounts
+from registry.services.invitations import request_reset
+from registry.services.second_factors import check_code, has_second_factor
+from registry.services.throttles import forget_tries, take_try
 
 CAME_BY_LINK = "came_by_link"
+_HALFWAY = "awaits_code"
 _ATTEMPTS, _PAUSE_MINUTES = 10, 5
 _USERNAME = forms.TextInput({"autofocus": True, "autocomplete": "username", "autocapitalize": "none"})
 
@@ -51,35 +55,92 @@ class SetupForm(NewPasswordForm):
     field_order = ["username"]
 
 
+class CodeForm(forms.Form):
+    code = forms.CharField(
+        label="Code from your authenticator app",
+        max_length=20,
+        widget=forms.TextInput({"autofocus": True, "autocomplete": "one-time-code", "inputmode": "numeric"}),
+    )
+
+
+class ResetForm(forms.Form):
+    name = forms.CharField(label="User name or email", max_length=254, widget=_USERNAME)
+
+
+def local_address(target: str) -> str:
+    return target if target.startswith("/") and url_has_allowed_host_and_scheme(target, None) else "/"
+
+
+def _admit(request: HttpRequest, user: User, target: str, *, by_link: bool = False) -> HttpResponse:
+    """Neither a password nor a link is enough for someone who has a second factor."""
+    if has_second_factor(user):
+        lapses = time.time() + _PAUSE_MINUTES * 60
+        request.session[_HALFWAY] = {"user": user.pk, "target": target, "by_link": by_link, "lapses": lapses}
+        return redirect("sign-in-code")
+    return _signed_in(request, user, target, by_link)
+
+
+def _signed_in(request: HttpRequest, user: User, target: str, by_link: bool) -> HttpResponse:
+    login(request, user)
+    request.session[CAME_BY_LINK] = by_link
+    return redirect(target)
+
+
+@public
+@never_cache
+def code(request: HttpRequest) -> HttpResponse:
+    halfway = request.session.get(_HALFWAY, {})
+    user = User.objects.filter(pk=halfway.get("user"), is_active=True).first()
+    if user is None or halfway["lapses"] < time.time():
+        return redirect("sign-in")
+    form = CodeForm(posted(request))
+    if form.is_valid():
+        with errors_onto(form):
+            check_code(user, form.cleaned_data["code"])
+            del request.session[_HALFWAY]
+            return _signed_in(request, user, halfway["target"], halfway["by_link"])
+    return render_form(request, "accounts/code.html", form)
+
+
+@public
+@never_cache
+def reset(request: HttpRequest) -> HttpResponse:
+    form = ResetForm(posted(request))
+    if form.is_valid() and settings.SENDS_EMAIL:
+        with errors_onto(form):
+            take_try("resets", request.META.get("REMOTE_ADDR"), tries=20, minutes=60, refusal="Too many resets.")
+            request_reset(form.cleaned_data["name"])
+            messages.info(request, "If that is a local account with an email address, a link is on its way.")
+            return redirect("sign-in")
+    return render_form(request, "accounts/reset.html", form, sends_email=settings.SENDS_EMAIL)
+
+
 @public
 @never_cache
 def sign_in(request: HttpRequest) -> HttpResponse:
-    target = request.GET.get("next", "")
-    if not target.startswith("/") or not url_has_allowed_host_and_scheme(target, None):
-        target = "/"
+    target = local_address(request.GET.get("next", ""))
     if request.user.is_authenticated and request.method != "POST":
         return redirect(target)
     form = SignInForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
-            login(request, _authenticated(request, **form.cleaned_data))
-            return redirect(target)
-    return render_form(request, "accounts/sign_in.html", form)
+            return _admit(request, _authenticated(request, **form.cleaned_data), target)
+    return render_form(
+        request, "accounts/sign_in.html", form, next=target, has_sign_on=settings.SOCIALACCOUNT_PROVIDERS
+    )
 
 
 def _authenticated(request: HttpRequest, username: str, password: str) -> User:
     """Guessing is slowed for each name and address, so that a stranger elsewhere cannot lock a person out."""
     username = User.normalize_username(username)
-    guesser = sha256(f"{request.META.get('REMOTE_ADDR')} {username.upper().lower()}".encode()).hexdigest()
-    cache.add(guesser, 0, _PAUSE_MINUTES * 60)
-    if cache.incr(guesser) > _ATTEMPTS:
-        raise Refused(f"Too many wrong passwords. Wait {_PAUSE_MINUTES} minutes, then try again.")
+    guesser = ("password", request.META.get("REMOTE_ADDR"), username.upper().lower())
+    take_try(*guesser, tries=_ATTEMPTS, minutes=_PAUSE_MINUTES, refusal="Too many wrong passwords.")
     with suppress(NotFound):
         username = accounts.find_user(username).username
     user = authenticate(request, username=username, password=password)
     if user is None:
         raise Refused("The user name or password is wrong.")
-    cache.delete(guesser)
+    forget_tries(*guesser)
     return user
 
 
@@ -115,17 +176,17 @@ def sign_in_link(request: HttpRequest, token: str, invited: bool = False) -> Htt
         if request.user.is_authenticated and not invited:
             return redirect("overview")
         return render(request, "accounts/spent_link.html", status=410)
-    login(request, user)
-    request.session[CAME_BY_LINK] = True
     if invited:
-        messages.info(request, "You are signed in. Choose a password to sign in with next time.")
-    return redirect("account" if invited else "overview")
+        messages.info(request, "Choose a password to sign in with next time.")
+    return _admit(request, user, reverse("account" if invited else "overview"), by_link=True)
 
 
 urlpatterns = [
     path("sign-in/", sign_in, name="sign-in"),
     path("sign-in/<str:token>/", sign_in_link, name="sign-in-link"),
     path("invitation/<str:token>/", sign_in_link, {"invited": True}, name="invitation"),
+    path("code/", code, name="sign-in-code"),
+    path("reset/", reset, name="reset"),
     path("sign-out/", sign_out, name="sign-out"),
     path("setup/<str:token>/", setup, name="setup"),
 ]

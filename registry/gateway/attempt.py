@@ -106,6 +106,7 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
+    badge_secrets: tuple[str, ...] = field(default=(), repr=False)
     warnings: list[str] = field(default_factory=list)
 
     _stopped: Refusal | None = None
@@ -115,7 +116,8 @@ class Attempt:
     @property
     def secrets(self) -> tuple[str, ...]:
         target = self.served and self.live.targets.get(self.served.tool.upstream)
-        return target.secrets if isinstance(target, Target) else ()
+        shared = target.secrets if isinstance(target, Target) else ()
+        return (*self.badge_secrets, *shared)
 
     @property
     def call_id(self) -> int | None:

@@ -73,7 +73,7 @@ def find_caller(key_hash: str) -> Caller | None:
         name=agent.name,
         person=Person.of(agent.user) if agent.user else None,
         scenes=tuple(filter(None, [agent.scene, *(json.loads(run.scenes) if run else ())])),
-        expires_at=agent.expires_at,
+        expires_at=min(filter(None, [agent.expires_at, credential.expires_at]), default=None),
         run_id=run.pk if run else None,
         run_name=run.name if run else "",
         lock=agent.lock,

@@ -1,5 +1,6 @@
 """What a request must pass before its body is read: Host, Origin, a credential, and a scene that exists."""
 
+import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from django.http.request import split_domain_port, validate_host
 from registry.gateway.exchange import Exchange, HttpError
 from registry.gateway.live import LiveView
 from registry.gateway.streams import Visit
+from registry.policy.fields import NAME_PATTERN
 from registry.policy.jsontext import storable
 
 
@@ -32,16 +34,24 @@ def _is_local_page(origin: str) -> bool:
         return False
 
 
+def _challenge(exchange: Exchange) -> str:
+    """Tells a client where to find the authorisation server."""
+    scope = exchange.scope
+    path = found[0] if (found := re.match(rf"/mcp(/{NAME_PATTERN})?", scope["path"])) else "/mcp"
+    metadata = f"{scope['scheme']}://{exchange.headers['host']}/.well-known/oauth-protected-resource{path}"
+    return f'Bearer realm="toolweir", resource_metadata="{metadata}"'
+
+
 async def authenticate(view: LiveView, exchange: Exchange) -> Visit:
     scheme, _, credential = exchange.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (credential := credential.strip()):
-        message = "Send an agent key in the header 'Authorization: Bearer <key>'."
-        raise HttpError(401, message, headers={"www-authenticate": 'Bearer realm="toolweir"'})
+        message = "Sign in with OAuth, or send an agent key in the header 'Authorization: Bearer <key>'."
+        raise HttpError(401, message, headers={"www-authenticate": _challenge(exchange)})
     live = await view.current()
     caller = await view.authenticate(live, credential)
     if caller is None:
-        message = "This key is unknown, expired or revoked. Ask an admin for a new one."
-        raise HttpError(401, message, headers={"www-authenticate": 'Bearer realm="toolweir", error="invalid_token"'})
+        message = "This key or token is unknown, expired or revoked. Sign in again, or ask an admin for a new key."
+        raise HttpError(401, message, headers={"www-authenticate": f'{_challenge(exchange)}, error="invalid_token"'})
 
     if scene := exchange.scope["path"].removeprefix("/mcp").strip("/"):
         if scene not in live.snapshot.scenes:

@@ -11,7 +11,7 @@ from registry.gateway.attempt import Attempt, ProtocolRefusal, Refusal
 from registry.gateway.dialogue import converse
 from registry.gateway.links import with_served_links
 from registry.gateway.screening import Order
-from registry.gateway.targets import target_for
+from registry.gateway.targets import equipped
 from registry.models import Outcome
 from registry.policy.jsontext import Json, dumps, storable
 from registry.policy.redaction import loggable_result, redact_text, without_secrets
@@ -19,9 +19,11 @@ from registry.policy.relays import is_question
 from registry.policy.schemas import parameters_of
 from registry.policy.served import ServedTool
 from registry.policy.shaping import TRUNCATED, cap_result, result_tokens
+from registry.policy.tool import Tool
+from registry.services.connections import NotConnected, connection_url
 from registry.upstreams.backchannel import Listener
 from registry.upstreams.pool import Pool
-from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, TimedOut, Unavailable, UnfitArguments
+from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, Target, TimedOut, Unavailable, UnfitArguments
 
 INLINE_CHARACTERS = 16_000
 """A longer result is counted, cut and redacted off the event loop."""
@@ -54,7 +56,7 @@ async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
 
     try:
         async with reaching(attempt, is_read=is_read):
-            target = target_for(attempt.live, attempt.caller, order.tool.upstream)
+            target = await equip(attempt, order.tool.upstream)
             if target.relay or attempt.resumes:
                 result = await converse(attempt, target, send)
             else:
@@ -63,7 +65,31 @@ async def call_upstream(pool: Pool, attempt: Attempt, order: Order) -> Json:
                 )
     except Rejected as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    if target.badge and result.get("isError") and _first_text(result).startswith("HTTP 401"):
+        result = {**result, "content": [*result["content"], *_reconnecting(attempt, target.name)]}
     return result if is_question(result) else with_served_links(attempt, result)
+
+
+def _reconnecting(attempt: Attempt, upstream: str) -> list[Json]:
+    text = f"The user can connect their account again at {connection_url(upstream)}"
+    return [{"type": "text", "text": text}] if attempt.live.snapshot.upstreams[upstream].is_personal else []
+
+
+async def equip(attempt: Attempt, upstream: str) -> Target:
+    """Its badge joins the secrets that are kept out of the result and the log."""
+    target = await equipped(attempt.live, attempt.caller, upstream)
+    if target.badge:
+        attempt.badge_secrets += target.badge.secrets
+    return target
+
+
+async def require_connection(attempt: Attempt, tool: Tool) -> None:
+    """Before the gate, so that nobody reviews or pays for a call that cannot be made."""
+    upstream = attempt.live.snapshot.upstreams.get(tool.upstream)
+    if upstream and upstream.is_personal:
+        async with reaching(attempt, is_read=True):
+            await equip(attempt, tool.upstream)
+        attempt.may_have_run = False
 
 
 @asynccontextmanager
@@ -79,6 +105,9 @@ async def reaching(attempt: Attempt, *, is_read: bool) -> AsyncIterator[None]:
     except Interrupted as error:
         advice, logged_as = (_TRY_LATER, None) if is_read else (_CHECK_FIRST, Outcome.UNKNOWN)
         raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{error} {advice}", logged_as=logged_as) from None
+    except NotConnected as error:
+        attempt.may_have_run = False
+        raise Refusal(Outcome.BLOCKED, str(error), connect=error.url) from None
     except UnfitArguments as error:
         attempt.may_have_run = False
         raise Refusal(Outcome.INVALID_ARGUMENTS, str(error)) from None

@@ -15,6 +15,7 @@ from registry.policy.surface import Surface, surface
 from registry.selectors.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.secrets import token_hash
 from registry.selectors.upstreams import upstream_secrets
+from registry.services.connections import Pass
 from registry.services.sql import Sql
 from registry.services.targets import target_of
 from registry.upstreams.protocol import Target, Unavailable
@@ -33,6 +34,8 @@ class Live:
     targets: Mapping[str, Target | Unavailable]
     callers: dict[str, Caller] = field(default_factory=dict)
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
+    passes: dict[tuple[str, str], "asyncio.Task[Pass]"] = field(default_factory=dict)
+    """By upstream and holder; dropped in the same way when somebody disconnects."""
 
     def shuts_out(self, caller: Caller, upstream: str) -> bool:
         return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks

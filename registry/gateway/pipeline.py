@@ -7,7 +7,15 @@ from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.builtins import HANDLERS, call_built_in
 from registry.gateway.discovery import unwrap
 from registry.gateway.fixing import apply_fixes, plan_fixes
-from registry.gateway.forwarding import Ending, call_upstream, ending_of, refused, shape, with_warnings
+from registry.gateway.forwarding import (
+    Ending,
+    call_upstream,
+    ending_of,
+    refused,
+    require_connection,
+    shape,
+    with_warnings,
+)
 from registry.gateway.gate import gate
 from registry.gateway.inner_calls import InnerCalls
 from registry.gateway.ledger import admit, settle
@@ -54,6 +62,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
+    await require_connection(attempt, served.tool)
     resume(attempt)
     if replay := await gate(runtime, attempt, order, partial(_dry_run, runtime, attempt)):
         return ending_of(replay, attempt.secrets)

@@ -9,11 +9,10 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from registry.gateway import rounds
 from registry.gateway.attempt import Attempt, ProtocolRefusal, Refusal
 from registry.gateway.dialogue import converse
-from registry.gateway.forwarding import Ending, ending_of, reaching, refused, without_ours
+from registry.gateway.forwarding import Ending, ending_of, equip, reaching, refused, without_ours
 from registry.gateway.ledger import admit, settle
 from registry.gateway.runtime import Runtime
 from registry.gateway.screening import check_block, require_run
-from registry.gateway.targets import target_for
 from registry.models import Block, Outcome
 from registry.policy.entries import ToolPolicy
 from registry.policy.jsontext import Json, storable
@@ -87,7 +86,7 @@ async def _steps(runtime: Runtime, attempt: Attempt, wanted: Wanted, fetch: Fetc
     await admit(runtime.database, attempt, spend_of(tool))
     try:
         async with reaching(attempt, is_read=True):
-            result = await fetch(Found(grant, original, target_for(live, caller, grant.upstream)))
+            result = await fetch(Found(grant, original, await equip(attempt, grant.upstream)))
     except Rejected as error:
         code = INVALID_PARAMS if error.code == INVALID_PARAMS else INTERNAL_ERROR
         raise ProtocolRefusal(Outcome.ERROR, str(error), code=code) from None

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from registry.gateway.callers import Caller
 from registry.gateway.live import Live
-from registry.gateway.targets import target_for
+from registry.gateway.targets import equipped
 from registry.policy.jsontext import Json, dumps
 from registry.policy.materials import Grant, Kind, find, grants
 from registry.policy.redaction import without_secrets
@@ -81,7 +81,7 @@ class Shelves:
         if live.shuts_out(caller, grant.upstream):
             return None
         try:
-            target, connection = self._pool.for_listing(target_for(live, caller, grant.upstream))
+            target, connection = self._pool.for_listing(await equipped(live, caller, grant.upstream))
         except Unavailable:
             return None
         shelf = self._shelves.setdefault(connection, {}).setdefault(listing, _Shelf())

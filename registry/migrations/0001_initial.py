@@ -85,6 +85,18 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='GroupMapping',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('provider_group', models.CharField(max_length=200, unique=True)),
+                ('groups', models.TextField(blank=True, help_text='Console groups, separated by spaces.')),
+                ('roles', models.TextField(blank=True, help_text='Agent roles, likewise.')),
+            ],
+            options={
+                'ordering': ['provider_group'],
+            },
+        ),
+        migrations.CreateModel(
             name='JobTurn',
             fields=[
                 ('name', models.CharField(max_length=64, primary_key=True, serialize=False)),
@@ -153,6 +165,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='SigningKey',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('public', models.TextField(help_text='As a JSON Web Key.')),
+                ('sealed', models.TextField(help_text='The private key, encrypted.')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Throttle',
+            fields=[
+                ('key', models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ('count', models.PositiveIntegerField(default=0)),
+                ('resets_at', models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Upstream',
             fields=[
                 ('name', models.CharField(max_length=64, primary_key=True, serialize=False)),
@@ -173,6 +201,8 @@ class Migration(migrations.Migration):
                 ('orchestrator', models.BooleanField(default=False)),
                 ('key_hash', models.CharField(max_length=64, unique=True)),
                 ('key_hint', models.CharField(help_text="The key's first characters, to tell keys apart.", max_length=16)),
+                ('client_id', models.TextField(blank=True, help_text='For a client that signed in, whose tokens stand for a key.')),
+                ('resource', models.TextField(blank=True, help_text='The address that those tokens are bound to.')),
                 ('created_by', models.TextField()),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('expires_at', models.DateTimeField(null=True)),
@@ -340,6 +370,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='RoleGrant',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('role', models.CharField(max_length=64)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='role_grants', to=settings.AUTH_USER_MODEL)),
+            ],
+            options={
+                'ordering': ['role'],
+            },
+        ),
+        migrations.CreateModel(
             name='Run',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -409,6 +450,15 @@ class Migration(migrations.Migration):
             options={
                 'ordering': ['id'],
             },
+        ),
+        migrations.CreateModel(
+            name='SecondFactor',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('sealed', models.TextField(help_text='The TOTP secret, encrypted.')),
+                ('last_step', models.BigIntegerField(help_text='The time step of the last code that was used. Each works once.')),
+                ('user', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='second_factor', to=settings.AUTH_USER_MODEL)),
+            ],
         ),
         migrations.CreateModel(
             name='Session',
@@ -504,6 +554,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='PersonalConnection',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('binding', models.CharField(help_text='A digest of where it may be sent. Elsewhere it does not count.', max_length=64)),
+                ('sealed', models.TextField(help_text='Its tokens, encrypted.')),
+                ('expires_at', models.DateTimeField(null=True)),
+                ('refreshing_until', models.DateTimeField(help_text='Claimed by the one process that refreshes it.', null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='connections', to=settings.AUTH_USER_MODEL)),
+                ('upstream', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='connections', to='registry.upstream')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Offer',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -570,6 +633,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('user', 'upstream'), name='one_identity_in_each_upstream'),
         ),
         migrations.AddConstraint(
+            model_name='rolegrant',
+            constraint=models.UniqueConstraint(fields=('user', 'role'), name='one_grant_of_each_role'),
+        ),
+        migrations.AddConstraint(
             model_name='escalation',
             constraint=models.UniqueConstraint(condition=models.Q(('status', 'pending')), fields=('run',), name='one_question_per_run'),
         ),
@@ -580,6 +647,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='state',
             constraint=models.CheckConstraint(condition=models.Q(('pk', 1)), name='one_state_row'),
+        ),
+        migrations.AddConstraint(
+            model_name='personalconnection',
+            constraint=models.UniqueConstraint(fields=('user', 'upstream'), name='one_connection_to_each_upstream'),
         ),
         migrations.AddConstraint(
             model_name='upstreamsecret',

@@ -1,6 +1,6 @@
 """Tables and their constraints. JSON is stored as text: PostgreSQL's jsonb reorders keys and rejects NUL."""
 
-from registry.models.accounts import ApiToken, Identity, SignInLink
+from registry.models.accounts import ApiToken, GroupMapping, Identity, RoleGrant, SecondFactor, SignInLink, Throttle
 from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
@@ -14,7 +14,7 @@ from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.selection import SelectionCase, SelectionRun
-from registry.models.upstreams import Offer, Upstream, UpstreamSecret
+from registry.models.upstreams import Offer, PersonalConnection, SigningKey, Upstream, UpstreamSecret
 
 __all__ = [
     "Agent",
@@ -29,23 +29,29 @@ __all__ = [
     "DraftEntry",
     "Escalation",
     "Finding",
+    "GroupMapping",
     "Identity",
     "Incident",
     "JobTurn",
     "MonthlyReport",
     "Offer",
     "Outcome",
+    "PersonalConnection",
     "Proposal",
     "Release",
     "RememberedReply",
+    "RoleGrant",
     "Run",
     "RunEvent",
+    "SecondFactor",
     "SelectionCase",
     "SelectionRun",
     "Session",
     "Sighting",
     "SignInLink",
+    "SigningKey",
     "State",
+    "Throttle",
     "Upstream",
     "UpstreamSecret",
     "Usage",

@@ -40,3 +40,51 @@ class Identity(models.Model):
 
     def __str__(self) -> str:
         return f"{self.handle} in {self.upstream}"
+
+
+class RoleGrant(models.Model):
+    """An agent role that a person holds, and so may give to an MCP client. Admins hold every role."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="role_grants")
+    role = models.CharField(max_length=64)
+
+    class Meta:
+        ordering = ["role"]
+        constraints = [models.UniqueConstraint(fields=["user", "role"], name="one_grant_of_each_role")]
+
+    def __str__(self) -> str:
+        return self.role
+
+
+class GroupMapping(models.Model):
+    """What membership of a group at the sign-on provider gives."""
+
+    provider_group = models.CharField(max_length=200, unique=True)
+    groups = models.TextField(blank=True, help_text="Console groups, separated by spaces.")
+    roles = models.TextField(blank=True, help_text="Agent roles, likewise.")
+
+    class Meta:
+        ordering = ["provider_group"]
+
+    def __str__(self) -> str:
+        return self.provider_group
+
+
+class SecondFactor(models.Model):
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="second_factor")
+    sealed = models.TextField(help_text="The TOTP secret, encrypted.")
+    last_step = models.BigIntegerField(help_text="The time step of the last code that was used. Each works once.")
+
+    def __str__(self) -> str:
+        return f"second factor of {self.user}"
+
+
+class Throttle(models.Model):
+    """Counts tries across processes."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    count = models.PositiveIntegerField(default=0)
+    resets_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.key

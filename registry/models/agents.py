@@ -13,6 +13,8 @@ class Agent(models.Model):
     orchestrator = models.BooleanField(default=False)
     key_hash = models.CharField(max_length=64, unique=True)
     key_hint = models.CharField(max_length=16, help_text="The key's first characters, to tell keys apart.")
+    client_id = models.TextField(blank=True, help_text="For a client that signed in, whose tokens stand for a key.")
+    resource = models.TextField(blank=True, help_text="The address that those tokens are bound to.")
     created_by = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
@@ -30,8 +32,11 @@ class Agent(models.Model):
 
     @property
     def lock(self) -> str:
-        """Names the rows that are this agent's own: its sessions, runs, requests and counters."""
-        return f"agent:{self.name}"
+        """Names the rows that are this agent's own: its sessions, runs, requests and counters.
+
+        A person's clients share theirs, so that registering again resets no budget.
+        """
+        return f"person:{self.user_id}" if self.client_id else f"agent:{self.name}"
 
     @property
     def status(self) -> str:

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -57,3 +58,33 @@ class Offer(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class PersonalConnection(models.Model):
+    """One person's own credential for one upstream."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="connections")
+    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="connections")
+    binding = models.CharField(
+        max_length=64, help_text="A digest of where it may be sent. Elsewhere it does not count."
+    )
+    sealed = models.TextField(help_text="Its tokens, encrypted.")
+    expires_at = models.DateTimeField(null=True)
+    refreshing_until = models.DateTimeField(null=True, help_text="Claimed by the one process that refreshes it.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "upstream"], name="one_connection_to_each_upstream")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.upstream_id}"
+
+
+class SigningKey(models.Model):
+    """Signs the statements that tell upstreams who calls."""
+
+    public = models.TextField(help_text="As a JSON Web Key.")
+    sealed = models.TextField(help_text="The private key, encrypted.")
+
+    def __str__(self) -> str:
+        return f"signing key {self.pk}"

@@ -72,7 +72,8 @@ def problems_of(error: Invalid, at: Path) -> list[Problem]:
 
 def keeps_references(path: Path) -> bool:
     """Whether `${NAME}` is stored as it is, because its value may be a secret."""
-    return len(path) > 2 and path[0] == "upstreams" and path[2] in _KEEP_REFERENCES
+    is_a_secret = len(path) > 2 and (path[2] in _KEEP_REFERENCES or path[2:] == ("oauth", "client_secret"))
+    return is_a_secret and path[0] == "upstreams"
 
 
 class _Reader:

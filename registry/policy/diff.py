@@ -112,6 +112,11 @@ class Diff:
             for name, upstream in self.after.upstreams.items()
             if self.before.upstreams.get(name, upstream).address != upstream.address
         ]
+        found += [
+            f"Calls to {name} are made with another kind of credential ({upstream.credential})."
+            for name, upstream in self.after.upstreams.items()
+            if self.before.upstreams.get(name, upstream).credential != upstream.credential
+        ]
         found += materials.widenings(self.before, self.after)
         found += loosenings(self.before, self.after)
         return found + list(self._around_second_person())

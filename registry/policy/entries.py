@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from registry.policy.budgets import Budgets, Money
+from registry.policy.credentials import CredentialKind, OAuthClient
 from registry.policy.fields import (
     AllOrNone,
     AnyCase,
@@ -55,6 +56,10 @@ class UpstreamPolicy(Entry):
     openapi: Text | None = None
     base_url: Text | None = None
     auth: Auth | None = None
+    credential: Annotated[CredentialKind, AnyCase] = "shared"
+    oauth: OAuthClient | None = None
+    token_header: HeaderName = "Authorization"
+    signed_caller: bool = False
     catalog: Text | None = None
     prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
     timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
@@ -88,6 +93,16 @@ class UpstreamPolicy(Entry):
             raise ValueError("resources, prompts, relay and isolated go with an MCP server: a command or a url.")
         return self
 
+    @model_validator(mode="after")
+    def _can_get_its_credential(self) -> Self:
+        if (self.credential != "shared" or self.signed_caller) and not (self.url or self.openapi):
+            raise ValueError("credential and signed_caller go with an upstream that is reached over HTTP.")
+        if bool(self.oauth) != (self.credential in ("client_credentials", "personal_oauth")):
+            raise ValueError("oauth and a credential of client_credentials or personal_oauth go together.")
+        if self.oauth and self.credential == "personal_oauth" and not self.oauth.authorize_url:
+            raise ValueError("For personal connections, give oauth an authorize_url.")
+        return self
+
     @field_validator("relay")
     @classmethod
     def _in_one_order(cls, relay: tuple[Relay, ...]) -> tuple[Relay, ...]:
@@ -96,6 +111,20 @@ class UpstreamPolicy(Entry):
     @property
     def kind(self) -> UpstreamKind:
         return "stdio" if self.command else "url" if self.url else "openapi" if self.openapi else "catalog"
+
+    @property
+    def is_personal(self) -> bool:
+        return self.credential in ("personal_token", "personal_oauth")
+
+    @property
+    def home(self) -> str:
+        """The origin that its calls go to."""
+        return self.origin.partition(" ")[0]
+
+    @property
+    def binding(self) -> str:
+        """A digest of all that decides where a token for it is sent."""
+        return digest([self.home, self.credential, self.oauth and [self.oauth.token_url, self.oauth.client_id]])
 
     @property
     def document_url(self) -> str | None:
@@ -111,7 +140,8 @@ class UpstreamPolicy(Entry):
     @property
     def address(self) -> str:
         """A digest that differs between two entries that may reach different servers."""
-        return digest([self.command, self.cwd, self.url, self.origin, self.catalog, self.openapi, self.base_url])
+        places = [self.command, self.cwd, self.url, self.origin, self.catalog, self.openapi, self.base_url]
+        return digest([*places, *([self.oauth.token_url] if self.oauth else [])])
 
 
 DERIVED_FIELDS = ("origin", "from_operator")

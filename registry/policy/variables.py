@@ -25,6 +25,7 @@ def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
     texts = [("url", upstream.url or ""), *(("command", word) for word in upstream.command or ())]
     texts += [("openapi", upstream.document_url or ""), ("base_url", upstream.base_url or "")]
     texts += [(f"auth.{name}", text) for name, text in (upstream.auth.given if upstream.auth else {}).items()]
+    texts += [("oauth.client_secret", (upstream.oauth and upstream.oauth.client_secret) or "")]
     texts += [(f"headers.{name}", text) for name, text in upstream.headers.items()]
     texts += [(f"env.{name}", text) for name, text in upstream.env.items()]
     return ((field, name) for field, text in texts for name in REFERENCE.findall(text))
@@ -60,12 +61,15 @@ def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[s
         return url and hide_within(_QUERY.sub(lambda match: hide("query", match[0]), url, count=1))
 
     auth = upstream.auth if upstream.auth and upstream.auth.given else None
+    oauth = upstream.oauth
     concealed = {
         "command": upstream.command and tuple(map(hide_word, ("", *upstream.command), upstream.command)),
         "url": hide_in(upstream.url),
         "openapi": hide_in(upstream.document_url) or upstream.openapi,
         "base_url": hide_in(upstream.base_url),
         "auth": auth and auth.model_copy(update={it: hide(it, auth.given[it]) for it in SECRETS if it in auth.given}),
+        "oauth": oauth
+        and oauth.model_copy(update={"client_secret": hide("client_secret", oauth.client_secret or "") or None}),
         "headers": {header: hide(header, text) for header, text in upstream.headers.items()},
         "env": {variable: hide(variable, text) for variable, text in upstream.env.items()},
     }

@@ -76,7 +76,10 @@ def _fullest(now: datetime) -> dict[tuple[str, bool], dict[str, tuple[int, str]]
         most = found[place, holder == "*"]
         for name, amount in used.items():
             if amount > most.get(name, (0, ""))[0]:
-                most[name] = (amount, holder.partition(":")[2])
+                most[name] = (
+                    amount,
+                    holder.removeprefix("agent:").replace("person:", "the clients of person ").strip("*"),
+                )
     return found
 
 

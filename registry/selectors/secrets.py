@@ -26,18 +26,24 @@ def token_hint(token: str) -> str:
     return token[:10]
 
 
+def encryption_keys() -> tuple[str, ...]:
+    """The first encrypts; the others still decrypt. The file is read each time, so that it can change while we run."""
+    path = settings.ENCRYPTION_KEY_FILE
+    return tuple(path.read_text().split() if path else settings.ENCRYPTION_KEYS)
+
+
 @cache
-def _cipher(*keys: str) -> MultiFernet:
+def cipher_of(*keys: str) -> MultiFernet:
     return MultiFernet([Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) for key in keys])
 
 
 def encrypt(values: Mapping[str, str]) -> str:
-    return _cipher(*settings.ENCRYPTION_KEYS).encrypt(dumps(values).encode()).decode()
+    return cipher_of(*encryption_keys()).encrypt(dumps(values).encode()).decode()
 
 
 def decrypt(ciphertext: str) -> dict[str, str]:
     """Empty when no configured key opens it: the secrets then count as missing, and must be entered again."""
     try:
-        return dict(json.loads(_cipher(*settings.ENCRYPTION_KEYS).decrypt(ciphertext)))
+        return dict(json.loads(cipher_of(*encryption_keys()).decrypt(ciphertext)))
     except InvalidToken:
         return {}

@@ -11,6 +11,7 @@ from registry.policy.errors import Forbidden
 
 
 class Ability(StrEnum):
+    SELF = "use their own page"
     VIEW = "view the console"
     EDIT = "edit the draft"
     PUBLISH = "publish and roll back"
@@ -20,9 +21,9 @@ class Ability(StrEnum):
 
 GROUPS: dict[str, frozenset[Ability]] = {
     "admin": frozenset(Ability),
-    "editor": frozenset({Ability.VIEW, Ability.EDIT, Ability.PUBLISH}),
-    "reviewer": frozenset({Ability.VIEW, Ability.REVIEW}),
-    "viewer": frozenset({Ability.VIEW}),
+    "editor": frozenset({Ability.SELF, Ability.VIEW, Ability.EDIT, Ability.PUBLISH}),
+    "reviewer": frozenset({Ability.SELF, Ability.VIEW, Ability.REVIEW}),
+    "viewer": frozenset({Ability.SELF, Ability.VIEW}),
 }
 
 
@@ -50,6 +51,12 @@ class Actor:
         return self.user is None
 
     @property
+    def person(self) -> User:
+        """For what only a person can do."""
+        assert self.user is not None
+        return self.user
+
+    @property
     def name(self) -> str:
         return self.user.username if self.user else "(toolweir)" if self.via == "system" else "(operator)"
 
@@ -60,6 +67,8 @@ class Actor:
         return frozenset(self.user.groups.values_list("name", flat=True) if self.user.is_active else ())
 
     def can(self, ability: Ability) -> bool:
+        if ability == Ability.SELF and self.user:
+            return self.user.is_active
         return any(ability in GROUPS.get(group, ()) for group in self.groups)
 
     def require(self, ability: Ability) -> None:

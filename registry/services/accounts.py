@@ -9,14 +9,16 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from registry.models import ApiToken, SignInLink
+from registry.models import ApiToken, RoleGrant, SignInLink
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.jsontext import storable
 from registry.selectors.approvals import reviewer_groups
+from registry.selectors.people import comes_from_sign_on, role_names
 from registry.selectors.secrets import new_token, token_hash, token_hint
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.audit import record
-from registry.services.state import announce_live_change, policy_lock
+from registry.services.retiring import retire_what_is_no_longer_theirs
+from registry.services.state import policy_lock
 
 LINK_LIFETIME = timedelta(hours=24)
 
@@ -34,7 +36,13 @@ def group_names() -> list[str]:
 
 
 def create_user(
-    *, actor: Actor, username: str, groups: Collection[str], password: str | None = None, email: str = ""
+    *,
+    actor: Actor,
+    username: str,
+    groups: Collection[str],
+    roles: Collection[str] = (),
+    password: str | None = None,
+    email: str = "",
 ) -> User:
     """Without a password, the person cannot sign in, but can hold agents and API tokens."""
     actor.require(Ability.ADMINISTER)
@@ -45,8 +53,8 @@ def create_user(
         if User.objects.filter(username__iexact=user.username).exists():
             raise Invalid(fields={"username": f"There is already a user {user.username!r}. Pick another name."})
         user.save()
-        user.groups.set(_groups(groups))
-        record(actor, "user.created", user.username, groups=sorted(groups))
+        _set_memberships(user, groups, roles)
+        record(actor, "user.created", user.username, groups=sorted(groups), roles=sorted(roles))
     return user
 
 
@@ -55,10 +63,11 @@ def update_user(
     actor: Actor,
     username: str,
     groups: Collection[str] | None = None,
+    roles: Collection[str] | None = None,
     active: bool | None = None,
     email: str | None = None,
 ) -> User:
-    """A person who is not active cannot sign in, and their keys and tokens stop working."""
+    """Deactivating a person ends their keys, tokens, connections, runs and requests for good."""
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         user = find_user(username)
@@ -67,19 +76,20 @@ def update_user(
         user.email = user.email if email is None else email.strip()
         _check_fields(user)
         user.save()
-        if groups is not None:
-            user.groups.set(_groups(groups))
+        _set_memberships(user, groups, roles)
         if had_admin and not _has_admin():
             raise Refused(f"{user.username} is the only admin. Make someone else an admin first.")
         record(actor, "user.edited", user.username, before=before, after=_described(user))
-        announce_live_change()
+        retire_what_is_no_longer_theirs(actor, user)
     return user
 
 
 @transaction.atomic
 def set_password(*, actor: Actor, user: User, password: str) -> None:
     _require_self_or_admin(actor, user)
+    require_local(user)
     _set_password(user, password)
+    SignInLink.objects.filter(user=user).delete()
     user.save(update_fields=["password"])
     record(actor, "user.password_changed", user.username)
 
@@ -130,13 +140,15 @@ def complete_setup(*, token: str, username: str, password: str, email: str = "")
 
 
 @transaction.atomic
-def create_sign_in_link(*, actor: Actor, user: User) -> str:
+def create_sign_in_link(*, actor: Actor, user: User, lifetime: timedelta = LINK_LIFETIME) -> str:
     """The token of a link that signs this person in once."""
     actor.require(Ability.ADMINISTER)
     if not user.is_active:
         raise Refused(f"{user.username} is deactivated, so a link would not work. Reactivate them first.")
+    if not actor.is_operator:
+        require_local(user)
     record(actor, "user.link_created", user.username)
-    return _new_link(user)
+    return _new_link(user, lifetime)
 
 
 def redeem_sign_in_link(token: str) -> User | None:
@@ -146,9 +158,9 @@ def redeem_sign_in_link(token: str) -> User | None:
     return None
 
 
-def _new_link(user: User | None) -> str:
+def _new_link(user: User | None, lifetime: timedelta = LINK_LIFETIME) -> str:
     token = new_token("twl")
-    SignInLink.objects.create(user=user, token_hash=token_hash(token), expires_at=timezone.now() + LINK_LIFETIME)
+    SignInLink.objects.create(user=user, token_hash=token_hash(token), expires_at=timezone.now() + lifetime)
     return token
 
 
@@ -162,7 +174,14 @@ def _has_admin() -> bool:
 
 
 def _needs_setup() -> bool:
-    return not any(user.has_usable_password() for user in User.objects.filter(groups__name="admin", is_active=True))
+    admins = User.objects.filter(groups__name="admin", is_active=True)
+    return not any(user.has_usable_password() or comes_from_sign_on(user) for user in admins)
+
+
+def require_local(user: User) -> None:
+    """A way in beside the provider would outlive the person's account there."""
+    if comes_from_sign_on(user):
+        raise Refused(f"{user.username} signs in through the provider, which keeps their password and second factor.")
 
 
 def _require_self_or_admin(actor: Actor, user: User) -> None:
@@ -171,15 +190,30 @@ def _require_self_or_admin(actor: Actor, user: User) -> None:
 
 
 def _described(user: User) -> dict[str, object]:
-    return {"groups": sorted(group.name for group in user.groups.all()), "active": user.is_active, "email": user.email}
+    return {
+        "groups": sorted(group.name for group in user.groups.all()),
+        "roles": [it.role for it in user.role_grants.all()],
+        "active": user.is_active,
+        "email": user.email,
+    }
 
 
-def _groups(names: Collection[str]) -> list[Group]:
-    for name in set(names) - set(GROUPS):
-        if name not in (known := group_names()):
-            hint = did_you_mean(name, known) or f" The groups are {', '.join(known)}."
-            raise Invalid(fields={"groups": f"There is no group {name!r}.{hint}"})
-    return [Group.objects.get_or_create(name=name)[0] for name in names]
+def check_memberships(groups: Collection[str], roles: Collection[str]) -> None:
+    for field, names, find in (("groups", set(groups) - set(GROUPS), group_names), ("roles", roles, role_names)):
+        for name in names:
+            if name not in (known := find()):
+                hint = did_you_mean(name, known) or f" The {field} are {', '.join(known) or 'none yet'}."
+                raise Invalid(fields={field: f"There is no {field.removesuffix('s')} {name!r}.{hint}"})
+
+
+def _set_memberships(user: User, groups: Collection[str] | None, roles: Collection[str] | None) -> None:
+    """None leaves them as they are."""
+    check_memberships(groups or (), roles or ())
+    if groups is not None:
+        user.groups.set([Group.objects.get_or_create(name=name)[0] for name in groups])
+    if roles is not None:
+        user.role_grants.all().delete()
+        RoleGrant.objects.bulk_create(RoleGrant(user=user, role=role) for role in set(roles))
 
 
 def _set_password(user: User, password: str | None) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from registry.models import Agent, Approval, Block
+from registry.models import Agent, Block
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
 from registry.policy.jsontext import storable
@@ -15,7 +15,7 @@ from registry.selectors.secrets import new_token, token_hash, token_hint
 from registry.services.access import Ability, Actor
 from registry.services.accounts import find_user
 from registry.services.audit import record
-from registry.services.holds import close_requests
+from registry.services.retiring import retire_agents
 from registry.services.state import announce_live_change, policy_lock
 
 
@@ -88,14 +88,11 @@ def set_agent_expiry(
 
 
 def revoke_agent(*, actor: Actor, name: str = "", agent_id: int | None = None) -> Agent:
-    actor.require(Ability.ADMINISTER)
+    """Anyone may revoke an agent that acts for them."""
     with policy_lock():
-        agent = _unrevoked(name, agent_id)
-        agent.revoked_at = timezone.now()
-        agent.save(update_fields=["revoked_at"])
-        close_requests(agent.approvals.filter(open_key__isnull=False), Approval.Status.CANCELLED)
-        record(actor, "agent.revoked", agent.name)
-        announce_live_change()
+        if not (actor.user and actor.user.agents.filter(pk=agent_id or 0).exists()):
+            actor.require(Ability.ADMINISTER)
+        retire_agents(actor, [agent := _unrevoked(name, agent_id)])
     return agent
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from django.db import transaction
+from django.db import connections, transaction
 from django.utils import timezone
 
 from registry.models import AuditEntry, Offer, State, Upstream
@@ -25,6 +25,7 @@ from registry.policy.variables import REFERENCE
 from registry.selectors.draft import draft_snapshot, live_snapshot, unpublished
 from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
+from registry.services.connections import for_listing
 from registry.services.entries import text_of, write_entries
 from registry.services.offers import accept_changes, reconcile, record_listing
 from registry.services.proposals import propose_release
@@ -204,9 +205,11 @@ def _located(body: Json, folder: Path, environment: Mapping[str, str]) -> Json:
 def _fetch(upstreams: list[PreparedUpstream], progress: Progress | None) -> Listings:
     def listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
         try:
-            return fetch_tools(upstream.target, progress)
+            return fetch_tools(for_listing(upstream.target, upstream.policy), progress)
         except UpstreamError as error:
             return error
+        finally:
+            connections.close_all()
 
     with ThreadPoolExecutor(FETCHES_AT_ONCE, thread_name_prefix="apply") as threads:
         return dict(zip([upstream.name for upstream in upstreams], threads.map(listing, upstreams), strict=True))

@@ -6,10 +6,10 @@ The gateway runs these inside its own transactions, holding the agent's lock.
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
-from registry.models import Approval, State
+from registry.models import Agent, Approval, State
 from registry.policy.gates import Gate
 from registry.policy.jsontext import Json, dumps
 from registry.policy.relays import ANSWER_SECONDS, is_question
@@ -63,7 +63,10 @@ def ask_for_approval(sql: Sql, record: CallRecord, action: Action) -> Standing |
         close_requests(requests, Approval.Status.EXPIRED)
 
     assert record.agent_id is not None
-    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING), agent_id=record.agent_id)
+    # A person's clients count together, since anyone can register another.
+    person = Agent.objects.filter(pk=record.agent_id).exclude(client_id="").values("user")
+    own = Q(agent_id=record.agent_id) | (Q(agent__user__in=person) & ~Q(agent__client_id=""))
+    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING), own)
     if pending.count() >= MAX_PENDING_PER_AGENT:
         return None
     approval = Approval.objects.create(

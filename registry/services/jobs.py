@@ -9,6 +9,7 @@ from django.utils import timezone
 from registry.models import JobTurn
 from registry.services.analysis import analyze_quiet_sessions, find_unused_tools
 from registry.services.approvals import close_lapsed_requests
+from registry.services.consents import forget_unused_clients
 from registry.services.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
 from registry.services.escalations import sweep_runs
 from registry.services.reports import make_monthly_reports
@@ -33,6 +34,7 @@ JOBS: dict[str, Job] = {
     "analyze_sessions": Job(timedelta(minutes=1), analyze_quiet_sessions),
     "find_unused_tools": Job(timedelta(hours=1), find_unused_tools),
     "run_selection_tests": Job(timedelta(seconds=2), do_waiting_runs, has_waiting_runs),
+    "forget_unused_clients": Job(timedelta(hours=1), forget_unused_clients),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
 

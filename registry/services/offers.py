@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from registry.models import Offer, Upstream, UpstreamSecret
+from registry.models import Offer, PersonalConnection, Upstream, UpstreamSecret
 from registry.policy.errors import Conflict, NotFound, Refused
 from registry.policy.offers import UNFIT, Offered, change_from, read_listing
 from registry.policy.openapi.route import without_route
@@ -113,6 +113,9 @@ def _forget_unused(draft: Snapshot, live: Snapshot) -> None:
     for name, policy in (*draft.upstreams.items(), *live.upstreams.items()):
         used.setdefault((name, policy.origin), set()).update(variable for _, variable in referenced(policy))
     Upstream.objects.exclude(name__in={name for name, _ in used}).delete()
+    bindings = {(name, it.binding) for name, it in (*draft.upstreams.items(), *live.upstreams.items())}
+    for name, binding in set(PersonalConnection.objects.values_list("upstream", "binding").distinct()) - bindings:
+        PersonalConnection.objects.filter(upstream=name, binding=binding).delete()
     for secret in UpstreamSecret.objects.all():
         wanted, values = used.get((secret.upstream_id, secret.origin)), decrypt(secret.ciphertext)
         if not wanted:

@@ -19,6 +19,7 @@ from registry.policy.openapi.tools import Progress, tools_of
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams import inbox, upstream_secrets
 from registry.services.access import Ability, Actor
+from registry.services.connections import for_listing
 from registry.services.offers import record_listing
 from registry.services.state import policy_lock
 from registry.services.targets import target_of
@@ -67,7 +68,7 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
     actor.require(Ability.ADMINISTER)
     require_unused(name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
-    listing = fetch_tools(prepared.target, progress)
+    listing = fetch_tools(for_listing(prepared.target, prepared.policy), progress)
     with policy_lock():
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
@@ -142,7 +143,7 @@ def record_health(*, name: str, error: UpstreamError | None) -> None:
 
 def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> list[Any]:
     if not policy.catalog:
-        return fetch_tools(target_of(name, policy, upstream_secrets()), progress)
+        return fetch_tools(for_listing(target_of(name, policy, upstream_secrets()), policy), progress)
     try:
         with Path(policy.catalog).open("rb") as file:
             return read_catalog(file.read(MAX_CATALOG_BYTES + 1))

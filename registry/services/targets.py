@@ -1,13 +1,14 @@
 """Joins an upstream's entry with its secrets, into what the adapters connect to."""
 
 import re
+from dataclasses import replace
 
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.openapi.auth import SECRETS
 from registry.policy.variables import expand, referenced
 from registry.selectors.upstreams import Secrets
 from registry.upstreams.api_credentials import basic_token
-from registry.upstreams.protocol import Target, Unavailable
+from registry.upstreams.protocol import Badge, Target, Unavailable
 
 # A folder or a port may come from the environment too, and blanking those would make the log unreadable.
 _SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|AUTH|CRED|LOGIN|QUERY|DSN|(^|_)PAT($|_)", re.IGNORECASE)
@@ -26,6 +27,8 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
     hidden |= {auth[it] for it in SECRETS if auth.get(it)}
     if "password" in auth:
         hidden.add(basic_token(auth.get("username", ""), auth["password"]))
+    client_secret = expand((upstream.oauth and upstream.oauth.client_secret) or "", values)
+    hidden |= {client_secret} - {""}
     # "Bearer abc" may come back as just "abc".
     hidden |= {value.rpartition(" ")[2] for value in hidden}
     return Target(
@@ -42,10 +45,21 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
         document="" if upstream.document_url else upstream.openapi or "",
         base_url=expand(upstream.base_url or "", values).strip(),
         auth=tuple(auth.items()),
-        origin=upstream.origin.partition(" ")[0],
+        origin=upstream.home,
+        needs_badge=upstream.credential != "shared" and not (upstream.headers or upstream.auth),
+        client_secret=client_secret,
         relay=frozenset(upstream.relay),
         max_isolated=upstream.max_isolated if upstream.isolated else 0,
         idle_timeout=upstream.idle_timeout if upstream.isolated else 0,
         from_operator=upstream.from_operator,
         secrets=tuple(sorted(hidden, key=lambda value: (-len(value), value))),
     )
+
+
+def with_badge(target: Target, upstream: UpstreamPolicy, badge: Badge) -> Target:
+    """Where the badge holds the credential, the shared one is left out: no call must fall back on it."""
+    if upstream.credential == "shared":
+        return replace(target, badge=badge)
+    replaced = {"authorization", "cookie", upstream.token_header.lower()}
+    headers = tuple((name, value) for name, value in target.headers if name.lower() not in replaced)
+    return replace(target, badge=badge, headers=headers, auth=())

@@ -108,7 +108,7 @@ def prepare_upstream(
     origin: str = policy.kind
     if policy.url or policy.openapi:
         known = secrets.get((name, was.origin), {}) | given if was else given
-        _require_values(policy.model_copy(update={"headers": {}, "auth": None}), known, actor)
+        _require_values(policy.model_copy(update={"headers": {}, "auth": None, "oauth": None}), known, actor)
         if policy.url:
             origin = origin_of(expand(policy.url, known))
         else:
@@ -120,11 +120,13 @@ def prepare_upstream(
         kept = {header: text for header, text in policy.headers.items() if {*REFERENCE.findall(text)} <= {*values}}
         policy = policy.model_copy(update={"headers": kept})
     _require_values(policy, values, actor)
+    if not actor.is_operator:
+        _require_fresh_secret(policy, was, given)
 
     from_operator = was.from_operator if was and was.address == policy.address else actor.is_operator
     values = {variable: values[variable] for _, variable in referenced(policy)}
     prepared = PreparedUpstream(name, policy.model_copy(update={"from_operator": from_operator}), values)
-    _check_target(prepared.target)
+    _check_target(prepared.target, policy.oauth.token_url if policy.oauth else "")
     return prepared
 
 
@@ -156,7 +158,16 @@ def _require_values(policy: UpstreamPolicy, values: Mapping[str, str], actor: Ac
         raise InvalidEntry([(tuple(field.split(".", 1)), f"${{{it}}} is not set. {fix}") for field, it in missing])
 
 
-def _check_target(target: Target) -> None:
+def _require_fresh_secret(policy: UpstreamPolicy, was: UpstreamPolicy | None, given: Mapping[str, str]) -> None:
+    """Otherwise a stored secret could be read by pointing `token_url` at one's own server."""
+    now, before = policy.oauth, was and was.oauth
+    if now is None or {*REFERENCE.findall(now.client_secret or "")} <= {*given}:
+        return
+    if not before or (now.token_url, now.client_secret) != (before.token_url, before.client_secret):
+        raise InvalidEntry([(("oauth", "client_secret"), "The token URL is new. Enter the client secret again.")])
+
+
+def _check_target(target: Target, token_url: str) -> None:
     for header, value in target.headers:
         if not re.fullmatch(r"[\t\x20-\x7e]*", value):
             raise InvalidEntry(
@@ -168,9 +179,10 @@ def _check_target(target: Target) -> None:
     paths = (target.cwd or "", target.catalog, target.document)
     if any("\0" in text for text in (*target.command, *dict(target.env).values(), *paths)):
         raise Invalid("A command, a path or an environment value holds a NUL character. Remove it.")
-    for field, url in (("openapi" if target.kind == "openapi" else "url", target.url), ("base_url", target.base_url)):
+    own = "openapi" if target.kind == "openapi" else "url"
+    for field, url in {own: target.url, "base_url": target.base_url, "oauth.token_url": token_url}.items():
         try:
             if url:
                 check_url(url, from_operator=target.from_operator)
         except Invalid as error:
-            raise InvalidEntry([((field,), error.fields.get("url") or str(error))]) from None
+            raise InvalidEntry([(tuple(field.split(".")), error.fields.get("url") or str(error))]) from None

@@ -63,7 +63,7 @@ def secrets_of(target: Target) -> list[str]:
         url = urlsplit("")
     guessed = [part for _, value in target.headers for part in (value, value.rpartition(" ")[2])]
     guessed += [unquote(pair.partition("=")[2]) for pair in url.query.split("&")]
-    values = [*target.secrets, unquote(url.password or "")]
+    values = [*target.secrets, *(target.badge.secrets if target.badge else ()), unquote(url.password or "")]
     values += [value for value in guessed if len(value) >= _SHORTEST_GUESSED_SECRET]
     spellings = set()
     for value in filter(None, values):

@@ -70,7 +70,8 @@ class ApiConnection:
                 status, headers, body = await self._exchange(cast(Route, route), arguments, is_read)
             is_down = status in _STATUSES_OF_AN_OUTAGE
             self._on_health(explain(Fault(f"answered HTTP {status}"), self._target) if is_down else None)
-            result = partial(result_of, route["method"], status, headers, body, is_read=is_read, secrets=self._secrets)
+            secrets = tuple(secrets_of(self._target)) if self._target.badge else self._secrets
+            result = partial(result_of, route["method"], status, headers, body, is_read=is_read, secrets=secrets)
             return result() if len(body) <= INLINE_BYTES else await asyncio.to_thread(result)
 
     async def _exchange(self, route: Route, arguments: Json, is_read: bool) -> Answer:
@@ -78,9 +79,11 @@ class ApiConnection:
 
         if not (server := self._server(route["server"])):
             raise Fault("has no address, because its document names no server. An admin must set its base_url")
+        at_home = is_home(self._target, server)
         if server not in self._clients:
-            self._clients[server] = WebClient(replace(self._target, url=server, headers=()), [send_only_once])
-        client, at_home = self._clients[server], is_home(self._target, server)
+            bare = replace(self._target, url=server, headers=(), badge=self._target.badge if at_home else None)
+            self._clients[server] = WebClient(bare, [send_only_once])
+        client = self._clients[server]
         credentials = credentials_of(self._target, route.get("api_key")) if at_home else Credentials()
         request = build_request(route, arguments, credentials.places)
         query = "&".join(filter(None, [client.url.raw_query_string, *request.query, *credentials.query]))

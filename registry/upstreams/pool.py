@@ -89,14 +89,19 @@ class Pool:
         return connection
 
     def retain(self, targets: Iterable[Target]) -> None:
-        """Stay connected to these, and close the others once their calls in flight end. It never waits."""
+        """Stay connected to these, and close the others once their calls in flight end. It never waits.
+
+        Connections with a badge stay for as long as their upstream does, and close when they are idle.
+        """
         wanted = {target for target in targets if target.kind != "catalog" and not self._closed}
-        self._seats.vacate({name for name, target in self._retained.items() if target not in wanted})
+        gone = {name for name, target in self._retained.items() if target not in wanted}
+        self._seats.vacate(gone)
         self._retained = {target.name: target for target in wanted}
         for target in self._held.keys() - wanted:
-            self._held.pop(target).release(0)
+            if not target.badge or target.name in gone:
+                self._held.pop(target).release(0)
         self._told = {name: state for name, state in self._told.items() if name in self._retained}
-        for target in wanted:
+        for target in (target for target in wanted if not target.needs_badge):
             (self._held.get(target) or self._hold(target)).keep()
 
     def _speaks_for_its_name(self, target: Target) -> bool:

@@ -13,6 +13,18 @@ OnNotice = Callable[[str, Json], None]
 
 
 @dataclass(frozen=True)
+class Badge:
+    """Headers that say who calls. They are renewed in place, so a connection outlives any one token."""
+
+    holder: str
+    headers: dict[str, str] = field(compare=False, repr=False)
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(value.rpartition(" ")[2] for value in self.headers.values())
+
+
+@dataclass(frozen=True)
 class Target:
     """Where an upstream is and how to reach it, secrets filled in. Equal targets share one connection."""
 
@@ -38,6 +50,10 @@ class Target:
     idle_timeout: float = 0
     owner: str = ""
     """Whose own connection this is."""
+    badge: Badge | None = None
+    needs_badge: bool = False
+    """It has no shared credential, so nothing is connected until somebody calls."""
+    client_secret: str = field(default="", repr=False)
     from_operator: bool = False
     """Entered in the operator's file or command line, so that private addresses need no allowlist."""
     secrets: tuple[str, ...] = field(default=(), repr=False)

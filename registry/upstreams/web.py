@@ -62,6 +62,7 @@ class WebClient:
         if url.user or url.password:
             pair = f"{url.user or ''}:{url.password or ''}".encode()
             self._credentials.setdefault("authorization", f"Basic {base64.b64encode(pair).decode()}")
+        self._badge_headers = target.badge.headers if target.badge else {}
         resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, resolver=resolver, keepalive_timeout=KEEP_ALIVE_SECONDS),
@@ -101,9 +102,9 @@ class WebClient:
 
         `credentials` are more headers that, like the target's own, never follow a redirect to another origin.
         """
-        at_home = self._credentials | headers | (credentials or {})
+        at_home = self._credentials | headers | (credentials or {}) | self._badge_headers
         for _ in range(MAX_REDIRECTS + 1):
-            response = await self._send(method, url, at_home if self.is_home(url) else headers, body)
+            response = await self.send(method, url, at_home if self.is_home(url) else headers, body)
             follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
             if not follow or "location" not in response.headers:
                 return response
@@ -111,7 +112,7 @@ class WebClient:
             url = self.checked(response.headers["location"], url)
         raise Fault(f"redirected more than {MAX_REDIRECTS} times")
 
-    async def _send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
+    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
         try:
             return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
         except aiohttp.ClientSSLError as error:

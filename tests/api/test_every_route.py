@@ -74,9 +74,11 @@ def test_only_a_working_api_token_signs_in(api_as, catalog):
             assert "toolweir token create" in response.json()["detail"]
 
 
-def test_a_person_with_no_group_gets_nothing(api):
+def test_a_person_with_no_group_gets_only_what_is_their_own(api):
     api.user.groups.clear()
-    assert {api.send(method, address_of(pattern)).status_code for pattern, method, _ in operations()} == {403}
+    others = [(pattern, method) for pattern, method, _ in operations() if not pattern.startswith("me/")]
+    assert {api.send(method, address_of(pattern)).status_code for pattern, method in others} == {403}
+    assert api.get("me/")["groups"] == []
 
 
 @pytest.mark.parametrize("row,name", [("9" * 18, "a%00b"), ("9" * 5000, "%ED%A0%80"), ("0", "x" * 5000)], ids=range(3))

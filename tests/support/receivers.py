@@ -45,6 +45,13 @@ class Receiver:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """A page for a browser to land on."""
+        self.send_response(200)
+        self.send_header("content-type", "text/plain")
+        self.end_headers()
+        self.wfile.write(b"Done.")
+
     def do_POST(self):
         receiver, headers = self.server.receiver, {name.lower(): value for name, value in self.headers.items()}
         receiver.requests.append(Received(self.path, headers, self.rfile.read(int(headers["content-length"]))))

@@ -2,12 +2,14 @@ import re
 
 import pytest
 from django.test import Client
-from django.urls import URLResolver
+from django.urls import URLResolver, get_resolver
 
 from console.web import urls
 from console.web.access import PUBLIC
+from registry.models import AuditEntry
 from registry.services.access import GROUPS, Ability
 from tests.support import records
+from tests.support.pages import signed_in
 
 pytestmark = pytest.mark.django_db
 HTMX = {"HX-Request": "true"}
@@ -33,7 +35,11 @@ def test_every_page_declares_who_may_open_it():
 
 def test_only_the_ways_in_and_out_are_public():
     public = {route.name for _, route in routes() if route.callback.permission == PUBLIC}
-    assert public == {"sign-in", "sign-in-link", "invitation", "sign-out", "setup"}
+    assert public == {
+        *("sign-in", "sign-in-code", "sign-in-link", "invitation", "reset", "sign-out", "setup"),
+        *("sign-on-start", "openid_connect_callback", "resource-metadata", "oauth-server-metadata", "key-set"),
+        *("token", "revoke-token", "dcr-register", "dcr-register-management"),
+    }
 
 
 def test_a_stranger_is_sent_to_sign_in_from_every_page(client):
@@ -43,12 +49,33 @@ def test_a_stranger_is_sent_to_sign_in_from_every_page(client):
         assert client.post(url, headers=HTMX).status_code == 401
 
 
-@pytest.mark.parametrize("group", ["viewer", "reviewer", "editor"])
-def test_a_group_is_refused_every_page_beyond_it(group):
-    client = records.client_of(records.person("pat", group))
+@pytest.mark.parametrize("group", [None, *GROUPS])
+def test_a_group_opens_exactly_its_pages(group):
+    client = signed_in(group)
     for url, ability in guarded():
-        if ability not in GROUPS[group]:
+        if ability in GROUPS.get(group, {Ability.SELF}):
+            assert client.get(url).status_code != 403, url
+        elif url == "/":
+            assert client.get(url).url == "/me/"
+        else:
             assert (url, client.get(url).status_code, client.post(url).status_code) == (url, 403, 403)
+
+
+def test_only_ones_own_affairs_take_no_group():
+    own = {url.split("/")[1] for url, ability in guarded() if ability == Ability.SELF}
+    assert own == {"me", "account", "oauth"}
+
+
+def test_a_viewer_changes_nothing_by_posting_to_any_page():
+    records.publish_notes()
+    client, before = signed_in("viewer"), AuditEntry.objects.count()
+    for url, _ in guarded():
+        assert client.post(url.replace("/1/1", "/notes/read"), {"name": "x", "description": "x"}).status_code < 500, url
+    assert AuditEntry.objects.count() == before
+
+
+def test_every_route_is_a_page_or_part_of_the_api():
+    assert [str(it.pattern) for it in get_resolver().url_patterns] == ["api/v1/", ""]
 
 
 def test_no_page_breaks_on_an_empty_database_or_a_garbled_address():

@@ -1,6 +1,5 @@
 import pytest
 from django.contrib.auth.models import User
-from django.core.cache import cache
 from django.test import Client
 
 from registry.services import accounts
@@ -8,11 +7,6 @@ from tests.support import records
 from tests.support.records import OPERATOR, PASSWORD
 
 pytestmark = pytest.mark.django_db
-
-
-@pytest.fixture(autouse=True)
-def _forget_guesses():
-    cache.clear()
 
 
 def signed_in(client):

@@ -38,10 +38,12 @@ def unexplained(subjects: Sequence[Subject], glossary: Collection[str]) -> Itera
 
 @lru_cache(maxsize=20_000)
 def _terms(subject: Subject) -> list[str]:
-    text = subject.description
-    in_prose = [term for term in _IN_PROSE.findall(text) if not _is_a_shouted_word(term)]
+    """Those of the name and the first sentence, by which the tool is chosen."""
+    text = f"{subject.description} {subject.parameter_prose}"
+    in_prose = [term for term in _IN_PROSE.findall(subject.opening) if not _is_a_shouted_word(term)]
     terms = dict.fromkeys([*in_prose, *map(str.upper, _IN_A_NAME.findall(subject.own_name))])
-    initials = "".join(word[0] for word in re.findall(r"[A-Za-z]+", text)).upper() if terms else ""
+    spoken = " ".join([subject.description, *re.findall(r"\(([^()]+)\)", subject.parameter_prose)])
+    initials = "".join(word[0] for word in re.findall(r"[A-Za-z]+", spoken)).upper() if terms else ""
     return [term for term in terms if term not in initials and not _is_glossed(term, text)]
 
 

@@ -13,6 +13,7 @@ from registry.policy.lint.names import Rule
 from registry.policy.lint.parameters import undocumented
 from registry.policy.lint.single import notes_on
 from registry.policy.lint.subject import SEVERITIES, Note, Subject, listed
+from registry.policy.lint.thin import thin_descriptions
 from registry.policy.schemas import prune_definitions
 from registry.policy.tokens import count_tokens
 
@@ -23,6 +24,7 @@ def lint_subjects(subjects: Sequence[Subject], glossary: Collection[str], togeth
     yield from look_alikes(subjects, together)
     yield from unexplained(subjects, glossary)
     yield from undocumented(subjects)
+    yield from thin_descriptions(subjects)
     yield from (note for subject in subjects for note in notes_on(subject))
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from registry.policy.lint.meanings import VERBS
+from registry.policy.lint.meanings import VERBS, meanings_of
 from registry.policy.lint.subject import Note, Subject, listed
 from registry.policy.words import words_of
 
@@ -44,6 +44,9 @@ def _read_the_same(one: Subject, other: Subject) -> bool:
         return False
     if (one.said - other.said) & VERBS and (other.said - one.said) & VERBS:
         return False
+    first, second = (set(meanings_of(it.opening)) for it in (one, other))
+    if one.named != other.named and 2 * len(first & second) <= len(first | second):
+        return False  # What they share is small print.
     if _tells_its_name(one, other) or _tells_its_name(other, one):
         return False
     if len(one.said - other.said) > 2 and len(other.said - one.said) > 2 and one.named != other.named:

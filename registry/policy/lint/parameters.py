@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from registry.policy.lint.meanings import meanings_of
 from registry.policy.lint.subject import Note, Subject, listed
-from registry.policy.naming import is_paging
+from registry.policy.naming import IDENTIFIER, is_paging
 from registry.policy.samples import plain_schema
 
-_PLAIN = frozenset({"url", "query", "text", "title", "message", "content", "description", "owner", "repo"})
+_PLAIN = frozenset({"url", "query", "text", "title", "message", "content", "description", "topic", "owner", "repo"})
 _WIDESPREAD = 4
 
 
@@ -46,5 +47,9 @@ def _is_told(subject: Subject, name: str) -> bool:
     if any(
         node.get(part) for node in (own, items) for part in ("description", "enum", "const", "format", "properties")
     ):
+        return True
+    words = set(meanings_of(name)) - {"name"}
+    is_spoken_of = bool(words) and words <= subject.said and not IDENTIFIER.search(name)
+    if is_spoken_of or (own.get("type") in ("boolean", "integer", "number") and ("default" in own or len(name) == 1)):
         return True
     return bool(re.search(rf"""[`'"]{re.escape(name)}\b|\b{re.escape(name)}( \(|:)""", subject.description))

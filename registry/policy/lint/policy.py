@@ -14,6 +14,7 @@ from registry.policy.lint.names import GLOSSARY
 from registry.policy.lint.parameters import undocumented
 from registry.policy.lint.single import notes_on
 from registry.policy.lint.subject import Note, Subject, listed
+from registry.policy.lint.thin import thin_descriptions
 from registry.policy.patterns import granted_by
 from registry.policy.served import ServedTool, serve
 from registry.policy.snapshot import Snapshot
@@ -114,6 +115,7 @@ def lint_tool(snapshot: Snapshot, key: str) -> list[Note]:
     notes = [
         *notes_on(subject),
         *undocumented([subject]),
+        *thin_descriptions([subject]),
         *unexplained([subject], policy.glossary),
         *policy.unseen_mentions([key]),
     ]

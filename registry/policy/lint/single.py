@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from registry.policy.lint.hidden import hidden_text
-from registry.policy.lint.meanings import VERBS, meanings_of
 from registry.policy.lint.subject import Note, Subject
 from registry.policy.naming import is_paging
 from registry.policy.words import words_of
 
-OUTSIZED_TOKENS = 1000
+OUTSIZED_TOKENS = 2000
+_ALWAYS_SHORT = {"allowed", "supported", "configured", "types", "categories"}
 _READS = frozenset(
     [
         "get",
@@ -51,23 +51,8 @@ _DELETES = frozenset(["delete", "remove", "destroy", "purge", "erase", "wipe", "
 
 @lru_cache(maxsize=20_000)
 def notes_on(subject: Subject) -> tuple[Note, ...]:
-    rules = (hidden_text, _hints, _thin_description, _unbounded_list, _outsized)
+    rules = (hidden_text, _hints, _unbounded_list, _outsized)
     return tuple(note for rule in rules for note in rule(subject))
-
-
-def _thin_description(subject: Subject) -> Iterator[Note]:
-    text, nouns = subject.prose, subject.named - VERBS - {subject.group}
-    # A long name describes the tool by itself, and a whole sentence that agrees with it is enough.
-    if len(nouns) > 1 and len(text.split()) > min(len(nouns) + 3, 6):
-        return
-    adds = set(meanings_of(text)) - set(meanings_of(subject.name)) - subject.named - VERBS
-    if not adds or text.casefold().rstrip(".") in {"todo", "tbd", "n/a", "none", "no description", "description"}:
-        fault = "has a description that only repeats its name" if text and not adds else "has no description"
-        outcome = (
-            "what it returns" if subject.definition.get("annotations", {}).get("readOnlyHint") else "what it changes"
-        )
-        fix = f"Say in a sentence or two {outcome}, and when to choose it."
-        yield Note("thin_description", "warning", (subject,), f"{subject.name} {fault}.", fix)
 
 
 def _hints(subject: Subject) -> Iterator[Note]:
@@ -110,7 +95,7 @@ def _only_reads(subject: Subject, words: list[str]) -> bool:
 def _unbounded_list(subject: Subject) -> Iterator[Note]:
     words = words_of(subject.own_name)
     is_a_list = "list" in words[:2] or words[-1:] == ["list"] or "all" in words
-    if not is_a_list or not (_WRITES | _DELETES | {"mark"}).isdisjoint(words):
+    if not is_a_list or not (_WRITES | _DELETES | _ALWAYS_SHORT | {"mark"}).isdisjoint(words):
         return
     required = subject.definition["inputSchema"].get("required", ())
     if not any(

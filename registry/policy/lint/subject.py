@@ -43,6 +43,14 @@ class Subject:
         return _BOILERPLATE.sub("", self.description).strip()
 
     @cached_property
+    def opening(self) -> str:
+        return re.split(r"(?<=[.!?])\s|[\n。]", self.prose, maxsplit=1)[0]
+
+    @cached_property
+    def parameter_prose(self) -> str:
+        return " ".join(str(it.get("description", "")) for it in self.parameters.values())[:MAX_TEXT]
+
+    @cached_property
     def parameters(self) -> dict[str, Json]:
         return parameters_of(self.definition["inputSchema"])
 
