@@ -31,6 +31,7 @@ bench: install .tools/fastmcp/installed ## Compare speed with FastMCP's proxy (A
 
 install: ## Install Toolweir and its development tools into .venv/
 	@$(UV) sync --frozen --quiet
+	@$(BIN)/python -m compileall -q console registry
 
 clean: ## Remove what the other targets installed
 	rm -rf .venv .tools

@@ -11,6 +11,7 @@ x-toolweir: &toolweir
   build: .
   restart: unless-stopped
   init: true
+  stop_grace_period: 30s
   environment:
     DATABASE_URL: postgres://toolweir@postgres/toolweir
     # Outside the URL, a password needs no escaping.
@@ -19,6 +20,19 @@ x-toolweir: &toolweir
     TOOLWEIR_PUBLIC_URL: ${TOOLWEIR_PUBLIC_URL:-http://localhost:8000}
     TOOLWEIR_ALLOWED_UPSTREAMS: ${TOOLWEIR_ALLOWED_UPSTREAMS:-}
     TOOLWEIR_EMAIL_URL: ${TOOLWEIR_EMAIL_URL:-}
+    TOOLWEIR_APPROVAL_WAIT: ${TOOLWEIR_APPROVAL_WAIT:-}
+    TOOLWEIR_SOLO: ${TOOLWEIR_SOLO:-}
+    TOOLWEIR_SSO_URL: ${TOOLWEIR_SSO_URL:-}
+    TOOLWEIR_SSO_CLIENT_ID: ${TOOLWEIR_SSO_CLIENT_ID:-}
+    TOOLWEIR_SSO_CLIENT_SECRET: ${TOOLWEIR_SSO_CLIENT_SECRET:-}
+    TOOLWEIR_MODEL: ${TOOLWEIR_MODEL:-}
+    TOOLWEIR_MODEL_URL: ${TOOLWEIR_MODEL_URL:-}
+    TOOLWEIR_MODEL_KEY: ${TOOLWEIR_MODEL_KEY:-}
+    TOOLWEIR_KEEP_PAYLOAD_DAYS: ${TOOLWEIR_KEEP_PAYLOAD_DAYS:-}
+    TOOLWEIR_KEEP_CALL_DAYS: ${TOOLWEIR_KEEP_CALL_DAYS:-}
+    TOOLWEIR_LOG_FORMAT: ${TOOLWEIR_LOG_FORMAT:-json}
+    OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
+    FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
     TOOLWEIR_SECRET_KEY: ${TOOLWEIR_SECRET_KEY:-}
     TOOLWEIR_ENCRYPTION_KEYS: ${TOOLWEIR_ENCRYPTION_KEYS:-}
     # Tells the worker that the console is not on loopback only, so that it applies the same rules to upstreams.
@@ -40,7 +54,7 @@ services:
 
   worker:
     <<: *toolweir
-    command: celery --app console.celery worker --loglevel info
+    command: celery --app console.celery worker
     # The web service migrates the database before it turns healthy.
     depends_on:
       web: {condition: service_healthy}
@@ -52,7 +66,7 @@ services:
 
   beat:
     <<: *toolweir
-    command: celery --app console.celery beat --schedule /tmp/beat-schedule --loglevel info
+    command: celery --app console.celery beat --schedule /tmp/beat-schedule
     depends_on:
       web: {condition: service_healthy}
     # Beat saves its schedule every few minutes while it sends tasks.
@@ -67,6 +81,8 @@ services:
     environment:
       POSTGRES_USER: toolweir
       POSTGRES_PASSWORD: *password
+    # Each web process uses up to 100.
+    command: ["postgres", "-c", "max_connections=250"]
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:

@@ -28,7 +28,7 @@ from benchmarks.upstream import PROTOCOL, TOOL_COUNT
 @click.option("--quick", is_flag=True, help="One round of one second: shows that it works, not how fast.")
 @click.option("--postgres/--no-postgres", default=True, help="Also measure Toolweir on PostgreSQL, if there is one.")
 def main(rounds: int, seconds: float, quick: bool, postgres: bool) -> None:
-    """Compare Toolweir with FastMCP's proxy. Exits 1 if it serves less than twice as many calls, 2 on a failed run.
+    """Compare Toolweir with FastMCP's proxy. Exits 1 if a target is missed, 2 on a failed run.
 
     PostgreSQL is a scratch database on DATABASE_URL's server, or else a throwaway server with fsync on.
     """

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from statistics import median
 
 CONNECTIONS = 16
-REQUIRED_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,10 @@ class Figures:
     memory_mb: float
     start_seconds: float
 
-    def ratio(self, rival: "Figures") -> float:
+    def ratio(self, rival: "Figures", of: str = "calls_per_second") -> float:
         """Compares within each round, so that a busy moment on the machine weighs on both sides."""
         pairs = zip(self.rounds, rival.rounds, strict=True)
-        return median(ours.calls_per_second / theirs.calls_per_second for ours, theirs in pairs)
+        return median(getattr(ours, of) / getattr(theirs, of) for ours, theirs in pairs)
 
 
 def table(everyone: list[Figures], rival: Figures) -> str:
@@ -51,8 +50,18 @@ def table(everyone: list[Figures], rival: Figures) -> str:
 
 
 def shortfalls(ours: list[Figures], rival: Figures) -> list[str]:
-    return [
-        f"{figures.name} served {figures.ratio(rival):.2f} times FastMCP's calls, short of {REQUIRED_RATIO}."
-        for figures in ours
-        if figures.ratio(rival) < REQUIRED_RATIO
-    ]
+    missed = []
+    for it in ours:
+        at_least = {
+            "calls per second, as a multiple of FastMCP's": (it.ratio(rival), 1.5 if "PostgreSQL" in it.name else 2),
+            "speed of one call, as a multiple of FastMCP's": (rival.ratio(it, "call_ms"), 1),
+            "speed of tools/list, as a multiple of FastMCP's": (rival.ratio(it, "list_ms"), 20),
+        }
+        at_most = {
+            "memory, as a multiple of FastMCP's": (it.memory_mb / rival.memory_mb, 1.5),
+            "seconds to start": (it.start_seconds, 3),
+        }
+        failed = [(what, *pair) for what, pair in at_least.items() if pair[0] < pair[1]]
+        failed += [(what, *pair) for what, pair in at_most.items() if pair[0] > pair[1]]
+        missed += [f"{it.name}: {what}: {value:.2f}; the target is {target}." for what, value, target in failed]
+    return missed

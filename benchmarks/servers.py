@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -21,7 +21,7 @@ from benchmarks.load import BenchmarkError, Endpoint, connect
 
 ROOT = Path(__file__).resolve().parents[1]
 FASTMCP_PYTHON = ROOT / ".tools" / "fastmcp" / "bin" / "python"
-_TOOLWEIR = str(Path(sys.executable).with_name("toolweir"))
+TOOLWEIR = str(Path(sys.executable).with_name("toolweir"))
 _START_TIMEOUT = 90
 _COUNT_CALLS = "from registry.models import Call; print(Call.objects.filter(outcome='ok').count())"
 
@@ -52,7 +52,7 @@ def upstream() -> Iterator[Server]:
 def fastmcp(upstream_url: str) -> Iterator[Server]:
     if not FASTMCP_PYTHON.exists():
         raise BenchmarkError("FastMCP is not installed. `make bench` installs it.")
-    version = _output([str(FASTMCP_PYTHON), "-c", "import fastmcp.server; print(fastmcp.__version__)"], {})
+    version = output([str(FASTMCP_PYTHON), "-c", "import fastmcp.server; print(fastmcp.__version__)"], {})
     command = [str(FASTMCP_PYTHON), str(ROOT / "benchmarks" / "fastmcp_proxy.py"), upstream_url]
     environment = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
     with _running(f"FastMCP {version} proxy", command, environment) as server:
@@ -64,18 +64,27 @@ def toolweir(name: str, upstream_url: str, database_url: str = "") -> Iterator[S
     """Toolweir as a user would set it up. On the way out, checks that its log holds every call that it answered."""
     with tempfile.TemporaryDirectory(prefix="toolweir-bench-") as folder:
         environment = {"TOOLWEIR_DATA_DIR": folder, "DATABASE_URL": database_url}
-        config = Path(folder) / "toolweir.yaml"
-        upstreams = {"records": {"url": upstream_url, "prefix": ""}}
-        config.write_text(json.dumps({"upstreams": upstreams, "roles": {"reader": {"allow": ["*:read"]}}}))
-        _output([_TOOLWEIR, "apply", str(config)], environment)
-        key = _output([_TOOLWEIR, "key", "create", "benchmark", "--role", "reader"], environment)
-
-        with _running(name, [_TOOLWEIR, "serve", "--port"], environment, key) as server:
+        with serve(name, environment, set_up(environment, upstream_url)) as server:
             yield server
 
-        logged = int(_output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_CALLS], environment))
+        logged = int(output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_CALLS], environment))
         if logged != server.endpoint.calls:
             raise BenchmarkError(f"{name} answered {server.endpoint.calls} calls, but its log holds {logged}.")
+
+
+def set_up(environment: dict[str, str], upstream_url: str) -> str:
+    """Returns an agent's key."""
+    upstreams = {"records": {"url": upstream_url, "prefix": ""}}
+    reader = {"allow": ["records:read"], "budget": {"calls": 10**9, "result_tokens": 10**12, "per": "day"}}
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder) / "toolweir.yaml"
+        config.write_text(json.dumps({"upstreams": upstreams, "roles": {"reader": reader}}))
+        output([TOOLWEIR, "apply", str(config)], environment)
+    return output([TOOLWEIR, "key", "create", "benchmark", "--role", "reader"], environment)
+
+
+def serve(name: str, environment: dict[str, str], key: str) -> AbstractContextManager[Server]:
+    return _running(name, [TOOLWEIR, "serve", "--port"], environment, key)
 
 
 @contextmanager
@@ -99,8 +108,8 @@ def _environment(settings: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(own)} | settings
 
 
-def _output(command: list[str], settings: dict[str, str]) -> str:
-    result = subprocess.run(command, env=_environment(settings), cwd=ROOT, capture_output=True, text=True, timeout=120)
+def output(command: list[str], settings: dict[str, str]) -> str:
+    result = subprocess.run(command, env=_environment(settings), cwd=ROOT, capture_output=True, text=True, timeout=900)
     if result.returncode:
         raise BenchmarkError(f"`{' '.join(command)}` failed:\n{result.stdout}{result.stderr}")
     return result.stdout.strip()

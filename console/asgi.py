@@ -1,9 +1,11 @@
 """One application for the whole process: /mcp goes to the gateway, and everything else to Django."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from types import FrameType
@@ -11,19 +13,24 @@ from typing import cast
 
 from django.conf import settings
 from django.core.asgi import get_asgi_application
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 _django = cast(ASGIApp, get_asgi_application())
+# Static files are small, so it does no harm that Django reads each one whole.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
+from console.probes import PROBES  # noqa: E402
 from console.scheduler import running_jobs  # noqa: E402
+from console.turnstile import Turnstile  # noqa: E402
+from registry.gateway import tracing  # noqa: E402
 from registry.gateway.endpoint import Endpoint  # noqa: E402
 
 
 class Application:
     def __init__(self, *, runs_jobs: bool) -> None:
         self._runs_jobs = runs_jobs
+        self._pages = Turnstile(_django)
         self.endpoint: Endpoint | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -33,17 +40,18 @@ class Application:
             await self._live(receive, send)
         elif self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):
             await self.endpoint(scope, receive, send)
-        elif scope["path"] == "/healthz":
-            # Ahead of Django, so that a probe needs no Host that we know.
-            await JSONResponse({"status": "ok"})(scope, receive, send)
+        elif self.endpoint and (probe := PROBES.get(scope["path"])):
+            await (await probe(self.endpoint.runtime, scope))(scope, receive, send)
         else:
-            await _django(scope, receive, send)
+            await self._pages(scope, receive, send)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
         async with Endpoint.running() as self.endpoint:
-            with running_jobs() if self._runs_jobs else nullcontext():
+            with tracing.exporting(), running_jobs() if self._runs_jobs else nullcontext():
                 _on_stop_signal(self.endpoint.runtime.stop_holding)
+                gc.freeze()  # What is loaded by now stays for good, so the collector need not walk it again.
+                gc.set_threshold(20_000)  # At the default, the calls in flight are walked several times each.
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         await send({"type": "lifespan.shutdown.complete"})

@@ -43,6 +43,16 @@ def seconds(name: str, default: float) -> float:
     return value
 
 
+def days(name: str, default: int) -> int | None:
+    """None for ever."""
+    value = text(name).lower() or str(default)
+    if value == "forever":
+        return None
+    if not (value.isascii() and value.isdecimal() and len(value) <= 5 and int(value)):
+        raise ImproperlyConfigured(f"{name} is {value!r}. Set it to a number of days from 1 to 99999, or to forever.")
+    return int(value)
+
+
 def public_url() -> str:
     url = text("TOOLWEIR_PUBLIC_URL").rstrip("/")
     parts = urlsplit(url)

@@ -7,6 +7,7 @@ import django_stubs_ext
 
 from console import environment as env
 from console.identity_settings import AUTHORISATION_SERVER, sign_on_providers
+from console.logs import logging_settings
 from console.mail_settings import read_mail_url
 
 django_stubs_ext.monkeypatch()
@@ -29,6 +30,8 @@ PUBLIC_URL = env.public_url() or f"http://{_LOCAL_HOST}:{LISTEN_PORT}"
 APPROVAL_WAIT = env.seconds("TOOLWEIR_APPROVAL_WAIT", 45)
 SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
+KEEP_PAYLOAD_DAYS = env.days("TOOLWEIR_KEEP_PAYLOAD_DAYS", 30)
+KEEP_CALL_DAYS = env.days("TOOLWEIR_KEEP_CALL_DAYS", 400)
 # The first key encrypts; the others still decrypt.
 ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS")
 ENCRYPTION_KEY_FILE = None if ENCRYPTION_KEYS else DATA_DIR / "encryption.key"
@@ -37,6 +40,8 @@ if ENCRYPTION_KEY_FILE:
 
 CELERY_BROKER_URL = env.text("CELERY_BROKER_URL")
 CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 
 # Django
 
@@ -81,7 +86,6 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.socialaccount",
-    "allauth.socialaccount.providers.openid_connect",
     "oauth2_provider",
     "django_filters",
     "django_htmx",
@@ -147,7 +151,10 @@ CONTENT_SECURITY_POLICY = {
 }
 
 OAUTH2_PROVIDER = AUTHORISATION_SERVER
+# Desktop clients are sent back to http://127.0.0.1. `oauth.consent` refuses plain http to any other host.
+SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]
 SOCIALACCOUNT_PROVIDERS = sign_on_providers()
+INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"] if SOCIALACCOUNT_PROVIDERS else []
 SOCIALACCOUNT_ADAPTER = "console.web.sign_on.Adapter"
 SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
 
@@ -175,11 +182,4 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],  # enums stay in place: several fields are named `kind`
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}},
-}
+LOGGING = logging_settings(env.text("TOOLWEIR_LOG_FORMAT").lower() or "text")

@@ -1,8 +1,10 @@
 from celery import shared_task
 
-from registry.services.jobs import JOBS
+from registry.services.jobs import JOBS, note_turn
 
 
 @shared_task(name="toolweir.run_job")
 def run_job(name: str) -> None:
-    JOBS[name].run()
+    if JOBS[name].has_work():
+        note_turn(name)
+        JOBS[name].run()

@@ -23,6 +23,9 @@ COMMANDS = {
     "user": "people",
     "token": "people",
     "key": "keys",
+    "doctor": "doctor",
+    "backup": "backups",
+    "restore": "backups",
     "encryption": "encryption",
     "connect": "connect",
 }

@@ -3,16 +3,21 @@
 import errno
 import os
 import socket
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
 from console.cli.database import open_database
 from console.cli.terminal import Failure, say
 
-GRACEFUL_SHUTDOWN_SECONDS = 10
+GRACEFUL_SHUTDOWN_SECONDS = 25
+"""Within the 30 that orchestrators commonly allow."""
+_OPEN_FILES = 16_384
 
 
 @click.command()
@@ -37,6 +42,7 @@ def run_server(
     from uvicorn.supervisors import Multiprocess
 
     host = host.strip("[]")
+    _allow_many_connections()
     with _bind(host, port) as listener:
         port = listener.getsockname()[1]
         os.environ.update(_TOOLWEIR_HOST=host, _TOOLWEIR_PORT=str(port))
@@ -49,6 +55,7 @@ def run_server(
             lifespan="on",
             ws="none",
             access_log=False,
+            log_config=None,
             log_level="warning",
             server_header=False,
             timeout_graceful_shutdown=GRACEFUL_SHUTDOWN_SECONDS,
@@ -57,7 +64,9 @@ def run_server(
         _close_connections()
         threading.Thread(target=_once_ready, args=(host, port, on_ready or _greet), daemon=True).start()
         if workers > 1:
-            Multiprocess(config, sockets=[listener]).run()
+            with tempfile.TemporaryDirectory(prefix="toolweir-metrics-") as folder:
+                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # Any worker can then report for all.
+                Multiprocess(config, sockets=[listener]).run()
             return
         server = uvicorn.Server(config)
         try:
@@ -66,6 +75,17 @@ def run_server(
             return
         if not server.started:
             raise Failure("The server did not start. The cause is above.")
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be met long before the gateway's own."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard > 0 else _OPEN_FILES, hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -104,14 +124,13 @@ def _once_ready(host: str, port: int, then: Callable[[], None]) -> None:
 
 def _greet() -> None:
     from django.conf import settings
-    from django.urls import reverse
 
     from registry.services.accounts import create_setup_link
 
     lines = ["Toolweir is running.", f"  Console: {settings.PUBLIC_URL}/", f"  MCP:     {settings.PUBLIC_URL}/mcp"]
     if token := create_setup_link():
-        lines += ["Create the first admin with this link. It works once.", f"  {settings.PUBLIC_URL}"]
-        lines[-1] += reverse("setup", args=[token])
+        # Not by `reverse`, which would load every page: a process that only serves agents never needs them.
+        lines += ["Create the first admin with this link. It works once.", f"  {settings.PUBLIC_URL}/setup/{token}/"]
     say("\n".join(lines))
 
 

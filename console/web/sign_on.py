@@ -75,6 +75,8 @@ def _failed(request: HttpRequest, message: str) -> HttpResponse:
 
 @public
 def with_provider(request: HttpRequest, step: str, provider_id: str = PROVIDER) -> HttpResponseBase:
+    if not settings.SOCIALACCOUNT_PROVIDERS:
+        return _failed(request, "Single sign-on is not set up on this server.")
     from allauth.socialaccount.providers.openid_connect import views
 
     try:

@@ -1,8 +1,10 @@
 """The gateway's database work, on threads of its own, so that the event loop never waits for a disk."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +16,8 @@ Job = TypeVar("Job")
 T = TypeVar("T")
 
 MAX_BATCH = 200
+_MOST_TURNS = 4
+_LIVE_VERSION = "SELECT live_version FROM registry_state"
 DATABASE_ERRORS = (DatabaseError, InterfaceError)
 
 
@@ -36,6 +40,7 @@ class _Batches(Generic[Job]):
         loop = asyncio.get_running_loop()
         try:
             while self._waiting:
+                await self._gather()
                 batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
                 results = await loop.run_in_executor(self._thread, self._run, [job for job, _ in batch])
                 for (_, future), result in zip(batch, results, strict=True):
@@ -43,6 +48,16 @@ class _Batches(Generic[Job]):
                         (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
         finally:
             self._draining = None
+
+    async def _gather(self) -> None:
+        """Lets calls that are ready catch up. The thread and the loop share one GIL, so a batch costs least when the
+        loop has nothing else to do."""
+        for _ in range(_MOST_TURNS):
+            count = len(self._waiting)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            if len(self._waiting) == count:
+                return
 
     async def aclose(self) -> None:
         if self._draining:
@@ -55,29 +70,49 @@ class _Batches(Generic[Job]):
 class _Write:
     run: Callable[[Sql], Any]
     locks: Collection[str]
+    combines: bool
+    durable: bool
 
 
 class Database:
     def __init__(self) -> None:
         self._reads = _Batches("gateway-reads", _read_together)
         self._writes = _Batches("gateway-writes", _commit_together)
+        default = connections["default"]
+        self._direct = sqlite3.connect(default.settings_dict["NAME"], timeout=0) if default.vendor == "sqlite" else None
+
+    async def live_version(self) -> str:
+        """Every request asks. In WAL mode SQLite answers at once and waits for no writer, so that needs no thread."""
+        if self._direct:
+            with suppress(sqlite3.Error):
+                return str((self._direct.execute(_LIVE_VERSION).fetchall() or [("",)])[0][0])
+        return await self.read(_read_live_version)
 
     async def read(self, job: Callable[[], T]) -> T:
         """Sees everything committed before this was called. Concurrent callers of one function share its result."""
         result: T = await self._reads.submit(job)
         return result
 
-    async def write(self, job: Callable[[Sql], T], *, locks: Collection[str]) -> T:
+    async def write(
+        self, job: Callable[[Sql], T], *, locks: Collection[str], combines: bool = False, durable: bool = True
+    ) -> T:
         """Returns once the job is committed. Concurrent jobs share one transaction, and so one wait for the disk.
 
-        A job may be run again after a rollback. `locks` name the rows that it changes: see `Sql.lock`.
+        A job may be run again after a rollback. `locks` name the rows that it changes: see `Sql.lock`. One that
+        `combines` shares statements with its like: see `Sql.pending`.
         """
-        result: T = await self._writes.submit(_Write(job, locks))
+        result: T = await self._writes.submit(_Write(job, locks, combines, durable))
         return result
 
     async def aclose(self) -> None:
         await self._writes.aclose()
         await self._reads.aclose()
+        if self._direct:
+            self._direct.close()
+
+
+def _read_live_version() -> str:
+    return Sql().value(_LIVE_VERSION) or ""
 
 
 def _read_together(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -95,13 +130,25 @@ def _read(job: Callable[[], Any], *, again: bool = True) -> Any:
         return error
 
 
+def _run_all(sql: Sql, writes: Sequence[_Write]) -> list[Any]:
+    results = []
+    for write in writes:
+        sql.combines = write.combines
+        sql.flush_unless_combining()
+        results.append(write.run(sql))
+    sql.flush()
+    return results
+
+
 def _commit_together(writes: Sequence[_Write], *, again: bool = True) -> list[Any]:
     results = None
     try:
+        sql = Sql()
+        sql.wait_for_disk(any(write.durable for write in writes))
         with transaction.atomic():
-            sql = Sql()
+            sql.combines = writes[0].combines
             sql.lock({name for write in writes for name in write.locks})
-            results = [write.run(sql) for write in writes]
+            results = _run_all(sql, writes)
     except Exception as error:
         if isinstance(error, OperationalError | InterfaceError):
             connections.close_all()

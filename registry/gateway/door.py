@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -16,15 +17,16 @@ from registry.policy.jsontext import storable
 
 def check_host_and_origin(exchange: Exchange) -> None:
     """Keeps a web page from reaching the endpoint through its visitor's browser. Django's checks do not cover it."""
-    if not _is_ours(exchange.headers.get("host", "")):
+    if not _is_among(exchange.headers.get("host", ""), tuple(settings.ALLOWED_HOSTS)):
         raise HttpError(421, "This server does not answer to that Host. Set TOOLWEIR_PUBLIC_URL to the address in use.")
     origin = exchange.headers.get("origin")
     if origin is not None and origin != settings.PUBLIC_URL and not _is_local_page(origin):
         raise HttpError(403, "Requests from that Origin are not allowed.")
 
 
-def _is_ours(host: str) -> bool:
-    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+@lru_cache(maxsize=64)
+def _is_among(host: str, allowed: tuple[str, ...]) -> bool:
+    return validate_host(split_domain_port(host)[0], allowed)
 
 
 def _is_local_page(origin: str) -> bool:

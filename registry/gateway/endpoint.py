@@ -8,12 +8,14 @@ from mcp_types import INTERNAL_ERROR, PARSE_ERROR
 from starlette.types import Message, Receive, Scope, Send
 
 from registry.gateway.clients import line_of
+from registry.gateway.crowding import Crowd
 from registry.gateway.database import DATABASE_ERRORS
 from registry.gateway.door import authenticate, check_host_and_origin
 from registry.gateway.exchange import Exchange, HttpError
 from registry.gateway.flights import Flights
 from registry.gateway.listening import Listening
 from registry.gateway.materials import Materials
+from registry.gateway.metrics import count_turned_away
 from registry.gateway.rpc import Request, error_body, is_modern
 from registry.gateway.runtime import Runtime
 from registry.gateway.sdk import VISIT, session_manager
@@ -26,6 +28,7 @@ from registry.policy.jsontext import loads, storable
 class Endpoint:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        self._crowd = Crowd()
         self._flights = Flights(runtime.desk)
         tools, materials = Tools(runtime, self._flights), Materials(runtime, self._flights)
         self._listening = Listening(runtime, self._flights, materials)
@@ -45,11 +48,15 @@ class Endpoint:
         exchange = Exchange(scope, receive, send)
         try:
             check_host_and_origin(exchange)
-            visit = scope[VISIT] = await authenticate(self.runtime.view, exchange)
-            await self._route(visit, exchange)
+            with self._crowd.entering():
+                visit = scope[VISIT] = await authenticate(self.runtime.view, exchange)
+                with self._crowd.entering_as(visit.caller.agent_id):
+                    await self._route(visit, exchange)
         except HttpError as error:
+            count_turned_away(error.status)
             await exchange.answer(error_body(None, error.code, str(error)), status=error.status, headers=error.headers)
         except DATABASE_ERRORS:
+            count_turned_away(503)
             body = error_body(None, INTERNAL_ERROR, "The gateway cannot reach its database. Try again shortly.")
             await exchange.answer(body, status=503, headers={"retry-after": "2"})
 

@@ -9,6 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 from registry.policy.jsontext import Json, dumps
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
+BODY_SECONDS = 30
 _WATCH_AFTER_SECONDS = 0.05
 _PING_SECONDS = 15
 _STREAM_HEADERS = [
@@ -37,10 +38,15 @@ class Exchange:
     async def read_body(self) -> bytes:
         declared = self.headers.get("content-length", "")
         chunks, size, more = [], 0, True
-        while more and max(size, int(declared[:20]) if declared.isdecimal() else 0) <= MAX_BODY_BYTES:
-            message = await self._receive()
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while more and max(size, int(declared[:20]) if declared.isdecimal() else 0) <= MAX_BODY_BYTES:
+                    message = await self._receive()
+                    chunks.append(message.get("body", b""))
+                    size, more = size + len(chunks[-1]), message.get("more_body", False)
+        except TimeoutError:
+            late = f"The request's body did not arrive within {BODY_SECONDS} seconds."
+            raise HttpError(408, late, headers={"connection": "close"}) from None
         if more or size > MAX_BODY_BYTES:
             raise HttpError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less in one call.")
         self._unread = b"".join(chunks)

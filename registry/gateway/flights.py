@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from registry.gateway import tracing
 from registry.gateway.attempt import Attempt
 from registry.gateway.clients import Client, Desk, line_of
 from registry.gateway.exchange import Exchange
+from registry.gateway.metrics import IN_FLIGHT
 from registry.gateway.rpc import Request, is_id
 from registry.gateway.sessions import group_call
 from registry.gateway.streams import Visit
@@ -31,10 +33,15 @@ class Flights:
     def flying(self, visit: Visit, request: Request, attempt: Attempt) -> Iterator[None]:
         key = (line_of(visit.credential, request.exchange), request.id)
         self._in_flight[key] = attempt
+        IN_FLIGHT.inc()
         try:
-            with request.exchange.watching(attempt.cancel):
+            with (
+                tracing.serving(request.method, request.meta, request.exchange.headers),
+                request.exchange.watching(attempt.cancel),
+            ):
                 yield
         finally:
+            IN_FLIGHT.dec()
             if self._in_flight.get(key) is attempt:
                 del self._in_flight[key]
 

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from registry.gateway import tracing
 from registry.gateway.attempt import Attempt, ProtocolRefusal, Refusal
 from registry.gateway.dialogue import converse
 from registry.gateway.links import with_served_links
@@ -98,7 +99,8 @@ async def reaching(attempt: Attempt, *, is_read: bool) -> AsyncIterator[None]:
     try:
         async with attempt.stoppable():
             attempt.may_have_run = True
-            yield
+            with tracing.calling(attempt.served.tool.upstream if attempt.served else ""):
+                yield
     except TimedOut as error:
         advice = "Try again, or ask for less." if is_read else _CHECK_FIRST
         raise Refusal(Outcome.UPSTREAM_TIMEOUT, f"{error} {advice}") from None

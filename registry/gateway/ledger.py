@@ -8,10 +8,12 @@ from typing import TypeVar
 
 from django.utils import timezone
 
+from registry.gateway import tracing
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.database import DATABASE_ERRORS, Database
 from registry.gateway.forwarding import Ending, for_log, is_truncated
 from registry.gateway.inner_calls import MAX_SECONDS
+from registry.gateway.metrics import count_call
 from registry.models import Call, Outcome
 from registry.policy.budgets import Amounts, Meter
 from registry.policy.jsontext import storable
@@ -39,7 +41,9 @@ async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
     It commits before the upstream is called, so a crash leaves an unknown outcome and never an unlogged action.
     """
     record, ticket = call_record(attempt), _ticket(attempt, spend)
-    admission = await write_or_refuse(database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets)
+    admission = await write_or_refuse(
+        database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets, combines=_is_plain(attempt)
+    )
     if admission is None:
         attempt.claims_approval = False
         raise StartOver
@@ -62,6 +66,8 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
         # A call that certainly did not reach the upstream gets its money back.
         cost=ticket.spend.get("cost", 0) if attempt.may_have_run else 0,
     )
+    count_call(record, settlement, tracing.trace_id())
+    tracing.note_ending(record.tool, record.agent_name, record.role, ending.outcome.value)
     is_error = ending.outcome != Outcome.OK
     result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
 
@@ -74,23 +80,35 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
             return_approval(ticket.claims, ticket.continues)
         return admission.logged.call_id, warnings
 
+    # The record is on the disk already. If a power cut takes its ending, it reads as unknown, as after any crash.
+    plain = bool(admitted) and _is_plain(attempt)
     try:
-        return await database.write(write, locks=_locks(attempt, ticket.budgets))
+        return await database.write(write, locks=_locks(attempt, ticket.budgets), combines=plain, durable=not plain)
     except DATABASE_ERRORS as error:
         logger.error("The outcome of a call to %s could not be logged: %s", record.tool, error)
         return None, []
 
 
 async def write_or_refuse(
-    database: Database, attempt: Attempt, write: Callable[[Sql], T], budgets: Sequence[Meter] = ()
+    database: Database,
+    attempt: Attempt,
+    write: Callable[[Sql], T],
+    budgets: Sequence[Meter] = (),
+    *,
+    combines: bool = False,
 ) -> T:
     try:
-        return await database.write(write, locks=_locks(attempt, budgets))
+        return await database.write(write, locks=_locks(attempt, budgets), combines=combines)
     except DATABASE_ERRORS as error:
         logger.error("A call was refused because it could not be logged: %s", error)
         raise Refusal(
             Outcome.BLOCKED, "The gateway cannot write its log just now, so the call was not run. Try again shortly."
         ) from None
+
+
+def _is_plain(attempt: Attempt) -> bool:
+    """Runs and approvals read back what a call has written, so theirs cannot wait to be combined."""
+    return not (attempt.caller.run_id or attempt.claims_approval)
 
 
 def _is_captured(attempt: Attempt) -> bool:

@@ -16,7 +16,6 @@ from registry.selectors.draft import current_state, live_snapshot, suspended_key
 from registry.selectors.secrets import token_hash
 from registry.selectors.upstreams import upstream_secrets
 from registry.services.connections import Pass
-from registry.services.sql import Sql
 from registry.services.targets import target_of
 from registry.upstreams.protocol import Target, Unavailable
 
@@ -65,10 +64,6 @@ def load_live(draft: Snapshot | None = None) -> Live:
     )
 
 
-def _read_version() -> str:
-    return Sql().value("SELECT live_version FROM registry_state") or ""
-
-
 class LiveView:
     def __init__(self, database: Database, on_change: Callable[[Live], None]) -> None:
         self._database = database
@@ -78,7 +73,7 @@ class LiveView:
 
     async def current(self) -> Live:
         """Never older than the moment at which it was asked for, whichever process made the last change."""
-        version = await self._database.read(_read_version)
+        version = await self._database.live_version()
         if self._live and self._live.version == version:
             return self._live
         async with self._loading:

@@ -41,6 +41,7 @@ class Runtime:
         self.subscriptions = Subscriptions(self.pool, self.streams, self.spawn)
         self.desk = Desk()
         self.waiting = WaitingRoom(self.database)
+        self.is_stopping = False
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()
         self._announced: dict[str, bool] = {}
@@ -68,6 +69,7 @@ class Runtime:
 
     def stop_holding(self) -> None:
         """Ends the responses that would otherwise stay open and delay a shutdown."""
+        self.is_stopping = True
         self.streams.close_all()
         self.waiting.close()
         self.desk.close()

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from jsonschema_rs import ValidationError, Validator
+from jsonschema_rs import ValidationError
 
 from registry.policy.errors import did_you_mean
 from registry.policy.jsontext import Json, dumps, storable
 from registry.policy.schema_refs import References
+from registry.policy.validators import Validator
 
 MAX_ERRORS = 5
 _MAX_LISTED = 15

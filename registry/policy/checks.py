@@ -9,12 +9,13 @@ from registry.policy.entries import RolePolicy, ScenePolicy
 from registry.policy.errors import did_you_mean
 from registry.policy.fixed_tools import fix_problems
 from registry.policy.patterns import granted_by, selected_by
-from registry.policy.schemas import compile_schema, parameters_of
+from registry.policy.schemas import parameters_of
 from registry.policy.sections import Path
 from registry.policy.served import references
 from registry.policy.snapshot import Snapshot
 from registry.policy.surface import Surface, surface
 from registry.policy.tool import Tool
+from registry.policy.validators import compile_schema
 
 
 def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:

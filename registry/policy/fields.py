@@ -31,10 +31,17 @@ def _before(kind: type, convert: Callable[[Any], Any]) -> BeforeValidator:
 
 def _json_value(value: Any) -> Any:
     try:
-        json.dumps(value, ensure_ascii=False).encode()  # Half of a surrogate pair could not be stored.
         return jsontext.loads(jsontext.dumps(value))
     except (TypeError, ValueError) as error:
         raise ValueError(f"This is not a JSON value ({error}). Put quotes around it to send it as text.") from error
+
+
+def _whole_characters(value: Any) -> Any:
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise ValueError("This holds half of a surrogate pair. Write the whole character.") from None
+    return value
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -62,4 +69,5 @@ Permission = Annotated[str, matching(r"[\w.:-]{1,128}", "Use letters, digits and
 Pattern = Annotated[str, matching(r"[^\x00-\x1f]{1,300}", "Write one pattern on a line, such as *:read.")]
 Text = Annotated[str, Field(max_length=20_000), _before(str, lambda text: text.replace("\r\n", "\n"))]
 Count = Annotated[int, Number, Field(ge=1, le=10**12)]
-JsonValue = Annotated[Any, AfterValidator(_json_value)]
+AgentsJson = Annotated[Any, AfterValidator(_json_value)]
+JsonValue = Annotated[AgentsJson, AfterValidator(_whole_characters)]

@@ -8,7 +8,8 @@ from typing import Any
 from registry.policy import jsontext
 from registry.policy.jsontext import Json
 from registry.policy.schema_refs import REFERENCES, References, walk
-from registry.policy.schemas import as_object, compile_schema
+from registry.policy.schemas import as_object
+from registry.policy.validators import compile_schema
 
 MAX_BYTES = 1_000_000
 MAX_NAME = 256

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 
 from registry.policy.budgets import Amounts, Budget, Meter, each, to_units, window
 from registry.policy.snapshot import Address, Snapshot
@@ -30,10 +31,10 @@ def meters_for(
     ]
     if tool:
         budgeted.append(("tools", tool.key, tool.name, tool.policy.budget))
-    meters = []
+    meters, minute = [], now.replace(second=0, microsecond=0)
     for section, key, name, budgets in budgeted:
         if budgets:
-            meters += meters_of((section, key), name, each(budgets), holder=holder, now=now)
+            meters += _meters_of((section, key), name, each(budgets), holder=holder, now=minute)
     return meters
 
 
@@ -53,6 +54,9 @@ def meters_of(address: Address, name: str, budgets: Sequence[Budget], *, holder:
             )
         )
     return meters
+
+
+_meters_of = lru_cache(maxsize=4096)(meters_of)
 
 
 def budget_name(budget: Budget) -> str:

@@ -6,10 +6,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from registry.policy.budgets import Amounts, Money, RunLimits, shown
 from registry.policy.errors import Invalid
-from registry.policy.fields import AnyCase, Count, Entry, JsonValue, Name, Number, Text, matching
+from registry.policy.fields import AgentsJson, AnyCase, Count, Entry, JsonValue, Name, Number, Text, matching
 from registry.policy.jsontext import Json, dumps, storable
 from registry.policy.loops import LoopRules
-from registry.policy.schemas import compile_schema
+from registry.policy.validators import compile_schema
 
 CLARIFY = "clarify"
 CLARIFY_SCHEMA: Json = {
@@ -83,7 +83,7 @@ def _small(value: Any) -> Any:
 Label = Annotated[
     str, Field(strict=True), matching(r"[^\x00-\x1f\ud800-\udfff]{1,200}", "Give one line of up to 200 characters.")
 ]
-Payload = Annotated[JsonValue, AfterValidator(_small)]
+Payload = Annotated[AgentsJson, AfterValidator(_small)]
 
 
 class StartRun(Entry):

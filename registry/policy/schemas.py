@@ -1,11 +1,8 @@
-"""Compiling, pruning and editing the JSON Schemas of tools. No function changes the schema that it is given."""
+"""Pruning and editing the JSON Schemas of tools. No function changes the schema that it is given."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
-
-import jsonschema_rs
 
 from registry.policy.jsontext import Json
 from registry.policy.schema_refs import (
@@ -20,22 +17,9 @@ from registry.policy.schema_refs import (
     walk,
 )
 
-# Plain patterns run in linear time. Only lookaround and backreferences backtrack, and those give up at this limit.
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
-_KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
 _NEVER_VALIDATES = frozenset({*DEFINITIONS, "$schema", "$comment", "title", "description", "default", "examples"})
 _SAME_OBJECT = frozenset({*COMBINATORS, "then", "else", "dependentSchemas", "dependencies"})
 _MAX_INLINED = 200
-
-
-def compile_schema(schema: Json) -> jsonschema_rs.Validator:
-    """Raises ValueError for an invalid schema or a remote `$ref`. An unknown `$schema` is read as draft 2020-12."""
-    if "$schema" in schema and not _KNOWN_DRAFT.fullmatch(str(schema["$schema"])):
-        schema = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-    try:
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, pattern_options=_PATTERNS)
-    except jsonschema_rs.ReferencingError as error:
-        raise ValueError(error.message) from error
 
 
 def as_object(schema: Any) -> Json:

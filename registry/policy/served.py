@@ -5,15 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from jsonschema_rs import Validator
-
 from registry.policy.fixed_tools import NO_FIXES, fixes_of, with_fixes
 from registry.policy.fixes import Fixes
 from registry.policy.gates import DRY_RUN
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schemas import (
     add_parameter,
-    compile_schema,
     describe_parameter,
     parameters_of,
     prune_definitions,
@@ -21,6 +18,7 @@ from registry.policy.schemas import (
 )
 from registry.policy.tokens import count_tokens
 from registry.policy.tool import Tool
+from registry.policy.validators import Validator, compile_schema
 
 CORE_FIELDS = ("name", "description", "inputSchema")
 _REFERENCE = re.compile(r"\[\[([A-Za-z0-9_-]+/[^\[\]\n]+)\]\]")

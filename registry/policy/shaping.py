@@ -6,12 +6,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from jsonschema_rs import Validator
-
 from registry.policy.jsontext import Json, dumps, loads, storable
-from registry.policy.schemas import compile_schema
-from registry.policy.tokens import count_each
+from registry.policy.tokens import count_tokens
 from registry.policy.trimming import CUT_MARK, Trimmer, fair_shares, without_media
+from registry.policy.validators import Validator, compile_schema
 
 TRUNCATED = "toolweir/truncated"
 
@@ -36,7 +34,7 @@ def result_tokens(result: Json) -> int:
         texts.append(without_media(dumps(structured), _media_of(result)))
     # The tokenizer slows down on one endless word, so it gets long texts in pieces.
     pieces = (text[start : start + _CHUNK] for text in map(storable, texts) for start in range(0, len(text), _CHUNK))
-    return sum(count_each(list(pieces)))
+    return sum(map(count_tokens, pieces))
 
 
 def cap_result(
@@ -149,7 +147,7 @@ class _Cutter:
             f"{self.cap:,}{why}, so it is missing. Do not repeat a call that changes something. {self.advice}",
             f"The tool ran, but its result ({self.total:,} tokens) could not be cut to fit. Ask for less.",
         )
-        notice = notices[count_each(notices[:1])[0] > self.cap]
+        notice = notices[count_tokens(notices[0]) > self.cap]
         rest = {key: value for key, value in self.result.items() if key != "structuredContent"}
         content = [*(self.blocks[index] for index in self.others), {"type": "text", "text": notice}]
         return self._marked({**rest, "content": content, "isError": True}, 0)

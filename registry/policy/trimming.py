@@ -4,11 +4,9 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from jsonschema_rs import Validator
-
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schema_refs import Path, References
-from registry.policy.schemas import compile_schema
+from registry.policy.validators import Validator, compile_schema
 
 CUT_MARK = "…[cut]"
 # Shorter strings are ids, dates and names. Half of one is worse than none.

@@ -50,6 +50,18 @@ def rotate_encryption_key(*, actor: Actor, forget_old: bool = False) -> Rotation
     return Rotation(rewritten, counts[1], made_a_key=path is not None)
 
 
+def adopt_keys(keys: list[str]) -> None:
+    """Lets this installation read what another encrypted. Keys in the environment are the operator's to set."""
+    if path := settings.ENCRYPTION_KEY_FILE:
+        _write(path, list(dict.fromkeys([*keys, *encryption_keys()])))
+
+
+def count_unreadable() -> int:
+    keys = encryption_keys()
+    values = (it._default_manager.exclude(**{name: ""}).values_list(name, flat=True) for it, name in sealed_columns())
+    return sum(not _opens(keys, text) for column in values for text in column.iterator())
+
+
 def _write(path: Path, keys: list[str]) -> None:
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
         draft.write("\n".join(keys))

@@ -13,6 +13,7 @@ from registry.services.consents import forget_unused_clients
 from registry.services.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
 from registry.services.escalations import sweep_runs
 from registry.services.reports import make_monthly_reports
+from registry.services.retention import prune_log
 from registry.services.selection import do_waiting_runs, has_waiting_runs
 from registry.services.sync import sync_stale_upstreams
 
@@ -28,6 +29,7 @@ class Job:
 JOBS: dict[str, Job] = {
     "send_deliveries": Job(timedelta(seconds=2), send_due_deliveries, has_due_deliveries),
     "prune_deliveries": Job(timedelta(hours=1), prune_deliveries),
+    "prune_log": Job(timedelta(hours=1), prune_log),
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),
     "make_monthly_reports": Job(timedelta(hours=1), make_monthly_reports),
@@ -37,6 +39,11 @@ JOBS: dict[str, Job] = {
     "forget_unused_clients": Job(timedelta(hours=1), forget_unused_clients),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }
+
+
+def note_turn(name: str) -> None:
+    """For a job that Celery scheduled, so that `toolweir doctor` can tell that jobs run."""
+    JobTurn.objects.update_or_create(name=name, defaults={"due_at": timezone.now() + JOBS[name].every})
 
 
 def claim_turn(name: str) -> bool:

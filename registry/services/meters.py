@@ -1,6 +1,6 @@
 """Counters. A limit is held by a conditional UPDATE, never by reading and then saving."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from registry.policy.budgets import COUNTED, Amounts, Meter, Reading, crossings, overrun
@@ -42,21 +42,54 @@ def exhausted(sql: Sql, meters: Sequence[Meter]) -> Reading | None:
     return next((over for meter in meters if (over := overrun(meter, _read(sql, meter), {}))), None)
 
 
+@dataclass
+class _Held:
+    """A counter that this transaction has updated. The row is locked, so further spends can be checked here."""
+
+    key: str
+    written: Amounts
+    used: Amounts
+
+    def add(self, spend: Amounts, most: Amounts) -> Amounts | None:
+        if any(self.used[name] > limit for name, limit in most.items() if name in self.used):
+            return None
+        self.used = {name: amount + spend.get(name, 0) for name, amount in self.used.items()}
+        return self.used
+
+    def write(self, sql: Sql) -> None:
+        if more := {
+            name: amount - self.written[name] for name, amount in self.used.items() if amount != self.written[name]
+        }:
+            sql.queue(f"UPDATE registry_counter SET {_additions(more)} WHERE key = %s", *more.values(), self.key)
+
+
+def _additions(names: Iterable[str]) -> str:
+    return ", ".join(f"{name} = {name} + %s" for name in names)
+
+
 def _add(sql: Sql, meter: Meter, spend: Amounts, most: Amounts) -> Amounts | None:
+    locked: _Held | None = sql.pending.get((_Held, meter.key))
+    if locked:
+        return locked.add(spend, most)
     # Column names come from COUNTED, never from the caller.
     added, held = ([name for name in COUNTED if name in amounts] for amounts in (spend, most))
     row = sql.row(
-        f"UPDATE registry_counter SET {', '.join(f'{name} = {name} + %s' for name in added)}"
+        f"UPDATE registry_counter SET {_additions(added)}"
         f" WHERE key = %s{''.join(f' AND {name} <= %s' for name in held)} RETURNING {_COLUMNS}",
         *(spend[name] for name in added),
         meter.key,
         *(most[name] for name in held),
     )
-    return dict(zip(COUNTED, row, strict=True)) if row else None
+    used = dict(zip(COUNTED, row, strict=True)) if row else None
+    if used and sql.combines:
+        sql.pending[_Held, meter.key] = _Held(meter.key, used, used)
+    return used
 
 
 def _read(sql: Sql, meter: Meter) -> Amounts:
     """Creates the counter on its first use."""
+    if locked := sql.pending.get((_Held, meter.key)):
+        return dict(locked.used)
     row = sql.row(f"SELECT {_COLUMNS} FROM registry_counter WHERE key = %s", meter.key)
     if row is None:
         sql.run(

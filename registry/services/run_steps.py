@@ -14,7 +14,7 @@ from registry.policy.loops import Handoff, handoff_loops
 from registry.policy.metering import meters_for
 from registry.policy.redaction import redact, redact_text
 from registry.policy.runs import CLARIFY, CLARIFY_SCHEMA, ActionPolicy, HandOff, ReportUsage, SaveCheckpoint
-from registry.policy.schemas import compile_schema
+from registry.policy.validators import compile_schema
 from registry.selectors.credentials import Credential
 from registry.selectors.draft import live_snapshot
 from registry.selectors.runs import answers_for, in_subtree

@@ -1,19 +1,33 @@
 """Plain SQL for the few statements that every call runs. Through the ORM they cost three times as much."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
 
 from django.db import connections
+
+
+class Pending(Protocol):
+    """Writes that the calls of one transaction have in common, kept until they can be made together."""
+
+    def write(self, sql: "Sql") -> None: ...
 
 
 class Sql:
     """A cursor on this thread's connection. Its statements must mean the same on SQLite and on PostgreSQL."""
 
     def __init__(self) -> None:
-        self._connection = connections["default"]
-        self._cursor = self._connection.cursor()
-        self._is_sqlite = self._connection.vendor == "sqlite"
+        connection = connections["default"]
+        connection.ensure_connection()
+        self._errors = connection.wrap_database_errors
+        with self._errors:
+            self._cursor = connection.connection.cursor()
+        self._is_sqlite = connection.vendor == "sqlite"
+        self.pending: dict[Hashable, Any] = {}
+        """Each is a `Pending`. Only work that reads nothing through the ORM may leave any here."""
+        self.combines = False
+        self._queued: list[tuple[str, Sequence[Any]]] = []
 
     def run(self, statement: str, *values: Any) -> int:
         """Returns how many rows it changed."""
@@ -26,9 +40,36 @@ class Sql:
         return row and row[0]
 
     def row(self, statement: str, *values: Any) -> tuple[Any, ...] | None:
+        rows = self.rows(statement, *values)
+        return rows[0] if rows else None
+
+    def rows(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
         self._execute(statement, values)
-        rows = self._cursor.fetchall()
-        return tuple(rows[0]) if rows else None
+        with self._errors:
+            return list(self._cursor.fetchall())
+
+    def queue(self, statement: str, *values: Any) -> None:
+        """Sends it ahead of the next statement, which on PostgreSQL saves a round trip."""
+        self._queued.append((statement, values))
+
+    def flush(self) -> None:
+        pending, self.pending = self.pending, {}
+        for one in pending.values():
+            one.write(self)
+        if self._queued:
+            self._execute(*self._queued.pop())
+
+    def flush_unless_combining(self) -> None:
+        if not self.combines:
+            self.flush()
+
+    def wait_for_disk(self, waits: bool) -> None:
+        """Call before a transaction. One that does not wait is seen at once and outlives this process, but may be lost
+        with the database's machine until the next one that does."""
+        if self._is_sqlite:
+            self.run(f"PRAGMA synchronous = {'FULL' if waits else 'NORMAL'}")
+        elif not waits:
+            self.queue("SET LOCAL synchronous_commit = off")
 
     def lock(self, names: set[str]) -> None:
         """Take these locks until the transaction ends, in one order, so that two processes cannot deadlock.
@@ -36,14 +77,43 @@ class Sql:
         SQLite needs none: its transactions exclude each other.
         """
         if names and not self._is_sqlite:
-            self.run(
-                "SELECT pg_advisory_xact_lock(id) FROM "
-                "(SELECT hashtextextended(name, 0) AS id FROM unnest(%s::text[]) AS name ORDER BY 1) AS ids",
-                list(names),
-            )
+            locks = ", ".join(["pg_advisory_xact_lock(hashtextextended(%s, 0))"] * len(names))
+            self.queue(f"SELECT {locks}", *sorted(names))
+            self.flush_unless_combining()
 
     def _execute(self, statement: str, values: Sequence[Any]) -> None:
-        if self._is_sqlite:
-            # The ORM keeps times in SQLite as UTC text without a zone. All of ours are in UTC.
-            values = [str(it.replace(tzinfo=None)) if isinstance(it, datetime) else it for it in values]
-        self._cursor.execute(statement, values)
+        statements, self._queued = [*self._queued, (statement, values)], []
+        with self._errors:
+            if self._is_sqlite:
+                for text, bound in statements:
+                    # The ORM keeps times in SQLite as UTC text without a zone. All of ours are in UTC.
+                    bound = [it.isoformat(" ")[:-6] if isinstance(it, datetime) else it for it in bound]
+                    self._cursor.execute(_with_marks(text), bound)
+                return
+            # psycopg quotes each value, as it does for the ORM. Its search for the placeholders is what is left out.
+            self._cursor.execute(
+                b"; ".join(text.encode() % tuple(map(self._quote, bound)) for text, bound in statements)
+            )
+            while self._cursor.nextset():
+                pass
+
+    def _quote(self, value: Any) -> bytes:
+        return b"NULL" if value is None else bytes(self._adapter.as_literal(value))
+
+    @cached_property
+    def _adapter(self) -> Any:
+        from psycopg.adapt import Transformer
+
+        return Transformer(self._cursor)
+
+
+@lru_cache(maxsize=1024)
+def _with_marks(statement: str) -> str:
+    return statement.replace("%s", "?")
+
+
+def values_of(rows: Iterable[Sequence[Any]], constants: str = "") -> tuple[str, list[Any]]:
+    """The text and the values of a VALUES list. `constants` is SQL that ends each row."""
+    rows = list(rows)
+    marks = f"({', '.join(['%s'] * len(rows[0]))}{constants})"
+    return f"VALUES {', '.join([marks] * len(rows))}", [value for row in rows for value in row]

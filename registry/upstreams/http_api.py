@@ -23,6 +23,7 @@ from registry.upstreams.api_document import is_home, load_document
 from registry.upstreams.background import Tasks
 from registry.upstreams.faults import Dropped, Fault, explain, secrets_of
 from registry.upstreams.protocol import OnProgress, Target, TimedOut, UnfitArguments, UpstreamError
+from registry.upstreams.trace import TRACE
 
 if TYPE_CHECKING:
     from registry.upstreams.web import WebClient
@@ -93,7 +94,8 @@ class ApiConnection:
         secret = credentials.headers | ({"cookie": cookies} if cookies else {})
 
         async def send() -> Answer:
-            response = await client.request(request.method, url, request.headers, request.body, credentials=secret)
+            sent = {**TRACE.get(), **request.headers}
+            response = await client.request(request.method, url, sent, request.body, credentials=secret)
             async with response:
                 headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
                 return response.status, headers, b"" if request.method == "HEAD" else await read_body(response)

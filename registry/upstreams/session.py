@@ -20,6 +20,7 @@ from registry.upstreams.progress import ProgressRelay
 from registry.upstreams.protocol import OnNotice, OnProgress, Target
 from registry.upstreams.stdio import StdioChannel
 from registry.upstreams.streamable import StreamableChannel
+from registry.upstreams.trace import TRACE, TRACED_METHODS
 
 SEND_SECONDS = 5
 MAX_RELISTEN_SECONDS = 30
@@ -89,6 +90,8 @@ class Session:
         if on_progress:
             relay = self._relays[request_id] = ProgressRelay(on_progress)
             meta = {**(meta or {}), "progressToken": request_id}
+        if trace := TRACE.get() if method in TRACED_METHODS else {}:
+            meta = {**(meta or {}), **trace}
         if meta:
             params = {**params, "_meta": {**params.get("_meta", {}), **meta}}
         request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
@@ -96,7 +99,7 @@ class Session:
         self._requests += 1
         try:
             async with self._backchannel.listening(request_id, listener) if listener else contextlib.nullcontext():
-                reply = await self._channel.exchange(request, self._headers(method, params))
+                reply = await self._channel.exchange(request, {**self._headers(method, params), **trace})
             if relay:
                 await relay.flush()
             return result_of(reply)

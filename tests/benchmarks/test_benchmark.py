@@ -13,8 +13,8 @@ def upstream():
         yield server
 
 
-def figures(name, *rates):
-    return report.Figures(name, [report.Round(rate, 1, 1) for rate in rates], memory_mb=100, start_seconds=1)
+def figures(name, *rates, list_ms=1):
+    return report.Figures(name, [report.Round(rate, 1, list_ms) for rate in rates], memory_mb=100, start_seconds=1)
 
 
 def test_a_wrong_reply_stops_the_run(upstream, monkeypatch):
@@ -35,7 +35,9 @@ def test_a_call_missing_from_the_log_stops_the_run(upstream):
 
 
 def test_the_verdict_compares_round_by_round():
-    rival = figures("FastMCP", 100, 200, 50)
-    ours = [figures("enough", 200, 400, 60), figures("short", 190, 390, 500)]
+    rival = figures("FastMCP", 100, 200, 50, list_ms=20)
+    ours = [figures("enough", 200, 400, 60), figures("short", 190, 390, 500), figures("PostgreSQL", 150, 300, 75)]
 
-    assert report.shortfalls(ours, rival) == ["short served 1.95 times FastMCP's calls, short of 2."]
+    assert report.shortfalls(ours, rival) == [
+        "short: calls per second, as a multiple of FastMCP's: 1.95; the target is 2."
+    ]

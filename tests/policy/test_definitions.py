@@ -5,7 +5,7 @@ from mcp_types import Tool
 
 from registry.policy.client_limits import limit_warnings
 from registry.policy.definitions import Unusable, contract, hinted_effect, mend, suggest_effect
-from registry.policy.schemas import compile_schema
+from registry.policy.validators import compile_schema
 from tests.support.strategies import json_values, quick
 from tests.support.upstream import tool
 

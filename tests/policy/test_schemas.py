@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from registry.policy.schemas import (
     add_parameter,
-    compile_schema,
     describe_parameter,
     parameters_of,
     prune_definitions,
     remove_parameters,
 )
+from registry.policy.validators import compile_schema
 from tests.support.strategies import NAMES, json_values, quick
 
 plain = st.sampled_from([{"type": "string"}, {"type": "integer"}, {"enum": [None, 1]}, {}])

@@ -3,8 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.policy.schemas import compile_schema
 from registry.policy.shaping import TRUNCATED, cap_result, result_tokens
+from registry.policy.validators import compile_schema
 from tests.support.clients import text_of
 from tests.support.strategies import json_values, quick
 from tests.support.upstream import PNG, text

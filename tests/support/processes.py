@@ -44,11 +44,11 @@ def free_port():
 class Server:
     """One `toolweir serve`, in a process group of its own."""
 
-    def __init__(self, arguments, *, env, folder):
+    def __init__(self, arguments, *, env, folder, command=COMMAND):
         self._log = folder / f"server-{uuid.uuid4().hex[:8]}.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, *arguments],
+                [*command, *arguments],
                 env=env,
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
@@ -88,18 +88,23 @@ class Server:
 
 
 class Installation:
-    """A data folder and a database. `env` is added to each process's environment; `migrated=False` starts empty."""
+    """A data folder and a database. `env` is added to each process's environment; `migrated=False` starts empty.
 
-    def __init__(self, folder, *, env=None, migrated=True):
+    With `sqlite` it makes no PostgreSQL database even when the suite runs on one.
+    """
+
+    def __init__(self, folder, *, env=None, migrated=True, sqlite=False):
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
         self.data_dir.mkdir(parents=True, exist_ok=True)
         self.servers = []
-        ours = ("TOOLWEIR_", "_TOOLWEIR_", "DJANGO_", "CELERY_", "DATABASE_URL")
+        ours = ("TOOLWEIR_", "_TOOLWEIR_", "DJANGO_", "CELERY_", "OTEL_", "DATABASE_URL")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.env |= {"TOOLWEIR_DATA_DIR": str(self.data_dir), "PYTHONPATH": str(ROOT)}
         self._database = None
-        if _postgres_url():
+        if sqlite:
+            self.run("user", "list")
+        elif _postgres_url():
             self._database = f"toolweir_{uuid.uuid4().hex}"
             source = f" TEMPLATE {_template()._database}" if migrated else ""
             _administer(f"CREATE DATABASE {self._database}{source}")
@@ -146,7 +151,7 @@ class Installation:
 
     def execute(self, sql):
         """The rows of one statement, run straight on the database."""
-        if self._database:
+        if "DATABASE_URL" in self.env:
             connection = psycopg.connect(self.env["DATABASE_URL"])
         else:
             connection = sqlite3.connect(self.data_dir / "toolweir.sqlite3", timeout=20)

@@ -44,6 +44,8 @@ def _terms(subject: Subject) -> list[str]:
     terms = dict.fromkeys([*in_prose, *map(str.upper, _IN_A_NAME.findall(subject.own_name))])
     spoken = " ".join([subject.description, *re.findall(r"\(([^()]+)\)", subject.parameter_prose)])
     initials = "".join(word[0] for word in re.findall(r"[A-Za-z]+", spoken)).upper() if terms else ""
+    # A query language that a parameter teaches by example needs no long name.
+    terms = {term: None for term in terms if subject.parameter_prose.count(term) < 2}
     return [term for term in terms if term not in initials and not _is_glossed(term, text)]
 
 

@@ -13,7 +13,8 @@ from typing import Any
 from registry.policy.jsontext import Json, dumps
 from registry.policy.openapi.document import Document, Skipped, is_true, listed, mapping, prose
 from registry.policy.schema_refs import walk
-from registry.policy.schemas import compile_schema, copy_of
+from registry.policy.schemas import copy_of
+from registry.policy.validators import compile_schema
 
 MAX_REFERRED_CHARACTERS = 20_000
 MAX_REFERENCE_DEPTH = 8

@@ -12,7 +12,7 @@ from registry.policy.offers import read_listing
 from registry.policy.openapi.document import MAX_DOCUMENT_BYTES, read_document
 from registry.policy.openapi.route import ROUTE, skip_reason
 from registry.policy.openapi.tools import MAX_OPERATIONS, tools_of
-from registry.policy.schemas import compile_schema
+from registry.policy.validators import compile_schema
 from tests.support.http_api import body_of, document, parameter, pets, ref
 from tests.support.policy import shared_data
 

@@ -1,0 +1,43 @@
+"""Overload is refused at once, so that no queue grows and one agent cannot take the whole process."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcp_types import INTERNAL_ERROR
+
+from registry.gateway.exchange import HttpError
+
+MAX_OPEN = 2048
+MAX_OPEN_FOR_ONE_AGENT = 256
+_RETRY = {"retry-after": "1"}
+
+
+class Crowd:
+    """The open requests of one process: calls in flight, calls held for a reviewer, and streams."""
+
+    def __init__(self) -> None:
+        self._open = 0
+        self._by_agent: Counter[int | None] = Counter()
+
+    @contextmanager
+    def entering(self) -> Iterator[None]:
+        if self._open >= MAX_OPEN:
+            message = "The gateway is overloaded, so nothing was run. Try again shortly."
+            raise HttpError(503, message, code=INTERNAL_ERROR, headers=_RETRY)
+        self._open += 1
+        try:
+            yield
+        finally:
+            self._open -= 1
+
+    @contextmanager
+    def entering_as(self, agent_id: int | None) -> Iterator[None]:
+        if self._by_agent[agent_id] >= MAX_OPEN_FOR_ONE_AGENT:
+            message = f"This agent already has {MAX_OPEN_FOR_ONE_AGENT} open requests. Wait for one to end."
+            raise HttpError(429, message, headers=_RETRY)
+        self._by_agent[agent_id] += 1
+        try:
+            yield
+        finally:
+            self._by_agent[agent_id] -= 1

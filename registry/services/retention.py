@@ -1,0 +1,52 @@
+"""Prunes the log in small transactions, so that calls are not held up. Totals, decisions and the audit trail stay."""
+
+import time
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.sessions.models import Session as SignIn
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from registry.models import Call, Run, Session
+
+BATCH = 500
+PRUNED = '{"toolweir/notLogged":"Payloads this old are not kept."}'
+_PAUSE_SECONDS = 0.1
+"""The longest that a writer waiting for SQLite sleeps between tries, so that it gets its turn."""
+
+
+def prune_log() -> None:
+    now = timezone.now()
+    if settings.KEEP_CALL_DAYS:
+        _delete_before(now - timedelta(days=settings.KEEP_CALL_DAYS))
+    if settings.KEEP_PAYLOAD_DAYS:
+        _empty_before(now - timedelta(days=settings.KEEP_PAYLOAD_DAYS))
+    _delete(SignIn.objects.filter(expire_date__lt=now))
+
+
+def _delete_before(cutoff: datetime) -> None:
+    _delete(Call.objects.filter(started_at__lt=cutoff))
+    _delete(Session.objects.filter(last_at__lt=cutoff))
+    recent = Run.objects.filter(root=OuterRef("pk")).exclude(ended_at__lt=cutoff)
+    _delete(Run.objects.filter(~Exists(recent), parent=None, started_at__lt=cutoff, ended_at__lt=cutoff), batch=10)
+
+
+def _delete(rows: QuerySet[Any], batch: int | None = None) -> None:
+    while keys := list(rows.values_list("pk", flat=True)[: batch or BATCH]):
+        rows.filter(pk__in=keys).only("pk").delete()
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _empty_before(cutoff: datetime) -> None:
+    """Oldest first, so the newest call that is already empty shows where the last sweep ended."""
+    old = Call.objects.filter(started_at__lt=cutoff).order_by("started_at")
+    start = old.filter(arguments=PRUNED).values_list("started_at", flat=True).last()
+    while True:
+        left = (old.filter(started_at__gte=start) if start else old).exclude(arguments=PRUNED)
+        if not (batch := dict(left.values_list("pk", "started_at")[:BATCH])):
+            return
+        Call.objects.filter(pk__in=batch).update(arguments=PRUNED, supplied="", result="", message="")
+        start = max(batch.values())
+        time.sleep(_PAUSE_SECONDS)
