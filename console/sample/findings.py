@@ -31,7 +31,7 @@ async def play(stage: Stage) -> None:
     async with stage.session("sample-cleo-planner", "Summarise the work in progress") as agent:
         for task in (await agent.call("search_tasks", query="timeout"))["tasks"]:
             await agent.call("get_task", id=task["id"])
-    await stage.run(analyze_now, actor=person(ADA))
+    await stage.run(lambda: analyze_now(actor=person(ADA)))
 
 
 async def _the_long_way(agent: Conversation, since: str, before: str) -> set[int]:
