@@ -61,7 +61,9 @@ class NewPersonForm(PersonForm):
 @requires(Ability.ADMINISTER)
 def person_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     unstaffed = [group for group in sorted(reviewer_groups()) if not reviewers_in(group).exists()]
-    return render(request, "people/list.html", {"people": people(), "unstaffed": unstaffed})
+    everyone = people()
+    admins = {it.pk for it in everyone if it.is_active and any(group.name == "admin" for group in it.groups.all())}
+    return render(request, "people/list.html", {"people": everyone, "admins": admins, "unstaffed": unstaffed})
 
 
 @requires(Ability.ADMINISTER)

@@ -19,6 +19,7 @@ from registry.policy.diff import RoleDiff
 from registry.policy.errors import NotFound
 from registry.policy.materials import all_grants
 from registry.policy.schemas import parameters_of
+from registry.policy.sections import BUILT_IN
 from registry.policy.served import ServedTool
 from registry.policy.surface import Surface
 from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
@@ -51,6 +52,7 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     context: dict[str, Any] = {
         "choice": choice,
         "other": other,
+        "built_in": BUILT_IN,
         "roles": sorted({*draft.roles, *live.roles}),
         "scenes": sorted({*draft.scenes, *live.scenes}),
     }

@@ -15,10 +15,11 @@ from console.web.access import back, is_htmx, requires
 from console.web.filters import search_text
 from console.web.forms import errors_onto
 from console.web.paging import paginate
-from registry.policy.case_files import MAX_BYTES, MAX_REQUEST, Case, read_cases
+from registry.policy.case_files import MAX_BYTES, MAX_REQUEST, Case, read_cases, resolved
+from registry.policy.errors import Invalid
 from registry.policy.spreadsheets import csv_lines
 from registry.selectors.draft import draft_snapshot
-from registry.selectors.selection import cases, present_run
+from registry.selectors.selection import cases, names_by_key, present_run
 from registry.services.access import Ability, Actor
 from registry.services.selection import add_cases, delete_cases, start_run
 from registry.upstreams.language_model import Endpoint
@@ -32,8 +33,15 @@ class CaseForm(forms.Form):
     role = forms.ChoiceField(choices=_roles)
     request = forms.CharField(label="When asked", max_length=MAX_REQUEST)
     tool = forms.CharField(
-        label="It should pick", widget=forms.TextInput({"class": "mono", "placeholder": "tool_name"})
+        label="It should pick",
+        widget=forms.TextInput({"class": "mono", "placeholder": "tool_name", "list": "tool-names"}),
     )
+
+    def clean_tool(self) -> str:
+        try:
+            return resolved([Case("", self.cleaned_data["tool"])], names_by_key(draft_snapshot()))[0].tool
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
 
     def cases(self) -> list[Case]:
         return [Case(**self.cleaned_data)]
@@ -61,7 +69,8 @@ def selection_page(request: HttpRequest, actor: Actor) -> HttpResponse:
                 return redirect("selection")
     found = cases(role=request.GET.get("role", ""), search=search_text(request))
     context = {"typed": typed, "imported": imported, "page": paginate(request, found), **_card_context()}
-    context |= {"roles": list(draft_snapshot().roles), "in_full": True}
+    draft = draft_snapshot()
+    context |= {"roles": list(draft.roles), "tool_names": [tool.name for tool in draft.tools.values()], "in_full": True}
     return render(request, "quality/selection.html", context, status=422 if typed.errors or imported.errors else 200)
 
 

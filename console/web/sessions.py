@@ -1,6 +1,5 @@
 """Sessions, each a timeline of calls."""
 
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -132,15 +131,7 @@ def _length(call: Call) -> float:
 
 
 def _call_context(call: Call) -> dict[str, Any]:
-    return {"call": call, "texts": _texts(call.result), "is_known": call.tool_key in live_snapshot().tools}
-
-
-def _texts(result: str) -> list[str]:
-    """The text blocks of a result, which are hard to read inside its JSON."""
-    with suppress(ValueError, TypeError, KeyError):
-        blocks = jsontext.loads(result)["content"]
-        return [str(block["text"]) if block["type"] == "text" else f"({block['type']} content)" for block in blocks]
-    return []
+    return {"call": call, "is_known": call.tool_key in live_snapshot().tools}
 
 
 urlpatterns = [

@@ -8,6 +8,7 @@ import "./matrix.js";
 import "./progress.js";
 import "./references.js";
 import "./requests.js";
+import "./scrolling.js";
 import "./selection.js";
 import "./shortcuts.js";
 import "./times.js";

@@ -7,8 +7,9 @@ document.addEventListener("click", ({ target }) => {
   const tab = target.closest("[data-tab]");
   if (!tab) return;
   const group = tab.closest("[data-tabs]");
-  for (const other of group.querySelectorAll("[data-tab]")) other.ariaPressed = other === tab;
-  for (const panel of group.querySelectorAll("[data-panel]")) panel.hidden = panel.dataset.panel !== tab.dataset.tab;
+  const own = (selector) => [...group.querySelectorAll(selector)].filter((it) => it.closest("[data-tabs]") === group);
+  for (const other of own("[data-tab]")) other.ariaPressed = other === tab;
+  for (const panel of own("[data-panel]")) panel.hidden = panel.dataset.panel !== tab.dataset.tab;
 });
 
 // A form that comes back with errors starts at the first of them.

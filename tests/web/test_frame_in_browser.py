@@ -66,7 +66,7 @@ def test_typing_filters_a_list_and_a_lapsed_sign_in_is_told_without_leaving(visi
     page.context.clear_cookies()
     page.keyboard.type("o")
     expect(page.get_by_role("alert")).to_contain_text("Your sign-in has lapsed")
-    expect(page.get_by_role("searchbox")).to_have_value("repo")
+    expect(page.get_by_label("Search sessions")).to_have_value("repo")
 
 
 def test_pages_hold_at_phone_width(visit, page):
@@ -124,3 +124,13 @@ def test_an_edit_in_place_asks_first_then_shows_its_refusal_or_refreshes_the_fra
     records.add_role("new", "*")
     page.get_by_role("button", name="Edit").click()
     expect(page.locator("#unpublished")).to_contain_text("1 unpublished change")
+
+
+def test_the_sidebar_fits_a_laptop_and_shows_the_present_page_in_a_shorter_window(visit, page):
+    page.set_viewport_size({"width": 1440, "height": 900})
+    visit("/people/")
+    assert page.locator(".sidebar").evaluate("it => it.scrollHeight <= it.clientHeight")
+    page.set_viewport_size({"width": 1280, "height": 600})
+    visit("/audit/")
+    expect(page.get_by_label("Main").get_by_role("link", name="Audit trail")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Sign out")).to_be_in_viewport()

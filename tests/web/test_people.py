@@ -65,3 +65,8 @@ def test_queries_do_not_grow_with_people(admin):
     for number in range(8):
         records.person(f"person{number}", "editor")
     assert records.query_count(admin, "/people/") == few
+
+
+def test_the_list_says_that_an_admin_holds_every_role(admin):
+    records.person("pat", "viewer")
+    assert admin.get("/people/").text.count("All, as an admin") == 1

@@ -77,3 +77,11 @@ def test_the_real_catalogs_show_client_limits_and_what_pruning_saves(viewer):
     assert "VS Code takes 128 tools" in words(viewer.get("/preview/?role=lead"))
     saved = re.search(r"Tokens saved([\d,]+)", words(viewer.get("/preview/?role=notion")))[1]
     assert 11_000 < int(saved.replace(",", "")) < 13_500
+
+
+@pytest.mark.parametrize("query", ["role=seeker", "role=reader&compare=seeker"])
+def test_the_built_in_tools_link_to_no_upstream(viewer, policy, query):
+    put("roles", "seeker", allow=["*"], discovery="search")
+    page = viewer.get(f"/preview/?{query}")
+    assert "toolweir built in" in words(page)
+    assert "/upstreams/toolweir/" not in page.text

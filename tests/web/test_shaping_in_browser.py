@@ -105,6 +105,8 @@ def test_a_reference_is_picked_a_gate_is_built_and_a_tool_is_tried(visit, page, 
     page.get_by_role("button", name="Call the tool").click()
     expect(page.locator("#trial-result")).to_contain_text("lorem ipsum")
     assert published.calls == [("big", {"size": 11})]
+    page.get_by_role("button", name="Whole JSON").click()
+    expect(page.locator("#trial-result [data-panel=json]")).to_be_visible()
 
     page.set_viewport_size({"width": 375, "height": 700})
     for path in ("/tools/notes/big", "/tools/", "/roles/", "/roles/lead/", "/scenes/_new/"):

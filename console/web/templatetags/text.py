@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -57,6 +58,15 @@ def json_block(value: Any) -> SafeString:
     text = json.dumps(value, indent=2, ensure_ascii=False, default=str)
     shown = _coloured(text) if len(text) <= _COLOURED_UP_TO else visible(text)
     return format_html('<pre class="code" tabindex="0">{}</pre>', shown)
+
+
+@register.filter
+def result_texts(result: str) -> list[str]:
+    """The text blocks of a result, which are hard to read inside its JSON."""
+    with suppress(ValueError, TypeError, KeyError):
+        blocks = jsontext.loads(result)["content"]
+        return [str(block["text"]) if block["type"] == "text" else f"({block['type']} content)" for block in blocks]
+    return []
 
 
 def _as_text(value: Any) -> str:
