@@ -13,9 +13,10 @@ from registry.policy.definitions import hinted_effect
 from registry.policy.entries import CallerField, Effect
 from registry.policy.jsontext import Json
 from registry.policy.samples import type_of
-from registry.policy.schemas import compile_schema, parameters_of
+from registry.policy.schemas import parameters_of
 from registry.policy.snapshot import Snapshot
 from registry.policy.tool import Tool, served_name
+from registry.policy.validators import compile_schema
 
 
 @dataclass(frozen=True)

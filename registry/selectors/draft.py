@@ -47,6 +47,11 @@ def unpublished_count() -> int:
 
 def release_diff(number: int) -> Diff:
     """What that release changed."""
+    return _release_diff(number, current_state().release_version)
+
+
+@lru_cache(maxsize=1)
+def _release_diff(number: int, version: str) -> Diff:
     return Diff(release_snapshot(number - 1) if number > 1 else Snapshot(), release_snapshot(number))
 
 

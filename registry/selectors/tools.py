@@ -152,7 +152,8 @@ def preview_tool(known: Inventory, edited: Snapshot, key: str, role: str = "") -
 
 
 def _in_sight(snapshot: Snapshot, tool: Tool, role: str, unfit: frozenset[str]) -> dict[str, Tool]:
-    named = [snapshot.tools[key] for key in references(tool) if key in snapshot.tools]
+    keys = [*references(tool), *(expansion.tool for expansion in tool.policy.expand)]
+    named = [snapshot.tools[key] for key in keys if key in snapshot.tools]
     if role and named:
         listed = surface(snapshot, role, None, unfit).by_key
         return {other.key: other for other in named if other.key in listed}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -15,12 +16,14 @@ from registry.policy.anomalies import FLOORS, HISTORY_DAYS, Spike, spikes
 from registry.policy.budgets import window
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.jsontext import Json
+from registry.selectors.draft import current_state
 from registry.selectors.rehearsals import ADMITTED
 
 AXES = {"role": "role", "agent": "agent", "tool": "tool_key"}
 FIGURES = ("calls", "errors", "refused", "result_tokens", "cost", "model_tokens", "reported_cost")
 LONGEST = timedelta(days=366)
 _HOUR = timedelta(hours=1)
+Series = list[tuple[datetime, int]]
 
 
 @dataclass(frozen=True)
@@ -69,17 +72,39 @@ def hourly(by: str, span: Span, subject: str = "") -> list[Json]:
 
 def anomalies(by: str, span: Span, subject: str = "") -> list[Anomaly]:
     """Newest first. Only what was really spent counts: refused calls are incidents."""
-    column, start = AXES[by], window("day", span.since)[0] - timedelta(days=HISTORY_DAYS)
-    usage = Usage.objects.filter(hour__gte=start, hour__lt=span.until, outcome__in=ADMITTED).exclude(**{column: ""})
-    rows: QuerySet[Any, Any] = usage.filter(**({column: subject} if subject else {})).values(column, "hour")
-    sums = {f"sum_{name}": Sum(F("cost") + F("reported_cost") if name == "cost" else name) for name in FLOORS}
-    found = []
-    for name, own in groupby(rows.annotate(**sums).order_by(column, "hour").iterator(), itemgetter(column)):
-        hours = list(own)
-        for dimension, floor in FLOORS.items():
-            series = [(row["hour"], int(row[f"sum_{dimension}"])) for row in hours]
-            found += [Anomaly(by, name, dimension, it) for it in spikes(series, since=span.since, floor=floor)]
+    start = window("day", span.since)[0] - timedelta(days=HISTORY_DAYS)
+    last_day = window("day", span.until - _HOUR)[0]
+    stamp = (current_state().live_version, Usage.objects.filter(hour__gte=start, hour__lt=last_day).count())
+    peaks, earlier = _days_that_are_over(by, subject, Span(start, last_day), span.since, stamp)
+    found = list(earlier)
+    for key, series in _series(AXES[by], subject, Span(last_day, span.until)):
+        unusual = spikes([*peaks.get(key, ()), *series], since=max(span.since, last_day), floor=FLOORS[key[1]])
+        found += [Anomaly(by, *key, spike) for spike in unusual]
     return sorted(found, key=lambda it: it.spike.hour, reverse=True)
+
+
+def _series(column: str, subject: str, span: Span) -> Iterator[tuple[tuple[str, str], Series]]:
+    """For each subject and dimension, the amount in each hour."""
+    usage = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, outcome__in=ADMITTED)
+    usage = usage.filter(**{column: subject}) if subject else usage.exclude(**{column: ""})
+    sums = {f"sum_{name}": Sum(F("cost") + F("reported_cost") if name == "cost" else name) for name in FLOORS}
+    rows: QuerySet[Any, Any] = usage.values_list(column, "hour").annotate(**sums).order_by(column, "hour")
+    for name, own in groupby(rows.iterator(), itemgetter(0)):
+        hours = list(own)
+        for index, dimension in enumerate(FLOORS, 2):
+            yield (name, dimension), [(row[1], int(row[index])) for row in hours if row[index]]
+
+
+@lru_cache(maxsize=6)
+def _days_that_are_over(
+    by: str, subject: str, days: Span, since: datetime, stamp: object
+) -> tuple[dict[tuple[str, str], Series], list[Anomaly]]:
+    """Each day's busiest hour, and the anomalies from `since`. They do not change, and are most of the work."""
+    peaks, found = {}, []
+    for key, series in _series(AXES[by], subject, days):
+        peaks[key] = [max(day, key=itemgetter(1)) for _, day in groupby(series, lambda it: it[0].date())]
+        found += [Anomaly(by, *key, spike) for spike in spikes(series, since=since, floor=FLOORS[key[1]])]
+    return peaks, found
 
 
 def find_anomaly(by: str, subject: str, dimension: str, hour: datetime) -> Anomaly:

@@ -89,8 +89,8 @@ def tell(kind: Kind, names: Sequence[str], facts: Json) -> Telling:
 
 
 def _n_plus_one(listing: str, detail: str, facts: Json) -> Telling:
-    flow = f"{facts['fetched']:,} calls of {detail} took {facts['parameter']} "
-    flow += f"from {facts['join_field']} in the rows of {listing}."
+    flow = f"{facts['fetched']:,} calls of {detail} each sent, as {facts['parameter']}, "
+    flow += f"the {facts['join_field']} of a row that {listing} had returned."
     title = f"{detail} is called for each row of {listing}"
     if not (missing := _listed(facts["missing_fields"])):
         advice = f"Say in the description of {listing} that its rows need no further call."
@@ -98,8 +98,7 @@ def _n_plus_one(listing: str, detail: str, facts: Json) -> Telling:
     return Telling(
         title,
         f"{flow} The rows lack what the detail has: {missing}.",
-        "Expand each row with those fields, and filter on them. This saves the agent's round trips and tokens, "
-        "not the upstream's work.",
+        "Expand each row with those fields. This saves the agent's round trips and tokens, not the upstream's work.",
         f"Add {missing} to the rows of {listing}, and let it filter on them.",
     )
 
