@@ -5,6 +5,8 @@ import pytest
 
 from registry.models import Call, Session
 from registry.policy.errors import Invalid
+from registry.selectors.draft import draft_snapshot
+from registry.selectors.tools import inventory, preview_tool
 from registry.services.identities import set_identity
 from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
@@ -144,6 +146,13 @@ def test_an_answer_is_not_complete_when_pages_are_unmapped_repeated_or_lost(ask,
     assert listed(client, number="3")["note"].startswith("Page 2 could not be read")
     tracker.handlers["list"] = lambda call: "3 tasks, in prose"
     assert outcome_of(client.call("t_list", number="3")) == "error"
+
+
+def test_the_editor_previews_an_expanded_tool_as_it_is_served(ask):
+    client = ask(expand=[CLOSER], filters=FILTERS)
+    previewed = preview_tool(inventory(), draft_snapshot(), "t/list", "reader").served.definition
+    assert "closed_by" in previewed["inputSchema"]["properties"]
+    assert previewed in client.tools()
 
 
 def test_a_failed_row_is_marked_and_is_neither_a_match_nor_dropped(ask, tracker):
