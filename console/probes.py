@@ -3,12 +3,13 @@
 import asyncio
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from django.db import connections
 from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Scope
@@ -58,6 +59,7 @@ def _metrics(token: str) -> Response:
         registry = CollectorRegistry()
         registry.register(_Standing())
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            _forget_dead_workers()
             MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         else:
             registry.register(REGISTRY)
@@ -66,6 +68,16 @@ def _metrics(token: str) -> Response:
         return JSONResponse({"detail": "The database cannot be read."}, 503)
     finally:
         connections.close_all()
+
+
+def _forget_dead_workers() -> None:
+    """A worker that was killed would have calls in flight for ever."""
+    for path in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_live*.db") if os.name == "posix" else ():
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except OSError:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
 class _Standing:

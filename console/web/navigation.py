@@ -44,7 +44,7 @@ SECTIONS: dict[str, list[Entry]] = {
     ],
     "Connect": [
         Entry("upstreams", "Upstreams"),
-        Entry("inbox", "Inbox", badge=waiting_count),
+        Entry("inbox", "Change inbox", badge=waiting_count),
     ],
     "Release": [
         Entry("publish", "Publish"),

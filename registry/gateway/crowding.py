@@ -10,6 +10,8 @@ from registry.gateway.exchange import HttpError
 
 MAX_OPEN = 2048
 MAX_OPEN_FOR_ONE_AGENT = 256
+_FOR_ENDING_OTHERS = 32
+"""A legacy client cancels, and answers questions, in requests of their own."""
 _RETRY = {"retry-after": "1"}
 
 
@@ -33,11 +35,15 @@ class Crowd:
 
     @contextmanager
     def entering_as(self, agent_id: int | None) -> Iterator[None]:
-        if self._by_agent[agent_id] >= MAX_OPEN_FOR_ONE_AGENT:
-            message = f"This agent already has {MAX_OPEN_FOR_ONE_AGENT} open requests. Wait for one to end."
-            raise HttpError(429, message, headers=_RETRY)
         self._by_agent[agent_id] += 1
         try:
+            self.require_room(agent_id, spare=_FOR_ENDING_OTHERS)
             yield
         finally:
             self._by_agent[agent_id] -= 1
+
+    def require_room(self, agent_id: int | None, *, spare: int = 0) -> None:
+        """For a request that has entered, once it is known to ask for work."""
+        if self._by_agent[agent_id] > MAX_OPEN_FOR_ONE_AGENT + spare:
+            message = f"This agent already has {MAX_OPEN_FOR_ONE_AGENT} open requests. Wait for one to end."
+            raise HttpError(429, message, headers=_RETRY)

@@ -65,6 +65,7 @@ class Endpoint:
         if method == "POST":
             await self._post(visit, exchange)
         elif method == "GET" and legacy and exchange.can_stream:
+            self._crowd.require_room(visit.caller.agent_id)
             await self._listening.stream(visit, exchange)
         elif method == "DELETE" and legacy:
             self.runtime.subscriptions.remove_all(line_of(visit.credential, exchange))
@@ -76,6 +77,8 @@ class Endpoint:
         message = await _read_message(exchange)
         send = exchange.send
         if isinstance(message, dict):
+            if "method" in message and "id" in message:
+                self._crowd.require_room(visit.caller.agent_id)
             request = Request.read(exchange, message)
             if request and (handler := (self._methods if request.modern else self._legacy_methods).get(request.method)):
                 return await handler(visit, request)

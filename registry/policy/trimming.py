@@ -1,12 +1,11 @@
 """Making a JSON value smaller while it keeps its shape: trailing rows go, and long strings are shortened."""
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 from typing import Any
 
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schema_refs import Path, References
-from registry.policy.validators import Validator, compile_schema
+from registry.policy.validators import surely_matches
 
 CUT_MARK = "…[cut]"
 # Shorter strings are ids, dates and names. Half of one is worse than none.
@@ -107,14 +106,9 @@ def _cut_string(text: str, room: int, rules: Rules) -> str:
     # Some clients check formats, and part of a URL or of an encoding is a wrong value, not a shorter one.
     if len(text) <= length + len(CUT_MARK) or any("format" in rule or "contentEncoding" in rule for _, rule in rules):
         return text
-    patterns = [_matcher(rule["pattern"]) for _, rule in rules if "pattern" in rule]
+    patterns = [rule["pattern"] for _, rule in rules if "pattern" in rule]
     start = text[:length].encode(errors="replace").decode()
-    return next((cut for cut in (start + CUT_MARK, start) if all(p.is_valid(cut) for p in patterns)), text)
-
-
-@lru_cache(maxsize=256)
-def _matcher(pattern: str) -> Validator:
-    return compile_schema({"pattern": pattern})
+    return next((cut for cut in (start + CUT_MARK, start) if all(surely_matches(p, cut) for p in patterns)), text)
 
 
 def _minimum(rules: Rules, keyword: str) -> int:

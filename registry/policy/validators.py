@@ -8,8 +8,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from registry.policy.jsontext import Json
-from registry.policy.schema_refs import References
+from registry.policy.jsontext import Json, dumps
+from registry.policy.schema_refs import REFERENCES, References, walk
 
 MAX_CHARACTERS_FOR_COSTLY_PATTERNS = 2000
 _CHEAP = jsonschema_rs.RegexOptions(size_limit=16_000)
@@ -42,7 +42,7 @@ def compile_schema(schema: Json) -> Validator:
     try:
         return Validator(_compiled(schema, _CHEAP))
     except ValueError:
-        return Validator(_compiled(schema, _ANY), _compiled(_without_costly_patterns(schema), _ANY))
+        return Validator(_compiled(schema, _ANY), _lenient(schema))
 
 
 def _compiled(schema: Json, patterns: Any) -> jsonschema_rs.Validator:
@@ -52,16 +52,52 @@ def _compiled(schema: Json, patterns: Any) -> jsonschema_rs.Validator:
         raise ValueError(error.message) from error
 
 
-def _without_costly_patterns(schema: Json) -> Json:
+def _lenient(schema: Json) -> jsonschema_rs.Validator:
+    """Without the costly patterns. It accepts all that the schema does."""
     copy: Json = json.loads(json.dumps(schema))
-    for _, node in list(References(copy).everywhere()):
-        if isinstance(node.get("pattern"), str) and _is_costly(node["pattern"]):
-            del node["pattern"]
-        if isinstance(by_pattern := node.get("patternProperties"), dict):
-            for pattern in [it for it in by_pattern if _is_costly(it)]:
-                del by_pattern[pattern]
-                by_pattern.setdefault("", {})  # Its fields must not become additional ones.
-    return copy
+    nodes = [node for _, node in References(copy).everywhere()]
+    for node in nodes:  # Parents first, so each still sees the patterns below it.
+        _loosen_choices(node)
+        if _has_costly_pattern(node):
+            node.pop("pattern", None)
+            if node.pop("patternProperties", None):
+                node.pop("additionalProperties", None)
+        for keyword in ("unevaluatedProperties", "unevaluatedItems", "maxContains"):
+            node.pop(keyword, None)
+    try:
+        return _compiled(copy, _CHEAP)
+    except ValueError:  # Something refers into a part that is gone.
+        return _compiled({}, _CHEAP)
+
+
+def _loosen_choices(node: Json) -> None:
+    """Under these keywords, a subschema that accepts more makes the whole accept less."""
+
+    def is_affected(keyword: str) -> bool:
+        inside = walk({keyword: node[keyword]}) if keyword in node else ()
+        return any(_has_costly_pattern(it) or it.keys() & set(REFERENCES) for _, it in inside)
+
+    for keyword in filter(is_affected, ("not", "if")):
+        del node[keyword]
+    if is_affected("oneOf"):
+        node.setdefault("allOf", []).append({"anyOf": node.pop("oneOf")})
+
+
+def _has_costly_pattern(node: Json) -> bool:
+    by_pattern = node.get("patternProperties")
+    patterns = [node.get("pattern"), *(by_pattern if isinstance(by_pattern, dict) else ())]
+    return any(isinstance(pattern, str) and _is_costly(pattern) for pattern in patterns)
+
+
+def surely_matches(pattern: str, text: str) -> bool:
+    """False also where it would cost too much to find out."""
+    is_affordable = len(dumps(text)) <= MAX_CHARACTERS_FOR_COSTLY_PATTERNS or not _is_costly(pattern)
+    return is_affordable and _matcher(pattern).is_valid(text)
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> jsonschema_rs.Validator:
+    return _compiled({"pattern": pattern}, _ANY)
 
 
 @lru_cache(maxsize=1024)

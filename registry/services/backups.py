@@ -15,6 +15,7 @@ from typing import IO, Any
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session as SignIn
 from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
@@ -35,6 +36,9 @@ _BATCH = 200
 
 def write_backup(file: IO[bytes], *, with_keys: bool) -> int:
     """One moment's rows, while calls go on. Returns how many. Keys that the environment holds are never included."""
+    if not _is_in_use():
+        name = connection.settings_dict["NAME"]
+        raise Refused(f"The database {name} is empty. Set TOOLWEIR_DATA_DIR or DATABASE_URL as the server has them.")
     manifest = {
         "format": FORMAT,
         "made_at": timezone.now().isoformat(),
@@ -46,7 +50,9 @@ def write_backup(file: IO[bytes], *, with_keys: bool) -> int:
             columns = [field.attname for field in model._meta.concrete_fields]
             with archive.open(_member(model), "w", force_zip64=True) as table:
                 table.write(_line(columns))
-                for row in model._base_manager.order_by("pk").values_list(*columns).iterator(_BATCH):
+                rows = model._base_manager.order_by("pk").values_list(*columns)
+                # A sign-in's key is its cookie, which would work on the live server.
+                for row in () if model is SignIn else rows.iterator(_BATCH):
                     table.write(_line(row))
                     count += 1
         keys = encryption_keys() if with_keys and settings.ENCRYPTION_KEY_FILE else ()
@@ -56,7 +62,7 @@ def write_backup(file: IO[bytes], *, with_keys: bool) -> int:
 
 def restore_backup(file: IO[bytes]) -> int:
     """Into a database that nobody has used. Loads under the backup's own schema, and then migrates."""
-    if any(model._base_manager.exists() for model in (User, Agent, DraftEntry, Release)):
+    if _is_in_use():
         raise Refused("This database is in use. Restore into a new one: set TOOLWEIR_DATA_DIR or DATABASE_URL.")
     try:
         with zipfile.ZipFile(file) as archive:
@@ -74,6 +80,10 @@ def restore_backup(file: IO[bytes]) -> int:
     bump("release_version", "draft_version", "live_version")
     record(Actor.operator(), "backup.restored", "", made_at=manifest["made_at"])
     return count
+
+
+def _is_in_use() -> bool:
+    return any(model._base_manager.exists() for model in (User, Agent, DraftEntry, Release))
 
 
 @contextmanager

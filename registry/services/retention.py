@@ -6,13 +6,16 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from registry.models import Call, Run, Session
+from registry.models import Call, Counter, Run, Session
 
 BATCH = 500
-PRUNED = '{"toolweir/notLogged":"Payloads this old are not kept."}'
+_TREES = 20
+PRUNED = '{"toolweir/notLogged": "Payloads this old are not kept."}'
+"""Logged JSON is compact, so the space keeps any agent's arguments from passing for this."""
 _PAUSE_SECONDS = 0.1
 """The longest that a writer waiting for SQLite sleeps between tries, so that it gets its turn."""
 
@@ -30,11 +33,17 @@ def _delete_before(cutoff: datetime) -> None:
     _delete(Call.objects.filter(started_at__lt=cutoff))
     _delete(Session.objects.filter(last_at__lt=cutoff))
     recent = Run.objects.filter(root=OuterRef("pk")).exclude(ended_at__lt=cutoff)
-    _delete(Run.objects.filter(~Exists(recent), parent=None, started_at__lt=cutoff, ended_at__lt=cutoff), batch=10)
+    ended = Run.objects.filter(~Exists(recent), parent=None, started_at__lt=cutoff, ended_at__lt=cutoff)
+    while roots := list(ended.values_list("pk", flat=True)[:_TREES]):
+        with transaction.atomic():
+            runs = Run.objects.filter(Q(pk__in=roots) | Q(root__in=roots))
+            Counter.objects.filter(key__in=[run.meter.key for run in runs]).delete()
+            runs.delete()
+        time.sleep(_PAUSE_SECONDS)
 
 
-def _delete(rows: QuerySet[Any], batch: int | None = None) -> None:
-    while keys := list(rows.values_list("pk", flat=True)[: batch or BATCH]):
+def _delete(rows: QuerySet[Any]) -> None:
+    while keys := list(rows.values_list("pk", flat=True)[:BATCH]):
         rows.filter(pk__in=keys).only("pk").delete()
         time.sleep(_PAUSE_SECONDS)
 

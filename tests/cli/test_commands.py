@@ -112,7 +112,13 @@ def test_a_user_gets_a_password_only_when_one_is_given(client):
 
     assert User.objects.get(username="sample-ada").check_password(PASSWORD)
     assert not User.objects.get(username="sample-ben").has_usable_password()
-    ada = {"name": "sample-ada", "groups": ["editor", "reviewer"], "email": "ada@example.com", "active": True}
+    ada = {
+        "name": "sample-ada",
+        "groups": ["editor", "reviewer"],
+        "roles": [],
+        "email": "ada@example.com",
+        "active": True,
+    }
     assert as_json("user", "list")[0] == ada
     client.post(toolweir("user", "link", "sample-ben").stdout.strip())
     assert "sample-ben" in client.get("/").text

@@ -49,7 +49,9 @@ def test_an_installation_on_sqlite_moves_whole_into_a_new_database(tmp_path, ups
 @on_sqlite
 def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(site, tmp_path):
     file, cut, partial, newer = (tmp_path / name for name in ("whole", "cut", "partial", "newer"))
+    site.execute("INSERT INTO django_session VALUES ('sample-cookie', '', '2999-01-01')")
     site.run("backup", file, "--without-keys")
+    assert "sample-cookie" not in str(tables(file))
     assert "already exists" in site.run("backup", file, check=False).stderr
     assert "in use" in site.run("restore", file, check=False).stderr
 
@@ -61,6 +63,8 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(s
             some.writestr(name, whole.read(name))
     assert manifest["encryption_keys"] == []
     with Installation(tmp_path / "new") as new:
+        assert "is empty" in new.run("backup", tmp_path / "nothing", check=False).stderr
+        assert not (tmp_path / "nothing").exists()
         for bad, code, says in ((cut, 2, "not a whole file"), (partial, 2, "not a whole file"), (newer, 1, "newer")):
             done = new.run("restore", bad, check=False)
             assert (done.returncode, says in done.stderr) == (code, True), done.stderr

@@ -67,7 +67,7 @@ def start(service, site, stack):
 @pytest.mark.timeout(400)
 @pytest.mark.skipif(not os.environ.get("TEST_REDIS_URL"), reason="TEST_REDIS_URL is not set")
 def test_two_web_processes_act_as_one_and_celery_syncs_analyses_and_notifies(tmp_path, upstream):
-    defaults = {name: re.fullmatch(r"\$\{\w+:-(.*)\}", it) for name, it in SERVICES["web"]["environment"].items()}
+    defaults = {name: re.fullmatch(r"\$\{\w+:-(.*)\}", it or "") for name, it in SERVICES["web"]["environment"].items()}
     env = {name: found[1] for name, found in defaults.items() if found}
     broker = urlsplit(os.environ["TEST_REDIS_URL"])._replace(path="/1").geturl()
     env |= {"CELERY_BROKER_URL": broker, "TOOLWEIR_APPROVAL_WAIT": "0", "TOOLWEIR_ALLOWED_UPSTREAMS": "127.0.0.1"}

@@ -8,7 +8,7 @@ import pytest
 from console import turnstile
 from registry.gateway import crowding, exchange
 from registry.services.agents import create_agent
-from tests.support.clients import RawClient, outcome_of
+from tests.support.clients import LEGACY, RawClient, outcome_of
 from tests.support.policy import connect, publish, put
 from tests.support.records import OPERATOR
 from tests.support.upstream import wait_until
@@ -29,6 +29,8 @@ def test_a_busy_agent_gets_429_and_a_full_process_503(server, published, monkeyp
         calls = [threads.submit(busy.call, "notes_echo", text="hi") for _ in range(3)]
         wait_until(lambda: len(published.calls) == 3)
         answers = [busy.post("tools/list"), other.post("tools/list")]
+        legacy = RawClient(busy.url, busy.key, era=LEGACY)
+        assert legacy.post("notifications/cancelled", {"requestId": 0}).status_code == 202
         calls += [threads.submit(other.call, "notes_echo", text="hi") for _ in range(2)]
         wait_until(lambda: len(published.calls) == 5)
         answers.append(other.post("tools/list"))
