@@ -1,6 +1,24 @@
+from unittest import mock
+
 import pytest
 
 from tests.support.upstream import FakeUpstream
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    """Emptying the database after a test would otherwise take longer than most tests do."""
+    from django.contrib.contenttypes.management import create_contenttypes
+    from django.db.backends.postgresql.operations import DatabaseOperations
+    from django.db.models.signals import post_migrate
+
+    def deletes(self, style, tables, **options):
+        return [f"DELETE FROM {self.quote_name(table)}" for table in tables]
+
+    post_migrate.disconnect(create_contenttypes)
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    with mock.patch.object(DatabaseOperations, "sql_flush", deletes):
+        yield
 
 
 @pytest.fixture

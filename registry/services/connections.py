@@ -16,6 +16,7 @@ from django.utils import timezone
 from registry.models import PersonalConnection, Upstream
 from registry.policy.entries import UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound, Refused
+from registry.policy.jsontext import storable
 from registry.selectors.draft import draft_snapshot, live_snapshot
 from registry.selectors.secrets import decrypt, encrypt
 from registry.selectors.upstreams import upstream_secrets
@@ -118,7 +119,7 @@ def _store(actor: Actor, name: str, policy: UpstreamPolicy, tokens: Tokens) -> N
 
 @transaction.atomic
 def disconnect(*, actor: Actor, name: str) -> None:
-    if not PersonalConnection.objects.filter(user=actor.user, upstream=name).delete()[0]:
+    if not PersonalConnection.objects.filter(user=actor.user, upstream=storable(name)).delete()[0]:
         raise NotFound("connection to", name)
     record(actor, "connection.removed", name)
     announce_live_change()
