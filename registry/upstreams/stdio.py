@@ -20,7 +20,9 @@ from registry.upstreams.protocol import Target
 GRACE_SECONDS = 1.0
 STDERR_TAIL_CHARS = 2000
 _STDERR_KEPT_BYTES = 64 * 1024
-_ALSO_INHERITED = ("LANG", "LC_ALL", "TMPDIR", "TZ")
+# Where certificates are is no secret, and on a company's network `npx` and `uvx` cannot download without them.
+_TRUST_STORES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+_ALSO_INHERITED = ("LANG", "LC_ALL", "TMPDIR", "TZ", *_TRUST_STORES)
 # Its stdin closes however we die, SIGKILL included, and it then ends the child's whole process group.
 _WATCHDOG = 'read -r _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 

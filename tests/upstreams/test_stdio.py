@@ -46,9 +46,11 @@ async def test_an_old_server_that_cannot_bear_the_modern_probe_works(pool, habit
 
 async def test_the_child_gets_a_minimal_environment_and_its_folder(pool, monkeypatch, tmp_path):
     monkeypatch.setenv("DATABASE_PASSWORD", "ours")
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", "sample.pem")
     target = stdio_target(env=(("TOKEN", "theirs"),), cwd=str(tmp_path))
     seen = (await call(pool.connection(target), "process"))["structuredContent"]
     assert (seen["env"]["TOKEN"], seen["env"]["PATH"], seen["cwd"]) == ("theirs", os.environ["PATH"], str(tmp_path))
+    assert seen["env"]["NODE_EXTRA_CA_CERTS"] == "sample.pem"
     assert not {"DATABASE_PASSWORD", "TOOLWEIR_DATA_DIR"} & seen["env"].keys()
 
 
