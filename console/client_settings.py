@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
+from registry.policy.http import LOOPBACK_NAMES
+
 SERVER_NAME = "toolweir"
 
 
@@ -40,7 +42,7 @@ def client_settings(url: str, key: str) -> list[ClientSetting]:
 def _bridge(url: str, key: str) -> object:
     """Claude Desktop's file starts only stdio servers, so a bridge carries the connection."""
     parts = urlsplit(url)
-    if settings.LISTENS_ON_LOOPBACK and parts.hostname in {"localhost", "127.0.0.1", "::1"}:
+    if settings.LISTENS_ON_LOOPBACK and parts.hostname in LOOPBACK_NAMES:
         # The client is on this machine, so it can run our own. Desktop programs do not get the shell's PATH.
         return {
             "command": sys.executable,

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from console import environment as env
+from registry.policy.http import LOOPBACK_NAMES
 
 _BEST_PRACTICES = (
     "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD PKCE_REQUIRED ACCESS_TOKEN_TRANSPORT AUTHZ_RESPONSE_ISS TOKEN_STORAGE "
@@ -38,7 +39,7 @@ def sign_on_providers() -> dict[str, Any]:
         return {}
     parts = urlsplit(url)
     options = {name: values[-1] for name, values in parse_qs(parts.query).items()}
-    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    is_local = parts.scheme == "http" and parts.hostname in LOOPBACK_NAMES
     if not (parts.scheme == "https" or is_local) or options.keys() - {"scope", "claim"} or not client_id:
         raise ImproperlyConfigured(
             "Set TOOLWEIR_SSO_URL to the provider's https issuer, optionally with ?scope=groups&claim=groups, "

@@ -5,6 +5,8 @@ from urllib.parse import unquote, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
+from registry.policy.http import LOOPBACK_NAMES
+
 _PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465}
 
 
@@ -32,7 +34,7 @@ def read_mail_url(url: str, *, public_host: str) -> Mail:
         raise _unusable("It needs a host and no path. In a password, write / as %2F, ? as %3F and # as %23.")
     if parts.query and (name != "from" or "@" not in sender or "&" in parts.query or not sender.isprintable()):
         raise _unusable("Its one option is from, an email address.")
-    if parts.password and parts.scheme == "smtp" and parts.hostname not in {"localhost", "127.0.0.1", "::1"}:
+    if parts.password and parts.scheme == "smtp" and parts.hostname not in LOOPBACK_NAMES:
         raise _unusable("With smtp:// the password would travel unencrypted.")
     user = unquote(parts.username or "")
     sender = sender or f"Toolweir <{user if '@' in user else f'toolweir@{public_host}'}>"

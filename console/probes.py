@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from django.db import connections
-from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
@@ -17,7 +16,9 @@ from starlette.types import Scope
 from registry.gateway.database import DATABASE_ERRORS
 from registry.gateway.metrics import REGISTRY
 from registry.gateway.runtime import Runtime
-from registry.models import Approval, Delivery, Upstream
+from registry.models import Delivery, Upstream
+from registry.policy.http import bearer_token
+from registry.selectors.approvals import pending_count
 from registry.selectors.draft import current_state
 from registry.selectors.upstreams import inbox
 from registry.services.access import Ability, Actor
@@ -43,8 +44,7 @@ async def readiness(runtime: Runtime, scope: Scope) -> Response:
 
 
 async def metrics(runtime: Runtime, scope: Scope) -> Response:
-    scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-    return await asyncio.to_thread(_metrics, token.strip() if scheme.lower() == "bearer" else "")
+    return await asyncio.to_thread(_metrics, bearer_token(Headers(scope=scope).get("authorization", "")))
 
 
 PROBES = {"/healthz": health, "/readyz": readiness, "/metrics": metrics}
@@ -84,10 +84,9 @@ class _Standing:
     """Read from the database, and so the same in every process."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        pending = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__gt=timezone.now())
         unsent = Delivery.objects.exclude(due_at=None)
         yield GaugeMetricFamily("toolweir_release", "The live release.", current_state().release_id or 0)
-        yield GaugeMetricFamily("toolweir_approvals_pending", "Requests that wait for a reviewer.", pending.count())
+        yield GaugeMetricFamily("toolweir_approvals_pending", "Requests that wait for a reviewer.", pending_count())
         yield GaugeMetricFamily("toolweir_upstream_changes", "Changes in the inbox.", inbox().count())
         yield GaugeMetricFamily("toolweir_notifications_unsent", "Notifications still to send.", unsent.count())
         up = GaugeMetricFamily("toolweir_upstream_up", "Whether it answered when last tried.", labels=["upstream"])

@@ -8,6 +8,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
+from registry.policy.http import bearer_token
 from registry.selectors.credentials import Credential, find_credential
 from registry.selectors.secrets import token_hash
 from registry.services.accounts import user_of_api_token
@@ -18,10 +19,9 @@ _FIX = "Make one on your account page, or with `toolweir token create USER`."
 
 class ApiTokenAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, None]:
-        scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not token:
+        if not (token := bearer_token(request.headers.get("Authorization", "").strip())):
             raise AuthenticationFailed(f"Send an API token as `Authorization: Bearer <token>`. {_FIX}")
-        user = user_of_api_token(token.strip())
+        user = user_of_api_token(token)
         if user is None:
             raise AuthenticationFailed(f"This is not a working API token; agent keys are for /mcp. {_FIX}")
         return user, None

@@ -12,10 +12,10 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from console.bridge.relay import Relay
+from registry.policy.http import LOOPBACK_NAMES
 from registry.policy.jsontext import Json, dumps
 
 CONNECT_SECONDS = 15
-LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 async def run_bridge(url: str, headers: dict[str, str], log: Callable[[str], None]) -> None:
@@ -50,4 +50,4 @@ def _write(message: Json) -> None:
 
 def _proxy(url: str) -> str | None:
     parts = urlsplit(url)
-    return None if parts.hostname in LOOPBACK or proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    return None if parts.hostname in LOOPBACK_NAMES or proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)

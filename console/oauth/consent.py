@@ -15,14 +15,13 @@ from console.oauth.endpoints import origin_of
 from console.web.access import leading_elsewhere, requires
 from registry.policy.errors import Invalid
 from registry.policy.fields import NAME_PATTERN
+from registry.policy.http import LOOPBACK_NAMES
 from registry.policy.jsontext import Json
 from registry.policy.surface import surface
 from registry.selectors.draft import live_snapshot
 from registry.selectors.people import held_roles
 from registry.services.access import Ability, Actor
 from registry.services.consents import give_consent
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _Refusal(Exception):
@@ -57,7 +56,7 @@ def consent(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _checked(request: HttpRequest, asked: Json) -> tuple[str, str]:
     """The resource that the tokens will be bound to, and the scene that it names."""
     redirect = urlsplit(asked["redirect_uri"])
-    if redirect.scheme == "http" and redirect.hostname not in _LOOPBACK:
+    if redirect.scheme == "http" and redirect.hostname not in LOOPBACK_NAMES:
         raise Invalid("The client wants to be answered over plain HTTP on another machine, which is not allowed.")
     if asked.get("code_challenge_method") != "S256" or not re.fullmatch(
         r"[\w-]{43}", asked["code_challenge"], re.ASCII

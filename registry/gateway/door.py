@@ -12,6 +12,7 @@ from registry.gateway.exchange import Exchange, HttpError
 from registry.gateway.live import LiveView
 from registry.gateway.streams import Visit
 from registry.policy.fields import NAME_PATTERN
+from registry.policy.http import LOOPBACK_NAMES, bearer_token
 from registry.policy.jsontext import storable
 
 
@@ -31,7 +32,7 @@ def _is_among(host: str, allowed: tuple[str, ...]) -> bool:
 
 def _is_local_page(origin: str) -> bool:
     try:
-        return settings.LISTENS_ON_LOOPBACK and urlsplit(origin).hostname in {"localhost", "127.0.0.1", "::1"}
+        return settings.LISTENS_ON_LOOPBACK and urlsplit(origin).hostname in LOOPBACK_NAMES
     except ValueError:
         return False
 
@@ -45,8 +46,7 @@ def _challenge(exchange: Exchange) -> str:
 
 
 async def authenticate(view: LiveView, exchange: Exchange) -> Visit:
-    scheme, _, credential = exchange.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (credential := credential.strip()):
+    if not (credential := bearer_token(exchange.headers.get("authorization", ""))):
         message = "Sign in with OAuth, or send an agent key in the header 'Authorization: Bearer <key>'."
         raise HttpError(401, message, headers={"www-authenticate": _challenge(exchange)})
     live = await view.current()

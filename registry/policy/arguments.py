@@ -1,7 +1,6 @@
 """Why a call's arguments do not fit the tool's schema, in sentences that a model can act on."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -9,13 +8,12 @@ from typing import Any
 from jsonschema_rs import ValidationError
 
 from registry.policy.errors import did_you_mean
-from registry.policy.jsontext import Json, dumps, storable
+from registry.policy.jsontext import SURROGATE, Json, dumps, storable
 from registry.policy.schema_refs import References
 from registry.policy.validators import Validator
 
 MAX_ERRORS = 5
 _MAX_LISTED = 15
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _TYPES = {"object": "an object", "array": "an array", "integer": "an integer", "null": "null"}
 _RULES = {
@@ -46,7 +44,7 @@ def argument_errors(validator: Validator, schema: Json, arguments: Any) -> list[
     """Empty when the arguments are valid; otherwise up to MAX_ERRORS sentences."""
     # The validator only notices a lone surrogate in the strings that it has a rule for.
     text = _ENCODER.encode(arguments)
-    if not text.isascii() and _SURROGATE.search(text):
+    if not text.isascii() and SURROGATE.search(text):
         return [
             f"{_field(path)} holds half of a surrogate pair, which is not valid Unicode. Send the whole character."
             for path in islice(_broken_text(arguments, ()), MAX_ERRORS)
@@ -64,7 +62,7 @@ def argument_errors(validator: Validator, schema: Json, arguments: Any) -> list[
 
 
 def _broken_text(value: Any, path: Steps) -> Iterator[Steps]:
-    if isinstance(value, str) and _SURROGATE.search(value):
+    if isinstance(value, str) and SURROGATE.search(value):
         yield path
     elif isinstance(value, dict | list):
         for step, member in value.items() if isinstance(value, dict) else enumerate(value):

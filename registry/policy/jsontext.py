@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
@@ -17,7 +17,7 @@ _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan
 def dumps(value: Any) -> str:
     """Compact JSON in the given key order. NUL and lone surrogates are escaped, so any database can hold it."""
     text = _COMPACT.encode(value)
-    return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return text if text.isascii() else SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _not_json(text: str) -> NoReturn:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from registry.policy import jsontext
-from registry.policy.jsontext import Json
+from registry.policy.jsontext import SURROGATE, Json
 from registry.policy.schema_refs import REFERENCES, References, walk
 from registry.policy.schemas import as_object
 from registry.policy.validators import compile_schema
@@ -15,7 +15,6 @@ MAX_BYTES = 1_000_000
 MAX_NAME = 256
 HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FIELDS = {"title": str, "description": str, "annotations": dict, "icons": list, "_meta": dict, "execution": dict}
@@ -67,7 +66,7 @@ def _readable_copy(definition: Any, note: Note) -> Json:
     if len(name) > MAX_NAME or _CONTROL.search(name):
         raise Unusable(f"The name must be at most {MAX_NAME} characters, none of them control characters.")
     try:
-        text, replaced = _SURROGATE.subn("\ufffd", json.dumps(definition, ensure_ascii=False, separators=(",", ":")))
+        text, replaced = SURROGATE.subn("\ufffd", json.dumps(definition, ensure_ascii=False, separators=(",", ":")))
         size = len(text.encode())
         tool: Json = jsontext.loads(text) if size <= MAX_BYTES else {}
     except (TypeError, ValueError, RecursionError) as error:

@@ -10,6 +10,7 @@ import jsonschema_rs
 
 from registry.policy.jsontext import Json, dumps
 from registry.policy.schema_refs import REFERENCES, References, walk
+from registry.policy.schemas import copy_of
 
 MAX_CHARACTERS_FOR_COSTLY_PATTERNS = 2000
 _CHEAP = jsonschema_rs.RegexOptions(size_limit=16_000)
@@ -54,7 +55,7 @@ def _compiled(schema: Json, patterns: Any) -> jsonschema_rs.Validator:
 
 def _lenient(schema: Json) -> jsonschema_rs.Validator:
     """Without the costly patterns. It accepts all that the schema does."""
-    copy: Json = json.loads(json.dumps(schema))
+    copy = copy_of(schema)
     nodes = [node for _, node in References(copy).everywhere()]
     for node in nodes:  # Parents first, so each still sees the patterns below it.
         _loosen_choices(node)

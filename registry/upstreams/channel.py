@@ -1,7 +1,7 @@
 """What the three MCP transports have in common: they carry JSON-RPC messages and know nothing of their meaning."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from registry.policy.jsontext import Json
@@ -40,12 +40,17 @@ class Replies:
         self._receive = receive
         self._waiting: dict[int, asyncio.Future[Json | Fault]] = {}
 
-    def expect(self, request_id: int) -> asyncio.Future[Json | Fault]:
-        future = self._waiting[request_id] = asyncio.get_running_loop().create_future()
-        return future
-
-    def forget(self, request_id: int) -> None:
-        del self._waiting[request_id]
+    async def reply_to(self, request_id: int, sending: Awaitable[None]) -> Json:
+        """Listens before the request is sent, because the reply may come before sending ends."""
+        reply = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            await sending
+            outcome: Json | Fault = await reply
+        finally:
+            del self._waiting[request_id]
+        if isinstance(outcome, Fault):
+            raise outcome
+        return outcome
 
     def feed(self, data: bytes) -> None:
         try:
@@ -70,9 +75,3 @@ class Replies:
     def _settle(self, request_id: int | None, outcome: Json | Fault) -> None:
         if request_id is not None and (future := self._waiting.get(request_id)) and not future.done():
             future.set_result(outcome)
-
-
-async def reply_from(future: asyncio.Future[Json | Fault]) -> Json:
-    if isinstance(outcome := await future, Fault):
-        raise outcome
-    return outcome

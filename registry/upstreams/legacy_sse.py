@@ -7,7 +7,7 @@ import aiohttp
 from registry.policy.jsontext import Json
 from registry.upstreams import web, wire
 from registry.upstreams.background import Tasks
-from registry.upstreams.channel import Headers, Peer, Replies, reply_from
+from registry.upstreams.channel import Headers, Peer, Replies
 from registry.upstreams.events import Events
 from registry.upstreams.faults import Dropped, Fault, SessionLost
 from registry.upstreams.protocol import Target
@@ -53,12 +53,7 @@ class SseChannel:
             self._peer.end(fault)
 
     async def exchange(self, request: Json, headers: Headers) -> Json:
-        reply = self._replies.expect(request["id"])
-        try:
-            await self.send(request, headers)
-            return await reply_from(reply)
-        finally:
-            self._replies.forget(request["id"])
+        return await self._replies.reply_to(request["id"], self.send(request, headers))
 
     async def send(self, message: Json, headers: Headers) -> None:
         if self._ended:

@@ -13,7 +13,7 @@ from mcp.client.stdio import get_default_environment
 
 from registry.policy.jsontext import Json
 from registry.upstreams import wire
-from registry.upstreams.channel import Headers, Peer, Replies, reply_from
+from registry.upstreams.channel import Headers, Peer, Replies
 from registry.upstreams.faults import Dropped, Fault, redact, secrets_of
 from registry.upstreams.protocol import Target
 
@@ -67,12 +67,7 @@ class StdioChannel(asyncio.SubprocessProtocol):
             raise Fault("could not be started", detail=detail) from None
 
     async def exchange(self, request: Json, headers: Headers) -> Json:
-        reply = self._replies.expect(request["id"])
-        try:
-            await self.send(request, headers)
-            return await reply_from(reply)
-        finally:
-            self._replies.forget(request["id"])
+        return await self._replies.reply_to(request["id"], self.send(request, headers))
 
     async def send(self, message: Json, headers: Headers) -> None:
         stdin = self._stdin()
