@@ -6,19 +6,19 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 
-from registry.policy.diagnosis.reading import read_calls
-from registry.policy.diagnosis.seen import Seen
-from registry.policy.lint.catalog import lint_catalog
+from registry.policy.findings.reading import read_calls
+from registry.policy.findings.types import LoggedCall
+from registry.policy.quality.lint.catalog import lint_catalog
 
 
-def session(calls: int) -> Iterator[Seen]:
+def session(calls: int) -> Iterator[LoggedCall]:
     """Lists of 49 rows, each followed by a call for every row."""
     for number in range(calls):
         rows = [{"id": f"task-{number + row}", "title": "Sample task"} for row in range(1, 50)]
         is_list, task = number % 50 == 0, {"id": f"task-{number}"}
         name, arguments, data = ("list", {"project": number}, rows) if is_list else ("get", task, task | {"by": "x"})
         result = json.dumps({"content": [{"type": "text", "text": json.dumps(data)}]})
-        yield Seen(number + 1, f"tracker/{name}_tasks", True, "ok", arguments, result)
+        yield LoggedCall(number + 1, f"tracker/{name}_tasks", True, "ok", arguments, result)
 
 
 def catalog(tools: int) -> list[dict[str, object]]:

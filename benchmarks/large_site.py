@@ -39,10 +39,10 @@ def definitions(seed: int) -> list[dict[str, object]]:
 def add_policy() -> None:
     """Beside the benchmark's own upstream and role. One role holds everything; the others, three upstreams each."""
     from registry.services.access import Actor
-    from registry.services.agents import create_agent
-    from registry.services.draft import create_entry
-    from registry.services.releases import publish_release
-    from registry.services.sync import upload_catalog
+    from registry.services.identity.agents import create_agent
+    from registry.services.releases.draft import create_entry
+    from registry.services.releases.publishing import publish_release
+    from registry.services.upstreams.sync import upload_catalog
 
     actor = Actor.operator()
     for number in range(UPSTREAMS):
@@ -62,8 +62,8 @@ def add_log() -> None:
     from django.utils import timezone
 
     from registry.models import Agent, Session, Usage
-    from registry.policy.surface import surface
-    from registry.selectors.draft import live_snapshot
+    from registry.policy.tools.surface import surface
+    from registry.selectors.releases.draft import live_snapshot
 
     dice, now, live = random.Random(0), timezone.now(), live_snapshot()
     agents = list(Agent.objects.filter(name__startswith="agent"))

@@ -21,16 +21,16 @@ _django = cast(ASGIApp, get_asgi_application())
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 from console.probes import PROBES  # noqa: E402
+from console.request_limits import RequestLimits  # noqa: E402
 from console.scheduler import running_jobs  # noqa: E402
-from console.turnstile import Turnstile  # noqa: E402
-from registry.gateway import tracing  # noqa: E402
-from registry.gateway.endpoint import Endpoint  # noqa: E402
+from registry.gateway.protocol.endpoint import Endpoint  # noqa: E402
+from registry.gateway.runtime import tracing  # noqa: E402
 
 
 class Application:
     def __init__(self, *, runs_jobs: bool) -> None:
         self._runs_jobs = runs_jobs
-        self._pages = Turnstile(_django)
+        self._pages = RequestLimits(_django)
         self.endpoint: Endpoint | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

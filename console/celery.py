@@ -9,7 +9,7 @@ from celery import Celery
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django.setup()
 
-from registry.services.jobs import JOBS  # noqa: E402
+from registry.services.operations.jobs import JOBS  # noqa: E402
 from registry.tasks import run_job  # noqa: E402
 
 app: "Celery[Any]" = Celery("toolweir")

@@ -9,10 +9,10 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from registry.models import Session
-from registry.policy.spreadsheets import CONTENT_TYPE
-from registry.selectors.findings import Diagnosis
-from registry.selectors.reports import Report
-from registry.selectors.session_export import FORMATS, export_lines
+from registry.policy.text.spreadsheets import CONTENT_TYPE
+from registry.selectors.audit.reports import Report
+from registry.selectors.findings.findings import Diagnosis
+from registry.selectors.sessions.export import FORMATS, export_lines
 
 _PIECE = 256 * 1024
 

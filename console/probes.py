@@ -13,16 +13,16 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Scope
 
-from registry.gateway.database import DATABASE_ERRORS
-from registry.gateway.metrics import REGISTRY
-from registry.gateway.runtime import Runtime
+from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.gateway.runtime.metrics import REGISTRY
+from registry.gateway.runtime.process import Runtime
 from registry.models import Delivery, Upstream
 from registry.policy.http import bearer_token
-from registry.selectors.approvals import pending_count
-from registry.selectors.draft import current_state
-from registry.selectors.upstreams import inbox
+from registry.selectors.approvals.requests import pending_count
+from registry.selectors.releases.draft import current_state
+from registry.selectors.upstreams.status import inbox
 from registry.services.access import Ability, Actor
-from registry.services.accounts import user_of_api_token
+from registry.services.identity.accounts import user_of_api_token
 
 _READY_WITHIN_SECONDS = 3
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from django.db import connections
 
-from registry.services.jobs import JOBS, claim_turn
+from registry.services.operations.jobs import JOBS, claim_turn
 
 logger = logging.getLogger(__name__)
 

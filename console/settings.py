@@ -120,7 +120,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "console.web.context.frame",
+                "console.web.layout.context.frame",
             ],
             "builtins": [
                 "console.web.templatetags.components",
@@ -131,7 +131,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "console.web.forms.Renderer"
+FORM_RENDERER = "console.web.forms.base.Renderer"
 # A cookie cannot hold a long refusal.
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
@@ -155,7 +155,7 @@ OAUTH2_PROVIDER = AUTHORISATION_SERVER
 SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]
 SOCIALACCOUNT_PROVIDERS = sign_on_providers()
 INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"] if SOCIALACCOUNT_PROVIDERS else []
-SOCIALACCOUNT_ADAPTER = "console.web.sign_on.Adapter"
+SOCIALACCOUNT_ADAPTER = "console.web.identity.sign_on.Adapter"
 SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
 
 LOGIN_URL = "sign-in"
@@ -166,13 +166,13 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["console.api.authentication.ApiTokenAuthentication"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["console.api.framework.authentication.ApiTokenAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "console.api.wire.AlwaysJson",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "console.api.framework.wire.AlwaysJson",
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_RENDERER_CLASSES": ["console.api.wire.JsonRenderer"],
+    "DEFAULT_RENDERER_CLASSES": ["console.api.framework.wire.JsonRenderer"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "console.api.errors.handle_exception",
+    "EXCEPTION_HANDLER": "console.api.framework.errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Toolweir",

@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from registry.services.jobs import JOBS, note_turn
+from registry.services.operations.jobs import JOBS, note_turn
 
 
 @shared_task(name="toolweir.run_job")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.upstream import FakeUpstream
 
+pytest_plugins = ["tests.support.api", "tests.support.browser", "tests.support.clock"]
+
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup):
@@ -46,3 +48,10 @@ def published(transactional_db, upstream):
     put("roles", "lead", allow=["*"])
     publish()
     return upstream
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The current folder, and empty."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

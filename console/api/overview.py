@@ -1,15 +1,15 @@
 from django.db.models import QuerySet
 from rest_framework import serializers
 
-from console.api import filters
-from console.api.listing import listing
-from console.api.operations import operation, route
-from console.api.shapes import ModelShape, Shape
+from console.api.framework import filters
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, Shape
 from registry.models import Usage
-from registry.policy.jsontext import Json
-from registry.selectors.attention import concerns
-from registry.selectors.draft import current_state, unpublished_count
-from registry.selectors.overview import busiest_tools, recent_releases, role_sizes, traffic
+from registry.policy.text.jsontext import Json
+from registry.selectors.overview.attention import concerns
+from registry.selectors.overview.figures import busiest_tools, recent_releases, role_sizes, traffic
+from registry.selectors.releases.draft import current_state, unpublished_count
 from registry.services.access import Ability
 
 

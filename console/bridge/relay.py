@@ -8,9 +8,9 @@ from typing import Any
 import aiohttp
 
 from console.bridge.routing import Routing, modern_version, part
-from registry.policy.jsontext import Json, dumps, loads
-from registry.upstreams.event_parser import EventParser
+from registry.policy.text.jsontext import Json, dumps, loads
 from registry.upstreams.faults import Fault
+from registry.upstreams.net.event_parser import EventParser
 
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 LAST_ANSWERS_SECONDS = 60

@@ -13,7 +13,7 @@ import aiohttp
 
 from console.bridge.relay import Relay
 from registry.policy.http import LOOPBACK_NAMES
-from registry.policy.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json, dumps
 
 CONNECT_SECONDS = 15
 

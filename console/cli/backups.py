@@ -20,7 +20,7 @@ def backup(file: Path, without_keys: bool) -> None:
     open_database()
     from django.conf import settings
 
-    from registry.services.backups import write_backup
+    from registry.services.operations.backups import write_backup
 
     try:
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
@@ -43,8 +43,8 @@ def backup(file: Path, without_keys: bool) -> None:
 def restore(file: Path) -> None:
     """Load a backup into a new database of either kind."""
     open_database()
-    from registry.services.backups import restore_backup
-    from registry.services.encryption import count_unreadable
+    from registry.services.operations.backups import restore_backup
+    from registry.services.operations.key_rotation import count_unreadable
 
     with file.open("rb") as stream:
         say(f"Restored {counted(restore_backup(stream), 'row')}.")

@@ -16,7 +16,7 @@ from console.cli.terminal import Failure, note, say, warn
 @click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
 def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
     """Sync the upstreams, make the draft equal FILE, and publish."""
-    from registry.policy.config_file import MAX_BYTES, read_config
+    from registry.policy.config.file import MAX_BYTES, read_config
 
     try:
         with click.open_file(file, "rb") as stream:
@@ -28,7 +28,7 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
     open_database()
     from console.cli.reports import say_diff, say_upstreams, waiting_for_second_person
     from registry.services.access import Actor
-    from registry.services.apply import apply_config
+    from registry.services.releases.apply import apply_config
 
     result = apply_config(
         actor=Actor.operator(),
@@ -62,8 +62,8 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
 def export() -> None:
     """Print the live policy as a config file, without secrets."""
     open_database()
-    from registry.policy.config_export import write_config
-    from registry.selectors.draft import live_snapshot, unpublished_count
+    from registry.policy.config.export import write_config
+    from registry.selectors.releases.draft import live_snapshot, unpublished_count
 
     click.echo(write_config(live_snapshot()).encode(), nl=False)
     if unpublished_count():

@@ -70,10 +70,10 @@ def _open(folder: Path) -> None:
     from django.urls import reverse
 
     from console.client_settings import client_settings
-    from console.sample.approvals import attend
     from console.sample.setup import client_key, sign_in_token
     from console.sample.stage import Stage
-    from console.sample.stories import play_new_stories
+    from console.sample.stories.approvals import attend
+    from console.sample.stories.playing import play_new_stories
 
     url = settings.PUBLIC_URL
     play_new_stories(Stage(url, folder), on_start=lambda story: note(f"  playing: {story}"), on_failure=_report)

@@ -13,7 +13,7 @@ from console.cli.terminal import json_option, say, say_json
 def doctor(as_json: bool) -> None:
     """Check the database, keys, jobs, upstreams and settings. Exits with 1 if something is broken."""
     open_database()
-    from registry.services.checkup import check_installation
+    from registry.services.operations.checkup import check_installation
 
     checks = check_installation()
     if as_json:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from console.cli.terminal import Failure, say
-from registry.selectors.embedding_model import DIGESTS, REPOSITORY, has_extra, model_folder
+from registry.selectors.quality.embedding_model import DIGESTS, REPOSITORY, has_extra, model_folder
 
 
 @click.group()

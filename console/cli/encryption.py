@@ -22,7 +22,7 @@ def rotate(forget_old: bool) -> None:
     """
     open_database()
     from registry.services.access import Actor
-    from registry.services.encryption import rotate_encryption_key
+    from registry.services.operations.key_rotation import rotate_encryption_key
 
     done = rotate_encryption_key(actor=Actor.operator(), forget_old=forget_old)
     key = "a new key" if done.made_a_key else "the first of TOOLWEIR_ENCRYPTION_KEYS. The others can now be removed"

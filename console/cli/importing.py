@@ -26,12 +26,12 @@ def import_(file: Path, project: str | None, env_file: Path | None) -> None:
 
     Reads the files of Claude Desktop, Claude Code, Cursor, VS Code and Codex. Secrets become ${NAME} references.
     """
-    from registry.policy.config_export import write_config
+    from registry.policy.config.export import write_config
+    from registry.policy.config.snapshot import Snapshot
     from registry.policy.errors import Invalid
-    from registry.policy.importing.files import MAX_BYTES
-    from registry.policy.importing.servers import read_settings
-    from registry.policy.jsontext import dumps
-    from registry.policy.snapshot import Snapshot
+    from registry.policy.text.jsontext import dumps
+    from registry.policy.upstreams.importing.files import MAX_BYTES
+    from registry.policy.upstreams.importing.servers import read_settings
 
     try:
         with click.open_file(file, "rb") as stream:

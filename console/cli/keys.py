@@ -40,9 +40,9 @@ def create(
 ) -> None:
     """Print a new agent key. It is shown only this once."""
     open_database()
-    from registry.selectors.draft import live_snapshot
+    from registry.selectors.releases.draft import live_snapshot
     from registry.services.access import Actor
-    from registry.services.agents import create_agent
+    from registry.services.identity.agents import create_agent
 
     _, secret = create_agent(
         actor=Actor.operator(),
@@ -65,7 +65,7 @@ def revoke(name: str) -> None:
     """Stop a key for good, from its next call."""
     open_database()
     from registry.services.access import Actor
-    from registry.services.agents import revoke_agent
+    from registry.services.identity.agents import revoke_agent
 
     revoke_agent(actor=Actor.operator(), name=name)
     say(f"Revoked {name}.")
@@ -76,7 +76,7 @@ def revoke(name: str) -> None:
 def list_keys(as_json: bool) -> None:
     """List keys, by their first characters."""
     open_database()
-    from registry.selectors.agents import agents
+    from registry.selectors.identity.agents import agents
 
     rows = [
         {

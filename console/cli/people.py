@@ -22,8 +22,8 @@ def user() -> None:
 def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], email: str, password_stdin: bool) -> None:
     """Add a person. The password is asked for on a terminal; otherwise there is none."""
     open_database()
-    from registry.services import accounts
     from registry.services.access import Actor
+    from registry.services.identity import accounts
 
     password = None
     if password_stdin:
@@ -44,7 +44,7 @@ def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], emai
 def list_users(as_json: bool) -> None:
     """List people and their groups."""
     open_database()
-    from registry.selectors.people import people
+    from registry.selectors.identity.people import people
 
     rows = [
         {
@@ -64,8 +64,8 @@ def list_users(as_json: bool) -> None:
 def deactivate(name: str) -> None:
     """End a person's sign-in, keys, tokens, connections, runs and requests at once."""
     open_database()
-    from registry.services import accounts
     from registry.services.access import Actor
+    from registry.services.identity import accounts
 
     say(f"{accounts.update_user(actor=Actor.operator(), username=name, active=False).username} is deactivated.")
 
@@ -78,10 +78,10 @@ def link(name: str, reset_second_factor: bool) -> None:
     open_database()
 
     from registry.policy.errors import Refused
-    from registry.services import accounts
     from registry.services.access import Actor
-    from registry.services.invitations import link_for
-    from registry.services.second_factors import disable_second_factor
+    from registry.services.identity import accounts
+    from registry.services.identity.invitations import link_for
+    from registry.services.identity.second_factors import disable_second_factor
 
     person = accounts.find_user(name)
     if not person.is_active:
@@ -104,7 +104,7 @@ def token() -> None:
 def create_token(username: str, label: str) -> None:
     """Print a new token that acts as USER. It is shown only this once."""
     open_database()
-    from registry.services import accounts
     from registry.services.access import Actor
+    from registry.services.identity import accounts
 
     say(accounts.create_api_token(actor=Actor.operator(), user=accounts.find_user(username), label=label))

@@ -12,9 +12,9 @@ from console.cli.terminal import counted, json_option, note, say, say_json
 from registry.policy.errors import Invalid, did_you_mean
 
 if TYPE_CHECKING:
-    from registry.policy.case_files import Case
-    from registry.policy.jsontext import Json
-    from registry.policy.lint.subject import Note
+    from registry.policy.quality.case_files import Case
+    from registry.policy.quality.lint.subject import Note
+    from registry.policy.text.jsontext import Json
 
 _LARGEST_FILE = 16 * 2**20
 _MISSES_SHOWN = 20
@@ -31,9 +31,9 @@ def lint(
     source: str | None, role: str | None, headers: list[str], glossary: list[str], waive: list[str], as_json: bool
 ) -> None:
     """Check the draft's tools, or those of SOURCE: a saved catalog or an MCP URL. Exits 1 on findings."""
-    from registry.policy.lint.catalog import lint_catalog
-    from registry.policy.lint.names import Rule
-    from registry.policy.lint.policy import lint_policy
+    from registry.policy.quality.lint.catalog import lint_catalog
+    from registry.policy.quality.lint.names import Rule
+    from registry.policy.quality.lint.policy import lint_policy
 
     for rule in {waiver.partition(":")[0] for waiver in waive}.difference(get_args(Rule)):
         raise Invalid(f"There is no rule {rule!r}.{did_you_mean(rule, get_args(Rule))}")
@@ -43,7 +43,7 @@ def lint(
         notes = lint_catalog(_listed(source, headers), glossary)
     else:
         open_database()
-        from registry.selectors.draft import draft_snapshot
+        from registry.selectors.releases.draft import draft_snapshot
 
         terms = {("glossary", term): "{}" for term in glossary}
         notes = lint_policy(draft_snapshot().replacing(terms), role)
@@ -107,9 +107,9 @@ def eval_(
     cases_file: str, role: str | None, catalog: str | None, examples: str | None, judged_by: str, as_json: bool
 ) -> None:
     """Measure how often the right tool is picked for each request in CASES.csv (columns: request, tool)."""
-    from registry.policy.selection import Score, Trial
-    from registry.services.judges import judge
-    from registry.upstreams.language_model import Endpoint
+    from registry.outside.language_model import ModelEndpoint
+    from registry.policy.quality.selection import Score, Trial
+    from registry.services.quality.judges import judge
 
     if catalog and role:
         raise Invalid("--role goes with the draft. Leave out either it or --catalog.")
@@ -119,7 +119,7 @@ def eval_(
         raise Invalid(f"{cases_file} has no case for the role {role}.")
     for example in _cases(examples, names) if examples else ():
         given[example.tool].append(example.request)
-    model = Endpoint.required() if judged_by == "model" else None
+    model = ModelEndpoint.required() if judged_by == "model" else None
     method, picks = judge(definitions, given, [case.request for case in cases], model=model)
     score = Score([Trial(case.request, case.tool, picked) for case, picked in zip(cases, picks, strict=True)])
     method = method if model else f"the local ranker ({method}), a proxy for a model"
@@ -141,7 +141,7 @@ Offer = tuple[list["Json"], dict[str, tuple[str, ...]], defaultdict[str, list[st
 
 
 def _of_catalog(path: str) -> Offer:
-    from registry.policy.definitions import Unusable, mend
+    from registry.policy.tools.definitions import Unusable, mend
 
     _without_settings()
     definitions = []
@@ -155,10 +155,10 @@ def _of_catalog(path: str) -> Offer:
 
 def _of_draft(role: str | None) -> Offer:
     open_database()
-    from registry.policy.served import serve
-    from registry.policy.surface import surface
-    from registry.selectors.draft import draft_snapshot
-    from registry.selectors.selection import names_by_key
+    from registry.policy.tools.served import serve
+    from registry.policy.tools.surface import surface
+    from registry.selectors.quality.selection import names_by_key
+    from registry.selectors.releases.draft import draft_snapshot
 
     draft = draft_snapshot()
     if role:
@@ -170,7 +170,7 @@ def _of_draft(role: str | None) -> Offer:
 
 
 def _cases(path: str, names: dict[str, tuple[str, ...]]) -> list["Case"]:
-    from registry.policy.case_files import read_cases, resolved
+    from registry.policy.quality.case_files import read_cases, resolved
 
     data = _read(path)
     try:

@@ -15,9 +15,9 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
     """Show the tools that a role is served, and their tokens."""
     open_database()
     from registry.policy.errors import Invalid, NotFound
-    from registry.policy.materials import all_grants
-    from registry.selectors.draft import draft_snapshot, live_snapshot
-    from registry.selectors.preview import preview_surface
+    from registry.policy.resources.access import all_grants
+    from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+    from registry.selectors.tools.preview import preview_surface
 
     try:
         seen = preview_surface(role, scene, draft=draft)
@@ -47,10 +47,10 @@ def publish(note: str, check: bool) -> None:
     open_database()
     from console.cli.reports import say_diff, waiting_for_second_person
     from registry.policy.errors import Refused
-    from registry.selectors.draft import unpublished
+    from registry.selectors.releases.draft import unpublished
     from registry.services.access import Actor
-    from registry.services.proposals import propose_release
-    from registry.services.releases import publish_release
+    from registry.services.releases.proposals import propose_release
+    from registry.services.releases.publishing import publish_release
 
     diff = unpublished()
     if not diff.changes:

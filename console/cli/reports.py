@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from console.cli.terminal import Failure, counted, say, warn
-from registry.policy.diff import Diff, RoleDiff
-from registry.policy.sections import DEFINITIONS, upstream_of
-from registry.services.apply import UpstreamReport
+from registry.policy.config.sections import DEFINITIONS, upstream_of
+from registry.policy.releases.diff import Diff, RoleDiff
+from registry.services.releases.apply import UpstreamReport
 
 _MARKS = {"added": "+", "changed": "~", "removed": "-"}
 _LISTED = 50

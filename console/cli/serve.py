@@ -125,7 +125,7 @@ def _once_ready(host: str, port: int, then: Callable[[], None]) -> None:
 def _greet() -> None:
     from django.conf import settings
 
-    from registry.services.accounts import create_setup_link
+    from registry.services.identity.accounts import create_setup_link
 
     lines = ["Toolweir is running.", f"  Console: {settings.PUBLIC_URL}/", f"  MCP:     {settings.PUBLIC_URL}/mcp"]
     if token := create_setup_link():

@@ -62,9 +62,9 @@ def add(
     }
     open_database()
     from registry.services.access import Actor
-    from registry.services.apply import read_catalog_file
-    from registry.services.upstreams import save_upstream
-    from registry.upstreams.api_document import read_document_file
+    from registry.services.releases.apply import read_catalog_file
+    from registry.services.upstreams.editing import save_upstream
+    from registry.upstreams.http_api.document import read_document_file
 
     if catalog:
         read_catalog_file(catalog)
@@ -82,7 +82,7 @@ def add(
 def sync(names: tuple[str, ...], accept_changes: bool) -> None:
     """Read the tools of these upstreams again, or of all. Exits with 1 if one is down."""
     open_database()
-    from registry.selectors.draft import draft_snapshot
+    from registry.selectors.releases.draft import draft_snapshot
 
     if not _sync(list(names or draft_snapshot().upstreams), accept=accept_changes):
         raise click.exceptions.Exit(1)
@@ -94,7 +94,7 @@ def remove(name: str) -> None:
     """Take an upstream, its tools and their overrides out of the draft."""
     open_database()
     from registry.services.access import Actor
-    from registry.services.upstreams import remove_upstream
+    from registry.services.upstreams.editing import remove_upstream
 
     remove_upstream(actor=Actor.operator(), name=name)
     say(f"Removed {name} from the draft. Make that live with `toolweir publish`.")
@@ -105,8 +105,8 @@ def remove(name: str) -> None:
 def list_upstreams(as_json: bool) -> None:
     """List the draft's upstreams, with their health."""
     open_database()
-    from registry.selectors.draft import draft_snapshot, live_snapshot
-    from registry.services.apply import upstream_reports
+    from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+    from registry.services.releases.apply import upstream_reports
 
     draft, live = draft_snapshot(), live_snapshot()
     rows = [
@@ -126,8 +126,8 @@ def list_upstreams(as_json: bool) -> None:
 def _sync(names: list[str], *, accept: bool) -> bool:
     from console.cli.reports import say_upstreams
     from registry.services.access import Actor
-    from registry.services.apply import accept_waiting, upstream_reports
-    from registry.services.sync import sync_upstream
+    from registry.services.releases.apply import accept_waiting, upstream_reports
+    from registry.services.upstreams.sync import sync_upstream
 
     for name in names:
         sync_upstream(actor=Actor.operator(), name=name, progress=note)

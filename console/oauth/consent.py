@@ -13,15 +13,15 @@ from oauthlib.common import add_params_to_uri
 
 from console.oauth.endpoints import origin_of
 from console.web.access import leading_elsewhere, requires
+from registry.policy.config.fields import NAME_PATTERN
 from registry.policy.errors import Invalid
-from registry.policy.fields import NAME_PATTERN
 from registry.policy.http import LOOPBACK_NAMES
-from registry.policy.jsontext import Json
-from registry.policy.surface import surface
-from registry.selectors.draft import live_snapshot
-from registry.selectors.people import held_roles
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.surface import surface
+from registry.selectors.identity.people import held_roles
+from registry.selectors.releases.draft import live_snapshot
 from registry.services.access import Ability, Actor
-from registry.services.consents import give_consent
+from registry.services.identity.consents import give_consent
 
 
 class _Refusal(Exception):
@@ -43,7 +43,9 @@ def consent(request: HttpRequest, actor: Actor) -> HttpResponse:
         resource, scene = _checked(request, asked)
         client = Application.objects.get(client_id=asked["client_id"])
         if request.method != "POST":
-            return leading_elsewhere(render(request, "accounts/consent.html", _context(actor, client, asked, scene)))
+            return leading_elsewhere(
+                render(request, "identity/accounts/consent.html", _context(actor, client, asked, scene))
+            )
         if "allow" not in request.POST:
             raise _Refusal("access_denied", "The person declined.")
     except _Refusal as refusal:

@@ -9,9 +9,9 @@ from oauth2_provider import views
 from console.oauth.rules import GRANT_TYPES, with_our_grants
 from console.web.access import public
 from registry.policy.errors import Refused
-from registry.policy.jsontext import dumps, loads
-from registry.services.state import announce_live_change
-from registry.services.throttles import take_try
+from registry.policy.text.jsontext import dumps, loads
+from registry.services.identity.throttles import take_try
+from registry.services.releases.state import announce_live_change
 
 _LARGEST_REQUEST = 16 * 1024
 
@@ -46,7 +46,7 @@ server_metadata = public(views.OAuthServerMetadataView.as_view())
 
 @public
 def key_set(request: HttpRequest) -> HttpResponseBase:
-    from registry.services import statements
+    from registry.services.upstreams import statements
 
     return JsonResponse(statements.key_set(), headers={"Cache-Control": "max-age=300"})
 

@@ -8,10 +8,10 @@ from oauth2_provider.models import AccessToken, RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
 
-from registry.policy.jsontext import Json
-from registry.selectors.credentials import consenting_agent
-from registry.selectors.secrets import new_token, token_hash
-from registry.services.state import announce_live_change
+from registry.encryption import new_token, token_hash
+from registry.policy.text.jsontext import Json
+from registry.selectors.identity.credentials import consenting_agent
+from registry.services.releases.state import announce_live_change
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 

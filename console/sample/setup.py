@@ -15,15 +15,17 @@ from django.utils import timezone
 
 from console.sample.tracker.sample_data import ADA
 from console.sample.tracker.store import LATEST_EDITION, Store
+from registry.encryption import token_hash
 from registry.models import Agent, Release
+from registry.policy.config.patterns import matcher
+from registry.policy.config.sections import SECTIONS
 from registry.policy.errors import Refused
-from registry.policy.jsontext import Json
-from registry.policy.patterns import matcher
-from registry.policy.sections import SECTIONS
-from registry.selectors.draft import draft_snapshot, unpublished
-from registry.selectors.secrets import token_hash
-from registry.services import accounts, agents, draft, releases, sync, upstreams
+from registry.policy.text.jsontext import Json
+from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.services.access import Actor
+from registry.services.identity import accounts, agents
+from registry.services.releases import draft, publishing
+from registry.services.upstreams import editing, sync
 
 TRACKER_FILE = "tracker.sqlite3"
 _KEYS_FILE = "sample-keys.json"
@@ -54,7 +56,7 @@ def set_up(folder: Path) -> None:
     tracker.set_edition(1)
     # Python is named without its folder, which the demo puts on the PATH: the data outlives any one installation.
     command = [Path(sys.executable).name, "-m", "console.sample.tracker", "--data", str(folder / TRACKER_FILE)]
-    upstreams.save_upstream(actor=_OPERATOR, name="tracker", body={"command": command}, create=True)
+    editing.save_upstream(actor=_OPERATOR, name="tracker", body={"command": command}, create=True)
     _sync()
     for step in yaml.safe_load(Path(__file__).with_name("history.yaml").read_text(encoding="utf-8")):
         replay(step)
@@ -122,7 +124,7 @@ def replay(step: Json) -> None:
     for pattern, overrides in step.get("tools", {}).items():
         _override(actor, pattern, overrides)
     if "note" in step:
-        releases.publish_release(actor=actor, reviewed=unpublished().digest, note=step["note"])
+        publishing.publish_release(actor=actor, reviewed=unpublished().digest, note=step["note"])
 
 
 def _override(actor: Actor, pattern: str, overrides: Json) -> None:

@@ -7,13 +7,13 @@ from django.shortcuts import render
 from django.urls import path, reverse
 
 from console.web.access import requires
-from console.web.charts import columns, round_ceiling
-from console.web.filters import PERIODS
-from registry.selectors.agents import agents
-from registry.selectors.attention import Concern, concerns
-from registry.selectors.draft import draft_snapshot, live_snapshot, suspended_keys
-from registry.selectors.overview import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
-from registry.selectors.sessions import sessions
+from console.web.layout.charts import columns, round_ceiling
+from console.web.layout.filters import PERIODS
+from registry.selectors.identity.agents import agents
+from registry.selectors.overview.attention import Concern, concerns
+from registry.selectors.overview.figures import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
+from registry.selectors.sessions.sessions import sessions
 from registry.services.access import Ability, Actor
 
 # The hours that a period covers, and the hours in each of its columns.
@@ -87,7 +87,7 @@ def _role_rows(history: dict[str, list[RoleSize]]) -> dict[str, Any]:
         row = {"name": role, "now": now}
         for figure in ("tools", "tokens"):
             values = [getattr(size, figure) for size in sizes]
-            marks = columns(values, max(values), slots=_RELEASES // 2)
+            marks = columns(values, max(values), places=_RELEASES // 2)
             row[figure] = {
                 "change": getattr(now, figure) - getattr(before, figure),
                 "marks": list(zip(sizes, values, marks, strict=True)),

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from django.utils import timezone
 
-from registry.gateway.callers import Caller
-from registry.gateway.live import Live
+from registry.calllog.calls import CallRecord, Grouping
+from registry.gateway.runtime.callers import Caller
+from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
-from registry.policy.jsontext import Json
-from registry.policy.served import ServedTool
-from registry.services.admission import Admission, Ticket
-from registry.services.calls import CallRecord, Grouping
-from registry.services.trips import Halt
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.served import ServedTool
+from registry.services.limits.events import Halt
+from registry.services.sessions.admission import Admission, Ticket
 from registry.upstreams.protocol import OnProgress, Target
 
 if TYPE_CHECKING:
-    from registry.gateway.clients import Client
+    from registry.gateway.protocol.clients import Client
 
 _ADVICE = {
     "stop": "Do not keep trying: finish with what you have, and tell the user.",
@@ -106,7 +106,7 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
-    badge_secrets: tuple[str, ...] = field(default=(), repr=False)
+    caller_secrets: tuple[str, ...] = field(default=(), repr=False)
     warnings: list[str] = field(default_factory=list)
 
     _stopped: Refusal | None = None
@@ -117,7 +117,7 @@ class Attempt:
     def secrets(self) -> tuple[str, ...]:
         target = self.served and self.live.targets.get(self.served.tool.upstream)
         shared = target.secrets if isinstance(target, Target) else ()
-        return (*self.badge_secrets, *shared)
+        return (*self.caller_secrets, *shared)
 
     @property
     def call_id(self) -> int | None:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
-from registry.gateway.builtins import HANDLERS, call_built_in
-from registry.gateway.discovery import unwrap
-from registry.gateway.fixing import apply_fixes, plan_fixes
-from registry.gateway.forwarding import (
+from registry.gateway.builtins.handlers import HANDLERS, call_built_in
+from registry.gateway.builtins.search import unwrap
+from registry.gateway.protocol.rounds import resume
+from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.fixing import apply_fixes, plan_fixes
+from registry.gateway.steps.forwarding import (
     Ending,
     call_upstream,
     ending_of,
@@ -16,19 +18,17 @@ from registry.gateway.forwarding import (
     shape,
     with_warnings,
 )
-from registry.gateway.gate import gate
-from registry.gateway.inner_calls import InnerCalls
-from registry.gateway.ledger import admit, settle
-from registry.gateway.rounds import resume
-from registry.gateway.runtime import Runtime
-from registry.gateway.screening import Order, check_block, reauthenticate, require_run, resolve, validate
+from registry.gateway.steps.gate import gate
+from registry.gateway.steps.inner_calls import InnerCalls
+from registry.gateway.steps.ledger import admit, settle
+from registry.gateway.steps.screening import Order, check_block, reauthenticate, require_run, resolve, validate
 from registry.models import Block
-from registry.policy.budgets import Amounts
-from registry.policy.gates import DRY_RUN
-from registry.policy.jsontext import Json
-from registry.policy.metering import spend_of
-from registry.policy.relays import is_question
-from registry.policy.tool import Tool
+from registry.policy.approvals.gates import DRY_RUN
+from registry.policy.limits.budgets import Amounts
+from registry.policy.limits.metering import spend_of
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.tool import Tool
+from registry.policy.upstreams.relays import is_question
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,21 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.gateway.attempt import Attempt
-from registry.gateway.callers import Caller, Person
-from registry.gateway.live import load_live
 from registry.gateway.pipeline import Answer, run_call
-from registry.gateway.runtime import Runtime
-from registry.gateway.sessions import grouping
+from registry.gateway.protocol.sessions import grouping
+from registry.gateway.runtime.callers import Caller, Person
+from registry.gateway.runtime.live import load_live
+from registry.gateway.runtime.process import Runtime
 from registry.models import Call, Session
-from registry.policy.diagnosis.proposals import with_edits
+from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
-from registry.policy.jsontext import Json
-from registry.policy.snapshot import Snapshot
-from registry.policy.tool import Tool
-from registry.selectors.draft import draft_snapshot, live_snapshot
-from registry.selectors.findings import find_diagnosis
+from registry.policy.findings.proposals import with_edits
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.tool import Tool
+from registry.selectors.findings.findings import find_diagnosis
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor
-from registry.services.findings import require_fix
+from registry.services.findings.decisions import require_fix
 
 
 def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snapshot | None = None) -> Call:

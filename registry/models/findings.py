@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from registry.models.calls import Session
-from registry.policy.diagnosis.telling import LABELS
+from registry.policy.findings.wording import LABELS
 
 
 class Finding(models.Model):

@@ -3,7 +3,7 @@ import json
 from django.db import models
 from django.utils import timezone
 
-from registry.policy.jsontext import Json
+from registry.policy.text.jsontext import Json
 
 
 class DraftEntry(models.Model):

@@ -7,9 +7,9 @@ from django.db import models
 from django.utils import timezone
 
 from registry.models.agents import Agent
-from registry.policy.budgets import COUNTED, Amounts, Meter
-from registry.policy.jsontext import dumps
-from registry.policy.runs import ProfilePolicy
+from registry.policy.limits.budgets import COUNTED, Amounts, Meter
+from registry.policy.runs.profiles import ProfilePolicy
+from registry.policy.text.jsontext import dumps
 
 
 @lru_cache(maxsize=256)

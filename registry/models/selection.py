@@ -4,7 +4,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
-from registry.policy.selection import Score, Trial
+from registry.policy.quality.selection import Score, Trial
 
 
 class SelectionCase(models.Model):

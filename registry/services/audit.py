@@ -1,7 +1,7 @@
 from typing import Any
 
 from registry.models import AuditEntry
-from registry.policy.jsontext import dumps, storable
+from registry.policy.text.jsontext import dumps, storable
 from registry.services.access import Actor
 
 

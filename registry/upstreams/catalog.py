@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from registry.policy.errors import Invalid
-from registry.policy.fences import unfenced
-from registry.policy.jsontext import Json, loads
+from registry.policy.text.jsontext import Json, loads
+from registry.policy.text.yaml_text import unfenced
+from registry.upstreams.net.wire import MAX_TOOLS, readable_tool
 from registry.upstreams.protocol import OnProgress, Target, Unavailable
-from registry.upstreams.wire import MAX_TOOLS, readable_tool
 
 MAX_CATALOG_BYTES = 16 * 1024 * 1024
 _EXPECTED = 'Save the answer to tools/list: {"tools": [...]}, the whole JSON-RPC reply, or the array alone.'

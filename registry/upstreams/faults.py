@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
-from registry.policy.jsontext import storable
+from registry.policy.text.jsontext import storable
 from registry.upstreams.protocol import Interrupted, Rejected, Target, Unavailable, UpstreamError
 
 MAX_MESSAGE_CHARS = 2000
@@ -63,7 +63,11 @@ def secrets_of(target: Target) -> list[str]:
         url = urlsplit("")
     guessed = [part for _, value in target.headers for part in (value, value.rpartition(" ")[2])]
     guessed += [unquote(pair.partition("=")[2]) for pair in url.query.split("&")]
-    values = [*target.secrets, *(target.badge.secrets if target.badge else ()), unquote(url.password or "")]
+    values = [
+        *target.secrets,
+        *(target.caller_headers.secrets if target.caller_headers else ()),
+        unquote(url.password or ""),
+    ]
     values += [value for value in guessed if len(value) >= _SHORTEST_GUESSED_SECRET]
     spellings = set()
     for value in filter(None, values):

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from registry.policy.jsontext import Json
-from registry.policy.openapi.tools import Progress
+from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.openapi.tools import Progress
 from registry.upstreams.catalog import CatalogConnection
-from registry.upstreams.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
-from registry.upstreams.http_api import ApiConnection
-from registry.upstreams.isolation import Seats
+from registry.upstreams.http_api.connection import ApiConnection
+from registry.upstreams.mcp.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
+from registry.upstreams.mcp.isolation import Seats
 from registry.upstreams.protocol import Connection, Target, Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
@@ -91,17 +91,17 @@ class Pool:
     def retain(self, targets: Iterable[Target]) -> None:
         """Stay connected to these, and close the others once their calls in flight end. It never waits.
 
-        Connections with a badge stay for as long as their upstream does, and close when they are idle.
+        Connections with caller headers stay for as long as their upstream does, and close when they are idle.
         """
         wanted = {target for target in targets if target.kind != "catalog" and not self._closed}
         gone = {name for name, target in self._retained.items() if target not in wanted}
         self._seats.vacate(gone)
         self._retained = {target.name: target for target in wanted}
         for target in self._held.keys() - wanted:
-            if not target.badge or target.name in gone:
+            if not target.caller_headers or target.name in gone:
                 self._held.pop(target).release(0)
         self._told = {name: state for name, state in self._told.items() if name in self._retained}
-        for target in (target for target in wanted if not target.needs_badge):
+        for target in (target for target in wanted if not target.needs_caller_headers):
             (self._held.get(target) or self._hold(target)).keep()
 
     def _speaks_for_its_name(self, target: Target) -> bool:

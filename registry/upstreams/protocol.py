@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from registry.policy.jsontext import Json
+from registry.policy.text.jsontext import Json
 
 OnProgress = Callable[[Json], Awaitable[None]]
 """Takes a progress notification's `progress`, `total` and `message`."""
@@ -13,7 +13,7 @@ OnNotice = Callable[[str, Json], None]
 
 
 @dataclass(frozen=True)
-class Badge:
+class CallerHeaders:
     """Headers that say who calls. They are renewed in place, so a connection outlives any one token."""
 
     holder: str
@@ -50,8 +50,8 @@ class Target:
     idle_timeout: float = 0
     owner: str = ""
     """Whose own connection this is."""
-    badge: Badge | None = None
-    needs_badge: bool = False
+    caller_headers: CallerHeaders | None = None
+    needs_caller_headers: bool = False
     """It has no shared credential, so nothing is connected until somebody calls."""
     client_secret: str = field(default="", repr=False)
     from_operator: bool = False

@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import transaction
 
 from console.api import urls
-from registry.policy.entries import RolePolicy, ToolPolicy
+from registry.policy.config.entries import RolePolicy, ToolPolicy
 from registry.services.access import GROUPS, Ability
 from tests.support import records
 from tests.support.policy import key_for

@@ -2,9 +2,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from registry.policy.jsontext import dumps
-from registry.selectors.draft import draft_snapshot
-from registry.services.agents import block
+from registry.policy.text.jsontext import dumps
+from registry.selectors.releases.draft import draft_snapshot
+from registry.services.identity.agents import block
 from tests.support import records
 from tests.support.policy import OPERATOR, add_catalog, add_shared_catalogs, person, publish, put
 from tests.support.upstream import tool

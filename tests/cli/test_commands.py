@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from console.cli.main import COMMANDS
 from registry.models import Agent, Release
-from registry.selectors.draft import draft_snapshot
-from registry.selectors.upstreams import upstream_secrets
+from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.status import upstream_secrets
 from tests.support.command import as_json, served_names, toolweir
 from tests.support.policy import PASSWORD, add_catalog, connect, publish, put
 from tests.support.processes import ROOT

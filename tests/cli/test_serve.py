@@ -10,7 +10,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from console.sample.stories import STORIES
+from console.sample.stories.playing import STORIES
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.command import toolweir
 from tests.support.pages import elements, fields, words

@@ -1,7 +1,7 @@
 from collections import Counter
 
 from registry.models import Sighting
-from registry.services.analysis import analyze_now
+from registry.services.findings.analysis import analyze_now
 from tests.findings import innocent_sessions, wasteful_sessions  # noqa: F401
 from tests.findings.scripts import SCRIPTS
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put

@@ -8,9 +8,9 @@ import pytest
 from django.utils import timezone
 
 from registry.models import Call, Session, Sighting
-from registry.selectors.draft import draft_snapshot
-from registry.services.analysis import analyze_quiet_sessions
-from registry.services.upstreams import save_upstream
+from registry.selectors.releases.draft import draft_snapshot
+from registry.services.findings.analysis import analyze_quiet_sessions
+from registry.services.upstreams.editing import save_upstream
 from tests.support import records
 from tests.support.clients import at_once, text_of
 from tests.support.pages import MARKUP, fields, signed_in, words

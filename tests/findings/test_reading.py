@@ -1,16 +1,16 @@
 import json
 import random
 
-from registry.policy.diagnosis.reading import read_calls
-from registry.policy.diagnosis.seen import Seen
-from registry.policy.diagnosis.telling import Telling, markdown_report
+from registry.policy.findings.reading import read_calls
+from registry.policy.findings.types import LoggedCall
+from registry.policy.findings.wording import Wording, markdown_report
 from tests.findings import innocent_sessions, wasteful_sessions  # noqa: F401
 from tests.findings.scripts import SCRIPTS
 
 
 def seen(number, name, arguments, data, **fields):
     result = json.dumps({"content": [{"type": "text", "text": json.dumps(data)}]})
-    return Seen(number, f"t/{name}", True, "ok", arguments, result, **fields)
+    return LoggedCall(number, f"t/{name}", True, "ok", arguments, result, **fields)
 
 
 def long_session(seed):
@@ -19,7 +19,7 @@ def long_session(seed):
         for name, arguments, result in script.calls:
             tool, outcome = script.tools[name], "error" if result["isError"] else "ok"
             fields = (tool["annotations"]["readOnlyHint"], outcome, arguments, json.dumps(result))
-            calls.append(Seen(len(calls) + 1, f"s{index}/{name}", *fields, schema=tool["inputSchema"]))
+            calls.append(LoggedCall(len(calls) + 1, f"s{index}/{name}", *fields, schema=tool["inputSchema"]))
     return calls
 
 
@@ -75,5 +75,5 @@ def test_no_shape_of_json_breaks_the_reading():
 
 def test_outside_text_stays_text_in_the_report():
     text = "![x](https://example.com/a) <b>\n# list_tasks _x_"
-    report = markdown_report(Telling(text, text, "", text), sessions=1, wasted_calls=2, wasted_tokens=3)
+    report = markdown_report(Wording(text, text, "", text), sessions=1, wasted_calls=2, wasted_tokens=3)
     assert r"!\[x\](https\://example.com/a) \<b\> \# list_tasks \_x\_" in report

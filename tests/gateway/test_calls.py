@@ -9,8 +9,8 @@ from django.db import OperationalError
 from registry.gateway.trial import try_tool
 from registry.models import Call, Usage
 from registry.policy.errors import Forbidden, Refused
-from registry.services import admission
 from registry.services.access import Actor
+from registry.services.sessions import admission
 from tests.support.clients import LEGACY, MODERN, at_once, outcome_of, run, sdk_client, text_of
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.upstream import PNG, FakeUpstream, RpcError, tool, wait_until

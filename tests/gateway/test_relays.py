@@ -8,7 +8,7 @@ from mcp_types import CreateMessageResult, ElicitResult, TextContent
 
 from registry.models import Approval, Call
 from registry.services.access import Actor
-from registry.services.approvals import approve_request
+from registry.services.approvals.decisions import approve_request
 from tests.support import real_servers
 from tests.support.clients import LEGACY, at_once, outcome_of, run, sdk_client, text_of
 from tests.support.library import Library, form, sample

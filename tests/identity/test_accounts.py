@@ -6,7 +6,7 @@ import pytest
 from django.core import mail
 from django.test import Client
 
-from registry.services.second_factors import generator
+from registry.services.identity.second_factors import generator
 from tests.support.gitea import PASSWORD as GITEA_PASSWORD
 from tests.support.gitea import gitea
 from tests.support.pages import signed_in, words

@@ -12,9 +12,9 @@ from mcp.shared.auth import OAuthClientMetadata
 from oauth2_provider.cimd import SafeMetadataFetcher
 from oauth2_provider.models import AccessToken, Application
 
+from registry.encryption import token_hash
 from registry.models import Agent, Approval, Call, Run
-from registry.selectors.secrets import token_hash
-from registry.services.consents import forget_unused_clients
+from registry.services.identity.consents import forget_unused_clients
 from tests.support.clients import at_once, outcome_of
 from tests.support.oauth import REDIRECT, OAuthClient, query_of
 from tests.support.pages import MARKUP, elements, words

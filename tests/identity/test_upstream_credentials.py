@@ -13,10 +13,10 @@ from django.test import Client
 from django.utils import timezone
 
 from registry.models import Approval, Call, PersonalConnection
-from registry.services import encryption
 from registry.services.access import Actor
-from registry.services.connections import connect_with_token
-from registry.services.state import announce_live_change
+from registry.services.operations import key_rotation
+from registry.services.releases.state import announce_live_change
+from registry.services.upstreams.connections import connect_with_token
 from tests.api.test_every_route import operations
 from tests.support.browser import sign_in
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
@@ -211,7 +211,7 @@ def test_the_encryption_key_is_rotated_under_a_running_server(tmp_path, upstream
 def test_every_column_that_says_it_is_encrypted_is_rotated():
     fields = [(model, it) for model in apps.get_app_config("registry").get_models() for it in model._meta.fields]
     said = {(model, it.name) for model, it in fields if "ncrypted" in it.help_text}
-    assert len(said) > 5 and said <= set(encryption.sealed_columns())
+    assert len(said) > 5 and said <= set(key_rotation.sealed_columns())
 
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse")

@@ -1,6 +1,6 @@
 import pytest
 
-from registry.selectors.draft import draft_snapshot, live_snapshot, unpublished
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot, unpublished
 from tests.support import records
 from tests.support.pages import MARKUP, fields, query_count, signed_in, submit, words
 from tests.support.policy import publish, put

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from registry.models import Incident
-from registry.policy.loops import LoopRules
-from registry.selectors.draft import unpublished_count
+from registry.policy.limits.loops import LoopRules
+from registry.selectors.releases.draft import unpublished_count
 from tests.support.clients import outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, publish, put

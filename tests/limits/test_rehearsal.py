@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from registry.models import Call
-from registry.policy.budgets import Budget
-from registry.policy.rehearsal import Spending, rehearse
-from registry.selectors import rehearsals
+from registry.policy.limits.budgets import Budget
+from registry.policy.limits.rehearsal import Spending, rehearse
+from registry.selectors.limits import rehearsals
 from tests.support import records
 from tests.support.clients import outcome_of
 from tests.support.pages import fields, signed_in, words

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from registry.models import Usage
-from registry.policy.anomalies import spikes
-from registry.selectors.draft import draft_snapshot
+from registry.policy.limits.anomalies import spikes
+from registry.selectors.releases.draft import draft_snapshot
 from tests.support.clients import outcome_of
 from tests.support.pages import fields, query_count, signed_in, words
 from tests.support.policy import key_for, publish, put

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from registry.policy.lint.catalog import lint_catalog
-from registry.selectors.draft import draft_snapshot
+from registry.policy.quality.lint.catalog import lint_catalog
+from registry.selectors.releases.draft import draft_snapshot
 from tests.support.command import as_json, toolweir
 from tests.support.pages import MARKUP, elements, fields, signed_in, words
 from tests.support.policy import add_catalog, publish, put, shared_data

@@ -6,12 +6,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from registry.models import SelectionCase, SelectionRun
-from registry.policy.case_files import read_cases
+from registry.outside import language_model
 from registry.policy.errors import Invalid
-from registry.selectors import embedding_model
-from registry.selectors.draft import draft_snapshot
-from registry.services.jobs import JOBS
-from registry.upstreams import language_model
+from registry.policy.quality.case_files import read_cases
+from registry.selectors.quality import embedding_model
+from registry.selectors.releases.draft import draft_snapshot
+from registry.services.operations.jobs import JOBS
 from tests.support import records
 from tests.support.command import as_json, toolweir
 from tests.support.pages import signed_in, words

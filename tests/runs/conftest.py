@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from registry.services.accounts import create_api_token
+from registry.services.identity.accounts import create_api_token
 from tests.support.policy import OPERATOR, key_for, person, publish, put
 from tests.support.runs import Caller
 

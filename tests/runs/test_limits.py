@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.models import Counter, Run, RunEvent, Session
-from registry.services.agents import block, revoke_agent
-from registry.services.escalations import sweep_runs
+from registry.services.identity.agents import block, revoke_agent
+from registry.services.runs.escalations import sweep_runs
 from tests.support.clients import outcome_of, text_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 from tests.support.runs import Caller

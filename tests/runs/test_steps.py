@@ -6,7 +6,7 @@ import pytest
 from django.core import serializers
 
 from registry.models import RememberedReply, Run, RunEvent
-from registry.upstreams import validator as asking
+from registry.outside import validator as asking
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import publish, put
 from tests.support.upstream import FakeUpstream, wait_until

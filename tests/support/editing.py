@@ -3,7 +3,7 @@
 import html
 import re
 
-from registry.selectors.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot
 from tests.support.pages import elements, fields
 
 HTMX = {"HX-Request": "true"}

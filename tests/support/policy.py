@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from registry.selectors.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Actor
-from registry.services.accounts import create_user
-from registry.services.agents import create_agent
-from registry.services.draft import change_entries, create_entry
-from registry.services.releases import publish_release
-from registry.services.sync import sync_upstream, upload_catalog
-from registry.services.upstreams import save_upstream
+from registry.services.identity.accounts import create_user
+from registry.services.identity.agents import create_agent
+from registry.services.releases.draft import change_entries, create_entry
+from registry.services.releases.publishing import publish_release
+from registry.services.upstreams.editing import save_upstream
+from registry.services.upstreams.sync import sync_upstream, upload_catalog
 
 OPERATOR = Actor.operator()
 PASSWORD = "sample-password-1"

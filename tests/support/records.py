@@ -10,9 +10,11 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from registry.models import Call, Session, Usage
-from registry.selectors.draft import unpublished
-from registry.services import accounts, agents, draft, releases, sync
+from registry.selectors.releases.draft import unpublished
 from registry.services.access import Actor
+from registry.services.identity import accounts, agents
+from registry.services.releases import draft, publishing
+from registry.services.upstreams import sync
 
 OPERATOR = Actor.operator()
 PASSWORD = "a long pass phrase"
@@ -33,7 +35,7 @@ def client_of(user):
 
 
 def publish():
-    return releases.publish_release(actor=OPERATOR, reviewed=unpublished().digest)
+    return publishing.publish_release(actor=OPERATOR, reviewed=unpublished().digest)
 
 
 def add_role(name, *allow):

@@ -7,8 +7,8 @@ import threading
 
 import httpx2
 
-from registry.selectors.draft import draft_snapshot
-from registry.services.upstreams import save_upstream
+from registry.selectors.releases.draft import draft_snapshot
+from registry.services.upstreams.editing import save_upstream
 from tests.support.clients import LEGACY, MODERN
 from tests.support.policy import OPERATOR, connect, publish, put
 

@@ -7,8 +7,8 @@ from django import forms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.web.charts import round_ceiling, waterfall
-from console.web.forms import errors_onto
+from console.web.forms.base import errors_onto
+from console.web.layout.charts import round_ceiling, waterfall
 from console.web.templatetags.text import duration, json_block, visible
 from registry.policy.errors import Conflict, Invalid
 

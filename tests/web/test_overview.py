@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from registry.models import Upstream
-from registry.services import agents, draft
+from registry.services.identity import agents
+from registry.services.releases import draft
 from tests.support import records
 from tests.support.records import OPERATOR
 

@@ -9,7 +9,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.web.paging import Page
+from console.web.layout.paging import Page
 from console.web.templatetags.text import number
 
 register = template.Library()

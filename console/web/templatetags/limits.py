@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString
 
 from console.web.templatetags.text import visible
 from registry.models import Incident, Session
-from registry.policy import limit_words
-from registry.selectors.incidents import incidents_of
+from registry.policy.limits import wording
+from registry.selectors.limits.incidents import incidents_of
 
 register = template.Library()
 
@@ -26,19 +26,19 @@ _RESPONSES = {
 }
 _INCIDENTS_SHOWN = 5
 
-register.filter("unit", limit_words.unit)
-register.filter("amounts_text", limit_words.amounts_text)
+register.filter("unit", wording.unit)
+register.filter("amounts_text", wording.amounts_text)
 
 
 @register.filter
 def figure(amount: int, dimension: str) -> str:
-    return limit_words.figure(dimension, amount)
+    return wording.figure(dimension, amount)
 
 
 @register.filter
 def rule_title(rule: str) -> str:
     kind, _, name = rule.partition(".")
-    return limit_words.LOOP_RULES.get(name, name) if kind == "loop" else f"Limit on {name.replace('_', ' ')}"
+    return wording.LOOP_RULES.get(name, name) if kind == "loop" else f"Limit on {name.replace('_', ' ')}"
 
 
 @register.filter
@@ -54,7 +54,7 @@ def entry_url(source: str) -> str:
 @register.simple_tag
 def entry_link(source: str, fragment: str = "") -> SafeString:
     section, _, key = source.partition("/")
-    title, url = visible(limit_words.entry_title(section, key)), entry_url(source)
+    title, url = visible(wording.entry_title(section, key)), entry_url(source)
     return format_html('<a href="{}{}">{}</a>', url, fragment, title) if url else title
 
 

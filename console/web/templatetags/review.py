@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from console.web.templatetags.text import json_block, visible
 from registry.models import Approval
-from registry.policy import jsontext
+from registry.policy.text import jsontext
 
 register = template.Library()
 

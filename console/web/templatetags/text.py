@@ -11,8 +11,8 @@ from django import template
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
-from registry.policy import jsontext
-from registry.policy.worddiff import word_diff
+from registry.policy.text import jsontext
+from registry.policy.text.worddiff import word_diff
 
 register = template.Library()
 

@@ -1,0 +1,110 @@
+from django.db.models import QuerySet
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api.framework import filters
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, Shape, StoredJson, strings
+from registry.models import Approval, Outcome, Verdict
+from registry.policy.config.fields import Entry
+from registry.policy.text.jsontext import Json
+from registry.selectors.approvals.context import earlier_twin, lead_up, obstacle
+from registry.selectors.approvals.requests import find_approval, search_requests
+from registry.services.access import Ability, Actor
+from registry.services.approvals import decisions as services
+
+
+class VerdictSerializer(ModelShape):
+    user = serializers.CharField(source="user.username")
+
+    class Meta:
+        model = Verdict
+        fields = ["user", "approves", "reason", "at"]
+
+
+class ApprovalSerializer(ModelShape):
+    status = serializers.ChoiceField(Approval.Status.values, source="standing")
+    agent = serializers.CharField(source="agent.name")
+    user = serializers.CharField(source="agent.user.username", allow_null=True, help_text="Whom the agent acts for.")
+    session = serializers.IntegerField(source="session_id", allow_null=True)
+    arguments = StoredJson(help_text="What will be sent, after redaction. `review/` has them exactly.")
+    verdicts = VerdictSerializer(many=True)
+    dry_run = serializers.IntegerField(source="dry_run_id", allow_null=True, help_text="The id of the dry run's call.")
+    dry_run_result = StoredJson(source="dry_run.result", allow_null=True)
+    call = serializers.IntegerField(source="call_id", allow_null=True, help_text="The id of the call that used it.")
+    outcome = serializers.ChoiceField(Outcome.choices, source="call.outcome", allow_null=True, help_text="That call's.")
+    url = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Approval
+        exclude = ["open_key", "sealed_arguments", "sealed_result", "revision"]
+
+    def get_url(self, approval: Approval) -> str:
+        return approval.url
+
+
+class RequestReviewSerializer(Shape):
+    arguments = StoredJson(help_text="Unredacted while the request is open and you may decide it.")
+    obstacle = serializers.CharField(help_text="Why it would not run now, even if approved; or empty.")
+    cannot_approve = serializers.CharField(help_text="Why you may not approve it; or empty.")
+    approvers = strings(help_text="Who could still approve it.")
+    lead_up = serializers.ListField(child=serializers.IntegerField(), help_text="The ids of the calls before it.")
+    asked_before = serializers.IntegerField(allow_null=True, help_text="The same call, when last sent or rejected.")
+
+
+class RequestDecision(Entry):
+    reason: str = Field("", description=f"Up to {services.MAX_REASON} characters. A rejection's goes to the agent.")
+
+
+@listing(
+    ApprovalSerializer,
+    status=filters.choice(Approval.Status.values),
+    decided_by=filters.text("The user name of someone who approved or rejected it."),
+    q=filters.search("the tool, agent, user or arguments"),
+)
+def list_approvals(status: str = "", decided_by: str = "", q: str = "") -> QuerySet[Approval]:
+    """Requests to run a gated call, and what came of each."""
+    return search_requests(status=status, decided_by=decided_by, search=q)
+
+
+@operation(Ability.VIEW, returns=ApprovalSerializer)
+def get_approval(id: int) -> Approval:
+    """One request."""
+    return find_approval(id)
+
+
+@operation(Ability.VIEW, returns=RequestReviewSerializer)
+def review_approval(actor: Actor, id: int) -> Json:
+    """What to judge a request by."""
+    approval = find_approval(id)
+    twin = earlier_twin(approval)
+    return {
+        "arguments": services.exact_arguments(actor=actor, approval=approval),
+        "obstacle": obstacle(approval),
+        "cannot_approve": services.objection(actor, approval, approves=True),
+        "approvers": services.possible_approvers(approval),
+        "lead_up": [call.pk for call in lead_up(approval)],
+        "asked_before": twin and twin.pk,
+    }
+
+
+@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer)
+def approve_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
+    """Approve it. This runs nothing: the agent's held call does, or its next identical one."""
+    return services.approve_request(actor=actor, approval_id=id, reason=body.reason)
+
+
+@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer)
+def reject_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
+    """Reject it, or withdraw an approval that is not used yet."""
+    return services.reject_request(actor=actor, approval_id=id, reason=body.reason)
+
+
+urlpatterns = [
+    route("approvals/", get=list_approvals),
+    route("approvals/<row:id>/", get=get_approval),
+    route("approvals/<row:id>/review/", get=review_approval),
+    route("approvals/<row:id>/approve/", post=approve_request),
+    route("approvals/<row:id>/reject/", post=reject_request),
+]

@@ -1,0 +1,1 @@
+"""Budgets, loop rules and usage."""

@@ -1,0 +1,92 @@
+from typing import get_args
+
+from rest_framework import serializers
+
+from console.api.framework import filters
+from console.api.framework.entries import section_routes
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import Shape, strings
+from registry.policy.config.fields import Entry, ToolKey
+from registry.policy.quality.lint.names import GLOSSARY, Rule
+from registry.policy.quality.lint.policy import lint_policy
+from registry.policy.quality.lint.subject import SEVERITIES
+from registry.policy.text.jsontext import Json
+from registry.selectors.quality.slimming import Suggestion, suggestions_for
+from registry.selectors.releases.draft import draft_snapshot
+from registry.services.access import Ability, Actor
+from registry.services.quality.editing import accept_suggestion, propose_description
+
+
+class NoteSerializer(Shape):
+    rule = serializers.ChoiceField(get_args(Rule))
+    severity = serializers.ChoiceField(SEVERITIES)
+    tools = strings()
+    tool_keys = strings()
+    message = serializers.CharField()
+    fix = serializers.CharField()
+    waived = serializers.BooleanField(help_text="A rule is waived in each tool's `waive`.")
+
+
+class SuggestionSerializer(Shape):
+    id = serializers.CharField()
+    kind = serializers.ChoiceField(["scene", "removal"])
+    name = serializers.CharField()
+    tools = strings(help_text="The keys to keep in the scene, or to take from the role.")
+    tokens_now = serializers.IntegerField()
+    tokens_saved = serializers.IntegerField()
+    sessions = serializers.IntegerField()
+    covered = serializers.FloatField(help_text="The share of those sessions that used only what would remain.")
+
+
+class RewriteSerializer(Shape):
+    description = serializers.CharField()
+
+
+class _NoFigures(Shape):
+    pass
+
+
+class Acceptance(Entry):
+    id: str
+    name: str = ""
+
+
+class Rewrite(Entry):
+    tool: ToolKey
+
+
+@listing(NoteSerializer, key="place", role=filters.text("Only this role's tools."))
+def list_lint(role: str | None = None) -> list[Json]:
+    """What lint says of the draft, gravest first."""
+    return [
+        note.shown
+        | {"tool_keys": [it.key for it in note.subjects], "waived": bool(note.waiver), "place": f"{place:09}"}
+        for place, note in enumerate(lint_policy(draft_snapshot(), role))
+    ]
+
+
+@operation(Ability.EDIT, takes=Rewrite, returns=RewriteSerializer)
+def propose_rewrite(actor: Actor, body: Rewrite) -> Json:
+    """Ask the configured model for a better description. Nothing is saved."""
+    return {"description": propose_description(actor=actor, key=body.tool)}
+
+
+@listing(SuggestionSerializer, key="id")
+def list_suggestions(role: str) -> list[Json]:
+    """Scenes and removals that this role's past sessions suggest."""
+    return [vars(suggestion) | {"id": suggestion.id} for suggestion in suggestions_for(role)]
+
+
+@operation(Ability.EDIT, takes=Acceptance, returns=SuggestionSerializer)
+def accept_role_suggestion(actor: Actor, role: str, body: Acceptance) -> Suggestion:
+    """Put one into the draft."""
+    return accept_suggestion(actor=actor, role=role, suggestion_id=body.id, name=body.name)
+
+
+urlpatterns = [
+    route("lint/", get=list_lint),
+    route("rewrites/", post=propose_rewrite),
+    route("suggestions/<str:role>/", get=list_suggestions, post=accept_role_suggestion),
+    *section_routes(GLOSSARY, _NoFigures, lambda *_: {}),
+]

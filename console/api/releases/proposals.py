@@ -1,0 +1,119 @@
+from django.db.models import QuerySet
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, Shape, StoredJson
+from console.api.releases.diffs import DiffSerializer
+from registry.models import Proposal
+from registry.policy.config.fields import Entry
+from registry.policy.releases.diff import Diff
+from registry.policy.text.jsontext import Json
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.releases.proposals import find_proposal, proposals
+from registry.services.access import Ability, Actor
+from registry.services.releases import proposals as services
+
+
+class ProposalSerializer(ModelShape):
+    widenings = StoredJson()
+    authors = StoredJson(help_text="All who proposed it or made its edits. None of them may approve.")
+    release = serializers.IntegerField(source="release_id", allow_null=True, help_text="Once it is approved.")
+    url = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Proposal
+        fields = "__all__"
+
+    def get_url(self, proposal: Proposal) -> str:
+        return proposal.url
+
+
+class PublishingSafeguardSerializer(Shape):
+    second_person = serializers.BooleanField(help_text="In the draft.")
+    second_person_live = serializers.BooleanField(help_text="In the live release, which is what decides.")
+
+
+class NewProposal(Entry):
+    digest: str = Field(description="From `GET draft/`, or for a rollback from `GET releases/{number}/rollback/`.")
+    restores: int | None = Field(None, ge=1, le=2**31 - 1, description="For a rollback, the release to bring back.")
+    note: str = Field("", max_length=services.MAX_TEXT)
+
+
+class ProposalDecision(Entry):
+    reason: str = Field("", max_length=services.MAX_TEXT)
+
+
+class PublishingSafeguardEdit(Entry):
+    second_person: bool
+
+
+def _safeguard() -> Json:
+    return {"second_person": draft_snapshot().second_person, "second_person_live": live_snapshot().second_person}
+
+
+@listing(ProposalSerializer)
+def list_proposals() -> QuerySet[Proposal]:
+    """Releases that wait, or waited, for a second person."""
+    return proposals()
+
+
+@operation(Ability.PUBLISH, takes=NewProposal, returns=ProposalSerializer, status=201)
+def propose_release(actor: Actor, body: NewProposal) -> Proposal:
+    """Ask a second person to publish the draft, or to roll back."""
+    return services.propose_release(actor=actor, reviewed=body.digest, note=body.note, restores=body.restores)
+
+
+@operation(Ability.VIEW, returns=ProposalSerializer)
+def get_proposal(id: int) -> Proposal:
+    """One proposal."""
+    return find_proposal(id)
+
+
+@operation(Ability.VIEW, returns=DiffSerializer)
+def review_proposal(id: int) -> Diff:
+    """What approving it would change, while it waits."""
+    return services.proposed_diff(find_proposal(id))
+
+
+@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer)
+def approve_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
+    """Publish it."""
+    return services.approve_proposal(actor=actor, proposal_id=id, reason=body.reason)
+
+
+@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer)
+def reject_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
+    """Turn it down. The draft keeps its edits."""
+    return services.reject_proposal(actor=actor, proposal_id=id, reason=body.reason)
+
+
+@operation(Ability.PUBLISH, takes=ProposalDecision, returns=ProposalSerializer)
+def withdraw_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
+    """Take it back. The draft keeps its edits."""
+    return services.withdraw_proposal(actor=actor, proposal_id=id, reason=body.reason)
+
+
+@operation(Ability.VIEW, returns=PublishingSafeguardSerializer)
+def get_publishing_safeguard() -> Json:
+    """Whether a release that widens access needs a second person."""
+    return _safeguard()
+
+
+@operation(Ability.ADMINISTER, takes=PublishingSafeguardEdit, returns=PublishingSafeguardSerializer)
+def set_publishing_safeguard(actor: Actor, body: PublishingSafeguardEdit) -> Json:
+    """Switch it in the draft. Publishing a draft that switches it off needs a second person."""
+    services.set_second_person(actor=actor, required=body.second_person)
+    return _safeguard()
+
+
+urlpatterns = [
+    route("proposals/", get=list_proposals, post=propose_release),
+    route("proposals/<row:id>/", get=get_proposal),
+    route("proposals/<row:id>/diff/", get=review_proposal),
+    route("proposals/<row:id>/approve/", post=approve_proposal),
+    route("proposals/<row:id>/reject/", post=reject_proposal),
+    route("proposals/<row:id>/withdraw/", post=withdraw_proposal),
+    route("safeguards/publishing/", get=get_publishing_safeguard, patch=set_publishing_safeguard),
+]

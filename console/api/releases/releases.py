@@ -1,0 +1,91 @@
+from django.db.models import Exists, OuterRef, QuerySet
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, StoredJson
+from console.api.releases.diffs import DiffSerializer
+from registry.models import Release, State
+from registry.policy.config.fields import Entry
+from registry.policy.errors import NotFound
+from registry.policy.releases.diff import Diff
+from registry.selectors.releases.draft import release_diff, rollback_diff
+from registry.selectors.releases.history import releases as history
+from registry.services.access import Ability, Actor
+from registry.services.releases import publishing
+
+
+class ReleaseSerializer(ModelShape):
+    live = serializers.BooleanField()
+    approved_by = serializers.CharField(source="proposal.decided_by", allow_null=True, help_text="The second person.")
+    sizes = StoredJson(help_text="Each role's `tools` and `tokens`.")
+
+    class Meta:
+        model = Release
+        fields = ["number", "live", "note", "author", "approved_by", "restores", "change_count", "sizes", "created_at"]
+
+
+class Publication(Entry):
+    digest: str = Field(description="From `GET draft/`.")
+    note: str = Field("", max_length=2000)
+
+
+class Rollback(Entry):
+    digest: str | None = Field(None, description="From a GET of this address.")
+    note: str = Field("", max_length=2000)
+
+
+def _releases() -> QuerySet[Release]:
+    return history().select_related("proposal").annotate(live=Exists(State.objects.filter(release=OuterRef("pk"))))
+
+
+def shown_release(number: int) -> Release:
+    release = _releases().filter(number=number).first()
+    if release is None:
+        raise NotFound("release", number)
+    return release
+
+
+@listing(ReleaseSerializer)
+def list_releases() -> QuerySet[Release]:
+    """Every release. The first is live."""
+    return _releases()
+
+
+@operation(Ability.PUBLISH, takes=Publication, returns=ReleaseSerializer, status=201)
+def publish(actor: Actor, body: Publication) -> Release:
+    """Publish the whole draft, if it is still what was reviewed."""
+    return shown_release(publishing.publish_release(actor=actor, reviewed=body.digest, note=body.note).number)
+
+
+@operation(Ability.VIEW, returns=ReleaseSerializer)
+def get_release(number: int) -> Release:
+    """One release."""
+    return shown_release(number)
+
+
+@operation(Ability.VIEW, returns=DiffSerializer)
+def get_release_diff(number: int) -> Diff:
+    """What this release changed."""
+    return release_diff(shown_release(number).number)
+
+
+@operation(Ability.VIEW, returns=DiffSerializer)
+def review_rollback(number: int) -> Diff:
+    """What going back to this release would change."""
+    return rollback_diff(number)
+
+
+@operation(Ability.PUBLISH, takes=Rollback, returns=ReleaseSerializer, status=201)
+def roll_back(actor: Actor, number: int, body: Rollback) -> Release:
+    """Publish a copy of this release. The draft keeps its unpublished edits."""
+    return shown_release(publishing.roll_back(actor=actor, number=number, reviewed=body.digest, note=body.note).number)
+
+
+urlpatterns = [
+    route("releases/", get=list_releases, post=publish),
+    route("releases/<row:number>/", get=get_release),
+    route("releases/<row:number>/diff/", get=get_release_diff),
+    route("releases/<row:number>/rollback/", get=review_rollback, post=roll_back),
+]

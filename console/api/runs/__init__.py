@@ -1,0 +1,1 @@
+"""Chains of agents under one budget."""

@@ -1,0 +1,64 @@
+from django.db.models import QuerySet
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, StoredJson
+from registry.models import Escalation
+from registry.policy.config.fields import Entry
+from registry.policy.limits.budgets import RunLimits
+from registry.policy.runs.profiles import Finish, Payload
+from registry.selectors.runs.states import escalations
+from registry.services.access import Ability, Actor
+from registry.services.runs import escalations as services
+
+
+class EscalationSerializer(ModelShape):
+    run = serializers.IntegerField(source="run_id")
+    run_name = serializers.CharField(source="run.name")
+    agent = serializers.CharField(source="run.agent.name")
+    status = serializers.ChoiceField(Escalation.Status.values, source="standing")
+    answer = StoredJson(allow_null=True)
+    granted = StoredJson(help_text="What was added to the run's limits.")
+
+    class Meta:
+        model = Escalation
+        exclude: list[str] = []
+
+
+class EscalationAnswer(Entry):
+    answer: Payload = Field(None, description="The unclear parameter's value, or advice for the run.")
+    grant: RunLimits = Field(RunLimits(), description="How much to add to each limit.")
+
+
+@listing(EscalationSerializer)
+def list_escalations() -> QuerySet[Escalation]:
+    """The questions of paused runs."""
+    return escalations()
+
+
+@operation(Ability.VIEW, returns=EscalationSerializer)
+def get_escalation(id: int) -> Escalation:
+    """One question."""
+    return services.find_escalation(id)
+
+
+@operation(Ability.REVIEW, takes=EscalationAnswer, returns=EscalationSerializer)
+def answer_escalation(actor: Actor, id: int, body: EscalationAnswer) -> Escalation:
+    """Let the run go on, with an answer, with more of a limit, or both."""
+    return services.answer_escalation(actor=actor, escalation_id=id, answer=body.answer, grant=body.grant)
+
+
+@operation(Ability.REVIEW, takes=Finish, returns=EscalationSerializer)
+def end_escalated_run(actor: Actor, id: int, body: Finish) -> Escalation:
+    """Stop the run that asked."""
+    return services.end_escalated_run(actor=actor, escalation_id=id, reason=body.reason)
+
+
+urlpatterns = [
+    route("escalations/", get=list_escalations),
+    route("escalations/<row:id>/", get=get_escalation),
+    route("escalations/<row:id>/answer/", post=answer_escalation),
+    route("escalations/<row:id>/end/", post=end_escalated_run),
+]

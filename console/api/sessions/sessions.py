@@ -1,0 +1,94 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from console.api.framework import filters
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, StoredJson
+from console.downloads import sessions_download
+from registry.models import Call, Outcome, Session
+from registry.policy.text.jsontext import Json
+from registry.selectors.sessions.export import FORMATS
+from registry.selectors.sessions.sessions import SEARCHED_CALLS, find_call, find_session, sessions
+from registry.services.access import Ability
+
+
+class SessionSerializer(ModelShape):
+    agent = serializers.CharField(source="agent.name", allow_null=True)
+
+    class Meta:
+        model = Session
+        exclude = ["open_key", "trail", "analyzed_at", "analyzed_count", "resume_from"]
+
+
+_SEARCH = {
+    "q": filters.search("the label, agent, person, client or role"),
+    "text": filters.text(
+        f"In the name, arguments or result of one of the latest {SEARCHED_CALLS:,} calls.", max_length=200
+    ),
+    "tool_key": filters.text("Has a call to this tool."),
+    "upstream": filters.text("Has a call to this upstream."),
+    "outcome": filters.choice(Outcome.values, "Has a call with this outcome."),
+}
+_EXPORT = {
+    "as": filters.choice(FORMATS, "jsonl unless given."),
+    "id": filters.whole(),
+    "since": filters.time("Active since."),
+}
+
+
+@listing(SessionSerializer, ability=Ability.VIEW, key="name", **_SEARCH)
+def list_sessions(q: str = "", tool_key: str = "", **of_a_call: Any) -> QuerySet[Session]:
+    """Calls grouped for reading. A session's calls are at `calls/?session=ID`."""
+    return sessions(search=q, tool=tool_key, **of_a_call)
+
+
+@operation(Ability.VIEW, returns=SessionSerializer)
+def get_session(id: int) -> Session:
+    """One session."""
+    return find_session(id)
+
+
+@operation(Ability.VIEW, query={**_SEARCH, **_EXPORT, "agent": filters.text(), "role": filters.text()})
+def export_sessions(request: Request, query: Json) -> StreamingHttpResponse:
+    """The calls of the matching sessions, a line each, as JSON Lines or CSV."""
+    file_format, only = query.pop("as", "jsonl"), {"pk": query.pop("id")} if "id" in query else {}
+    found = sessions(search=query.pop("q", ""), tool=query.pop("tool_key", ""), **query)
+    return sessions_download(request._request, found.filter(**only), file_format)
+
+
+class CallSerializer(ModelShape):
+    session = serializers.IntegerField(source="session_id")
+    agent = serializers.CharField(source="agent.name", allow_null=True)
+    arguments = StoredJson(help_text="As the agent sent them, after redaction.")
+    supplied = StoredJson(allow_null=True, help_text="The arguments that the gateway added.")
+    result = StoredJson(allow_null=True, help_text="As the agent received it, after redaction.")
+
+    class Meta:
+        model = Call
+        exclude = ["deadline"]
+
+
+@listing(CallSerializer)
+def list_calls() -> QuerySet[Call]:
+    """Every logged call, refusals too."""
+    return Call.objects.select_related("agent")
+
+
+@operation(Ability.VIEW, returns=CallSerializer)
+def get_call(id: int) -> Call:
+    """One call."""
+    return find_call(id)
+
+
+urlpatterns = [
+    route("sessions/export/", get=export_sessions),
+    route("sessions/", get=list_sessions),
+    route("sessions/<row:id>/", get=get_session),
+    route("calls/", get=list_calls),
+    route("calls/<row:id>/", get=get_call),
+]

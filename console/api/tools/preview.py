@@ -1,0 +1,71 @@
+"""What a role is served."""
+
+from rest_framework import serializers
+
+from console.api.framework import filters
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import Shape, strings
+from registry.gateway.resources import previews
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.client_limits import limit_warnings
+from registry.selectors.tools.preview import preview_surface
+from registry.selectors.tools.token_costs import costs_by_upstream
+from registry.services.access import Ability
+
+
+class UpstreamShareSerializer(Shape):
+    upstream = serializers.CharField(source="name")
+    tools = serializers.IntegerField()
+    tokens = serializers.IntegerField()
+
+
+class ClientWarningSerializer(Shape):
+    client = serializers.CharField()
+    message = serializers.CharField()
+    tools = strings()
+
+
+class PreviewSerializer(Shape):
+    tools = serializers.ListField(child=serializers.JSONField(), help_text="Exactly what tools/list answers.")
+    tokens = serializers.IntegerField()
+    core_tokens = serializers.IntegerField(help_text="Of the names, descriptions and input schemas alone.")
+    by_upstream = UpstreamShareSerializer(many=True)
+    by_tool = serializers.DictField(child=serializers.IntegerField(), help_text="Tokens by served name.")
+    warnings = ClientWarningSerializer(many=True)
+
+
+_QUERY = {
+    "role": filters.text(required=True),
+    "scene": filters.text(),
+    "draft": filters.switch("Show the draft in place of the live release."),
+}
+
+
+@operation(Ability.VIEW, query=_QUERY, returns=PreviewSerializer)
+def preview(query: Json) -> Json:
+    """What a client of this role is served."""
+    seen = preview_surface(**query)
+    return {
+        "tools": seen.definitions,
+        "tokens": seen.tokens,
+        "core_tokens": seen.core_tokens,
+        "by_upstream": costs_by_upstream(seen),
+        "by_tool": {served.tool.name: served.tokens for served in seen.listed},
+        "warnings": limit_warnings(seen.definitions),
+    }
+
+
+class MaterialsSerializer(Shape):
+    resources = serializers.ListField(child=serializers.JSONField(), help_text="Exactly what resources/list answers.")
+    resource_templates = serializers.ListField(child=serializers.JSONField())
+    prompts = serializers.ListField(child=serializers.JSONField())
+    missing = strings(help_text="The upstreams that are blocked, or did not answer.")
+
+
+@operation(Ability.VIEW, query=_QUERY, returns=MaterialsSerializer)
+def preview_materials(query: Json) -> previews.Shown:
+    """The resources, resource templates and prompts that a client of this role is served. It asks the upstreams."""
+    return previews.preview_materials(**query)
+
+
+urlpatterns = [route("preview/", get=preview), route("preview/materials/", get=preview_materials)]

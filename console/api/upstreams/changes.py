@@ -1,0 +1,86 @@
+"""The inbox: what upstreams offer that differs from the draft's pins."""
+
+from django.db.models import QuerySet
+from pydantic import Field
+from rest_framework import serializers
+
+from console.api.framework import filters
+from console.api.framework.listing import listing
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import ModelShape, strings
+from registry.models import Offer
+from registry.policy.config.fields import Entry
+from registry.policy.errors import NotFound
+from registry.policy.text.jsontext import Json, storable
+from registry.selectors.upstreams.inbox import proposals
+from registry.selectors.upstreams.status import inbox
+from registry.services.access import Ability, Actor
+from registry.services.upstreams import offers
+
+_COLUMNS = ("key", "change", "digest", "problem", "dismissed", "suspended", "seen_at")
+
+
+class ChangeSerializer(ModelShape):
+    upstream = serializers.CharField()
+    pinned = serializers.JSONField(allow_null=True, help_text="The draft's definition; null for a new tool.")
+    offered = serializers.JSONField(allow_null=True, help_text="Null when the tool is gone, or cannot be served.")
+    roles_gaining = strings(help_text="The roles that would get the tool if this were accepted.")
+    roles_losing = strings()
+
+    class Meta:
+        model = Offer
+        fields = [*_COLUMNS, "upstream", "pinned", "offered", "roles_gaining", "roles_losing"]
+
+
+class Decision(Entry):
+    changes: dict[str, str | None] = Field(
+        min_length=1, description="Each tool's key, with the `digest` that you read, or null for whatever is offered."
+    )
+
+
+def _rows(found: QuerySet[Offer]) -> list[Json]:
+    return [
+        {
+            **{column: getattr(proposal.offer, column) for column in _COLUMNS},
+            "upstream": proposal.offer.upstream_id,
+            "pinned": proposal.pinned,
+            "offered": proposal.offered,
+            "roles_gaining": proposal.roles_gaining,
+            "roles_losing": proposal.roles_losing,
+        }
+        for proposal in proposals(found)
+    ]
+
+
+@listing(ChangeSerializer, key="key", dismissed=filters.switch("False unless given."))
+def list_changes(dismissed: bool = False) -> list[Json]:
+    """Upstream changes that wait for a decision."""
+    return _rows(inbox(dismissed=dismissed))
+
+
+@operation(Ability.VIEW, returns=ChangeSerializer)
+def get_change(key: str) -> Json:
+    """The change to one tool."""
+    if rows := _rows((inbox() | inbox(dismissed=True)).filter(key=storable(key))):
+        return rows[0]
+    raise NotFound("waiting change for", key)
+
+
+@operation(Ability.EDIT, takes=Decision)
+def accept_changes(actor: Actor, body: Decision) -> None:
+    """Pin what is offered in the draft. Agents get it once that is published."""
+    offers.accept_changes(actor=actor, seen=body.changes)
+
+
+@operation(Ability.EDIT, takes=Decision)
+def dismiss_changes(actor: Actor, body: Decision) -> None:
+    """Keep the pins, and take these out of the inbox until they change again."""
+    offers.dismiss_changes(actor=actor, seen=body.changes)
+
+
+urlpatterns = [
+    route("changes/", get=list_changes),
+    route("changes/accept/", post=accept_changes),
+    route("changes/dismiss/", post=dismiss_changes),
+    route("changes/<tool:key>/", get=get_change),
+]

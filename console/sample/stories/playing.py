@@ -1,0 +1,45 @@
+"""The demo's stories. Each is a module of this package with `async def play(stage: Stage)`, played once."""
+
+import asyncio
+from collections.abc import Callable
+from importlib import import_module
+
+from django.conf import settings
+
+from console.sample.stage import Stage
+
+STORIES = [
+    "budgets",
+    "traffic",
+    "findings",
+    "approvals",
+    "resources",
+    "runs",
+    "selection",
+    # Last, because a later story's release would publish its edit.
+    "unpublished",
+]
+_PLAYED_FILE = "played-stories.txt"
+
+
+def play_new_stories(
+    stage: Stage, *, on_start: Callable[[str], None], on_failure: Callable[[str, Exception], None]
+) -> None:
+    """A story counts as played once it starts: one that was cut short has changed what it would start from."""
+    path = stage.folder / _PLAYED_FILE
+    played = path.read_text().split() if path.exists() else []
+    # Released demos know this story by another name.
+    played += ["resources"] * ("materials" in played and "resources" not in played)
+    # Nobody is there yet to review a gated call, so it is answered at once and left waiting.
+    wait, settings.APPROVAL_WAIT = settings.APPROVAL_WAIT, 0
+    try:
+        for name in [name for name in STORIES if name not in played]:
+            on_start(name)
+            played.append(name)
+            path.write_text("\n".join(played))
+            try:
+                asyncio.run(import_module(f"console.sample.stories.{name}").play(stage))
+            except Exception as error:
+                on_failure(name, error)
+    finally:
+        settings.APPROVAL_WAIT = wait

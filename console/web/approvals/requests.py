@@ -1,0 +1,135 @@
+"""The reviewer's inbox, its history, and the page on which a request is decided."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+
+from console.web.access import requires
+from console.web.forms.base import errors_onto, posted, render_form
+from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
+from console.web.layout.paging import paginate
+from console.web.layout.waiting import KINDS
+from registry.models import Approval, Outcome
+from registry.policy.text import jsontext
+from registry.selectors.approvals import context as request_context
+from registry.selectors.approvals.requests import (
+    decider_names,
+    find_approval,
+    next_pending,
+    search_requests,
+    standing_as,
+    without_payloads,
+)
+from registry.selectors.identity.agents import agent_names
+from registry.selectors.releases.draft import live_snapshot
+from registry.services.access import Ability, Actor
+from registry.services.approvals import decisions as services
+
+MOST_WAITING_SHOWN = 200
+"""Of each kind. The rest move up as these are decided."""
+
+
+class DecisionForm(forms.Form):
+    decision = forms.ChoiceField(
+        choices=[("approve", "Approve"), ("reject", "Reject")], error_messages={"required": "Choose approve or reject."}
+    )
+    reason = forms.CharField(
+        required=False,
+        max_length=services.MAX_REASON,
+        help_text="Optional. If you reject, the agent is told this.",
+        widget=forms.Textarea({"rows": 2, "hx-preserve": True, "aria-keyshortcuts": "r", "data-shortcut": True}),
+    )
+
+
+@requires(Ability.VIEW)
+def waiting_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    sections = [(kind, list(kind.rows()[:MOST_WAITING_SHOWN]), kind.rows().count()) for kind in KINDS]
+    # A first approval of two changes a row without removing it.
+    version = _version([(count, [(row.pk, getattr(row, "given", 0)) for row in rows]) for _, rows, count in sections])
+    if request.headers.get("X-Seen") == version:
+        return HttpResponse(status=204)
+    context = {"sections": sections, "total": sum(count for *_, count in sections), "version": version}
+    return render(request, "approvals/list.html", context)
+
+
+@requires(Ability.VIEW)
+def history(request: HttpRequest, actor: Actor) -> HttpResponse:
+    found = search_requests(
+        search=search_text(request),
+        status=request.GET.get("status", ""),
+        agent=request.GET.get("agent", ""),
+        outcome=request.GET.get("outcome", ""),
+        decided_by=request.GET.get("reviewer", ""),
+        since=period_start(request),
+    ).exclude(standing_as(Approval.Status.PENDING))
+    outcomes = (Outcome.OK, Outcome.ERROR, Outcome.UNKNOWN, Outcome.UPSTREAM_TIMEOUT)
+    context = {
+        "page": paginate(request, without_payloads(found)),
+        "filtered": is_filtered(request),
+        "statuses": {status.value: status.label for status in Approval.Status if status != Approval.Status.PENDING},
+        "outcomes": {outcome.value: outcome.label for outcome in outcomes},
+        "agents": agent_names(revoked_too=True),
+        "reviewers": decider_names(),
+        "periods": PERIODS,
+    }
+    return render(request, "approvals/history.html", context)
+
+
+@requires(Ability.VIEW, post=Ability.REVIEW)
+def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    form = DecisionForm(posted(request))
+    if form.is_valid():
+        with errors_onto(form):
+            decide = services.approve_request if form.cleaned_data["decision"] == "approve" else services.reject_request
+            decided = decide(actor=actor, approval_id=pk, reason=form.cleaned_data["reason"].replace("\r\n", "\n"))
+            messages.success(request, _RECEIPTS[decided.status])
+            return redirect("approval", pk)
+
+    approval = find_approval(pk)
+    call = approval.call
+    changing = {
+        "status": approval.standing,
+        "obstacle": request_context.obstacle(approval),
+        "awaits_dry_run": request_context.awaits_dry_run(approval),
+        "cannot_approve": services.objection(actor, approval, approves=True),
+        "cannot_reject": services.objection(actor, approval, approves=False),
+        "is_running": bool(call and call.is_running),
+        "next_id": next_pending(pk),
+    }
+    version = _version([changing, len(approval.verdicts.all()), approval.dry_run_id, call and [call.pk, call.outcome]])
+    if request.headers.get("X-Seen") == version:
+        return HttpResponse(status=204)
+    return render_form(
+        request,
+        "approvals/request.html",
+        form,
+        approval=approval,
+        version=version,
+        arguments=services.exact_arguments(actor=actor, approval=approval),
+        tool=live_snapshot().tools.get(approval.tool_key),
+        lead_up=request_context.lead_up(approval),
+        twin=request_context.earlier_twin(approval),
+        approvers=services.possible_approvers(approval),
+        missing=approval.needed - sum(verdict.approves for verdict in approval.verdicts.all()),
+        **changing,
+    )
+
+
+_RECEIPTS: dict[str, str] = {
+    Approval.Status.PENDING: "Your approval is recorded. It needs one more.",
+    Approval.Status.APPROVED: "You approved this request.",
+    Approval.Status.REJECTED: "You rejected this request.",
+}
+
+
+def _version(shown: object) -> str:
+    return jsontext.digest(shown)[:16]
+
+
+urlpatterns = [
+    path("approvals/", waiting_list, name="approvals"),
+    path("approvals/history/", history, name="approval-history"),
+    path("approvals/<int:pk>/", request_page, name="approval"),
+]

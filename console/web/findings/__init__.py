@@ -1,0 +1,1 @@
+"""Wasted calls, and their fixes."""

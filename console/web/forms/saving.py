@@ -1,0 +1,43 @@
+"""What Save and "Save and publish" do, for any entry."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from console.web.forms.entry_form import EntryForm
+from registry.policy.errors import Conflict, Refused
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.services.access import Actor
+from registry.services.releases.draft import save_entry
+from registry.services.releases.publishing import publish_entries
+
+
+def save_form(actor: Actor, form: EntryForm, key: str) -> EntryForm:
+    """Returns the form to show next: one without errors if the entry was saved."""
+    if form.is_valid():
+        with form.refusals():
+            try:
+                save_entry(actor=actor, section=form.section, key=key, body=form.body, base=form.entry)
+            except Conflict as conflict:
+                form = form.rebased(draft_snapshot().body(form.section, key) or {})
+                form.add_error(None, str(conflict))
+    return form
+
+
+def after_saving(request: HttpRequest, actor: Actor, section: str, key: str, url: str) -> HttpResponse:
+    """Publish the entry if that was asked, say what happened, and go to `url` or to the review."""
+    address = (section, key)
+    if draft_snapshot().entries.get(address) == (live := live_snapshot()).entries.get(address) and (
+        section != "tools" or key in live.tools
+    ):
+        messages.success(request, "Saved. This is what is live, so there is nothing to publish.")
+    elif "publish" not in request.POST:
+        messages.success(request, "Saved to the draft. Agents get it once it is published.")
+    else:
+        try:
+            release = publish_entries(actor=actor, only=[address], note=f"Edited {section.removesuffix('s')} {key}")
+        except Refused as refusal:
+            messages.warning(request, f"Saved to the draft, but not published. {refusal}")
+            return redirect("publish")
+        messages.success(request, f"Saved and published as release {release.number}.")
+    return redirect(url)

@@ -1,0 +1,32 @@
+"""What every page's frame needs. Each value is lazy, so a fragment pays for none of it."""
+
+from functools import cache
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from console.web.access import requires
+from console.web.layout.navigation import sidebar
+from registry.selectors.releases.draft import unpublished_count
+from registry.services.access import Ability, Actor
+
+
+def frame(request: HttpRequest) -> dict[str, Any]:
+    actor: Actor | None = getattr(request, "actor", None)
+    if actor is None:
+        return {}
+    return {
+        "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
+        "sidebar": cache(lambda: sidebar(actor, request.path)),
+        "unpublished": cache(lambda: unpublished_count()),
+    }
+
+
+@requires(Ability.VIEW)
+def refresh(request: HttpRequest, actor: Actor) -> HttpResponse:
+    return render(request, "components/frame_refresh.html", {"sidebar": sidebar(actor, "")})
+
+
+urlpatterns = [path("frame/", refresh, name="frame")]

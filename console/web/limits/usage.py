@@ -1,0 +1,106 @@
+"""Usage by role, agent and tool, with the hours that stand out."""
+
+import math
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from console.web.access import requires
+from console.web.layout.charts import columns, round_ceiling
+from console.web.layout.paging import paginate
+from console.web.limits.incidents import after_drafting
+from registry.policy.errors import Invalid
+from registry.policy.limits.anomalies import FEWEST_DAYS
+from registry.policy.text.jsontext import Json
+from registry.selectors.limits.usage import AXES, FIGURES, Anomaly, Span, anomalies, hourly, totals
+from registry.services.access import Ability, Actor
+from registry.services.limits.editing import draft_rule_for_anomaly
+
+_PERIODS = {"24h": ("24 hours", 24), "7d": ("7 days", 7 * 24), "30d": ("30 days", 30 * 24), "90d": ("90 days", 90 * 24)}
+_HOUR = timedelta(hours=1)
+_MOST_COLUMNS = 96
+_ANOMALIES_SHOWN = 20
+
+
+def _day(text: str) -> datetime:
+    try:
+        if 1900 <= (day := date.fromisoformat(text)).year <= 9000:
+            return datetime(day.year, day.month, day.day, tzinfo=UTC)
+    except ValueError:
+        pass
+    raise Invalid("A date is written as 2026-03-01. Mend it and try again.")
+
+
+def _span(request: HttpRequest) -> tuple[str, Span]:
+    """Dates, where any is given, speak instead of the period. Both days are included."""
+    first, last = request.GET.get("from"), request.GET.get("to")
+    if first or last:
+        return "", Span.of(_day(first) if first else None, _day(last) + timedelta(days=1) if last else None)
+    period = request.GET["period"] if request.GET.get("period") in _PERIODS else "7d"
+    return period, Span.of(hours=_PERIODS[period][1])
+
+
+@requires(Ability.VIEW)
+def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
+    by = request.GET["by"] if request.GET.get("by") in AXES else "role"
+    sort = request.GET["sort"] if request.GET.get("sort") in FIGURES else "calls"
+    (period, span), subject = _span(request), request.GET.get("subject", "")
+    rows = sorted(totals(by, span), key=lambda row: -row[sort])
+    hours, unusual = hourly(by, span, subject), anomalies(by, span, subject)
+    context = {
+        "by": by,
+        "axes": list(AXES),
+        "sort": sort,
+        "subject": subject,
+        "period": period,
+        "periods": [(name, label) for name, (label, _) in _PERIODS.items()],
+        "first_day": span.since.date().isoformat(),
+        "last_day": (span.until - _HOUR).date().isoformat(),
+        "total": {name: sum(hour[name] for hour in hours) for name in FIGURES},
+        "page": paginate(request, rows),
+        "scale": max((row["calls"] for row in rows), default=0),
+        "anomalies": unusual[:_ANOMALIES_SHOWN],
+        "anomaly_count": len(unusual),
+        "unusual": {anomaly.subject for anomaly in unusual},
+        "fewest_days": FEWEST_DAYS,
+        "chart": _chart(span, hours, unusual),
+    }
+    return render(request, "limits/usage.html", context)
+
+
+def _chart(span: Span, hours: list[Json], unusual: list[Anomaly]) -> dict[str, Any]:
+    length = (span.until - span.since) // _HOUR
+    step = next(it for it in (1, 2, 4, 12, 24, 48, 96) if length <= it * _MOST_COLUMNS) * _HOUR
+    starts = [span.since + index * step for index in range(math.ceil((span.until - span.since) / step))]
+    calls = [0] * len(starts)
+    for hour in hours:
+        calls[(hour["subject"] - span.since) // step] += hour["calls"]
+    marked = {(anomaly.spike.hour - span.since) // step for anomaly in unusual}
+    top = round_ceiling(max(calls))
+    ticks = next((count for count in (7, 6, 5, 4) if len(starts) % count == 0), min(len(starts), 6))
+    return {
+        "axis": [top, top // 2, 0],
+        "columns": [(starts[at], calls[at], mark, at in marked) for at, mark in enumerate(columns(calls, top))],
+        "ticks": [starts[index * len(starts) // ticks] for index in range(ticks)],
+        "style": "hour" if length <= 48 else "day",
+    }
+
+
+@requires(Ability.EDIT)
+@require_POST
+def anomaly_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
+    by, subject, dimension, hour = (request.POST.get(name, "") for name in ("by", "subject", "dimension", "hour"))
+    day, _, number = hour.partition("T")
+    if by not in AXES or "\0" in subject or number not in {f"{it:02}" for it in range(24)}:
+        raise Invalid("The form arrived damaged, and nothing was saved. Reload the page and try again.")
+    at = _day(day).replace(hour=int(number))
+    return after_drafting(
+        request, draft_rule_for_anomaly(actor=actor, by=by, subject=subject, dimension=dimension, hour=at)
+    )
+
+
+urlpatterns = [path("usage/", usage_page, name="usage"), path("usage/rule/", anomaly_rule, name="anomaly-rule")]

@@ -1,0 +1,1 @@
+"""The draft, its review, and releases."""

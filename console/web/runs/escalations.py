@@ -1,0 +1,100 @@
+"""The page on which a person answers a paused run, grants it more, or ends it."""
+
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from console.web.access import requires
+from console.web.forms.base import errors_onto, posted, render_form
+from registry.models import Escalation
+from registry.policy.config.sections import parse
+from registry.policy.errors import Forbidden, Invalid
+from registry.policy.limits.budgets import RunLimits, shown
+from registry.policy.text import jsontext
+from registry.selectors.runs.states import events_of, is_waiting, states_of
+from registry.selectors.runs.tree import burn_of
+from registry.services.access import Ability, Actor
+from registry.services.approvals.decisions import require_someone_else
+from registry.services.limits.events import fallback_for
+from registry.services.runs import escalations as services
+
+_LEAD_UP = 12
+
+
+class AnswerForm(forms.Form):
+    answer = forms.CharField(required=False, max_length=20_000, widget=forms.Textarea({"rows": 3}))
+    is_json = forms.BooleanField(required=False, label="Send it as JSON, such as a number or a list, not as text")
+
+    def __init__(self, data: Any, escalation: Escalation) -> None:
+        super().__init__(data)
+        self.fields["answer"].label = "Your answer" if escalation.parameter else "Advice for the run (optional)"
+        self.tripped = escalation.rule.removeprefix("budget.") if not escalation.parameter else ""
+        self.limits = escalation.run.amounts
+        for name, limit in self.limits.items():
+            kind = forms.DecimalField if name == "cost" else forms.IntegerField
+            label, now = f"More {name.replace('_', ' ')}", f"The limit is {shown(name, limit)}."
+            self.fields[f"grant_{name}"] = kind(required=False, min_value=0, label=label, help_text=now)
+
+    @property
+    def needed_grants(self) -> list[forms.BoundField]:
+        return [self[f"grant_{name}"] for name in self.limits if name == self.tripped]
+
+    @property
+    def other_grants(self) -> list[forms.BoundField]:
+        return [self[f"grant_{name}"] for name in self.limits if name != self.tripped]
+
+    def value(self) -> Any:
+        text = self.cleaned_data["answer"].replace("\r\n", "\n")
+        try:
+            return jsontext.loads(text) if text and self.cleaned_data["is_json"] else text or None
+        except ValueError as error:
+            raise Invalid(fields={"answer": f"This is not JSON: {error}. Mend it, or send it as text."}) from None
+
+    def grant(self) -> RunLimits:
+        try:
+            return parse(RunLimits, {name: self.cleaned_data[f"grant_{name}"] or None for name in self.limits})
+        except Invalid as error:
+            raise Invalid(fields={f"grant.{name}": text for name, text in error.fields.items()}) from None
+
+
+@requires(Ability.VIEW, post=Ability.REVIEW)
+def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    escalation = services.find_escalation(pk)
+    if request.POST.get("decision") == "end":
+        services.end_escalated_run(actor=actor, escalation_id=pk)
+        messages.success(request, "You ended the run.")
+        return redirect("escalation", pk)
+    form, run = AnswerForm(posted(request), escalation), escalation.run
+    if form.is_valid():
+        with errors_onto(form):
+            services.answer_escalation(actor=actor, escalation_id=pk, answer=form.value(), grant=form.grant())
+            messages.success(request, "The run goes on.")
+            return redirect("escalation", pk)
+
+    is_own = True
+    with suppress(Forbidden):
+        require_someone_else(actor, run.agent)
+        is_own = False
+    profile = run.policy
+    value = fallback_for(profile, escalation.parameter) if profile and profile.on_unanswered == "fallback" else None
+    lead_up = events_of(run).filter(at__lte=escalation.created_at).select_related("run").order_by("-pk")[:_LEAD_UP]
+    return render_form(
+        request,
+        "runs/escalation.html",
+        form,
+        escalation=escalation,
+        run=run,
+        is_waiting=is_waiting(pk),
+        is_own=is_own,
+        fallback="" if value is None else jsontext.dumps(value),
+        burn=burn_of(states_of([run])[run.pk]),
+        events=lead_up,
+    )
+
+
+urlpatterns = [path("escalations/<int:pk>/", escalation_page, name="escalation")]

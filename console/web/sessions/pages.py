@@ -1,0 +1,143 @@
+"""Sessions, each a timeline of calls."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils import timezone
+
+from console.downloads import sessions_download
+from console.web.access import requires
+from console.web.layout.charts import waterfall
+from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
+from console.web.layout.paging import paginate, whole_number
+from registry.models import Call, Outcome, Session
+from registry.policy.text import jsontext
+from registry.selectors.findings.findings import diagnoses, sightings_in
+from registry.selectors.identity.agents import agent_names
+from registry.selectors.releases.draft import live_snapshot
+from registry.selectors.sessions.sessions import (
+    SEARCHED_CALLS,
+    find_call,
+    find_session,
+    folded_counts,
+    inner_counts,
+    sessions,
+    timeline,
+)
+from registry.services.access import Ability, Actor
+
+CALLS_PER_PAGE = 100
+_ANY_ERROR = "not_ok"
+_LIVE_FOR = timedelta(minutes=2)
+
+
+def _filtered(request: HttpRequest) -> QuerySet[Session]:
+    outcome = request.GET.get("outcome", "")
+    return sessions(
+        search=search_text(request),
+        text=search_text(request, "text"),
+        agent=request.GET.get("agent", ""),
+        role=request.GET.get("role", ""),
+        tool=request.GET.get("tool", ""),
+        upstream=request.GET.get("upstream", ""),
+        outcome="" if outcome == _ANY_ERROR else outcome,
+        with_errors=outcome == _ANY_ERROR,
+        since=period_start(request),
+    )
+
+
+@requires(Ability.VIEW)
+def export(request: HttpRequest, actor: Actor, pk: int | None = None) -> StreamingHttpResponse:
+    found = _filtered(request) if pk is None else sessions().filter(pk=find_session(pk).pk)
+    return sessions_download(request, found, request.GET.get("as", "jsonl"))
+
+
+@requires(Ability.VIEW)
+def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    live = live_snapshot()
+    context = {
+        "page": paginate(request, _filtered(request)),
+        "searched_calls": SEARCHED_CALLS,
+        "filtered": is_filtered(request),
+        "agents": agent_names(revoked_too=True),
+        "roles": list(live.roles),
+        "upstreams": list(live.upstreams),
+        "tools": list(live.tools),
+        "outcomes": {_ANY_ERROR: "Anything but OK", **dict(Outcome.choices)},
+        "periods": PERIODS,
+    }
+    return render(request, "sessions/list.html", context)
+
+
+@requires(Ability.VIEW)
+def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    session, chosen = find_session(pk), whole_number(request, "call")
+    if request.headers.get("HX-Target") == "call":
+        return render(request, "sessions/call.html", _call_context(find_call(chosen, session=session)))
+
+    show = asked if (asked := request.GET.get("show")) in ("errors", "all") else ""
+    sightings = sightings_in(session)
+    calls = timeline(session, errors_only=show == "errors", folds=None if show else sightings)
+    page = paginate(request, calls, CALLS_PER_PAGE)
+    is_live = timezone.now() - session.last_at < _LIVE_FOR or any(call.is_running for call in page.rows)
+    # A running call's bar grows, so a page that has one never matches what the browser has seen.
+    lengths = [_length(call) for call in page.rows]
+    version = jsontext.digest([session.call_count, session.error_count, page.has_next, is_live, lengths])[:16]
+    if request.headers.get("X-Seen") == version:
+        return HttpResponse(status=204)
+
+    starts = [(call.started_at - session.started_at).total_seconds() * 1000 for call in page.rows]
+    spans = waterfall(list(zip(starts, lengths, strict=True)))
+    folded, inner = (
+        ({}, {}) if show else (folded_counts(session, page.rows, sightings), inner_counts(session, page.rows))
+    )
+    signs = {call: it for it in reversed(sightings) for call in (it.example_call, it.repeats_from or it.last_call)}
+    for call in page.rows:
+        call.folded, call.inner, call.sighting = folded.get(call.pk), inner.get(call.pk), signs.get(call.pk)
+    context = {
+        "session": session,
+        "findings": diagnoses({it.finding_id: it.finding for it in sightings}.values()),
+        "page": page,
+        "rows": list(zip(page.rows, starts, spans, strict=True)),
+        "version": version,
+        "is_live": is_live,
+        "show": show,
+        "elapsed": (session.last_at - session.started_at).total_seconds() * 1000,
+        "last_page": (calls.count() - 1) // CALLS_PER_PAGE + 1,
+    }
+    if chosen or page.rows:
+        context |= _call_context(find_call(chosen or page.rows[0].pk, session=session))
+    return render(request, "sessions/detail.html", context)
+
+
+@requires(Ability.VIEW)
+def call_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    call = find_call(pk)
+    calls, query = timeline(call.session, folds=sightings_in(call.session)), {"call": str(pk)}
+    if "unfolded" in request.GET or not calls.filter(pk=pk).exists():
+        calls, query["show"] = timeline(call.session), "all"
+    query = {"page": str(calls.filter(pk__lt=pk).count() // CALLS_PER_PAGE + 1), **query}
+    return redirect(reverse("session", args=[call.session_id], query=query, fragment=f"call-{pk}"))
+
+
+def _length(call: Call) -> float:
+    if call.is_running:
+        return (timezone.now() - call.started_at).total_seconds() * 1000
+    return call.duration_ms or 0
+
+
+def _call_context(call: Call) -> dict[str, Any]:
+    return {"call": call, "is_known": call.tool_key in live_snapshot().tools}
+
+
+urlpatterns = [
+    path("sessions/", session_list, name="sessions"),
+    path("sessions/<int:pk>/", session_page, name="session"),
+    path("sessions/export/", export, name="sessions-export"),
+    path("sessions/<int:pk>/export/", export, name="session-export"),
+    path("calls/<int:pk>/", call_page, name="call"),
+]

@@ -1,0 +1,1 @@
+"""Tools, and the roles and scenes that they are served to."""

@@ -1,0 +1,45 @@
+"""The fields of the role and scene editors. A further card is one more Group in either list."""
+
+from console.web.forms import fields
+from console.web.forms.entry_form import Group
+from console.web.limits.budget_form import role_limit_groups
+
+
+def _about() -> Group:
+    return Group("About", [[fields.line("description", "Description", help="For people. Agents never see it.")]])
+
+
+def _ceilings(note: str) -> Group:
+    tools = fields.count("max_tools", "Most tools", placeholder="No ceiling")
+    tokens = fields.count("max_tokens", "Most tokens", placeholder="No ceiling")
+    return Group("Ceilings", [[tools, tokens]], note=note)
+
+
+def _discovery() -> Group:
+    ways = {None: "List every tool", "search": "List a few tools that search, describe and call"}
+    pinning = "Listed even when the rest is searched. One on each line, as upstream/original_name."
+    pinned = fields.lines("pinned", "Pinned tools", code=True, help=pinning, references="bare")
+    return Group("Discovery", [[fields.choice("discovery", "How agents find tools", ways)], [pinned]])
+
+
+def role_groups() -> list[Group]:
+    allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
+    allow = fields.lines("allow", "Allow", rows=3, code=True, help=allowing)
+    deny = fields.lines("deny", "Deny", rows=2, code=True, help="Deny wins over allow.")
+    return [
+        _about(),
+        Group("Access", [[allow], [deny]], template="tools/roles/patterns.html"),
+        _discovery(),
+        _ceilings("A list past these cannot be published."),
+        *role_limit_groups(),
+    ]
+
+
+def scene_groups() -> list[Group]:
+    naming = "One on each line, as upstream/original_name. * stands for anything."
+    tools = fields.lines("tools", "Tools", rows=4, code=True, help=naming, references="bare")
+    return [
+        _about(),
+        Group("Selection", [[tools]], template="tools/roles/patterns.html"),
+        _ceilings("They hold for each role's list in this scene."),
+    ]

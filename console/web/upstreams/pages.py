@@ -1,0 +1,189 @@
+"""Connecting upstreams, and looking after them."""
+
+import shlex
+from urllib.parse import unquote
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from console.web.access import back, requires
+from console.web.forms.base import errors_onto, posted, render_form
+from console.web.layout.paging import paginate
+from console.web.upstreams.forms import CatalogForm, ServerForm, UpstreamForm
+from console.web.upstreams.importing import import_progress, watched_by
+from console.web.upstreams.openapi_form import OpenApiForm
+from registry.policy.errors import Conflict
+from registry.policy.tools.definitions import suggest_effect
+from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.status import upstream_status, upstream_statuses
+from registry.services.access import Ability, Actor
+from registry.services.releases.draft import change_entries
+from registry.services.upstreams.editing import remove_upstream, save_upstream
+from registry.services.upstreams.sync import (
+    SyncReport,
+    connect_upstream,
+    sync_upstream,
+    upload_catalog,
+    upload_document,
+)
+from registry.upstreams.protocol import UpstreamError
+
+_STDIO_EXAMPLE = "toolweir upstream add files -- npx -y @modelcontextprotocol/server-filesystem ./docs"
+_EFFECT_FIELD = "effect:"
+FORMS: dict[str, type[UpstreamForm]] = {
+    "url": ServerForm,
+    "openapi": OpenApiForm,
+    "catalog": CatalogForm,
+    "stdio": UpstreamForm,
+}
+
+
+@requires(Ability.VIEW)
+def upstream_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    upstreams = list(upstream_statuses().values())
+    scale = max((upstream.tokens for upstream in upstreams), default=0)
+    return render(request, "upstreams/list.html", {"upstreams": upstreams, "scale": scale})
+
+
+@requires(Ability.ADMINISTER)
+def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
+    kind = asked if (asked := request.GET.get("kind", "")) in FORMS else "url"
+    form = FORMS["url" if kind == "stdio" else kind](posted(request), request.FILES or None)
+    detail = ""
+    if form.is_valid():
+        with errors_onto(form, form.field_names), watched_by(actor) as progress:
+            name = form.cleaned_data["name"]
+            try:
+                if isinstance(form, CatalogForm):
+                    upload_catalog(actor=actor, name=name, data=form.content, body=form.body(), create=True)
+                elif isinstance(form, OpenApiForm) and form.content:
+                    upload_document(
+                        actor=actor, name=name, data=form.content, body=form.body(), create=True, progress=progress
+                    )
+                else:
+                    connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
+            except UpstreamError as error:
+                form.add_error(None, f"{error} Nothing was saved.")
+                detail = error.detail
+            else:
+                return redirect("upstream-effects", name)
+    return render_form(request, "upstreams/add.html", form, kind=kind, detail=detail, command=_STDIO_EXAMPLE)
+
+
+@requires(Ability.VIEW)
+def upstream_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    upstream = upstream_status(name)
+    context = {
+        "upstream": upstream,
+        "command": shlex.join(upstream.policy.command or ()),
+        "page": paginate(request, upstream.tools, size=100),
+        "scale": max((served.tokens for served in upstream.tools), default=0),
+        "reach": list(upstream.reach().items()),
+        "mended": upstream.mended(),
+        "set_aside": upstream.set_aside(),
+    }
+    return render(request, "upstreams/detail.html", context)
+
+
+@requires(Ability.ADMINISTER)
+def edit_upstream(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    draft = draft_snapshot()
+    stored, policy = draft.require("upstreams", name), draft.upstreams[name]
+    form = FORMS[policy.kind](posted(request), request.FILES or None, stored=stored)
+    if form.is_valid():
+        with errors_onto(form, form.field_names):
+            try:
+                _save(request, actor, name, form)
+            except Conflict as conflict:
+                form.catch_up(conflict)
+                raise
+            return redirect("upstream", name)
+    return render_form(request, "upstreams/edit.html", form, name=name, kind=policy.kind, policy=policy)
+
+
+def _save(request: HttpRequest, actor: Actor, name: str, form: UpstreamForm) -> None:
+    body, base = form.body(), form.cleaned_data["base"]
+    if isinstance(form, CatalogForm) and form.content:
+        _tell(request, upload_catalog(actor=actor, name=name, data=form.content, body=body, base=base, create=False))
+        return
+    if isinstance(form, OpenApiForm) and form.content:
+        with watched_by(actor) as progress:
+            _tell(
+                request,
+                upload_document(
+                    actor=actor, name=name, data=form.content, body=body, base=base, create=False, progress=progress
+                ),
+            )
+        return
+    saved = save_upstream(actor=actor, name=name, body=body, base=base)
+    messages.success(request, f"{name} is saved in the draft.")
+    if cleared := [header for header in body.get("headers", ()) if header not in saved.headers]:
+        messages.warning(request, f"These headers were cleared: {', '.join(cleared)}. Enter them again if needed.")
+    if saved.url or saved.document_url:
+        _tell(request, sync_upstream(actor=actor, name=name))
+
+
+def _tell(request: HttpRequest, report: SyncReport) -> None:
+    if report.error:
+        messages.error(request, f"The sync failed, and the tools are as they were. {report.error}")
+    else:
+        waiting = f"{report.waiting:,} change{pluralize(report.waiting, ' waits,s wait')} in the inbox."
+        messages.success(request, f"{report.upstream} is synced. {waiting if report.waiting else 'Nothing waits.'}")
+
+
+@requires(Ability.EDIT)
+@require_POST
+def sync(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    _tell(request, sync_upstream(actor=actor, name=name))
+    return back(request, "/upstreams/")
+
+
+@requires(Ability.ADMINISTER)
+@require_POST
+def remove(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    is_live = upstream_status(name).is_live
+    remove_upstream(actor=actor, name=name)
+    after = " from the draft. Agents keep its tools until you publish" if is_live else ""
+    messages.success(request, f"{name} is removed{after}.")
+    return redirect("upstreams")
+
+
+@requires(Ability.VIEW, post=Ability.EDIT)
+def effects(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """The last step of connecting: an effect for each tool that declares none, and then what to do next."""
+    draft_snapshot().require("upstreams", name)
+    if request.method == "POST":
+        fields = {field: request.POST.get(field) for field in request.POST if field.startswith(_EFFECT_FIELD)}
+        chosen = {f"{name}/{unquote(field.removeprefix(_EFFECT_FIELD))}": it for field, it in fields.items() if it}
+        # An effect that someone set while this page was open stands.
+        change_entries(
+            actor=actor,
+            section="tools",
+            keys=chosen,
+            change=lambda key, was: {"effect": was.get("effect", chosen[key])},
+        )
+        messages.success(request, f"{len(chosen):,} tool{pluralize(chosen, ' is,s are')} classified in the draft.")
+        return redirect("upstream-effects", name)
+    upstream = upstream_status(name)
+    page = paginate(request, upstream.unclassified, size=500)
+    rows = [(tool, *suggest_effect(tool.original)) for tool in page.rows]
+    context = {"upstream": upstream, "page": page, "rows": rows, "choices": ("read", "write", "destructive")}
+    context |= {"reach": list(upstream.reach().items()), "set_aside": len(upstream.set_aside())}
+    return render(request, "upstreams/effects.html", context)
+
+
+urlpatterns = [
+    path("upstreams/", upstream_list, name="upstreams"),
+    # No name starts with a hyphen, so an upstream may be called "add".
+    path("upstreams/-/add/", add_upstream, name="upstream-add"),
+    path("upstreams/-/progress/", import_progress, name="upstream-progress"),
+    path("upstreams/<str:name>/", upstream_page, name="upstream"),
+    path("upstreams/<str:name>/edit/", edit_upstream, name="upstream-edit"),
+    path("upstreams/<str:name>/effects/", effects, name="upstream-effects"),
+    path("upstreams/<str:name>/sync/", sync, name="upstream-sync"),
+    path("upstreams/<str:name>/remove/", remove, name="upstream-remove"),
+]

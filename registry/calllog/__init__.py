@@ -1,0 +1,1 @@
+"""The call path's plain SQL: call records and counters."""

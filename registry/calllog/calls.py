@@ -1,0 +1,200 @@
+"""The call log. The gateway runs these inside its own transactions, in which concurrent calls share statements."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+from registry.calllog.sql import Sql, values_of
+from registry.models import Outcome, Session
+
+IDLE_GAP = timedelta(minutes=10)
+"""Calls that nothing else groups belong to one session until this passes without one."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which session a call joins, and what to say of that session if it is the first."""
+
+    key: str
+    source: str
+    label: str
+    client: str
+    person: str
+    scene: str
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    grouping: Grouping
+    kind: str
+    approval_id: int | None
+    parent_id: int | None
+    agent_id: int | None
+    agent_name: str
+    run_id: int | None
+    role: str
+    release: int | None
+    tool: str
+    tool_key: str
+    upstream: str
+    effect: str
+    arguments: str
+    supplied: str
+    started_at: datetime
+    deadline: datetime
+
+
+@dataclass
+class Logged:
+    call_id: int
+    """Where calls are combined, it is known once they are written."""
+    session_id: int
+    trail: str
+    """The session's, before this call."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    outcome: Outcome
+    message: str
+    result: str
+    result_tokens: int
+    truncated: bool
+    duration_ms: float
+    cost: int
+
+
+_LOGGED = [field.name for field in fields(CallRecord) if field.name not in ("grouping", "agent_name")]
+_logged_values = attrgetter(*_LOGGED)
+_SETTLED = [field.name for field in fields(Settlement)]
+_TOTALS = ("calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
+
+
+class _NewCalls(list[tuple[Logged, CallRecord]]):
+    def write(self, sql: Sql) -> None:
+        rows = ((logged.session_id, *_logged_values(record)) for logged, record in self)
+        text, values = values_of(rows, ", '', 'unknown', '', 0, false")
+        columns = f"session_id, {', '.join(_LOGGED)}, result, outcome, message, result_tokens, truncated"
+        # Ids rise in the order of the rows, in whatever order they are returned.
+        ids = sorted(sql.rows(f"INSERT INTO registry_call ({columns}) {text} RETURNING id", *values))
+        for (logged, _), (call_id,) in zip(self, ids, strict=True):
+            logged.call_id = call_id
+
+
+class _Endings(list[tuple[Any, ...]]):
+    def write(self, sql: Sql) -> None:
+        text, values = values_of(self)
+        changes = ", ".join(f"{name} = ended.column{number}" for number, name in enumerate(_SETTLED, start=2))
+        sql.queue(f"UPDATE registry_call SET {changes} FROM ({text}) AS ended WHERE id = ended.column1", *values)
+
+
+class _Usage(dict[tuple[Any, ...], list[float]]):
+    def write(self, sql: Sql) -> None:
+        text, values = values_of((*key, *totals) for key, totals in self.items())
+        sql.queue(
+            f"INSERT INTO registry_usage AS usage (hour, agent, role, tool_key, outcome, {', '.join(_TOTALS)}) {text}"
+            " ON CONFLICT (hour, agent, role, tool_key, outcome)"
+            f" DO UPDATE SET {', '.join(f'{name} = usage.{name} + excluded.{name}' for name in _TOTALS)}",
+            *values,
+        )
+
+
+@dataclass
+class _Joined:
+    """A session that this transaction has joined, and the calls that have come since."""
+
+    id: int
+    trail: str
+    last_at: datetime
+    calls: int = 0
+
+    def write(self, sql: Sql) -> None:
+        if self.calls:
+            statement = "UPDATE registry_session SET last_at = %s, call_count = call_count + %s WHERE id = %s"
+            sql.queue(statement, self.last_at, self.calls, self.id)
+
+
+@dataclass
+class _Settled:
+    id: int
+    errors: int = 0
+    tokens: int = 0
+    trail: str | None = None
+
+    def write(self, sql: Sql) -> None:
+        sql.queue(
+            "UPDATE registry_session SET error_count = error_count + %s, result_tokens = result_tokens + %s,"
+            " trail = coalesce(%s, trail) WHERE id = %s",
+            *(self.errors, self.tokens, self.trail, self.id),
+        )
+
+
+def log_call(sql: Sql, record: CallRecord) -> Logged:
+    """Its outcome is unknown until it is settled."""
+    logged = Logged(0, *join_session(sql, record, calls=0 if record.parent_id else 1))
+    sql.pending.setdefault(_NewCalls, _NewCalls()).append((logged, record))
+    sql.flush_unless_combining()
+    return logged
+
+
+def read_trail(sql: Sql, session_id: int) -> str:
+    if (settled := sql.pending.get((_Settled, session_id))) and settled.trail is not None:
+        return str(settled.trail)
+    return sql.value("SELECT trail FROM registry_session WHERE id = %s", session_id) or ""
+
+
+def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement, *, trail: str | None = None) -> None:
+    outcome, tokens = ending.outcome, ending.result_tokens
+    row = (logged.call_id, outcome.value, ending.message, ending.result, tokens, ending.truncated)
+    sql.pending.setdefault(_Endings, _Endings()).append((*row, ending.duration_ms, ending.cost))
+    session = sql.pending.setdefault((_Settled, logged.session_id), _Settled(logged.session_id))
+    session.errors += outcome != Outcome.OK and not record.parent_id
+    session.tokens += tokens
+    session.trail = session.trail if trail is None else trail
+    totals = {"calls": 1, "result_tokens": tokens, "duration_ms": ending.duration_ms, "cost": ending.cost}
+    add_usage(sql, record.started_at, record.agent_name, record.role, record.tool_key, outcome, totals)
+
+
+def add_usage(
+    sql: Sql, at: datetime, agent: str, role: str, tool_key: str, outcome: Outcome, totals: Mapping[str, float]
+) -> None:
+    usage = sql.pending.setdefault(_Usage, _Usage())
+    key = (at.replace(minute=0, second=0, microsecond=0), agent, role, tool_key, outcome.value)
+    usage[key] = [was + totals.get(name, 0) for name, was in zip(_TOTALS, usage.get(key) or repeat(0), strict=False)]
+    sql.flush_unless_combining()
+
+
+def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, str]:
+    """Its id and trail. A key is one caller's, whose lock the gateway holds, so nobody else opens the same session."""
+    place = (_Joined, record.grouping.key)
+    if joined := sql.pending.get(place):
+        joined.calls, joined.last_at = joined.calls + calls, record.started_at
+        return joined.id, joined.trail
+    session_id, trail = _join(sql, record, calls)
+    if sql.combines:
+        sql.pending[place] = _Joined(session_id, trail, record.started_at)
+    return session_id, trail
+
+
+def _join(sql: Sql, record: CallRecord, calls: int) -> tuple[int, str]:
+    group, now = record.grouping, record.started_at
+    ends_when_idle = group.source in {Session.Source.INFERRED, Session.Source.CONSOLE}
+    joined = sql.row(
+        "UPDATE registry_session SET last_at = %s, call_count = call_count + %s"
+        " WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail",
+        *(now, calls, group.key, not ends_when_idle, now - IDLE_GAP),
+    )
+    if joined:
+        return joined[0], joined[1]
+    sql.run("UPDATE registry_session SET open_key = NULL WHERE open_key = %s", group.key)
+    session_id = sql.value(
+        "INSERT INTO registry_session (open_key, source, label, agent_id, person, role, scene, client, started_at,"
+        " last_at, call_count, error_count, result_tokens)"
+        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 0, 0) RETURNING id",
+        *(group.key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
+        *(group.client, now, now, calls),
+    )
+    return session_id, ""

@@ -1,0 +1,41 @@
+"""Answers the gateway's own tools, in the place that an upstream has for any other call."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from registry.gateway.attempt import Attempt, Refusal
+from registry.gateway.builtins.runs import RUN_ANSWERS
+from registry.gateway.builtins.search import SEARCH_ANSWERS
+from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.screening import Order
+from registry.models import Outcome
+from registry.policy.errors import Invalid, NotFound, ToolweirError
+from registry.policy.text.jsontext import Json, dumps
+
+
+@dataclass(frozen=True)
+class Handler:
+    answer: Callable[[Runtime, Attempt, Json], Awaitable[Json]]
+    """Takes the validated arguments, and gives the structured result."""
+    is_metered: bool = True
+    """Otherwise the call is only logged: no budget or loop rule sees it, and it works in a run that is halted."""
+
+
+HANDLERS: dict[str, Handler] = {
+    **{key: Handler(answer) for key, answer in SEARCH_ANSWERS.items()},
+    **{key: Handler(answer, is_metered=False) for key, answer in RUN_ANSWERS.items()},
+}
+"""By tool key."""
+
+
+async def call_built_in(runtime: Runtime, attempt: Attempt, order: Order) -> Json:
+    try:
+        answer = await HANDLERS[order.tool.key].answer(runtime, attempt, order.arguments)
+    except (Invalid, NotFound) as error:
+        raise Refusal(Outcome.INVALID_ARGUMENTS, str(error)) from None
+    except ToolweirError as error:
+        raise Refusal(Outcome.BLOCKED, str(error)) from None
+    except DATABASE_ERRORS:
+        raise Refusal(Outcome.BLOCKED, "The gateway cannot reach its database. Try again shortly.") from None
+    return {"content": [{"type": "text", "text": dumps(answer)}], "structuredContent": answer}

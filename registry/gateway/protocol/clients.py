@@ -1,0 +1,107 @@
+"""The client behind a request, as far as an upstream may speak to it: what it can do, and how it is asked."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
+
+from registry.gateway.protocol.exchange import Exchange
+from registry.gateway.protocol.sessions import handshake_of
+from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.relays import ANSWER_SECONDS, LOG_LEVELS
+from registry.upstreams.mcp.backchannel import refusal
+
+if TYPE_CHECKING:
+    from registry.gateway.protocol.dialogue import Dialogue
+    from registry.gateway.protocol.rpc import Request
+
+_MAX_KEPT_LEVELS = 10_000
+ClientKey = tuple[str, str]
+"""One legacy client: its credential and its session id."""
+
+
+def client_key(credential: str, exchange: Exchange) -> ClientKey:
+    return credential, exchange.headers.get("mcp-session-id", "")[:500]
+
+
+class PendingQuestions:
+    """What must outlast one HTTP request. It is this process's alone, so several processes need sticky routing."""
+
+    def __init__(self) -> None:
+        self.parked: dict[str, Dialogue] = {}
+        """Calls to legacy upstreams that wait for a modern client to come back with an answer."""
+        self._asked: dict[tuple[ClientKey, str], asyncio.Future[Json]] = {}
+        self._levels: dict[ClientKey, str] = {}
+
+    def set_level(self, line: ClientKey, level: str) -> None:
+        self._levels.pop(line, None)
+        self._levels[line] = level
+        if len(self._levels) > _MAX_KEPT_LEVELS:
+            del self._levels[next(iter(self._levels))]
+
+    def level(self, line: ClientKey) -> str:
+        return self._levels.get(line, "info")
+
+    async def ask(self, line: ClientKey, exchange: Exchange, method: str, params: Json) -> Json:
+        """A legacy client is asked on the call's own stream, and answers in a request of its own."""
+        question_id = secrets.token_hex(12)
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._asked[line, question_id] = answer
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await exchange.notify({"jsonrpc": "2.0", "id": question_id, "method": method, "params": params})
+                return await answer
+        except TimeoutError:
+            return refusal(f"The client did not answer within {ANSWER_SECONDS} s.")
+        finally:
+            del self._asked[line, question_id]
+            if answer.cancelled():
+                withdrawal = {"method": "notifications/cancelled", "params": {"requestId": question_id}}
+                await exchange.notify({"jsonrpc": "2.0", **withdrawal})
+
+    def deliver(self, line: ClientKey, message: Json) -> None:
+        answer = self._asked.get((line, str(message.get("id"))))
+        if answer and not answer.done():
+            if isinstance(message.get("result"), dict):
+                answer.set_result({"result": message["result"]})
+            else:
+                error = message.get("error")
+                answer.set_result({"error": error} if isinstance(error, dict) else refusal("The answer is malformed."))
+
+    def close(self) -> None:
+        for answer in self._asked.values():
+            if not answer.done():
+                answer.set_result(refusal("The gateway is shutting down."))
+        for dialogue in list(self.parked.values()):
+            dialogue.abandon()
+
+
+@dataclass(eq=False, slots=True)
+class Client:
+    request: "Request"
+    credential: str
+    pending: PendingQuestions
+
+    @property
+    def line(self) -> ClientKey:
+        return client_key(self.credential, self.request.exchange)
+
+    @property
+    def capabilities(self) -> Json:
+        if self.request.modern:
+            declared = self.request.meta.get(CLIENT_CAPABILITIES_META_KEY)
+            return declared if isinstance(declared, dict) else {}
+        can_be_asked = self.request.exchange.can_stream
+        return {name: {} for name in handshake_of(self.line[1]).capabilities if can_be_asked}
+
+    @property
+    def log_level(self) -> str | None:
+        """A modern client hears only what each request asks for."""
+        level = self.request.meta.get(LOG_LEVEL_META_KEY) if self.request.modern else self.pending.level(self.line)
+        return level if level in LOG_LEVELS else None
+
+    def sent(self, name: str) -> Any:
+        """`inputResponses` or `requestState`, which only the modern era has."""
+        return self.request.params.get(name) if self.request.modern else None

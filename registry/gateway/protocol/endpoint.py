@@ -1,0 +1,109 @@
+"""The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+from mcp_types import INTERNAL_ERROR, PARSE_ERROR
+from starlette.types import Message, Receive, Scope, Send
+
+from registry.gateway.protocol.authentication import authenticate, check_host_and_origin
+from registry.gateway.protocol.clients import client_key
+from registry.gateway.protocol.concurrency import OpenRequests
+from registry.gateway.protocol.exchange import Exchange, HttpError
+from registry.gateway.protocol.in_flight import CallsInFlight
+from registry.gateway.protocol.listening import Listening
+from registry.gateway.protocol.rpc import Request, error_body, is_modern
+from registry.gateway.protocol.sdk import REQUEST_CONTEXT, session_manager
+from registry.gateway.protocol.sessions import mint_session_id
+from registry.gateway.protocol.streams import RequestContext
+from registry.gateway.protocol.tools import Tools
+from registry.gateway.resources.handlers import Resources
+from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.gateway.runtime.metrics import count_turned_away
+from registry.gateway.runtime.process import Runtime
+from registry.policy.text.jsontext import loads, storable
+
+
+class Endpoint:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._open_requests = OpenRequests()
+        self._in_flight = CallsInFlight(runtime.pending)
+        tools, materials = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
+        self._listening = Listening(runtime, self._in_flight, materials)
+        self._sdk = session_manager(self._listening.listen)
+        self._methods = {"tools/list": tools.list, "tools/call": tools.call, **materials.methods}
+        self._legacy_methods = {**self._methods, **self._listening.legacy_methods}
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls) -> AsyncIterator[Self]:
+        async with Runtime.running() as runtime:
+            endpoint = cls(runtime)
+            async with endpoint._sdk.run():
+                yield endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
+        try:
+            check_host_and_origin(exchange)
+            with self._open_requests.entering():
+                request_context = scope[REQUEST_CONTEXT] = await authenticate(self.runtime.view, exchange)
+                with self._open_requests.entering_as(request_context.caller.agent_id):
+                    await self._route(request_context, exchange)
+        except HttpError as error:
+            count_turned_away(error.status)
+            await exchange.answer(error_body(None, error.code, str(error)), status=error.status, headers=error.headers)
+        except DATABASE_ERRORS:
+            count_turned_away(503)
+            body = error_body(None, INTERNAL_ERROR, "The gateway cannot reach its database. Try again shortly.")
+            await exchange.answer(body, status=503, headers={"retry-after": "2"})
+
+    async def _route(self, request_context: RequestContext, exchange: Exchange) -> None:
+        method, legacy = exchange.scope["method"], not is_modern(exchange)
+        if method == "POST":
+            await self._post(request_context, exchange)
+        elif method == "GET" and legacy and exchange.can_stream:
+            self._open_requests.require_room(request_context.caller.agent_id)
+            await self._listening.stream(request_context, exchange)
+        elif method == "DELETE" and legacy:
+            self.runtime.subscriptions.remove_all(client_key(request_context.credential, exchange))
+            await exchange.answer()
+        else:
+            await self._sdk.handle_request(exchange.scope, exchange.receive_again, exchange.send)
+
+    async def _post(self, request_context: RequestContext, exchange: Exchange) -> None:
+        message = await _read_message(exchange)
+        send = exchange.send
+        if isinstance(message, dict):
+            if "method" in message and "id" in message:
+                self._open_requests.require_room(request_context.caller.agent_id)
+            request = Request.read(exchange, message)
+            if request and (handler := (self._methods if request.modern else self._legacy_methods).get(request.method)):
+                return await handler(request_context, request)
+            if not is_modern(exchange) and message.get("method") == "notifications/cancelled":
+                self._in_flight.cancel(request_context, exchange, message.get("params"))
+            if not is_modern(exchange) and "method" not in message:
+                self.runtime.pending.deliver(client_key(request_context.credential, exchange), message)
+            if not is_modern(exchange) and message.get("method") == "initialize":
+                send = _with_header(send, b"mcp-session-id", mint_session_id(message.get("params")).encode())
+        return await self._sdk.handle_request(exchange.scope, exchange.receive_again, send)
+
+
+async def _read_message(exchange: Exchange) -> Any:
+    if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HttpError(415, "Send the header 'Content-Type: application/json'.")
+    try:
+        return loads(await exchange.read_body())
+    except ValueError as error:
+        raise HttpError(400, f"Parse error: {storable(str(error), 200)}", code=PARSE_ERROR) from None
+
+
+def _with_header(send: Send, name: bytes, value: bytes) -> Send:
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start" and message["status"] == 200:
+            message = {**message, "headers": [*message["headers"], (name, value)]}
+        await send(message)
+
+    return sending

@@ -1,0 +1,46 @@
+"""The official SDK's server. It negotiates, serves modern subscriptions, and answers whatever is malformed."""
+
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types import (
+    CompletionsCapability,
+    LoggingCapability,
+    PromptsCapability,
+    ResourcesCapability,
+    ServerCapabilities,
+    SubscriptionsListenRequestParams,
+    SubscriptionsListenResult,
+    ToolsCapability,
+)
+
+SERVER_INFO = {"name": "toolweir", "version": version("toolweir")}
+REQUEST_CONTEXT = "toolweir.request_context"
+"""Where the endpoint leaves the authenticated `Visit` in the ASGI scope."""
+
+
+class _Server(Server[Any]):
+    def get_capabilities(self, *args: Any, **kwargs: Any) -> ServerCapabilities:
+        # The SDK would infer these from its handlers, but they are answered before it is reached.
+        # They never vary: a client keeps them for a whole session, in which a release may give it more.
+        return ServerCapabilities(
+            tools=ToolsCapability(list_changed=True),
+            resources=ResourcesCapability(list_changed=True, subscribe=True),
+            prompts=PromptsCapability(list_changed=True),
+            completions=CompletionsCapability(),
+            logging=LoggingCapability(),
+        )
+
+
+Listen = Callable[
+    [ServerRequestContext[Any, Any], SubscriptionsListenRequestParams], Awaitable[SubscriptionsListenResult]
+]
+
+
+def session_manager(listen: Listen) -> StreamableHTTPSessionManager:
+    server = _Server(SERVER_INFO["name"], version=SERVER_INFO["version"], on_subscriptions_listen=listen)
+    return StreamableHTTPSessionManager(server, stateless=True, json_response=True)

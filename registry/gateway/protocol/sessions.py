@@ -1,0 +1,85 @@
+"""Groups calls into sessions, by the first sign that a request gives."""
+
+import base64
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from mcp_types import CLIENT_INFO_META_KEY
+
+from registry.calllog.calls import Grouping
+from registry.gateway.runtime.callers import Caller
+from registry.models import Session
+from registry.policy.text.jsontext import Json, dumps, loads, storable
+
+SESSION_META_KEY = "toolweir/session"
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
+_CAPABILITIES = ("elicitation", "roots", "sampling")
+
+
+@dataclass(frozen=True)
+class Handshake:
+    """What a legacy client said of itself. It travels in the session id, so that any process can serve the session."""
+
+    id: str = ""
+    client: str = ""
+    capabilities: frozenset[str] = frozenset()
+
+
+def mint_session_id(params: Any) -> str:
+    params = params if isinstance(params, dict) else {}
+    declared = params.get("capabilities")
+    capabilities = [name for name in _CAPABILITIES if isinstance(declared, dict) and name in declared]
+    said = dumps([_client_name(params.get("clientInfo")), capabilities])
+    return f"{secrets.token_hex(12)}.{base64.urlsafe_b64encode(said.encode()).decode().rstrip('=')}"
+
+
+@lru_cache(maxsize=1024)
+def handshake_of(session_id: str) -> Handshake:
+    """Not signed: a client that alters it misdescribes only itself."""
+    minted, _, said = session_id.partition(".")
+    try:
+        client, capabilities = loads(base64.urlsafe_b64decode(said + "=="))
+        return Handshake(minted[:64], storable(client, 100), frozenset(capabilities))
+    except (ValueError, TypeError):
+        return Handshake(minted[:64])
+
+
+def group_call(caller: Caller, headers: Mapping[str, str], meta: Json) -> Grouping:
+    handshake = handshake_of(headers.get("mcp-session-id", ""))
+    # HTTP hands us a header's bytes as Latin-1; people write labels in UTF-8.
+    label = headers.get("x-toolweir-session", "").encode("latin-1").decode(errors="replace")
+    trace = _TRACEPARENT.match(str(meta.get("traceparent") or headers.get("traceparent", "")))
+    if caller.run_id:
+        source, sign, label = Session.Source.RUN, str(caller.run_id), caller.run_name
+    elif label := storable(label or str(meta.get(SESSION_META_KEY) or ""), 200):
+        source, sign = Session.Source.LABEL, label
+    elif handshake.id:
+        source, sign = Session.Source.CONNECTION, handshake.id
+    elif trace:
+        source, sign = Session.Source.TRACE, trace[1]
+    else:
+        source, sign = Session.Source.INFERRED, ""
+    client = _client_name(meta.get(CLIENT_INFO_META_KEY)) or handshake.client
+    return grouping(caller, source, sign, label=label, client=client)
+
+
+def grouping(caller: Caller, source: Session.Source, sign: str, *, label: str = "", client: str = "") -> Grouping:
+    """The key starts with the agent, so that no client can join another's session."""
+    return Grouping(
+        key=f"{caller.agent_id}:{source.value}:{sign}",
+        source=source.value,
+        label=label,
+        client=client,
+        person=caller.person.name if caller.person else "",
+        scene=", ".join(dict.fromkeys(caller.scenes)),
+    )
+
+
+def _client_name(info: Any) -> str:
+    if not isinstance(info, dict):
+        return ""
+    return storable(f"{info.get('name', '')} {info.get('version', '')}".strip(), 100)

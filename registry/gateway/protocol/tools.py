@@ -1,0 +1,45 @@
+"""`tools/list` and `tools/call`.
+
+They are answered here, not by the SDK's models, so that JSON passes exactly as it was sent and a list is cached bytes.
+"""
+
+from mcp.shared.inbound import validate_mcp_param_headers
+from mcp_types import INVALID_PARAMS
+
+from registry.gateway.pipeline import run_call
+from registry.gateway.protocol.in_flight import CallsInFlight
+from registry.gateway.protocol.rpc import Request
+from registry.gateway.protocol.streams import RequestContext
+from registry.gateway.runtime.process import Runtime
+from registry.models import Outcome
+
+
+class Tools:
+    def __init__(self, runtime: Runtime, in_flight: CallsInFlight) -> None:
+        self._runtime = runtime
+        self._in_flight = in_flight
+
+    async def list(self, request_context: RequestContext, request: Request) -> None:
+        if request.params.get("cursor"):
+            return await request.fail(INVALID_PARAMS, "This server lists every tool at once. Send no cursor.")
+        return await request.succeed_with_list(b"tools", request_context.live.surface(request_context.caller).encoded)
+
+    async def call(self, request_context: RequestContext, request: Request) -> None:
+        exchange, name, arguments = request.exchange, request.params.get("name"), request.params.get("arguments")
+        arguments = {} if arguments is None else arguments
+        if not isinstance(name, str) or not isinstance(arguments, dict):
+            return await request.fail(INVALID_PARAMS, "tools/call takes a string `name` and an object `arguments`.")
+        served = request_context.live.surface(request_context.caller).callable.get(name)
+        if request.modern and served and '"x-mcp-header"' in served.text:
+            mismatch = validate_mcp_param_headers(served.definition["inputSchema"], arguments, exchange.headers)
+            if mismatch:
+                return await request.fail(mismatch.code, mismatch.message, status=400)
+
+        attempt = self._in_flight.attempt(request_context, request, name, arguments)
+        with self._in_flight.tracking(request_context, request, attempt):
+            ending = (await run_call(self._runtime, attempt)).ending
+        if ending.outcome == Outcome.UNKNOWN_TOOL:
+            return await request.fail(INVALID_PARAMS, ending.message)
+        if ending.error:
+            return await request.fail(ending.error.code, ending.message, data=ending.error.data)
+        return await request.succeed(ending.result)

@@ -1,0 +1,93 @@
+"""What a request needs to know, compiled once in each process and checked with one cheap read."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from django.utils import timezone
+
+from registry.encryption import token_hash
+from registry.gateway.runtime.callers import Caller, find_caller
+from registry.gateway.runtime.database import Database
+from registry.models import Block
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.tools.surface import Surface, surface
+from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.upstreams.status import upstream_secrets
+from registry.services.upstreams.connections import UpstreamToken
+from registry.services.upstreams.targets import target_of
+from registry.upstreams.protocol import Target, Unavailable
+
+MAX_KEPT_CALLERS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Live:
+    version: str
+    release: int | None
+    snapshot: Snapshot
+    suspended: frozenset[str]
+    blocks: Mapping[tuple[str, str], str]
+    """The reason, by kind and target."""
+    targets: Mapping[str, Target | Unavailable]
+    callers: dict[str, Caller] = field(default_factory=dict)
+    """By the hash of their credential. Revoking one changes the version, and so drops them all."""
+    tokens: dict[tuple[str, str], "asyncio.Task[UpstreamToken]"] = field(default_factory=dict)
+    """By upstream and holder; dropped in the same way when somebody disconnects."""
+
+    def shuts_out(self, caller: Caller, upstream: str) -> bool:
+        return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks
+
+    def surface(self, caller: Caller) -> Surface:
+        return surface(self.snapshot, caller.role, caller.scenes, self.suspended, in_run=caller.run_id is not None)
+
+
+def load_live(draft: Snapshot | None = None) -> Live:
+    """With `draft`, that policy in place of the live release."""
+    state = current_state()  # First: what is read after the version is never older than it.
+    snapshot, secrets = draft or live_snapshot(state), upstream_secrets()
+    targets: dict[str, Target | Unavailable] = {}
+    for name, upstream in snapshot.upstreams.items():
+        try:
+            targets[name] = target_of(name, upstream, secrets)
+        except Unavailable as error:
+            targets[name] = error
+    _ = snapshot.tools  # Compiled here, off the event loop.
+    return Live(
+        version=state.live_version,
+        release=None if draft else state.release_id,
+        snapshot=snapshot,
+        suspended=suspended_keys(),
+        blocks={(block.kind, block.target): block.reason for block in Block.objects.all()},
+        targets=targets,
+    )
+
+
+class LiveView:
+    def __init__(self, database: Database, on_change: Callable[[Live], None]) -> None:
+        self._database = database
+        self._on_change = on_change
+        self._live: Live | None = None
+        self._loading = asyncio.Lock()
+
+    async def current(self) -> Live:
+        """Never older than the moment at which it was asked for, whichever process made the last change."""
+        version = await self._database.live_version()
+        if self._live and self._live.version == version:
+            return self._live
+        async with self._loading:
+            if self._live is None or self._live.version != version:
+                self._live = await self._database.read(load_live)
+                self._on_change(self._live)
+            return self._live
+
+    async def authenticate(self, live: Live, credential: str) -> Caller | None:
+        key_hash = token_hash(credential)
+        caller = live.callers.get(key_hash) or await self._database.read(partial(find_caller, key_hash))
+        if caller is None or (caller.expires_at and caller.expires_at <= timezone.now()):
+            return None
+        if len(live.callers) >= MAX_KEPT_CALLERS:
+            live.callers.clear()
+        live.callers[key_hash] = caller
+        return caller

@@ -1,0 +1,129 @@
+"""What a process keeps while it serves: database threads, upstream connections, and its view of the live state."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar, Self
+
+from registry.gateway.protocol.clients import PendingQuestions
+from registry.gateway.protocol.streams import Streams
+from registry.gateway.resources.list_cache import ListCache
+from registry.gateway.resources.subscriptions import Subscriptions
+from registry.gateway.runtime.database import DATABASE_ERRORS, Database
+from registry.gateway.runtime.live import Live, LiveView
+from registry.gateway.steps.waiting import WaitingRoom
+from registry.policy.resources.access import Kind
+from registry.policy.text.jsontext import Json
+from registry.services.upstreams.sync import record_health, sync_in_background
+from registry.upstreams.pool import Pool
+from registry.upstreams.protocol import Target, UpstreamError
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.5
+"""How soon open streams hear of a publish. Requests never wait for this: each checks for itself."""
+RESYNC_SECONDS = 2
+"""The least time between two syncs of an upstream that keeps announcing changes."""
+
+
+class Runtime:
+    serving: ClassVar["Runtime | None"] = None
+    """The one behind this process's endpoint, for pages that call a tool."""
+
+    def __init__(self, *, serves: bool) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.database = Database()
+        self.pool = Pool(on_tools_changed=self._tools_changed, on_health=self._health_changed, on_notice=self._noticed)
+        self.view = LiveView(self.database, on_change=self._live_changed)
+        self.streams = Streams(self.view)
+        self.list_cache = ListCache(self.pool, self.spawn, on_late=self.streams.list_changed)
+        self.subscriptions = Subscriptions(self.pool, self.streams, self.spawn)
+        self.pending = PendingQuestions()
+        self.waiting = WaitingRoom(self.database)
+        self.is_stopping = False
+        self._serves = serves
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._announced: dict[str, bool] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, *, serves: bool = True) -> AsyncIterator[Self]:
+        """Without `serves` it only makes the calls that it is given, and connects to nothing else."""
+        runtime = cls(serves=serves)
+        try:
+            async with runtime.pool:
+                if serves:
+                    Runtime.serving = runtime
+                    runtime.spawn(runtime._watch())
+                try:
+                    yield runtime
+                finally:
+                    Runtime.serving = None if serves else Runtime.serving
+                    runtime._serves = False
+                    for task in runtime._tasks:
+                        task.cancel()
+                    await asyncio.gather(*runtime._tasks, return_exceptions=True)
+        finally:
+            await runtime.database.aclose()
+
+    def stop_holding(self) -> None:
+        """Ends the responses that would otherwise stay open and delay a shutdown."""
+        self.is_stopping = True
+        self.streams.close_all()
+        self.waiting.close()
+        self.pending.close()
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("Background work failed.", exc_info=error)
+
+    async def _watch(self) -> None:
+        reachable = True
+        while True:
+            try:
+                live = await self.view.current()
+                await self.streams.tell(live)
+                self.subscriptions.review(live)
+                reachable = True
+            except DATABASE_ERRORS as error:
+                if reachable:
+                    logger.error("The database cannot be read: %s", error)
+                reachable = False
+            await asyncio.sleep(WATCH_SECONDS)
+
+    def _live_changed(self, live: Live) -> None:
+        if self._serves:
+            self.pool.retain([target for target in live.targets.values() if isinstance(target, Target)])
+
+    def _health_changed(self, name: str, error: UpstreamError | None) -> None:
+        if self._serves:
+            self.spawn(self.database.write(lambda _: record_health(name=name, error=error), locks=()))
+
+    def _noticed(self, target: Target, method: str, params: Json) -> None:
+        if method == "notifications/resources/updated":
+            return self.subscriptions.updated(target, params.get("uri"))
+        kind: Kind = "prompts" if method == "notifications/prompts/list_changed" else "resources"
+        self.list_cache.changed(target, kind)
+        return self.streams.list_changed(target, kind)
+
+    def _tools_changed(self, name: str) -> None:
+        if self._serves and name not in self._announced:
+            self.spawn(self._resync(name))
+        self._announced[name] = True
+
+    async def _resync(self, name: str) -> None:
+        try:
+            while self._announced[name]:
+                self._announced[name] = False
+                await asyncio.to_thread(sync_in_background, name)
+                await asyncio.sleep(RESYNC_SECONDS)
+        finally:
+            del self._announced[name]

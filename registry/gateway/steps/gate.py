@@ -1,0 +1,161 @@
+"""The step that holds a call for a person. Nothing that an agent sends counts as approval."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from registry.calllog.sql import Sql
+from registry.encryption import decrypt
+from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.forwarding import for_log
+from registry.gateway.steps.ledger import call_record, write_or_refuse
+from registry.gateway.steps.screening import Order
+from registry.models import Approval, Call, Outcome
+from registry.policy.approvals.gates import Gate
+from registry.policy.text.jsontext import Json, digest, dumps
+from registry.policy.text.redaction import redact, without_secrets
+from registry.policy.upstreams.relays import is_question
+from registry.selectors.runs.lookup import lineage_of
+from registry.services.approvals.holds import MAX_PENDING_PER_AGENT, Action, HoldState, ask_for_approval, attach_dry_run
+from registry.services.limits.events import Halt, halt_of
+from registry.services.sessions.admission import deadline_of
+
+DRY_RUN_WAIT_SECONDS = 5
+"""How long the answer to a new request waits for its dry run, which goes on in the background."""
+RESULT_WAIT_SECONDS = 10
+"""The least time that a duplicate waits for the result of the call that is running."""
+_REPLAY_NOTE = "[Replay: this is the recorded result of the same call, made moments ago. It was not run again.]"
+
+Preview = Callable[[], Coroutine[Any, Any, int | None]]
+"""Makes the dry run, and gives the id of its call."""
+
+
+async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Preview) -> Json | None:
+    """Passes a call that needs no approval or has one. For a duplicate of one that ran, gives the result to replay."""
+    rule, caller = order.tool.gate, attempt.caller
+    # A person trying a tool could pick any role, so for them every gate counts.
+    if rule is None or order.is_dry_run or not rule.covers(caller.role if caller.agent_id else None):
+        return None
+    if (cause := rule.reason_to_hold(order.arguments)) is None:
+        return None
+    if caller.agent_id is None:
+        raise Refusal(Outcome.BLOCKED, "This call needs approval, which only an agent can ask for. Try its dry run.")
+
+    standing = await _ask(runtime, attempt, _action(attempt, order, rule, cause))
+    approval = standing.approval
+    attempt.approval_id, attempt.continues_call = approval.pk, None
+    if standing.is_new and approval.has_dry_run:
+        await asyncio.wait([runtime.spawn(_attach(runtime, approval.pk, preview))], timeout=DRY_RUN_WAIT_SECONDS)
+
+    match approval.status:
+        case Approval.Status.APPROVED:
+            attempt.claims_approval = True
+            return None
+        case Approval.Status.REJECTED:
+            raise _rejected(approval, standing.rejection)
+        case Approval.Status.USED if attempt.resumes and attempt.resumes.call_id == approval.call_id:
+            attempt.claims_approval, attempt.continues_call = True, approval.call_id
+            return None
+        case Approval.Status.USED if approval.sealed_result:
+            attempt.kind = Call.Kind.REPLAY
+            return _replay(approval)
+        case Approval.Status.USED:
+            await _hold(runtime, attempt, approval, at_least=RESULT_WAIT_SECONDS)
+            raise _unanswered(approval)
+    await _hold(runtime, attempt, approval)
+    raise _pending(approval)
+
+
+def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
+    tool = order.tool
+    definition_hash = attempt.live.snapshot.definition_hash(tool)
+    return Action(
+        key=digest([attempt.caller.agent_id, attempt.caller.run_id, tool.key, definition_hash, order.arguments]),
+        definition_hash=definition_hash,
+        gate=rule,
+        cause=cause,
+        exact=dumps(without_secrets(order.arguments, attempt.secrets)),
+        redacted=for_log(redact(order.arguments, attempt.secrets)),
+        has_dry_run=tool.policy.dry_run is not None,
+    )
+
+
+async def _ask(runtime: Runtime, attempt: Attempt, action: Action) -> HoldState:
+    record = call_record(attempt)
+
+    def write(sql: Sql) -> Halt | HoldState | None:
+        lineage = lineage_of(record.run_id) if record.run_id else []
+        attempt.deadline = deadline_of(lineage)
+        return (halt_of(lineage) if lineage else None) or ask_for_approval(sql, record, action)
+
+    standing = await write_or_refuse(runtime.database, attempt, write)
+    if isinstance(standing, Halt):
+        raise Refusal.of(standing)
+    if standing is None:
+        raise Refusal(
+            Outcome.BLOCKED,
+            f"You already have {MAX_PENDING_PER_AGENT} requests waiting for approval, so this one was not made. "
+            "Stop asking, and tell the user to have those reviewed first.",
+        )
+    return standing
+
+
+async def _attach(runtime: Runtime, approval_id: int, preview: Preview) -> None:
+    call_id = await preview()
+    await runtime.database.write(lambda _: attach_dry_run(approval_id, call_id), locks=())
+
+
+async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, *, at_least: float = 0) -> None:
+    left = max(settings.APPROVAL_WAIT - (time.perf_counter() - attempt.started), at_least)
+    try:
+        async with attempt.stoppable():
+            changed = await runtime.waiting.wait(approval.pk, approval.revision, seconds=left)
+    except Refusal as stop:
+        if stop.outcome != Outcome.UNKNOWN:
+            raise
+        return  # The client left. Nothing ran, so the log should say that the request still waits.
+    if changed:
+        raise StartOver
+
+
+def _replay(approval: Approval) -> Json:
+    result: Json = json.loads(decrypt(approval.sealed_result).get("json", "{}"))
+    if is_question(result):
+        return result
+    return {
+        **result,
+        "content": [*result.get("content", ()), {"type": "text", "text": _REPLAY_NOTE}],
+        "_meta": {**result.get("_meta", {}), "toolweir/replay": True, "toolweir/approval": approval.pk},
+    }
+
+
+def _pending(approval: Approval) -> Refusal:
+    minutes = max(1, round((approval.expires_at - timezone.now()).total_seconds() / 60))
+    return Refusal(
+        Outcome.APPROVAL_PENDING,
+        f"{approval.tool} has not run: it needs a person's approval. Tell the user that it can be reviewed at "
+        f"{approval.url} for the next {minutes} minutes. Once it is approved, call {approval.tool} again with exactly "
+        "the same arguments, and it will run once. Calling earlier is safe; other arguments make a new request.",
+        approval=approval.pk,
+    )
+
+
+def _rejected(approval: Approval, reason: str) -> Refusal:
+    because = f" Their reason: {reason}" if reason else ""
+    message = f"A reviewer rejected this call, so it was not run. Do not repeat it; tell the user.{because}"
+    return Refusal(Outcome.APPROVAL_REJECTED, message, approval=approval.pk)
+
+
+def _unanswered(approval: Approval) -> Refusal:
+    return Refusal(
+        Outcome.APPROVAL_PENDING,
+        "This call was approved and already sent once, and its outcome is unknown so far. It was not sent again. "
+        f"Check with a read whether it took effect, or ask the user to look at {approval.url}",
+        approval=approval.pk,
+    )

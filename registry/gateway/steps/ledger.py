@@ -1,0 +1,166 @@
+"""The steps that write: admit before the upstream is called, and settle after."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TypeVar
+
+from django.utils import timezone
+
+from registry.calllog.calls import CallRecord, Settlement, log_call
+from registry.calllog.sql import Sql
+from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.runtime import tracing
+from registry.gateway.runtime.database import DATABASE_ERRORS, Database
+from registry.gateway.runtime.metrics import count_call
+from registry.gateway.steps.forwarding import Ending, for_log, is_truncated
+from registry.gateway.steps.inner_calls import MAX_SECONDS
+from registry.models import Call, Outcome
+from registry.policy.limits.budgets import Amounts, Meter
+from registry.policy.limits.loops import Result, Step
+from registry.policy.limits.metering import meters_for
+from registry.policy.text.jsontext import storable
+from registry.policy.text.redaction import redact
+from registry.services.approvals.holds import record_result, return_approval
+from registry.services.sessions.admission import Admission, Ticket, admit_call, settle_admitted
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_SLACK = timedelta(seconds=30)
+"""Beyond the upstream's timeout: time to connect, to shape and to settle."""
+_NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
+_QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS)
+"""Outcomes whose message may quote a payload."""
+
+
+async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
+    """One transaction claims the approval, reserves the budget and logs the call.
+
+    It commits before the upstream is called, so a crash leaves an unknown outcome and never an unlogged action.
+    """
+    record, ticket = call_record(attempt), _ticket(attempt, spend)
+    admission = await write_or_refuse(
+        database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets, combines=_is_plain(attempt)
+    )
+    if admission is None:
+        attempt.claims_approval = False
+        raise StartOver
+    attempt.admitted = (record, ticket, admission)
+    if admission.halt:
+        raise Refusal.of(admission.halt)
+    attempt.deadline = admission.deadline
+
+
+async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
+    """Returns the call's id, and warnings for the agent. It gets its answer even when this cannot be written."""
+    record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
+    settlement = Settlement(
+        outcome=ending.outcome,
+        message=ending.message if _is_captured(attempt) or ending.outcome not in _QUOTING else "",
+        result=ending.logged if _is_captured(attempt) else "",
+        result_tokens=0 if attempt.parent else ending.tokens,
+        truncated=is_truncated(ending.result),
+        duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
+        # A call that certainly did not reach the upstream gets its money back.
+        cost=ticket.spend.get("cost", 0) if attempt.may_have_run else 0,
+    )
+    count_call(record, settlement, tracing.trace_id())
+    tracing.note_ending(record.tool, record.agent_name, record.role, ending.outcome.value)
+    is_error = ending.outcome != Outcome.OK
+    result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
+
+    def write(sql: Sql) -> tuple[int, list[str]]:
+        admission = admitted or Admission(log_call(sql, record))
+        warnings = settle_admitted(sql, record, ticket, admission, settlement, result)
+        if ticket.claims and attempt.may_have_run:
+            record_result(ticket.claims, ending.result)
+        elif ticket.claims:
+            return_approval(ticket.claims, ticket.continues)
+        return admission.logged.call_id, warnings
+
+    # The record is on the disk already. If a power cut takes its ending, it reads as unknown, as after any crash.
+    plain = bool(admitted) and _is_plain(attempt)
+    try:
+        return await database.write(write, locks=_locks(attempt, ticket.budgets), combines=plain, durable=not plain)
+    except DATABASE_ERRORS as error:
+        logger.error("The outcome of a call to %s could not be logged: %s", record.tool, error)
+        return None, []
+
+
+async def write_or_refuse(
+    database: Database,
+    attempt: Attempt,
+    write: Callable[[Sql], T],
+    budgets: Sequence[Meter] = (),
+    *,
+    combines: bool = False,
+) -> T:
+    try:
+        return await database.write(write, locks=_locks(attempt, budgets), combines=combines)
+    except DATABASE_ERRORS as error:
+        logger.error("A call was refused because it could not be logged: %s", error)
+        raise Refusal(
+            Outcome.BLOCKED, "The gateway cannot write its log just now, so the call was not run. Try again shortly."
+        ) from None
+
+
+def _is_plain(attempt: Attempt) -> bool:
+    """Runs and approvals read back what a call has written, so theirs cannot wait to be combined."""
+    return not (attempt.caller.run_id or attempt.claims_approval)
+
+
+def _is_captured(attempt: Attempt) -> bool:
+    """The dry run that was made for a reviewer is always kept: they decide by it."""
+    upstream = attempt.served and attempt.live.snapshot.upstreams.get(attempt.served.tool.upstream)
+    return not upstream or upstream.capture or (attempt.kind == Call.Kind.DRY_RUN and not attempt.is_the_agents_own)
+
+
+def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
+    return [attempt.caller.lock, *(meter.key for meter in budgets if meter.shared)]
+
+
+def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
+    caller, snapshot, now = attempt.caller, attempt.live.snapshot, timezone.now()
+    tool = attempt.served.tool if attempt.served else None
+    step = None
+    if tool and attempt.is_the_agents_own:
+        is_read = "writes" not in spend
+        step = Step.of(tool.name, attempt.arguments, at=now.timestamp(), is_read=is_read, polled=tool.policy.polled)
+    return Ticket(
+        spend=spend,
+        budgets=meters_for(snapshot, role=caller.role, agent=caller.name, holder=caller.lock, tool=tool, now=now),
+        step=step,
+        role=snapshot.roles.get(caller.role),
+        claims=attempt.approval_id if attempt.claims_approval else None,
+        live_version=attempt.live.version,
+        continues=attempt.continues_call,
+    )
+
+
+def call_record(attempt: Attempt) -> CallRecord:
+    caller, tool = attempt.caller, attempt.served and attempt.served.tool
+    upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
+    seconds, is_captured = upstream.timeout if upstream else 0, _is_captured(attempt)
+    if attempt.served and attempt.served.fixes.changes_rows:
+        seconds += MAX_SECONDS
+    return CallRecord(
+        grouping=attempt.grouping,
+        kind=attempt.kind.value,
+        approval_id=attempt.approval_id,
+        parent_id=attempt.parent.call_id if attempt.parent else None,
+        agent_id=caller.agent_id,
+        agent_name=caller.name,
+        run_id=caller.run_id,
+        role=caller.role,
+        release=attempt.live.release,
+        tool=storable(attempt.name, 200),
+        tool_key=tool.key if tool else "",
+        upstream=tool.upstream if tool else "",
+        effect=tool.effect if tool else "",
+        arguments=for_log(redact(attempt.arguments, attempt.secrets)) if is_captured else _NOT_CAPTURED,
+        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and is_captured else "",
+        started_at=attempt.started_at,
+        deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
+    )

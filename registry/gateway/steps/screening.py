@@ -1,0 +1,123 @@
+"""The steps that need nothing but the compiled release: blocks, resolve and validate."""
+
+from dataclasses import dataclass
+
+from registry.gateway.attempt import Attempt, Refusal
+from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.gateway.runtime.live import LiveView
+from registry.models import Block, Call, Outcome
+from registry.policy.approvals.dry_runs import mapping_problem, preview_arguments, real_arguments, stray_request
+from registry.policy.approvals.gates import DRY_RUN, DryRun
+from registry.policy.schemas.arguments import argument_errors
+from registry.policy.schemas.editing import parameters_of
+from registry.policy.text.jsontext import Json, storable
+from registry.policy.tools.served import ServedTool
+from registry.policy.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Order:
+    """What will really be sent, and to which tool."""
+
+    tool: Tool
+    arguments: Json
+    is_dry_run: bool = False
+
+
+async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
+    """After a wait, the key, the blocks and the release may all have changed."""
+    try:
+        attempt.live = await view.current()
+        stands = await view.authenticate(attempt.live, attempt.credential)
+    except DATABASE_ERRORS:
+        raise Refusal(Outcome.BLOCKED, "The gateway cannot reach its database, so nothing ran. Try again.") from None
+    if stands is None:
+        raise Refusal(Outcome.BLOCKED, "Your key was revoked or expired while the call waited, so it was not run.")
+
+
+def check_block(attempt: Attempt, kind: Block.Kind, target: str) -> None:
+    reason = attempt.live.blocks.get((kind.value, target))
+    if reason is not None:
+        subject = "this agent" if kind == Block.Kind.AGENT else "this tool"
+        because = f" The reason given: {reason}" if reason else ""
+        raise Refusal(Outcome.BLOCKED, f"An admin has blocked {subject}. Do not retry; tell the user.{because}")
+
+
+def resolve(attempt: Attempt) -> ServedTool:
+    """A tool outside the surface is one that never existed, blocked or not."""
+    served = attempt.served = attempt.live.surface(attempt.caller).callable.get(attempt.name)
+    if served is None:
+        raise Refusal(Outcome.UNKNOWN_TOOL, f"Unknown tool: {storable(attempt.name, 200)}")
+    _check_blocks_on(attempt, served.tool)
+    return served
+
+
+def require_run(attempt: Attempt) -> None:
+    caller = attempt.caller
+    if caller.agent_id and not caller.run_id and attempt.live.snapshot.roles[caller.role].require_run:
+        raise Refusal(
+            Outcome.BLOCKED,
+            "This role may call tools only inside a run. Have the orchestrator start one, and connect with its token.",
+        )
+
+
+def validate(attempt: Attempt, served: ServedTool) -> Order:
+    """A value that the gateway supplies replaces any that the agent gave."""
+    tool, schema, mapping = served.tool, served.definition["inputSchema"], served.tool.policy.dry_run
+    if stray := stray_request(attempt.arguments, schema):
+        advice = f"Send {DRY_RUN}: true instead." if mapping else "Without it, the call runs for real."
+        raise Refusal(Outcome.INVALID_ARGUMENTS, f"{tool.name} has no {stray} parameter, so it was not run. {advice}")
+    if errors := argument_errors(served.validator, schema, attempt.arguments):
+        problems = "".join(f"\n- {error}" for error in errors)
+        raise Refusal(Outcome.INVALID_ARGUMENTS, f"{tool.name} was not run. Fix this and call again:{problems}")
+    attempt.supplied = _supplied(attempt, tool)
+    arguments = _overlaid(attempt.arguments, attempt.supplied)
+    if mapping is None:
+        return Order(tool, arguments)
+    sent = real_arguments(tool, mapping, arguments)
+    if arguments.get(DRY_RUN) or (mapping.argument and arguments.get(mapping.argument)):
+        return _dry_run(attempt, tool, mapping, sent)
+    return Order(tool, sent)
+
+
+def _dry_run(attempt: Attempt, tool: Tool, mapping: DryRun, sent: Json) -> Order:
+    live = attempt.live
+    attempt.kind = Call.Kind.DRY_RUN
+    if mapping_problem(live.snapshot, tool) or mapping.tool in live.suspended:
+        raise Refusal(Outcome.BLOCKED, f"The dry run of {tool.name} is not available just now. Nothing was run.")
+    previewer = live.snapshot.tools[mapping.tool] if mapping.tool else tool
+    _check_blocks_on(attempt, previewer)
+    arguments = _overlaid(preview_arguments(previewer, mapping, sent), _supplied(attempt, previewer))
+    return Order(previewer, arguments, is_dry_run=True)
+
+
+def _check_blocks_on(attempt: Attempt, tool: Tool) -> None:
+    check_block(attempt, Block.Kind.UPSTREAM, tool.upstream)
+    check_block(attempt, Block.Kind.TOOL, tool.key)
+
+
+def _overlaid(arguments: Json, supplied: Json) -> Json:
+    """Some servers read names in any letter case, so the agent's look-alikes of a supplied name go too."""
+    if not supplied:
+        return arguments
+    taken = {name.casefold() for name in supplied}
+    return {name: value for name, value in arguments.items() if name.casefold() not in taken} | supplied
+
+
+def _supplied(attempt: Attempt, tool: Tool) -> Json:
+    return {
+        name: _from_caller(attempt, tool, name, rule.from_caller) if rule.from_caller else rule.value
+        for name, rule in tool.supplied.items()
+    }
+
+
+def _from_caller(attempt: Attempt, tool: Tool, parameter: str, field: str) -> str | int:
+    value = attempt.caller.identity(field)
+    if value is None:
+        raise Refusal(
+            Outcome.BLOCKED,
+            f"This tool needs the {field} of the person you act for, and none is on record. "
+            "Do not retry; ask the user to have an admin add it.",
+        )
+    kind = parameters_of(tool.original["inputSchema"]).get(parameter, {}).get("type")
+    return int(value) if kind in ("integer", "number") and value.isdecimal() else value

@@ -1,0 +1,50 @@
+"""Patterns in roles and scenes. `*` stands for any run of characters; nothing else is special."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+
+from registry.policy.config.entries import RolePolicy, ScenePolicy
+from registry.policy.tools.tool import Tool
+
+
+@lru_cache(maxsize=4096)
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(re.sub(r"([?\[])", r"[\1]", pattern)))
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    exact = {pattern for pattern in patterns if "*" not in pattern}
+    wild = [_compile(pattern) for pattern in patterns if "*" in pattern]
+    return lambda text: text in exact or any(pattern.match(text) for pattern in wild)
+
+
+def _over_permissions(patterns: Iterable[str]) -> Callable[[tuple[str, ...]], bool]:
+    matches = matcher([pattern.lower() for pattern in patterns if "/" not in pattern])
+    return cache(lambda permissions: any(matches(permission.lower()) for permission in permissions))
+
+
+def _over_keys(patterns: Iterable[str]) -> Callable[[str], bool]:
+    return matcher([pattern for pattern in patterns if "/" in pattern])
+
+
+def granted_by(role: RolePolicy) -> Callable[[Tool], bool]:
+    """Whether the role holds a tool.
+
+    A permission set on a tool replaces every default way of granting it, by key too, so that setting one narrows
+    every role with no other edit. A denial by key always holds.
+    """
+    allows, denies = _over_permissions(role.allow), _over_permissions(role.deny)
+    allows_key, denies_key = _over_keys(role.allow), _over_keys(role.deny)
+
+    def holds(tool: Tool) -> bool:
+        allowed = allows(tool.permissions) or (tool.policy.permission is None and allows_key(tool.key))
+        return allowed and not (denies(tool.permissions) or denies_key(tool.key))
+
+    return holds
+
+
+def selected_by(scene: ScenePolicy) -> Callable[[Tool], bool]:
+    matches = matcher(scene.tools)
+    return lambda tool: matches(tool.key)

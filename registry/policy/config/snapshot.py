@@ -1,0 +1,133 @@
+"""The whole policy at one moment: the draft, or a release."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+from registry.policy.config.entries import AgentPolicy, RolePolicy, ScenePolicy, UpstreamPolicy
+from registry.policy.config.fields import Entry
+from registry.policy.config.sections import DEFINITIONS, upstream_of
+from registry.policy.errors import NotFound
+from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
+from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
+from registry.policy.text.jsontext import Json, digest, dumps
+from registry.policy.tools.tool import Tool, resolve_tool
+
+FORMAT = 1
+Address = tuple[str, str]
+"""An entry's section and key."""
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    entries: Mapping[Address, str] = field(default_factory=dict)
+    """Each entry's JSON text."""
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """Its surfaces, kept by `surface`."""
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise ValueError("This release was published by a newer Toolweir. Upgrade this process.")
+        sections = document["sections"]
+        return cls({(name, key): dumps(body) for name in sections for key, body in sections[name].items()})
+
+    def to_text(self) -> str:
+        sections = {name: {key: json.loads(body) for key, body in texts.items()} for name, texts in self._texts.items()}
+        return dumps({"format": FORMAT, "sections": sections})
+
+    def replacing(self, changes: Mapping[Address, str | None]) -> Self:
+        """A copy with these entries replaced; None removes one."""
+        return type(self)({address: body for address, body in {**self.entries, **changes}.items() if body is not None})
+
+    @cached_property
+    def digest(self) -> str:
+        lines = (f"{section}\0{key}\0{body}\0" for (section, key), body in sorted(self.entries.items()))
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+    @cached_property
+    def _texts(self) -> dict[str, dict[str, str]]:
+        texts: dict[str, dict[str, str]] = {}
+        for (section, key), body in sorted(self.entries.items()):
+            texts.setdefault(section, {})[key] = body
+        return texts
+
+    def texts(self, section: str) -> Mapping[str, str]:
+        """A section's entries, in key order."""
+        return self._texts.get(section, {})
+
+    def body(self, section: str, key: str) -> Json | None:
+        text = self.entries.get((section, key))
+        return None if text is None else dict(json.loads(text))
+
+    def _parsed(self, section: str, model: type[E]) -> dict[str, E]:
+        return {key: model.model_validate(json.loads(body)) for key, body in self.texts(section).items()}
+
+    @cached_property
+    def upstreams(self) -> Mapping[str, UpstreamPolicy]:
+        return self._parsed("upstreams", UpstreamPolicy)
+
+    @cached_property
+    def roles(self) -> Mapping[str, RolePolicy]:
+        return self._parsed("roles", RolePolicy)
+
+    @cached_property
+    def scenes(self) -> Mapping[str, ScenePolicy]:
+        return self._parsed("scenes", ScenePolicy)
+
+    @cached_property
+    def agents(self) -> Mapping[str, AgentPolicy]:
+        return self._parsed("agents", AgentPolicy)
+
+    @cached_property
+    def profiles(self) -> Mapping[str, ProfilePolicy]:
+        return self._parsed("profiles", ProfilePolicy)
+
+    @cached_property
+    def actions(self) -> Mapping[str, ActionPolicy]:
+        return self._parsed("actions", ActionPolicy)
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        """Every accepted tool, hidden ones too, in key order: a rename or a re-sync moves none."""
+        overrides = self.texts("tools")
+        return {
+            key: resolve_tool(key, definition, overrides.get(key, "{}"), upstream.prefix)
+            for key, definition in self.texts(DEFINITIONS).items()
+            if (upstream := self.upstreams.get(upstream_of(key)))
+        }
+
+    @cached_property
+    def second_person(self) -> bool:
+        return PublishingPolicy.model_validate(self.body(SAFEGUARDS, PUBLISHING) or {}).second_person
+
+    def tool(self, key: str) -> Tool:
+        if key not in self.tools:
+            raise NotFound("tool", key, self.tools)
+        return self.tools[key]
+
+    def definition_hash(self, tool: Tool) -> str:
+        """Changes with anything that gives a call of this tool its meaning: the pin, our overrides, the server."""
+        texts = [self.entries.get((section, tool.key)) for section in (DEFINITIONS, "tools")]
+        return digest([*texts, self.upstreams[tool.upstream].address])
+
+    def require(self, section: str, key: str) -> Json:
+        """The entry's body, or NotFound with the nearest name."""
+        body = self.body(section, key)
+        if body is None:
+            raise NotFound(section.removesuffix("s"), key, self.texts(section))
+        return body
+
+    def belonging_to(self, upstreams: Iterable[str]) -> list[Address]:
+        """The entries of these upstreams and of their tools."""
+        names = set(upstreams)
+        return [
+            (section, key)
+            for section, key in self.entries
+            if section in {"upstreams", "tools", DEFINITIONS} and upstream_of(key) in names
+        ]

@@ -1,0 +1,33 @@
+"""What a logged list shows about its tool, kept with a sign so that a fix can be proposed later."""
+
+import re
+
+from registry.policy.findings.values import is_date, leaves, person_path, step, typical
+from registry.policy.results.rows import Table
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.naming import STATE
+
+_NEXT = re.compile(r"next|end_?cursor|continuation|^cursor$", re.IGNORECASE)
+
+
+def list_facts(table: Table | None) -> Json:
+    """Where its rows and its next cursor are, and the paths of the fields that are worth filtering on."""
+    if table is None:
+        return {}
+    row = typical(table.rows[:50])
+    around = table.with_rows([]) if table.path else {}
+    return {
+        "rows_at": ".".join(table.path),
+        "next_at": next((path for path, value in leaves(around) if _NEXT.search(path) and "://" not in value), None),
+        "date_fields": {name: step(name) for name, value in row.items() if is_date(value)},
+        "person_fields": {name: path for name, value in row.items() if (path := person_path(name, value))},
+        "state_fields": {name: step(name) for name, it in row.items() if STATE.fullmatch(name) and isinstance(it, str)},
+    }
+
+
+def field_holding(table: Table | None, value: str) -> str | None:
+    """The field in which every row has this value."""
+    if table is None or not table.rows:
+        return None
+    shared = set.intersection(*({path for path, it in leaves(row) if it == value} for row in table.rows[:20]))
+    return min(shared, key=lambda path: (len(path), path), default=None)

@@ -1,0 +1,46 @@
+"""One pass over a session's calls, in time that grows with their number and memory that grows with the signs."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from registry.policy.findings.caller import CallerLookUps
+from registry.policy.findings.mistakes import Confusions, argument_error
+from registry.policy.findings.n_plus_one import NPlusOne
+from registry.policy.findings.scans import FanOuts, PageWalks
+from registry.policy.findings.sizes import cut_silently, oversized
+from registry.policy.findings.types import SIGNS_NEEDED, Detector, Kind, LoggedCall, Sign
+
+
+@dataclass(frozen=True)
+class Reading:
+    signs: list[Sign]
+    resume_from: int
+    """The call at which to start when more have come. No sign spans it, and none before it can change."""
+
+
+def read_calls(
+    calls: Iterable[LoggedCall], *, caller: Collection[str] = (), unsettled: Collection[int] = ()
+) -> Reading:
+    """`unsettled` are calls that are still running. It is looked at last, so it may fill while `calls` is read."""
+    detectors: list[Detector] = [NPlusOne(), PageWalks(), FanOuts(), CallerLookUps(caller), Confusions()]
+    signs: list[Sign] = []
+    last = 0
+    for call in calls:
+        last = call.id
+        for detector in detectors:
+            detector.see(call)
+        signs += filter(None, (check(call) for check in (argument_error, oversized, cut_silently)))
+    resume_from = min([last + 1, *unsettled, *filter(None, (detector.open_from() for detector in detectors))])
+    signs += (sign for detector in detectors for sign in detector.signs())
+
+    for sign in sorted(signs, key=lambda sign: -max(sign.calls)):
+        if max(sign.calls) >= resume_from:
+            resume_from = min(resume_from, *sign.calls)
+    per_row = {call for sign in signs if sign.kind == Kind.N_PLUS_ONE for call in sign.calls[1:]}
+    return Reading([it for it in signs if it.facts.get("how") != "values" or it.calls[0] not in per_row], resume_from)
+
+
+def is_proven(kind: Kind, marks: Collection[str]) -> bool:
+    """A mark may have several parts, and each of them must vary."""
+    parts = zip(*(mark.split(" ") for mark in marks), strict=True)
+    return min(map(len, map(set, parts)), default=0) >= SIGNS_NEEDED.get(kind, 1)

@@ -1,0 +1,183 @@
+"""Limits on what may be spent, and the arithmetic of holding them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import ROUND_CEILING, Decimal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, PlainSerializer, Tag, model_validator
+
+from registry.policy.config.fields import AnyCase, Entry, Number
+
+WINDOW_DIMENSIONS = ("calls", "reads", "writes", "external_calls", "result_tokens", "model_tokens", "cost")
+COUNTED = (*WINDOW_DIMENSIONS, "forks", "handoffs")
+KNOWN_AFTERWARDS = ("result_tokens", "model_tokens")
+MONEY_UNITS = 10**9
+"""Money is counted in whole billionths, so that sums are exact in any database."""
+
+Amounts = Mapping[str, int]
+"""By dimension; `cost` is in MONEY_UNITS."""
+Period = Literal["minute", "hour", "day", "month"]
+
+
+def to_units(money: Decimal) -> int:
+    return int((money * MONEY_UNITS).to_integral_value(ROUND_CEILING))
+
+
+def money_text(units: int) -> str:
+    return f"{(Decimal(units) / MONEY_UNITS).normalize():f}"
+
+
+def shown(dimension: str, amount: int) -> int | str:
+    """As it appears in JSON: money is a decimal string."""
+    return money_text(amount) if dimension == "cost" else amount
+
+
+def _to_billionths(money: Decimal) -> Decimal:
+    # An exponent such as 1e-999999 would otherwise cost far more than it is worth.
+    return Decimal(money_text(to_units(max(money, Decimal("1e-9")) if money else Decimal(0))))
+
+
+Amount = Annotated[int, Field(strict=True, ge=0, le=10**12)]
+Money = Annotated[
+    Decimal, Number, Field(ge=0, le=10**8), AfterValidator(_to_billionths), PlainSerializer(lambda it: f"{it:f}", str)
+]
+
+
+class Limits(Entry):
+    """A limit that is left out is unlimited."""
+
+    calls: Amount | None = None
+    reads: Amount | None = None
+    writes: Amount | None = None
+    external_calls: Amount | None = None
+    result_tokens: Amount | None = None
+    model_tokens: Amount | None = None
+    cost: Money | None = None
+
+    @cached_property
+    def amounts(self) -> Amounts:
+        given = ((name, getattr(self, name, None)) for name in (*COUNTED, "seconds", "depth", "clarifications"))
+        return {name: to_units(value) if name == "cost" else value for name, value in given if value is not None}
+
+
+class RunLimits(Limits):
+    seconds: Annotated[int, Field(strict=True, ge=1, le=366 * 86_400)] | None = None
+    depth: Amount | None = None
+    forks: Amount | None = None
+    handoffs: Amount | None = None
+    clarifications: Amount | None = None
+    """How often any one parameter may be asked about."""
+
+
+class Budget(Limits):
+    """For each agent in each calendar period (UTC), or with `shared` for all of them together."""
+
+    per: Annotated[Period, AnyCase]
+    shared: bool = False
+    warn_at: Annotated[float, Number, Field(gt=0, le=1)] = 0.8
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not self.amounts:
+            raise ValueError(f"Give at least one limit: {', '.join(WINDOW_DIMENSIONS)}.")
+        return self
+
+
+def _one_per_period(budgets: tuple[Budget, ...]) -> tuple[Budget, ...]:
+    if len({(budget.per, budget.shared) for budget in budgets}) < len(budgets):
+        raise ValueError("Two budgets have the same period. Put their limits together in one.")
+    return budgets
+
+
+Budgets = Annotated[
+    Annotated[Budget, Tag("[one]")] | Annotated[tuple[Budget, ...], AfterValidator(_one_per_period), Tag("[many]")],
+    Discriminator(lambda value: "[many]" if isinstance(value, list | tuple) else "[one]"),
+]
+
+
+def each(budgets: Budget | tuple[Budget, ...] | None) -> tuple[Budget, ...]:
+    return (budgets,) if isinstance(budgets, Budget) else budgets or ()
+
+
+def window(per: Period, now: datetime) -> tuple[datetime, datetime]:
+    start = now.replace(second=0, microsecond=0)
+    if per == "minute":
+        return start, start + timedelta(minutes=1)
+    start = start.replace(minute=0)
+    if per == "hour":
+        return start, start + timedelta(hours=1)
+    start = start.replace(hour=0)
+    if per == "day":
+        return start, start + timedelta(days=1)
+    start = start.replace(day=1)
+    return start, (start + timedelta(days=32)).replace(day=1)
+
+
+@dataclass(frozen=True)
+class Meter:
+    """One counter and the limits on it."""
+
+    key: str
+    label: str
+    """For a sentence, such as "the hourly budget of role reader"."""
+    source: str
+    """The entry that sets it, as section/key; or run/id."""
+    limits: Amounts
+    resets_at: datetime | None = None
+    warn_at: float = 0.8
+    shared: bool = False
+
+    def room_needed(self, spend: Amounts) -> dict[str, int]:
+        """For each limit that bears on this spend, the most that may already be used."""
+        most = {}
+        for name, limit in self.limits.items():
+            if spend.get(name):
+                most[name] = limit - spend[name]
+            elif name in KNOWN_AFTERWARDS:
+                most[name] = limit - 1
+            elif name == "cost":
+                # A run whose money is gone does nothing more. In a window, free calls go on until it is overspent.
+                most[name] = limit if self.resets_at else max(limit - 1, 0)
+        return most
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Where one dimension of a meter stands."""
+
+    meter: Meter
+    dimension: str
+    used: int
+
+    def __str__(self) -> str:
+        used, limit = (shown(self.dimension, amount) for amount in (self.used, self.meter.limits[self.dimension]))
+        resets = f" It resets at {self.meter.resets_at:%Y-%m-%d %H:%M} UTC." if self.meter.resets_at else ""
+        unit = "in cost" if self.dimension == "cost" else self.dimension.replace("_", " ")
+        return f"{self.meter.label} has used {used} of {limit} {unit}.{resets}"
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {
+            "budget": self.meter.source,
+            "dimension": self.dimension,
+            "used": shown(self.dimension, self.used),
+            "limit": shown(self.dimension, self.meter.limits[self.dimension]),
+            "resets_at": self.meter.resets_at and self.meter.resets_at.isoformat(),
+        }
+
+
+def overrun(meter: Meter, used: Amounts, spend: Amounts) -> Reading | None:
+    over = (name for name, most in meter.room_needed(spend).items() if used.get(name, 0) > most)
+    return next((Reading(meter, name, used.get(name, 0)) for name in over), None)
+
+
+def crossings(meter: Meter, used: Amounts, spend: Amounts) -> list[Reading]:
+    """The limits whose warning level this spend, already in `used`, has just reached."""
+    return [
+        Reading(meter, name, used[name])
+        for name, limit in meter.limits.items()
+        if spend.get(name) and used[name] - spend[name] < limit * meter.warn_at <= used[name]
+    ]

@@ -1,0 +1,247 @@
+"""Tells a loop from honest work, by a short trail of what a session did last."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from registry.policy.config.fields import AnyCase, Entry, Number
+from registry.policy.text.jsontext import Json
+
+Mode = Literal["off", "observe", "warn", "enforce"]
+DEFAULT_AFTER = {"repeat": 5, "error": 4, "runaway": 10, "ping_pong": 6, "reclarify": 3}
+COOL_OFF_SECONDS = 60
+"""Calls this far apart are polling, not a loop; and an enforced rule lifts after it."""
+_TRAIL_LENGTH = 12
+_FRESH_RESULTS_COUNT_LESS = 10
+
+_PAGING = re.compile(
+    r"page|paging|pagination|cursor|offset|skip|after|before|start|since|next|marker|continuation|^from$|(last|max|min)_?id",
+    re.IGNORECASE,
+)
+_PAGING_IN_ADDRESS = re.compile(rf"[?&]\w{{0,20}}({_PAGING.pattern})\w{{0,20}}=[^&]*", re.IGNORECASE)
+_POLLING_TOOL = re.compile(r"status|poll|wait|progress", re.IGNORECASE)
+_STILL_WORKING = re.compile(
+    r"(status|state)\W{1,8}(running|pending|queued|waiting|processing|started|in.?progress)"
+    r"|still (running|working|pending)|not (ready|finished|done) yet",
+    re.IGNORECASE,
+)
+
+
+class LoopRule(Entry):
+    mode: Annotated[Mode, AnyCase] = "observe"
+    after: Annotated[int, Number, Field(ge=2, le=1000)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_word(cls, value: Any) -> Any:
+        return {"mode": "off" if value is False else value} if isinstance(value, str | bool) else value
+
+
+class LoopRules(Entry):
+    repeat: LoopRule = LoopRule()
+    error: LoopRule = LoopRule()
+    runaway: LoopRule = LoopRule()
+    ping_pong: LoopRule = LoopRule()
+    reclarify: LoopRule = LoopRule()
+
+    def mode(self, rule: str) -> Mode:
+        found: LoopRule = getattr(self, rule)
+        return found.mode
+
+    def after(self, rule: str) -> int:
+        found: LoopRule = getattr(self, rule)
+        return found.after or DEFAULT_AFTER[rule]
+
+
+@dataclass(frozen=True)
+class Loop:
+    rule: str
+    mode: Mode
+    message: str
+
+
+def _mark(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def _unpaged(value: Any) -> Any:
+    """Paging also hides inside an object, and in the query of an address."""
+    if isinstance(value, dict):
+        return sorted((key, _unpaged(inner)) for key, inner in value.items() if not _PAGING.search(key))
+    return _PAGING_IN_ADDRESS.sub("", value) if isinstance(value, str) and value.startswith(("http", "/")) else value
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call, reduced to what the rules compare."""
+
+    name: str
+    tool: int
+    call: int
+    query: int
+    """The call without its paging arguments."""
+    at: int
+    is_read: bool
+    is_polled: bool
+
+    @classmethod
+    def of(cls, name: str, arguments: Json, *, at: float, is_read: bool, polled: bool | None) -> Self:
+        parts = sorted((key, repr(value)) for key, value in arguments.items())
+        query = _unpaged(arguments)
+        is_polled = bool(is_read and _POLLING_TOOL.search(name)) if polled is None else polled
+        return cls(name, _mark(name), _mark(f"{name}{parts}"), _mark(f"{name}{query}"), int(at), is_read, is_polled)
+
+
+@dataclass(frozen=True)
+class Result:
+    exact: int
+    gist: int
+    """Without the arguments that it echoes: "nothing found for x" is the same news for any x."""
+    is_error: bool
+    is_waiting: bool
+
+    @classmethod
+    def of(cls, text: str, arguments: Json, *, is_error: bool) -> Self:
+        gist, short = text, len(text) < 2000
+        for value in arguments.values() if short else ():
+            if type(value) in (str, int) and value != "":
+                gist = re.sub(r"\d+", "", gist) if is_error and type(value) is int else gist.replace(str(value), "")
+        return cls(_mark(text), _mark(gist), is_error, short and not is_error and bool(_STILL_WORKING.search(text)))
+
+
+class _Mark(NamedTuple):
+    tool: int
+    call: int
+    query: int
+    exact: int
+    gist: int
+    at: int
+    is_new: bool
+    repeats: int
+    errors: int
+    stale: int
+    """Reads in a row whose other arguments brought no other news."""
+    varied: int
+    """Calls of the tool in a row with other arguments, paging aside."""
+
+    @property
+    def runaway(self) -> int:
+        return max(self.stale, self.varied // _FRESH_RESULTS_COUNT_LESS)
+
+
+def _read(trail: str, step: Step) -> list[_Mark]:
+    """Newest first, and only what is recent."""
+    marks = [_Mark(*mark) for mark in json.loads(trail or "[]")]
+    return [mark for mark in marks if step.at - mark.at < COOL_OFF_SECONDS]
+
+
+def _last_without_progress(marks: Sequence[_Mark], step: Step) -> _Mark | None:
+    """The same call as `step`, if nothing new has been learned or done since."""
+    found = next((mark for mark in marks if mark.call == step.call or mark.is_new), None)
+    return found if found and found.call == step.call else None
+
+
+def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[str, list[Loop]]:
+    """The trail with this call on it, and the loops that the call completes or continues."""
+    marks = _read(trail, step)
+    own = [mark for mark in marks if mark.tool == step.tool]
+    is_new = not any(mark.call == step.call and mark.exact == result.exact for mark in own)
+    is_honest_wait = result.is_waiting or step.is_polled
+
+    same = _last_without_progress(marks, step)
+    repeats = same.repeats + 1 if same and same.exact == result.exact and not (is_honest_wait or result.is_error) else 1
+    errors = 0
+    if result.is_error:
+        earlier = next((mark for mark in own if not mark.errors or mark.gist == result.gist), None)
+        errors = (earlier.errors if earlier else 0) + 1
+
+    stale = varied = 0
+    if marks and marks[0].tool == step.tool and not is_honest_wait:
+        last = marks[0]
+        stale, varied = last.stale, last.varied
+        if last.call != step.call:
+            is_stale = step.is_read and not result.is_error and any(mark.gist == result.gist for mark in own)
+            stale = stale + 1 if is_stale else 0
+            varied = 0 if last.query == step.query else varied + 1
+
+    counts = (repeats, errors, stale, varied)
+    mark = _Mark(step.tool, step.call, step.query, result.exact, result.gist, step.at, is_new, *counts)
+    text = json.dumps([mark, *marks[: _TRAIL_LENGTH - 1]], separators=(",", ":"))
+    return text, list(_loops(rules, step, repeats=repeats, errors=errors, runaway=mark.runaway))
+
+
+def refusal(trail: str, step: Step, rules: LoopRules) -> Loop | None:
+    """The enforced loop that this call would continue. A call that tries something else is let through."""
+    if "enforce" not in (rules.repeat.mode, rules.error.mode, rules.runaway.mode):
+        return None
+    marks = _read(trail, step)
+    same, own = _last_without_progress(marks, step), [mark for mark in marks if mark.tool == step.tool]
+    failed = next((mark for mark in own if mark.call == step.call), None)
+    errors = own[0].errors if own else 0
+    is_retry = failed and failed.errors and failed.gist == own[0].gist
+    loops = _loops(
+        rules,
+        step,
+        repeats=same.repeats if same else 0,
+        # Other arguments may be the correction, so they get as many tries again.
+        errors=errors if is_retry or errors >= 2 * rules.after("error") else 0,
+        runaway=marks[0].runaway if own and marks[0] is own[0] else 0,
+    )
+    return next((loop for loop in loops if loop.mode == "enforce"), None)
+
+
+def _loops(rules: LoopRules, step: Step, *, repeats: int, errors: int, runaway: int) -> Iterator[Loop]:
+    name = step.name
+    for rule, count, message in (
+        ("repeat", repeats, "{} was called {} times with the same arguments and the same result. Use that result."),
+        ("error", errors, "{} failed {} times in the same way. Change the approach, or tell the user."),
+        ("runaway", runaway, "{} is being called over and over with little to show."),
+    ):
+        if count > 1 and count >= rules.after(rule) and rules.mode(rule) != "off":
+            yield Loop(rule, rules.mode(rule), message.format(name, count))
+
+
+@dataclass(frozen=True)
+class Handoff:
+    sender: str
+    receiver: str
+    content: str
+    """A digest of what was asked: for a clarification, of the parameter alone, since its wording varies."""
+
+
+def _circling(handoffs: Sequence[Handoff]) -> Sequence[Handoff]:
+    """The latest hand-offs, when they go round three or more agents twice or more with nothing new."""
+    for length in range(3, len(handoffs) // 2 + 1):
+        lap = handoffs[-length:]
+        is_closed = all(lap[index - 1].receiver == handoff.sender for index, handoff in enumerate(lap))
+        if is_closed and lap == handoffs[-2 * length : -length] and len({it.sender for it in lap}) > 2:
+            start = len(handoffs) - length
+            while start and handoffs[start - 1] == handoffs[start - 1 + length]:
+                start -= 1
+            return handoffs[start:]
+    return ()
+
+
+def handoff_loops(since_progress: Sequence[Handoff], clarified: int, parameter: str, rules: LoopRules) -> list[Loop]:
+    """`since_progress` ends with the present hand-off; `clarified` counts it too."""
+    last, bounces, seen = since_progress[-1], 0, set()
+    for index, handoff in enumerate(since_progress):
+        returns = index > 0 and handoff.sender == since_progress[index - 1].receiver
+        between_the_two = {handoff.sender, handoff.receiver} == {last.sender, last.receiver}
+        # A pair whose every message is new is working; the two that open an exchange are always new.
+        bounces = bounces + 1 if returns and between_the_two and (handoff in seen or bounces < 2) else 1
+        seen.add(handoff)
+    bounced = f"{last.sender} and {last.receiver} have passed the same work back and forth {bounces} times."
+    if bounces < rules.after("ping_pong") and (circled := _circling(since_progress)):
+        bounces, names = len(circled), ", ".join(dict.fromkeys(handoff.sender for handoff in circled))
+        bounced = f"{names} have passed the same work round in a circle, in {bounces} hand-offs."
+    found = [
+        ("ping_pong", bounces >= rules.after("ping_pong"), bounced),
+        ("reclarify", clarified > rules.after("reclarify"), f"{parameter} has been asked about {clarified} times."),
+    ]
+    return [Loop(rule, rules.mode(rule), message) for rule, met, message in found if met and rules.mode(rule) != "off"]

@@ -1,0 +1,28 @@
+"""The rules by name, and the team's glossary. The policy refers to both."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from registry.policy.config.fields import Entry, Text
+
+Rule = Literal[
+    "hidden_text",
+    "contradicting_hints",
+    "unusable_definition",
+    "look_alike",
+    "thin_description",
+    "hidden_tool_mention",
+    "client_limit",
+    "undocumented_parameters",
+    "abbreviation",
+    "unbounded_list",
+    "outsized_definition",
+]
+GLOSSARY = "glossary"
+
+
+class TermPolicy(Entry):
+    """An abbreviation that the team's agents are told elsewhere, such as in their system prompt."""
+
+    meaning: Text = Field(min_length=1)

@@ -1,0 +1,98 @@
+"""A tool as lint reads it, and what lint says of it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from registry.policy.quality.lint.meanings import meanings_of
+from registry.policy.quality.lint.names import Rule
+from registry.policy.schemas.editing import parameters_of, prune_definitions
+from registry.policy.text.jsontext import Json, digest, dumps
+from registry.policy.text.tokens import count_tokens
+
+Severity = Literal["error", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+MAX_TEXT = 4000
+_BOILERPLATE = re.compile(r"^[\w ]{1,20} \| |(Error Responses:|Needs a person's approval).*", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    key: str
+    definition: Json
+    own_name: str
+    """As its upstream calls it."""
+    group: str = ""
+    """Its upstream."""
+    method: str = ""
+    waived: Mapping[Rule, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.definition["name"])
+
+    @cached_property
+    def description(self) -> str:
+        return str(self.definition.get("description") or "")[:MAX_TEXT]
+
+    @cached_property
+    def prose(self) -> str:
+        """The description without what generators and the gateway add to every tool."""
+        return _BOILERPLATE.sub("", self.description).strip()
+
+    @cached_property
+    def opening(self) -> str:
+        return re.split(r"(?<=[.!?])\s|[\n。]", self.prose, maxsplit=1)[0]
+
+    @cached_property
+    def parameter_prose(self) -> str:
+        return " ".join(str(it.get("description", "")) for it in self.parameters.values())[:MAX_TEXT]
+
+    @cached_property
+    def parameters(self) -> dict[str, Json]:
+        return parameters_of(self.definition["inputSchema"])
+
+    @cached_property
+    def said(self) -> frozenset[str]:
+        return frozenset(meanings_of(self.prose)[:80])
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        return frozenset(meanings_of(self.own_name))
+
+    @cached_property
+    def core_tokens(self) -> int:
+        schema = prune_definitions(self.definition["inputSchema"])
+        return count_tokens(dumps([self.name, self.definition.get("description"), schema]))
+
+
+@dataclass(frozen=True)
+class Note:
+    rule: Rule
+    severity: Severity
+    subjects: tuple[Subject, ...]
+    message: str
+    fix: str
+
+    @property
+    def waiver(self) -> str | None:
+        """The reason, once every tool that it names has waived the rule."""
+        reasons = [subject.waived.get(self.rule) for subject in self.subjects]
+        return reasons[0] if all(reasons) else None
+
+    @property
+    def id(self) -> str:
+        return digest([self.rule, self.message, [subject.key for subject in self.subjects]])[:16]
+
+    @property
+    def shown(self) -> Json:
+        names = [subject.name for subject in self.subjects]
+        return {"rule": self.rule, "severity": self.severity, "tools": names, "message": self.message, "fix": self.fix}
+
+
+def listed(names: list[str], most: int = 6) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

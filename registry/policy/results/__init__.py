@@ -1,0 +1,1 @@
+"""Reading, fixing and cutting tools' results."""

@@ -1,0 +1,102 @@
+"""What a tool's fixes mean for its served definition, and when they cannot work."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from registry.policy.config.sections import Path
+from registry.policy.errors import did_you_mean
+from registry.policy.results.fixes import Expansion, Fixes
+from registry.policy.results.paths import first_field
+from registry.policy.results.row_filters import parameter_schemas
+from registry.policy.schemas.editing import add_parameter, parameters_of
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.tool import Tool
+
+NO_FIXES = Fixes()
+
+
+def is_free_read(tool: Tool) -> bool:
+    """Only such a tool may be called many times with nobody asked."""
+    return tool.effect == "read" and tool.gate is None
+
+
+def fixes_of(tool: Tool, visible: Mapping[str, Tool]) -> Fixes:
+    policy = tool.policy
+    if not (policy.expand or policy.filters or policy.select) or not is_free_read(tool):
+        return Fixes(viewer=True) if policy.viewer else NO_FIXES
+    expansions = tuple(it for it in policy.expand if it.tool in visible and is_free_read(visible[it.tool]))
+    lost = {name for it in policy.expand if it not in expansions for name in it.fields}
+    own = parameters_of(tool.original["inputSchema"])
+    return Fixes(
+        rows=policy.rows,
+        pages=policy.pages,
+        expansions=expansions,
+        filters=tuple(
+            (name, rule)
+            for name, rule in policy.filters.items()
+            if first_field(rule.field) not in lost and own.keys().isdisjoint(rule.parameters(name))
+        ),
+        select=tuple(path for path in policy.select if first_field(path) not in lost),
+        viewer=policy.viewer,
+    )
+
+
+def with_fixes(definition: Json, fixes: Fixes) -> Json:
+    if not fixes:
+        return definition
+    definition = {**definition, "description": "\n".join(filter(None, [definition.get("description"), _notes(fixes)]))}
+    for name, rule in fixes.filters:
+        for parameter, schema in parameter_schemas(name, rule):
+            definition["inputSchema"] = add_parameter(definition["inputSchema"], parameter, schema)
+    definition.pop("outputSchema", None)  # The upstream's no longer describes the result, which a client would reject.
+    return definition
+
+
+def _notes(fixes: Fixes) -> str:
+    notes = []
+    if fixes.select:
+        notes.append(f"Rows have only {', '.join(dict.fromkeys([*fixes.select, *fixes.added_fields]))}.")
+    elif fixes.expansions:
+        notes.append(f"Rows also have {', '.join(fixes.added_fields)}.")
+    if fixes.filters and fixes.pages:
+        asking = ", ".join(fixes.added_parameters)
+        notes.append(f"With any of {asking}, one call searches all pages and says whether the answer is complete.")
+    if fixes.viewer:
+        notes.append("In the result, viewer is the user you act for.")
+    return " ".join(notes)
+
+
+def fix_problems(tools: Mapping[str, Tool], tool: Tool) -> Iterator[tuple[Path, str]]:
+    policy, own = tool.policy, parameters_of(tool.original["inputSchema"])
+    for field in ("expand", "filters", "select"):
+        if getattr(policy, field) and not is_free_read(tool):
+            yield (field,), "This works only on a read that needs no approval."
+    added = Counter(parameter for name, rule in policy.filters.items() for parameter in rule.parameters(name))
+    for name, rule in policy.filters.items():
+        if taken := next((it for it in rule.parameters(name) if it in own or added[it] > 1), None):
+            yield ("filters", name), f"The tool already has a parameter {taken!r}. Give the filter another name."
+    for field in ("page", "offset", "cursor", "size") if policy.pages else ():
+        parameter = getattr(policy.pages, field)
+        if parameter and parameter not in own:
+            yield ("pages", field), f"The tool has no parameter {parameter!r}.{did_you_mean(parameter, own)}"
+        elif parameter in tool.supplied:
+            yield ("pages", field), f"{parameter} cannot both turn the pages and have a fixed value."
+    for index, expansion in enumerate(policy.expand):
+        yield from ((("expand", index, *path), text) for path, text in _expansion_problems(tools, own, expansion))
+
+
+def _expansion_problems(tools: Mapping[str, Tool], own: Json, expansion: Expansion) -> Iterator[tuple[Path, str]]:
+    detail = tools.get(expansion.tool)
+    if detail is None:
+        yield ("tool",), f"There is no tool {expansion.tool!r}.{did_you_mean(expansion.tool, tools)}"
+        return
+    if not is_free_read(detail):
+        yield ("tool",), f"{expansion.tool} cannot be called for each row: it must be a read that needs no approval."
+    schema = detail.original["inputSchema"]
+    known = parameters_of(schema)
+    for name in expansion.join:
+        if name not in known:
+            yield ("join", name), f"{expansion.tool} has no parameter {name!r}.{did_you_mean(name, known)}"
+    for name in schema.get("required", ()):
+        if not (name in expansion.join or name in own or name in detail.supplied):
+            yield ("join",), f"{expansion.tool} needs {name}. Say which field of a row has it."

@@ -1,0 +1,95 @@
+"""What the policy can say to mend a tool's results, for upstreams that cannot be changed."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from registry.policy.config.fields import AnyCase, Entry, Number, Text, ToolKey, matching
+from registry.policy.results.paths import FieldPath, first_field
+
+FieldName = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9_]{0,49}", "Use up to 50 letters, digits and '_'.")]
+
+
+class Expansion(Entry):
+    """Adds fields from a read-only detail tool to each row."""
+
+    tool: ToolKey
+    join: dict[str, FieldPath] = Field(min_length=1, max_length=20)
+    """Each parameter of the detail tool, and where a row has its value. Other required ones come from the call."""
+    fields: dict[FieldName, FieldPath] = Field(min_length=1, max_length=50)
+    """Each new field, and where the detail has its value."""
+    max_rows: Annotated[int, Number, Field(ge=1, le=2000)] = 500
+
+
+class Filter(Entry):
+    """A parameter that the gateway adds, and answers by reading the rows."""
+
+    field: FieldPath
+    match: Annotated[Literal["equals", "one_of", "date_range", "person"], AnyCase] = "equals"
+    description: Text | None = None
+
+    def parameters(self, name: str) -> tuple[str, ...]:
+        return (f"{name}_since", f"{name}_before") if self.match == "date_range" else (name,)
+
+
+class Pages(Entry):
+    """How to ask the upstream for more rows. `page`, `offset`, `cursor` and `size` name its parameters."""
+
+    page: str | None = None
+    first_page: Annotated[int, Number, Field(ge=0, le=1)] = 1
+    offset: str | None = None
+    cursor: str | None = None
+    next: FieldPath | None = None
+    """Where a result has the next cursor; with `page` or `offset`, anything that is empty on the last page."""
+    size: str | None = None
+    per_page: Annotated[int, Number, Field(ge=1, le=10_000)] | None = None
+    max_pages: Annotated[int, Number, Field(ge=1, le=200)] = 20
+
+    @model_validator(mode="after")
+    def _is_one_way(self) -> Self:
+        if sum(map(bool, (self.page, self.offset, self.cursor))) != 1:
+            raise ValueError("Give exactly one of page, offset and cursor.")
+        if self.cursor and not self.next:
+            raise ValueError("With a cursor, give next: where a result has the next cursor.")
+        if bool(self.size) != bool(self.per_page):
+            raise ValueError("size and per_page go together: the parameter, and the value to send in it.")
+        return self
+
+    @property
+    def parameter(self) -> str:
+        return self.page or self.offset or self.cursor or ""
+
+
+@dataclass(frozen=True)
+class Fixes:
+    """A tool's fixes as they apply on one surface: an expansion whose tool is out of sight is left out."""
+
+    rows: str | None = None
+    pages: Pages | None = None
+    expansions: tuple[Expansion, ...] = ()
+    filters: tuple[tuple[str, Filter], ...] = ()
+    select: tuple[str, ...] = ()
+    viewer: bool = False
+
+    def __bool__(self) -> bool:
+        return self.viewer or self.changes_rows
+
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self.expansions or self.filters or self.select)
+
+    @property
+    def added_fields(self) -> list[str]:
+        return [name for expansion in self.expansions for name in expansion.fields]
+
+    @property
+    def added_parameters(self) -> list[str]:
+        return [parameter for name, rule in self.filters for parameter in rule.parameters(name)]
+
+    @property
+    def expected_fields(self) -> set[str]:
+        """What a row should have, by which rows are told from other lists in a result."""
+        joins = (path for expansion in self.expansions for path in expansion.join.values())
+        paths = (*self.select, *joins, *(rule.field for _, rule in self.filters))
+        return {name for name in map(first_field, paths) if name} - set(self.added_fields)

@@ -1,0 +1,1 @@
+"""Reading, writing, counting and comparing text."""

@@ -1,0 +1,145 @@
+"""A tool as a client receives it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from registry.policy.approvals.gates import DRY_RUN
+from registry.policy.results.fixed_tools import NO_FIXES, fixes_of, with_fixes
+from registry.policy.results.fixes import Fixes
+from registry.policy.schemas.editing import (
+    add_parameter,
+    describe_parameter,
+    parameters_of,
+    prune_definitions,
+    remove_parameters,
+)
+from registry.policy.schemas.validators import Validator, compile_schema
+from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.tool import Tool
+
+CORE_FIELDS = ("name", "description", "inputSchema")
+_REFERENCE = re.compile(r"\[\[([A-Za-z0-9_-]+/[^\[\]\n]+)\]\]")
+_SENTENCE = re.compile(r"(?:\[\[[^\[\]\n]*\]\]|[^.!?。\n]|[.!?](?!\s|$))*(?:[.!?。\n]\s*|$)")
+
+
+@dataclass(frozen=True, eq=False)
+class ServedTool:
+    tool: Tool
+    definition: Json
+    fixes: Fixes = NO_FIXES
+
+    @cached_property
+    def text(self) -> str:
+        return dumps(self.definition)
+
+    @cached_property
+    def core_text(self) -> str:
+        """The part that most clients give the model."""
+        return dumps({name: value for name, value in self.definition.items() if name in CORE_FIELDS})
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.text)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return compile_schema(self.definition["inputSchema"])
+
+
+def references(tool: Tool) -> tuple[str, ...]:
+    """The keys of the tools that our text about this one names, as `confused_with` or as [[upstream/name]]."""
+    if "references" not in tool.memo:
+        policy = tool.policy
+        prose = [policy.description, policy.use_when, policy.avoid_when, *policy.caveats]
+        prose += [rule.description for rule in policy.parameters.values()]
+        in_prose = (key for text in prose if text for key in _REFERENCE.findall(text))
+        tool.memo["references"] = tuple(dict.fromkeys((*policy.confused_with, *in_prose)))
+    found: tuple[str, ...] = tool.memo["references"]
+    return found
+
+
+def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None) -> ServedTool:
+    """The tool as it is listed for `role` beside `visible`, which decides the references and fixes that it keeps."""
+    names = tuple((key, visible[key].name) for key in references(tool) if key in visible)
+    gated = tool.gate is not None and tool.gate.covers(role)
+    fixes = fixes_of(tool, visible)
+    form = (names, gated, *(expansion.tool for expansion in fixes.expansions))
+    if form not in tool.memo:
+        tool.memo[form] = ServedTool(tool, with_fixes(_definition(tool, dict(names), gated), fixes), fixes)
+    served: ServedTool = tool.memo[form]
+    return served
+
+
+def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
+    # `execution` offers task-augmented calls, which the gateway does not relay.
+    definition = {name: value for name, value in tool.original.items() if name != "execution"}
+    definition["name"] = tool.name
+    if tool.policy.title:
+        definition["title"] = tool.policy.title
+    description = "\n".join(filter(None, [_description(tool, names), _gate_notice(tool) if gated else ""]))
+    if description or "description" in definition:
+        definition["description"] = description
+    definition["inputSchema"] = _input_schema(tool, names)
+    if tool.policy.dry_run and tool.policy.dry_run.tool:
+        definition.pop("outputSchema", None)  # The sibling's answer has another shape, which a client would reject.
+    if "outputSchema" in definition:
+        definition["outputSchema"] = prune_definitions(definition["outputSchema"])
+    definition["annotations"] = _annotations(tool)
+    return definition
+
+
+def _linked(text: str | None, names: Mapping[str, str]) -> str:
+    """`text` with served names for its references, and without the sentences that refer to a tool not in sight."""
+    if not text or not _REFERENCE.search(text):
+        return text or ""
+    kept = (part for part in _SENTENCE.findall(text) if all(key in names for key in _REFERENCE.findall(part)))
+    return _REFERENCE.sub(lambda match: names[match[1]], "".join(kept)).strip()
+
+
+def _description(tool: Tool, names: Mapping[str, str]) -> str:
+    policy = tool.policy
+    opening = tool.original.get("description", "") if policy.description is None else _linked(policy.description, names)
+    notes = [
+        ("Use when", _linked(policy.use_when, names)),
+        ("Avoid when", _linked(policy.avoid_when, names)),
+        ("Do not confuse with", ", ".join(names[key] for key in policy.confused_with if key in names)),
+        *(("Caveat", _linked(caveat, names)) for caveat in policy.caveats),
+    ]
+    return "\n".join(filter(None, [opening, *(f"{label}: {text}" for label, text in notes if text)]))
+
+
+def _gate_notice(tool: Tool) -> str:
+    conditions = tool.gate.when if tool.gate else ()
+    if any(condition.argument.partition(".")[0] in tool.supplied for condition in conditions):
+        return "May need a person's approval before it runs."
+    when = f" when {', or '.join(map(str, conditions))}" if conditions else ""
+    return f"Needs a person's approval before it runs{when}."
+
+
+def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
+    schema: Json = tool.original["inputSchema"]
+    for name, rule in tool.policy.parameters.items():
+        if rule.description is not None and not rule.is_supplied and name in parameters_of(schema):
+            schema = describe_parameter(schema, name, _linked(rule.description, names))
+    if tool.supplied:
+        schema = remove_parameters(schema, list(tool.supplied))
+    if mapping := tool.policy.dry_run:
+        schema = remove_parameters(schema, filter(None, [mapping.argument, DRY_RUN]))
+        switch = {"type": "boolean", "description": "True only previews: nothing changes, and no approval is needed."}
+        schema = add_parameter(schema, DRY_RUN, switch)
+    return prune_definitions(schema)
+
+
+def _annotations(tool: Tool) -> Json:
+    annotations = {**tool.original.get("annotations", {}), "readOnlyHint": tool.effect == "read"}
+    if tool.effect != "read" or "destructiveHint" in annotations:
+        annotations["destructiveHint"] = tool.effect == "destructive"
+    if tool.policy.title and "title" in annotations:
+        annotations["title"] = tool.policy.title
+    for hint, value in (("idempotentHint", tool.policy.idempotent), ("openWorldHint", tool.policy.open_world)):
+        if value is not None:
+            annotations[hint] = value
+    return annotations

@@ -1,0 +1,100 @@
+"""What one role sees in one scene. The endpoint, the preview, the token count and the diff all ask here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from registry.policy.config.entries import RolePolicy, ScenePolicy
+from registry.policy.config.patterns import granted_by, matcher, selected_by
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.runs.tools import RUN_TOOLS
+from registry.policy.text.jsontext import Json
+from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.search import meta_tools
+from registry.policy.tools.served import ServedTool, serve
+
+_MAX_KEPT = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    listed: tuple[ServedTool, ...]
+    searchable: tuple[ServedTool, ...] = ()
+    """In search mode, the upstreams' tools, whether pinned to the list or not."""
+
+    @property
+    def held(self) -> tuple[ServedTool, ...]:
+        """What the role can do, however it finds it."""
+        return self.searchable or self.listed
+
+    @cached_property
+    def callable(self) -> Mapping[str, ServedTool]:
+        """By served name. Nothing else can be called."""
+        return {served.tool.name: served for served in (*self.searchable, *self.listed)}
+
+    @cached_property
+    def by_key(self) -> Mapping[str, ServedTool]:
+        return {served.tool.key: served for served in self.held}
+
+    @property
+    def definitions(self) -> list[Json]:
+        return [served.definition for served in self.listed]
+
+    @property
+    def text(self) -> str:
+        """The `tools` array, exactly as it is sent."""
+        return f"[{','.join(served.text for served in self.listed)}]"
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return self.text.encode()
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.text) if self.listed else 0
+
+    @cached_property
+    def core_tokens(self) -> int:
+        return count_tokens(f"[{','.join(served.core_text for served in self.listed)}]") if self.listed else 0
+
+
+def surface(
+    snapshot: Snapshot,
+    role: str,
+    scene: str | tuple[str, ...] | None = None,
+    suspended: frozenset[str] = frozenset(),
+    *,
+    in_run: bool = False,
+) -> Surface:
+    """Several scenes each narrow the last. A role or scene that does not exist holds nothing."""
+    scenes = (scene,) if isinstance(scene, str) else scene or ()
+    with_run_tools = in_run and role in snapshot.roles and snapshot.roles[role].run_tools
+    kept: Surface | None = snapshot.memo.get((role, scenes, suspended, with_run_tools))
+    if kept is not None:
+        return kept
+
+    tools = [tool for tool in snapshot.tools.values() if not tool.policy.hidden and tool.key not in suspended]
+    tools = list(filter(granted_by(snapshot.roles.get(role, RolePolicy())), tools))
+    for name in scenes:
+        tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
+    if with_run_tools:
+        taken = {tool.name for tool in tools}
+        tools += [tool for tool in RUN_TOOLS if tool.name not in taken]
+    visible = {tool.key: tool for tool in tools}
+    made = Surface(tuple(serve(tool, visible, role) for tool in tools))
+    if role in snapshot.roles and snapshot.roles[role].discovery == "search":
+        made = _searched(made, snapshot.roles[role])
+
+    if len(snapshot.memo) >= _MAX_KEPT:
+        snapshot.memo.clear()
+    snapshot.memo[role, scenes, suspended, with_run_tools] = made
+    return made
+
+
+def _searched(whole: Surface, role: RolePolicy) -> Surface:
+    searchable = tuple(served for served in whole.listed if not served.tool.is_built_in)
+    if not searchable:
+        return whole
+    is_pinned = matcher(role.pinned)
+    kept = [served for served in whole.listed if served.tool.is_built_in or is_pinned(served.tool.key)]
+    return Surface((*(serve(tool, {}) for tool in meta_tools([it.tool for it in searchable])), *kept), searchable)

@@ -1,0 +1,101 @@
+"""A tool: an upstream's pinned definition, read together with our overrides."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from registry.policy.approvals.gates import Gate
+from registry.policy.config.entries import Effect, ParameterPolicy, ToolPolicy
+from registry.policy.config.sections import BUILT_IN
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.definitions import hinted_effect, mend
+from registry.policy.upstreams.openapi.route import ROUTE
+
+MAX_NAME_LENGTH = 64
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def served_name(prefix: str, original: str) -> str:
+    """A name that every client accepts.
+
+    One that had to be altered ends in a hash of what it was, so it stays unique without depending on other tools.
+    """
+    wanted = prefix + original
+    if len(wanted) <= MAX_NAME_LENGTH and not _UNSAFE.search(wanted):
+        return wanted
+    mark = hashlib.sha256(wanted.encode(errors="replace")).hexdigest()[:6]
+    return f"{_UNSAFE.sub('_', wanted)[: MAX_NAME_LENGTH - len(mark) - 1]}_{mark}"
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    key: str
+    upstream: str
+    original_name: str
+    name: str
+    """The name that agents see."""
+    original: Json
+    """The pinned definition, mended where clients would reject it."""
+    policy: ToolPolicy
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """Its served forms, kept by `surface`."""
+    route: Json | None = None
+    """The pinned request of an HTTP API's operation. It is not part of `original`, and so is never served."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.upstream == BUILT_IN
+
+    @cached_property
+    def is_unclassified(self) -> bool:
+        return self.policy.effect is None and hinted_effect(self.original) is None
+
+    @cached_property
+    def effect(self) -> Effect:
+        return self.policy.effect or hinted_effect(self.original) or "destructive"
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        """Its document's and ours. Ours only add, so that tagging a tool never lifts a denial."""
+        return tuple(dict.fromkeys([*(self.route["tags"] if self.route else ()), *self.policy.tags]))
+
+    @cached_property
+    def permissions(self) -> tuple[str, ...]:
+        if self.policy.permission:
+            return (self.policy.permission,)
+        scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.tags))
+        return tuple(f"{scope}:{self.effect}" for scope in scopes)
+
+    @cached_property
+    def is_external(self) -> bool:
+        hinted = self.original.get("annotations", {}).get("openWorldHint")
+        return (hinted if self.policy.open_world is None else self.policy.open_world) is not False
+
+    @cached_property
+    def gate(self) -> Gate | None:
+        confirm = self.effect == "destructive" if self.policy.confirm is None else self.policy.confirm
+        return confirm if isinstance(confirm, Gate) else Gate() if confirm else None
+
+    @property
+    def needs_approval(self) -> bool:
+        """At least for some roles and arguments."""
+        return self.gate is not None
+
+    @cached_property
+    def supplied(self) -> dict[str, ParameterPolicy]:
+        """The parameters that the gateway fills in."""
+        return {name: rule for name, rule in self.policy.parameters.items() if rule.is_supplied}
+
+
+@lru_cache(maxsize=20_000)
+def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) -> Tool:
+    """Cached by the stored text, so that an edit to one tool of thousands recompiles one."""
+    upstream, _, original_name = key.partition("/")
+    policy = ToolPolicy.model_validate(json.loads(overrides))
+    name = policy.name or served_name(f"{upstream}_" if prefix is None else prefix, original_name)
+    pinned = mend(json.loads(definition))
+    route = pinned.pop(ROUTE, None)
+    return Tool(key, upstream, original_name, name, pinned, policy, route=route)

@@ -1,0 +1,65 @@
+"""Reads an upstream's list of tools, and says how each stands against its pin."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from registry.policy.text.jsontext import digest, dumps, storable
+from registry.policy.tools.definitions import Unusable, contract, mend
+from registry.policy.upstreams.openapi.route import skip_reason
+
+MAX_ORIGINAL_NAME = 256
+UNFIT = ("contract", "removed", "unusable")
+"""The changes under which a pin can no longer be served."""
+
+
+@dataclass(frozen=True)
+class Offered:
+    text: str
+    problem: str = ""
+
+    @property
+    def digest(self) -> str:
+        return digest(json.loads(self.text)) if self.text else ""
+
+
+def read_listing(upstream: str, listing: Sequence[Any]) -> dict[str, Offered]:
+    """By key. An entry that cannot be served is set aside with its reason, and does not affect the others."""
+    offers: dict[str, Offered] = {}
+    for position, definition in enumerate(listing, start=1):
+        name = definition.get("name") if isinstance(definition, dict) else None
+        problem = _problem(definition)
+        if not isinstance(name, str) or not name or name != storable(name, MAX_ORIGINAL_NAME):
+            name, problem = f"(entry {position})", problem or "Its name is too long or holds a control character."
+        elif f"{upstream}/{name}" in offers:
+            name, problem = f"{name} (entry {position})", "An earlier tool in the list has the same name."
+        try:
+            text = dumps(definition)
+        except ValueError:
+            text, problem = "null", "It holds NaN or infinity, which JSON cannot carry."
+        offers[f"{upstream}/{name}"] = Offered(text, problem)
+    return offers
+
+
+def _problem(definition: Any) -> str:
+    if reason := skip_reason(definition):
+        return storable(reason, 1000)
+    try:
+        mend(definition)
+    except Unusable as error:
+        return storable(str(error), 1000)
+    return ""
+
+
+def change_from(pin: str | None, offered: Offered) -> str:
+    """One of `Offer.Change`."""
+    if offered.problem:
+        return "unusable"
+    if pin is None:
+        return "new" if offered.text else ""
+    if not offered.text:
+        return "removed"
+    if pin == offered.text or Offered(pin).digest == offered.digest:
+        return ""
+    return "wording" if contract(mend(json.loads(pin))) == contract(mend(json.loads(offered.text))) else "contract"

@@ -1,0 +1,36 @@
+"""The credentials of an HTTP API, as the policy states them."""
+
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from registry.policy.config.fields import Entry, Text, matching
+
+SECRETS = ("bearer", "password", "api_key")
+KEY_LOCATIONS = ("header", "query", "cookie")
+KeyName = Annotated[str, matching(r"[A-Za-z0-9!#%&'*+.^_`|~-]{1,200}", "Give only the name, such as X-API-Key.")]
+
+
+class Auth(Entry):
+    """An API key goes where the document says, unless `header`, `query` or `cookie` names its place."""
+
+    bearer: Text | None = None
+    username: Text | None = None
+    password: Text | None = None
+    api_key: Text | None = None
+    header: KeyName | None = None
+    query: KeyName | None = None
+    cookie: KeyName | None = None
+
+    @model_validator(mode="after")
+    def _is_one_way(self) -> Self:
+        places = sum(bool(getattr(self, location)) for location in KEY_LOCATIONS)
+        if self.bearer and (self.username or self.password):
+            raise ValueError("Give bearer, or username and password, not both: each is sent as Authorization.")
+        if places > bool(self.api_key):
+            raise ValueError("Give api_key with at most one of header, query and cookie, which name its place.")
+        return self
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {name: text for name, text in self if text}

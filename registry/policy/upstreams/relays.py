@@ -1,0 +1,42 @@
+"""What an upstream may send back to a client in the middle of a call."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from registry.policy.text.jsontext import Json
+
+Relay = Literal["logging", "subscriptions", "elicitation", "sampling", "roots"]
+
+ASKS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+"""Each request that a server can make of a client, and the capability that it needs."""
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+ANSWER_SECONDS = 600
+"""How long a client may take over a question."""
+
+
+def shared_capabilities(declared: Json, relay: Collection[str]) -> Json:
+    """Those that the client has and the admin allows."""
+    return {name: declared[name] for name in ASKS.values() if name in relay and isinstance(declared.get(name), dict)}
+
+
+def can_ask(capabilities: Json, method: Any, params: Json) -> bool:
+    capability = capabilities.get(ASKS.get(method, "")) if isinstance(method, str) else None
+    if capability is None:
+        return False
+    if method == "elicitation/create":
+        return params.get("mode", "form") in tuple(capability or ["form"])
+    return "tools" in capability or not params.get("tools")
+
+
+def as_relayed(params: Json) -> Json:
+    """To a client we are one server, so the context of "this server" would be that of every upstream."""
+    return {name: value for name, value in params.items() if name != "includeContext"}
+
+
+def is_logged(level: Any, threshold: str | None) -> bool:
+    return threshold is not None and level in LOG_LEVELS[LOG_LEVELS.index(threshold) :]
+
+
+def is_question(result: Json) -> bool:
+    """A modern result that asks the client for input, and to send the request again with it."""
+    return result.get("resultType") == "input_required"

@@ -1,0 +1,102 @@
+from collections.abc import Collection
+from datetime import datetime
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Left
+from django.utils import timezone
+
+from registry.models import Approval, Verdict
+from registry.policy.errors import NotFound
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+
+OPEN = (Approval.Status.PENDING, Approval.Status.APPROVED)
+
+
+def approvals() -> QuerySet[Approval]:
+    return Approval.objects.select_related("agent__user", "call", "dry_run").prefetch_related("verdicts__user")
+
+
+def find_approval(pk: int) -> Approval:
+    approval = approvals().filter(pk=pk).first()
+    if approval is None:
+        raise NotFound("approval request", pk)
+    return approval
+
+
+def standing_as(status: str) -> Q:
+    """Matches `Approval.standing`."""
+    now = timezone.now()
+    if status in OPEN:
+        return Q(status=status, expires_at__gt=now)
+    lapsed = Q(status__in=OPEN, expires_at__lte=now) if status == Approval.Status.EXPIRED else Q()
+    return Q(status=status) | lapsed
+
+
+def search_requests(
+    *,
+    search: str = "",
+    status: str = "",
+    agent: str = "",
+    outcome: str = "",
+    decided_by: str = "",
+    since: datetime | None = None,
+) -> QuerySet[Approval]:
+    """Newest first."""
+    wanted = {"agent__name": agent, "call__outcome": outcome, "created_at__gte": since}
+    found = approvals().filter(**{lookup: value for lookup, value in wanted.items() if value})
+    if status:
+        found = found.filter(standing_as(status))
+    if decided_by:
+        found = found.filter(pk__in=Verdict.objects.filter(user__username=decided_by).values("approval"))
+    for word in search.split():
+        found = found.filter(
+            Q(tool__icontains=word)
+            | Q(agent__name__icontains=word)
+            | Q(agent__user__username__icontains=word)
+            | Q(arguments__icontains=word)
+        )
+    return found
+
+
+def without_payloads(requests: QuerySet[Approval]) -> QuerySet[Approval]:
+    """For a list: of the arguments and results, which may be large, only `arguments_start` is read."""
+    of_calls = (f"{call}__{name}" for call in ("call", "dry_run") for name in ("arguments", "supplied", "result"))
+    light = requests.defer("arguments", "sealed_arguments", "sealed_result", *of_calls)
+    return light.annotate(arguments_start=Left("arguments", 200))
+
+
+def pending_requests() -> QuerySet[Approval]:
+    """Oldest first, each with `given`: the approvals that it has so far."""
+    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING)).select_related("agent__user")
+    return without_payloads(pending).annotate(given=Count("verdicts")).order_by("id")
+
+
+def pending_count() -> int:
+    return Approval.objects.filter(standing_as(Approval.Status.PENDING)).count()
+
+
+def next_pending(after: int) -> int | None:
+    """The id of the next request that waits, going round to the oldest after the last."""
+    ids = Approval.objects.filter(standing_as(Approval.Status.PENDING)).order_by("id").values_list("pk", flat=True)
+    return ids.filter(pk__gt=after).first() or ids.filter(pk__lt=after).first()
+
+
+def decider_names() -> list[str]:
+    return list(Verdict.objects.order_by("user__username").values_list("user__username", flat=True).distinct())
+
+
+def revisions(ids: Collection[int]) -> dict[int, int]:
+    return dict(Approval.objects.filter(pk__in=ids).values_list("pk", "revision"))
+
+
+def is_solo() -> bool:
+    """Whether people may approve their own agents' requests."""
+    return bool(settings.SOLO) or User.objects.filter(is_active=True).count() <= 1
+
+
+def reviewer_groups() -> set[str]:
+    """The groups that gates name. They give no ability of their own."""
+    tools = [tool for snapshot in (live_snapshot(), draft_snapshot()) for tool in snapshot.tools.values()]
+    return {tool.gate.reviewers for tool in tools if tool.gate and tool.gate.reviewers}

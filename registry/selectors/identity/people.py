@@ -1,0 +1,46 @@
+"""The people who use the console."""
+
+from django.contrib.auth.models import User
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Lower
+
+from registry.models import ApiToken
+from registry.policy.errors import NotFound
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+
+
+def people() -> QuerySet[User]:
+    """Each with their groups, and `agent_count`: the unrevoked keys that act for them."""
+    counted = User.objects.annotate(agent_count=Count("agents", filter=Q(agents__revoked_at=None)))
+    return counted.prefetch_related("groups", "role_grants").order_by("-is_active", Lower("username"))
+
+
+def person_by_id(pk: int) -> User:
+    person = people().filter(pk=pk).first()
+    if person is None:
+        raise NotFound("user", pk)
+    return person
+
+
+def active_usernames() -> list[str]:
+    return list(User.objects.filter(is_active=True).order_by(Lower("username")).values_list("username", flat=True))
+
+
+def api_tokens(user: User) -> QuerySet[ApiToken]:
+    return ApiToken.objects.filter(user=user).order_by("-id")
+
+
+def role_names() -> list[str]:
+    """Published or drafted."""
+    return sorted({*live_snapshot().texts("roles"), *draft_snapshot().texts("roles")})
+
+
+def held_roles(user: User) -> list[str]:
+    """An admin, who can make a key for any role, holds them all."""
+    if not user.is_active:
+        return []
+    return role_names() if user.groups.filter(name="admin").exists() else [it.role for it in user.role_grants.all()]
+
+
+def comes_from_sign_on(user: User) -> bool:
+    return User.objects.filter(pk=user.pk, socialaccount__isnull=False).exists()

@@ -1,0 +1,114 @@
+"""Usage by role, agent and tool, from the hourly totals."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from django.db.models import F, Q, QuerySet, Sum
+from django.utils import timezone
+
+from registry.models import Outcome, Usage
+from registry.policy.errors import Invalid, NotFound
+from registry.policy.limits.anomalies import FLOORS, HISTORY_DAYS, Spike, spikes
+from registry.policy.limits.budgets import window
+from registry.policy.text.jsontext import Json
+from registry.selectors.limits.rehearsals import ADMITTED
+from registry.selectors.releases.draft import current_state
+
+AXES = {"role": "role", "agent": "agent", "tool": "tool_key"}
+FIGURES = ("calls", "errors", "refused", "result_tokens", "cost", "model_tokens", "reported_cost")
+LONGEST = timedelta(days=366)
+_HOUR = timedelta(hours=1)
+Series = list[tuple[datetime, int]]
+
+
+@dataclass(frozen=True)
+class Span:
+    since: datetime
+    until: datetime
+
+    @classmethod
+    def of(cls, since: datetime | None = None, until: datetime | None = None, *, hours: int = 7 * 24) -> "Span":
+        """Widened to whole hours. Without a start, it is the last `hours` up to and with this one."""
+        end = window("hour", until - timedelta(microseconds=1) if until else timezone.now())[1]
+        start = window("hour", since)[0] if since else end - hours * _HOUR
+        if not start < end <= start + LONGEST:
+            raise Invalid(f"A period must end after it starts, and last at most {LONGEST.days} days. Change its dates.")
+        return cls(start, end)
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    by: str
+    subject: str
+    dimension: str
+    spike: Spike
+
+
+def _summed(span: Span, column: str, **wanted: str) -> Iterator[Json]:
+    limited = Q(outcome__in=(Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED))
+    rows: QuerySet[Any, Any] = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, **wanted).values(column)
+    sums = {name: Sum(name) for name in FIGURES if name not in ("errors", "refused")} | {
+        "errors": Sum("calls", filter=~Q(outcome__in=(Outcome.OK, Outcome.APPROVAL_PENDING)) & ~limited, default=0),
+        "refused": Sum("calls", filter=limited, default=0),
+    }
+    for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}).order_by(column):
+        yield {"subject": row[column]} | {name: int(row[f"sum_{name}"]) for name in FIGURES}
+
+
+def totals(by: str, span: Span) -> list[Json]:
+    """FIGURES for each `subject`, busiest first. An empty subject holds what has no agent, or no tool."""
+    return sorted(_summed(span, AXES[by]), key=lambda row: -row["calls"])
+
+
+def hourly(by: str, span: Span, subject: str = "") -> list[Json]:
+    """FIGURES for each hour that has any, with the hour as `subject`."""
+    return list(_summed(span, "hour", **({AXES[by]: subject} if subject else {})))
+
+
+def anomalies(by: str, span: Span, subject: str = "") -> list[Anomaly]:
+    """Newest first. Only what was really spent counts: refused calls are incidents."""
+    start = window("day", span.since)[0] - timedelta(days=HISTORY_DAYS)
+    last_day = window("day", span.until - _HOUR)[0]
+    stamp = (current_state().live_version, Usage.objects.filter(hour__gte=start, hour__lt=last_day).count())
+    peaks, earlier = _days_that_are_over(by, subject, Span(start, last_day), span.since, stamp)
+    found = list(earlier)
+    for key, series in _series(AXES[by], subject, Span(last_day, span.until)):
+        unusual = spikes([*peaks.get(key, ()), *series], since=max(span.since, last_day), floor=FLOORS[key[1]])
+        found += [Anomaly(by, *key, spike) for spike in unusual]
+    return sorted(found, key=lambda it: it.spike.hour, reverse=True)
+
+
+def _series(column: str, subject: str, span: Span) -> Iterator[tuple[tuple[str, str], Series]]:
+    """For each subject and dimension, the amount in each hour."""
+    usage = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, outcome__in=ADMITTED)
+    usage = usage.filter(**{column: subject}) if subject else usage.exclude(**{column: ""})
+    sums = {f"sum_{name}": Sum(F("cost") + F("reported_cost") if name == "cost" else name) for name in FLOORS}
+    rows: QuerySet[Any, Any] = usage.values_list(column, "hour").annotate(**sums).order_by(column, "hour")
+    for name, own in groupby(rows.iterator(), itemgetter(0)):
+        hours = list(own)
+        for index, dimension in enumerate(FLOORS, 2):
+            yield (name, dimension), [(row[1], int(row[index])) for row in hours if row[index]]
+
+
+@lru_cache(maxsize=6)
+def _days_that_are_over(
+    by: str, subject: str, days: Span, since: datetime, stamp: object
+) -> tuple[dict[tuple[str, str], Series], list[Anomaly]]:
+    """Each day's busiest hour, and the anomalies from `since`. They do not change, and are most of the work."""
+    peaks, found = {}, []
+    for key, series in _series(AXES[by], subject, days):
+        peaks[key] = [max(day, key=itemgetter(1)) for _, day in groupby(series, lambda it: it[0].date())]
+        found += [Anomaly(by, *key, spike) for spike in spikes(series, since=since, floor=FLOORS[key[1]])]
+    return peaks, found
+
+
+def find_anomaly(by: str, subject: str, dimension: str, hour: datetime) -> Anomaly:
+    for anomaly in anomalies(by, Span.of(*window("hour", hour)), subject) if subject else ():
+        if anomaly.dimension == dimension:
+            return anomaly
+    raise NotFound(f"anomaly at {hour:%Y-%m-%d %H:00} UTC for the {by}", subject)

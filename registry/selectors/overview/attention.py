@@ -1,0 +1,110 @@
+"""What needs a person, most urgent first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from registry.models import Agent, Outcome, Upstream, Usage
+from registry.policy.tools.client_limits import VS_CODE_TOOLS
+from registry.selectors.approvals.requests import pending_count
+from registry.selectors.findings.findings import open_finding_count
+from registry.selectors.identity.agents import block_count
+from registry.selectors.limits.incidents import recent_counts
+from registry.selectors.overview.figures import recent_releases
+from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.runs.states import waiting_escalations
+from registry.selectors.upstreams.status import inbox
+
+_FEWEST_FAILURES = 5
+
+
+@dataclass(frozen=True)
+class Concern:
+    kind: str
+    severity: Literal["error", "warning"]
+    message: str
+    advice: str
+    subject: str = ""
+
+
+def concerns() -> list[Concern]:
+    found = [*_of_approvals(), *_of_upstreams(), *_of_incidents(), *_of_calls(), *_of_policy(), *_of_agents()]
+    return sorted(found, key=lambda concern: concern.severity != "error")
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _of_approvals() -> Iterator[Concern]:
+    if count := pending_count():
+        message = f"{_counted(count, 'call waits', 'calls wait')} for approval"
+        yield Concern("approvals", "warning", message, "Nothing runs until a reviewer approves it.")
+    if count := waiting_escalations().count():
+        message = f"{_counted(count, 'run waits', 'runs wait')} for an answer"
+        yield Concern("approvals", "warning", message, "Unanswered, each stops or falls back.")
+
+
+def _of_upstreams() -> Iterator[Concern]:
+    in_use = Upstream.objects.filter(name__in=list(live_snapshot().upstreams))
+    for upstream in in_use.exclude(error="").order_by("name"):
+        yield Concern("upstream_down", "error", f"Upstream {upstream.name} is down", upstream.error, upstream.name)
+    if count := len(suspended_keys()):
+        advice = "The upstream no longer offers what was pinned. Review the change, then publish."
+        yield Concern("suspended", "error", f"{_counted(count, 'tool is', 'tools are')} suspended", advice)
+    if count := inbox().count():
+        message = f"{_counted(count, 'upstream change waits', 'upstream changes wait')} for review"
+        yield Concern("inbox", "warning", message, "Nothing new is served until you accept it.")
+
+
+def _of_incidents() -> Iterator[Concern]:
+    let_through, stopped = recent_counts()
+    if let_through:
+        message = f"{_counted(let_through, 'loop was', 'loops were')} let through in the last day"
+        yield Concern("incidents", "warning", message, "Draft the rule that would have stopped each.", "let_through")
+    if stopped:
+        message = f"{_counted(stopped, 'limit or rule', 'limits or rules')} stopped an agent in the last day"
+        yield Concern("incidents", "warning", message, "See whether the agent or the limit is wrong.", "stopped")
+
+
+def _of_calls() -> Iterator[Concern]:
+    if count := open_finding_count():
+        message = f"{_counted(count, 'finding shows', 'findings show')} where tools waste calls and tokens"
+        yield Concern("findings", "warning", message, "Each names the cause, and most come with a fix.")
+    recent = Usage.objects.filter(hour__gte=timezone.now() - timedelta(hours=24)).exclude(tool_key="")
+    recent = recent.exclude(outcome=Outcome.APPROVAL_PENDING)  # Waiting is what a gated call should do.
+    totals = recent.values("tool_key").annotate(total=Sum("calls"), failed=Sum("calls", filter=~Q(outcome=Outcome.OK)))
+    for row in totals.filter(failed__gte=_FEWEST_FAILURES).order_by("-failed", "tool_key"):
+        if 4 * row["failed"] >= row["total"]:
+            advice = f"{row['failed']:,} of {row['total']:,} calls in the last day failed or were refused."
+            yield Concern("failing_tool", "warning", f"{row['tool_key']} often fails", advice, row["tool_key"])
+
+
+def _of_policy() -> Iterator[Concern]:
+    if count := sum(tool.is_unclassified and not tool.policy.hidden for tool in live_snapshot().tools.values()):
+        advice = "Without an effect, a tool is treated as destructive."
+        yield Concern("unclassified", "warning", f"{_counted(count, 'tool is', 'tools are')} unclassified", advice)
+    for release in recent_releases(1):
+        for role, size in release.role_sizes.items():
+            if size["tools"] > VS_CODE_TOOLS:
+                advice = f"VS Code takes {VS_CODE_TOOLS} at most. Narrow the role, or use a scene."
+                yield Concern("long_list", "warning", f"Role {role} lists {size['tools']:,} tools", advice, role)
+
+
+def _of_agents() -> Iterator[Concern]:
+    now, live = timezone.now(), live_snapshot()
+    active = Agent.objects.filter(revoked_at=None).exclude(expires_at__lte=now)
+    served = active.filter(role__in=list(live.roles), scene__in=["", *live.scenes])
+    if current_state().release_id and (count := active.count() - served.count()):
+        advice = "The live release lacks their role or scene. Publish it, or revoke the key."
+        yield Concern("no_role", "error", f"{_counted(count, 'agent sees', 'agents see')} no tools", advice)
+    if count := active.filter(expires_at__lte=now + timedelta(days=7)).count():
+        message = f"{_counted(count, 'key expires', 'keys expire')} within a week"
+        yield Concern("expiring", "warning", message, "Extend each key, or make a new one.")
+    if count := block_count():
+        advice = "Calls are refused until each is lifted."
+        yield Concern("blocks", "warning", f"{_counted(count, 'block is', 'blocks are')} in force", advice)

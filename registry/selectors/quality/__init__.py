@@ -1,0 +1,1 @@
+"""Lint, ranking and selection tests."""

@@ -1,0 +1,118 @@
+"""Runs as people and orchestrators read them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.utils import timezone
+
+from registry.models import Escalation, Run, RunEvent
+from registry.policy.errors import NotFound
+from registry.policy.limits.budgets import Amounts, shown
+from registry.policy.text.jsontext import Json
+from registry.selectors.runs.lookup import (
+    answers_for,
+    checkpoints_of,
+    exact_state,
+    in_subtree,
+    limits_of,
+    remaining_of,
+    used_by,
+)
+
+
+@dataclass(frozen=True)
+class RunState:
+    lineage: list[Run]
+    spent: Amounts
+    """By the run and its descendants."""
+    remaining: Json
+    children: list[int]
+
+    @property
+    def limits(self) -> Json:
+        return _shown(limits_of(self.lineage))
+
+    @property
+    def used(self) -> Json:
+        return _shown(self.spent)
+
+
+def _shown(amounts: Amounts) -> Json:
+    return {name: shown(name, amount) for name, amount in amounts.items()}
+
+
+def runs(*, search: str = "", agent: str = "", status: str = "", since: datetime | None = None) -> QuerySet[Run]:
+    found = Run.objects.select_related("agent").order_by("-pk")
+    for word in search.split():
+        found = found.filter(Q(name__icontains=word) | Q(agent__name__icontains=word) | Q(profile_name__icontains=word))
+    wanted = {"agent__name": agent, "status": status, "started_at__gte": since}
+    return found.filter(**{name: value for name, value in wanted.items() if value})
+
+
+def find_run(pk: int) -> Run:
+    run = runs().filter(pk=pk).first()
+    if run is None:
+        raise NotFound("run", pk)
+    return run
+
+
+def states_of(members: Sequence[Run]) -> dict[int, RunState]:
+    """By run id, in three queries however many there are."""
+    known = {run.pk: run for run in members}
+    known |= Run.objects.in_bulk({pk for run in members for pk in run.ancestor_ids} - set(known))
+    used = used_by(known.values())
+    children: dict[int | None, list[int]] = {}
+    for parent, child in Run.objects.filter(parent__in=members).order_by("pk").values_list("parent", "pk"):
+        children.setdefault(parent, []).append(child)
+    lineages = {run.pk: [*(known[pk] for pk in run.ancestor_ids), run] for run in members}
+    return {
+        pk: RunState(lineage, used[pk], remaining_of(lineage, used), children.get(pk, []))
+        for pk, lineage in lineages.items()
+    }
+
+
+def events_of(run: Run) -> QuerySet[RunEvent]:
+    """Its own and its descendants'."""
+    return RunEvent.objects.filter(in_subtree(run), tree_id=run.tree_id).defer("sealed_state")
+
+
+def escalations() -> QuerySet[Escalation]:
+    """`standing` is the status as of now, whether or not anything has yet noticed that the time ran out."""
+    lapsed = When(status=Escalation.Status.PENDING, expires_at__lte=timezone.now(), then=Value("unanswered"))
+    return Escalation.objects.select_related("run__agent__user").annotate(standing=Case(lapsed, default=F("status")))
+
+
+def waiting_escalations() -> QuerySet[Escalation]:
+    """Oldest first."""
+    return escalations().filter(status=Escalation.Status.PENDING, expires_at__gt=timezone.now()).order_by("pk")
+
+
+def is_waiting(escalation_id: int) -> bool:
+    return waiting_escalations().filter(pk=escalation_id).exists()
+
+
+def memory_of(lineage: Sequence[Run], *, exact: bool) -> Json:
+    """What a run needs to go on: what people said, and what it saved. Only the run itself reads the `exact` state."""
+    asked = Escalation.objects.filter(run__in=lineage)
+    latest = asked.filter(status=Escalation.Status.PENDING).order_by("run_id").first() or asked.first()
+    checkpoints = [
+        {"name": name, "run": event.run_id, "at": event.at.isoformat()}
+        | {"state": exact_state(event) if exact else event.details}
+        for name, event in checkpoints_of(lineage[-1]).items()
+    ]
+    return {"answers": answers_for(lineage), "escalation": latest and _outline(latest), "checkpoints": checkpoints}
+
+
+def _outline(escalation: Escalation) -> Json:
+    return {
+        "id": escalation.pk,
+        "status": escalation.status,
+        "url": escalation.url,
+        "parameter": escalation.parameter,
+        "answer": json.loads(escalation.answer or "null"),
+        "granted": json.loads(escalation.granted),
+        "expires_at": escalation.expires_at.isoformat(),
+    }

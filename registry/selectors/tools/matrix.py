@@ -1,0 +1,160 @@
+"""The draft's tools: their states, a filtered list of them, and what an edit to one would do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from registry.models import Block
+from registry.policy.config.patterns import granted_by, selected_by
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.text.jsontext import dumps
+from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.served import ServedTool, references, serve
+from registry.policy.tools.surface import surface
+from registry.policy.tools.tool import Tool
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.tools.preview import unfit_draft_keys
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """All that is known about every tool, read with a fixed number of queries."""
+
+    draft: Snapshot
+    live: Snapshot
+    unfit: frozenset[str]
+    blocks: frozenset[tuple[str, str]]
+
+    def states(self, tool: Tool) -> list[str]:
+        return [state for state, holds in STATES.items() if holds(self, tool)]
+
+    def tokens(self, tool: Tool) -> int:
+        """With every reference kept: the most that the tool costs any role."""
+        return serve(tool, self.draft.tools).tokens
+
+    def is_blocked(self, tool: Tool) -> bool:
+        return ("tool", tool.key) in self.blocks or ("upstream", tool.upstream) in self.blocks
+
+    def is_unpublished(self, tool: Tool) -> bool:
+        addresses = (("tools", tool.key), (DEFINITIONS, tool.key))
+        return any(self.draft.entries.get(address) != self.live.entries.get(address) for address in addresses)
+
+
+STATES: dict[str, Callable[[Inventory, Tool], bool]] = {
+    "hidden": lambda _, tool: tool.policy.hidden,
+    "suspended": lambda known, tool: tool.key in known.unfit,
+    "blocked": Inventory.is_blocked,
+    "gated": lambda _, tool: tool.needs_approval,
+    "unpublished": Inventory.is_unpublished,
+    "unclassified": lambda _, tool: tool.is_unclassified,
+}
+
+ORDERS: dict[str, Callable[[Inventory, Tool], Any]] = {
+    "name": lambda _, tool: tool.name.lower(),
+    "effect": lambda _, tool: (("read", "write", "destructive").index(tool.effect), tool.is_unclassified),
+    "tokens": Inventory.tokens,
+}
+
+
+def inventory() -> Inventory:
+    blocks = frozenset(Block.objects.values_list("kind", "target"))
+    return Inventory(draft_snapshot(), live_snapshot(), unfit_draft_keys(), blocks)
+
+
+def find_tools(
+    known: Inventory,
+    *,
+    search: str = "",
+    upstream: str = "",
+    effect: str = "",
+    state: str = "",
+    tag: str = "",
+    role: str = "",
+    scene: str = "",
+    order: str = "",
+) -> list[Tool]:
+    """A filter whose value names nothing matches nothing. `order` is one of ORDERS, with "-" to reverse it."""
+    draft = known.draft
+    tests: list[Callable[[Tool], bool]] = []
+    if upstream:
+        tests.append(lambda tool: tool.upstream == upstream)
+    if effect:
+        tests.append(lambda tool: tool.effect == effect)
+    if state:
+        tests.append(lambda tool: state in STATES and STATES[state](known, tool))
+    if tag:
+        tests.append(lambda tool: tag in tool.tags)
+    if role:
+        tests.append(granted_by(draft.roles[role]) if role in draft.roles else lambda _: False)
+    if scene:
+        tests.append(selected_by(draft.scenes[scene]) if scene in draft.scenes else lambda _: False)
+    if words := search.casefold().split():
+        tests.append(lambda tool: all(map(_searchable(tool).__contains__, words)))
+    found = [tool for tool in draft.tools.values() if all(test(tool) for test in tests)]
+    if rank := ORDERS.get(order.removeprefix("-")):
+        found.sort(key=lambda tool: rank(known, tool), reverse=order.startswith("-"))
+    return found
+
+
+def description_of(tool: Tool) -> str:
+    """The opening of the served description, before references are resolved."""
+    return str(tool.original.get("description", "")) if tool.policy.description is None else tool.policy.description
+
+
+def _searchable(tool: Tool) -> str:
+    parts = (tool.key, tool.name, tool.policy.title or "", description_of(tool), *tool.permissions, *tool.tags)
+    return "\n".join(parts).casefold()
+
+
+def holders(snapshot: Snapshot, key: str) -> list[str]:
+    """The roles whose list has the tool, unless it is suspended."""
+    tool = snapshot.tools.get(key)
+    if tool is None or tool.policy.hidden:
+        return []
+    return [name for name, role in snapshot.roles.items() if granted_by(role)(tool)]
+
+
+@dataclass(frozen=True)
+class ToolPreview:
+    served: ServedTool
+    original_tokens: int
+    live: ServedTool | None
+    dropped_references: list[str]
+    keeping: list[str]
+    gaining: list[str]
+    losing: list[str]
+
+    @property
+    def against_original(self) -> int:
+        return self.served.tokens - self.original_tokens
+
+    @property
+    def against_live(self) -> int:
+        return self.served.tokens - self.live.tokens if self.live else 0
+
+
+def preview_tool(known: Inventory, edited: Snapshot, key: str, role: str = "") -> ToolPreview:
+    """The tool as `role` would be served it from `edited`; with no role, beside every tool that is not hidden."""
+    tool = edited.tool(key)
+    in_sight = _in_sight(edited, tool, role, known.unfit)
+    live = known.live.tools.get(key)
+    before, after = holders(known.draft, key), holders(edited, key)
+    return ToolPreview(
+        served=serve(tool, in_sight, role or None),
+        original_tokens=count_tokens(dumps(tool.original)),
+        live=serve(live, _in_sight(known.live, live, role, known.unfit), role or None) if live else None,
+        dropped_references=[other for other in references(tool) if other not in in_sight],
+        keeping=[name for name in after if name in before],
+        gaining=[name for name in after if name not in before],
+        losing=[name for name in before if name not in after],
+    )
+
+
+def _in_sight(snapshot: Snapshot, tool: Tool, role: str, unfit: frozenset[str]) -> dict[str, Tool]:
+    keys = [*references(tool), *(expansion.tool for expansion in tool.policy.expand)]
+    named = [snapshot.tools[key] for key in keys if key in snapshot.tools]
+    if role and named:
+        listed = surface(snapshot, role, None, unfit).by_key
+        return {other.key: other for other in named if other.key in listed}
+    return {other.key: other for other in named if not other.policy.hidden and other.key not in unfit}

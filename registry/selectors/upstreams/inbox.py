@@ -1,0 +1,65 @@
+"""What an upstream's change would mean, for the person who decides on it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from registry.models import Offer
+from registry.policy.config.patterns import granted_by
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.text.jsontext import Json
+from registry.policy.tools.tool import Tool, resolve_tool
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.upstreams.status import inbox
+
+
+@dataclass(frozen=True)
+class ProposedChange:
+    offer: Offer
+    pinned: Json | None
+    offered: Json | None
+    """None when the tool is gone, or cannot be served."""
+    before: Tool | None
+    after: Tool | None
+    roles_before: list[str]
+    roles_after: list[str]
+    is_live: bool
+
+    @property
+    def roles_gaining(self) -> list[str]:
+        return [role for role in self.roles_after if role not in self.roles_before]
+
+    @property
+    def roles_losing(self) -> list[str]:
+        return [role for role in self.roles_before if role not in self.roles_after]
+
+
+def waiting_count() -> int:
+    return inbox().count()
+
+
+def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
+    draft, live = draft_snapshot(), live_snapshot()
+    grants = {name: granted_by(role) for name, role in draft.roles.items()}
+
+    def holders(tool: Tool | None) -> list[str]:
+        return [name for name, holds in grants.items() if holds(tool)] if tool and not tool.policy.hidden else []
+
+    def proposal(offer: Offer) -> ProposedChange:
+        before, after, upstream = draft.tools.get(offer.key), None, draft.upstreams.get(offer.upstream_id)
+        if upstream and offer.definition and not offer.problem:
+            after = resolve_tool(
+                offer.key, offer.definition, draft.texts("tools").get(offer.key, "{}"), upstream.prefix
+            )
+        return ProposedChange(
+            offer=offer,
+            pinned=draft.body(DEFINITIONS, offer.key),
+            offered=json.loads(offer.definition) if after else None,
+            before=before,
+            after=after,
+            roles_before=holders(before),
+            roles_after=holders(after),
+            is_live=offer.key in live.tools,
+        )
+
+    return [proposal(offer) for offer in offers]

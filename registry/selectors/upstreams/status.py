@@ -1,0 +1,101 @@
+"""Each upstream as the console shows it: its entry, its health, and what it brings."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.db.models import Count, QuerySet
+
+from registry.encryption import decrypt
+from registry.models import Block, Offer, Upstream, UpstreamSecret
+from registry.policy.config.entries import UpstreamPolicy
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.errors import NotFound
+from registry.policy.tools.definitions import mendings
+from registry.policy.tools.served import ServedTool, serve
+from registry.policy.tools.surface import surface
+from registry.policy.tools.tool import Tool
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+
+Secrets = dict[tuple[str, str], dict[str, str]]
+
+
+def upstream_secrets() -> Secrets:
+    """The values of every upstream's references, by its name and origin."""
+    rows = UpstreamSecret.objects.values_list("upstream_id", "origin", "ciphertext")
+    return {(name, origin): decrypt(ciphertext) for name, origin, ciphertext in rows}
+
+
+def inbox(*, dismissed: bool = False) -> QuerySet[Offer]:
+    """Upstream changes that wait for a decision, or those that were dismissed."""
+    return Offer.objects.exclude(change="").filter(dismissed=dismissed).order_by("key")
+
+
+@dataclass(frozen=True)
+class UpstreamStatus:
+    name: str
+    policy: UpstreamPolicy
+    seen: Upstream
+    tools: list[ServedTool]
+    waiting: int
+    blocked: bool
+    in_draft: bool
+    is_live: bool
+    snapshot: Snapshot
+    """The draft; or the live release, for an upstream that the draft has dropped."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(served.tokens for served in self.tools if not served.tool.policy.hidden)
+
+    @property
+    def unclassified(self) -> list[Tool]:
+        return [served.tool for served in self.tools if served.tool.is_unclassified]
+
+    def mended(self) -> list[tuple[Tool, list[str]]]:
+        pins = self.snapshot.texts(DEFINITIONS)
+        return [(it.tool, found) for it in self.tools if (found := mendings(json.loads(pins[it.tool.key])))]
+
+    def set_aside(self) -> list[Offer]:
+        return list(Offer.objects.filter(upstream=self.name).exclude(problem="").defer("definition").order_by("key"))
+
+    def reach(self) -> dict[str, int]:
+        """How many of its tools each role holds, for the roles that hold any."""
+        keys = {served.tool.key for served in self.tools}
+        held = {role: len(keys & surface(self.snapshot, role).by_key.keys()) for role in self.snapshot.roles}
+        return {role: count for role, count in held.items() if count}
+
+
+def upstream_statuses() -> dict[str, UpstreamStatus]:
+    draft, live = draft_snapshot(), live_snapshot()
+    seen = Upstream.objects.in_bulk()
+    waiting = dict(inbox().order_by().values_list("upstream").annotate(Count("pk")))
+    blocked = set(Block.objects.filter(kind=Block.Kind.UPSTREAM).values_list("target", flat=True))
+    sources = dict.fromkeys(live.upstreams, live) | dict.fromkeys(draft.upstreams, draft)
+    tools = defaultdict(list)
+    for snapshot in set(sources.values()):
+        for tool in snapshot.tools.values():
+            if sources[tool.upstream] is snapshot:
+                tools[tool.upstream].append(serve(tool, snapshot.tools))
+    return {
+        name: UpstreamStatus(
+            name=name,
+            policy=snapshot.upstreams[name],
+            seen=seen.get(name) or Upstream(name=name),
+            tools=tools[name],
+            waiting=waiting.get(name, 0),
+            blocked=name in blocked,
+            in_draft=name in draft.upstreams,
+            is_live=name in live.upstreams,
+            snapshot=snapshot,
+        )
+        for name, snapshot in sorted(sources.items())
+    }
+
+
+def upstream_status(name: str) -> UpstreamStatus:
+    statuses = upstream_statuses()
+    if name not in statuses:
+        raise NotFound("upstream", name, statuses)
+    return statuses[name]

@@ -1,0 +1,190 @@
+"""Turns new calls into findings. It runs as a job, or when a person asks, and never for an agent's request."""
+
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cache
+
+from django.db import transaction
+from django.db.models import Count, F, Max, Q, QuerySet, Sum
+from django.utils import timezone
+
+from registry.models import Call, Finding, Identity, Session, Sighting
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.findings.proposals import fix_mark
+from registry.policy.findings.reading import is_proven, read_calls
+from registry.policy.findings.types import Kind, LoggedCall, Sign
+from registry.policy.text.jsontext import digest, dumps
+from registry.policy.tools.definitions import suggest_effect
+from registry.selectors.releases.draft import current_state, live_snapshot, release_snapshot
+from registry.selectors.tools.use import WINDOW, unused_tools
+from registry.services.access import Ability, Actor
+
+RECENT = timedelta(days=7)
+_QUIET = timedelta(seconds=30)
+_LONGEST_WAIT = timedelta(minutes=15)
+_BATCH = 200
+_MARKS_READ = 500
+
+
+def analyze_now(*, actor: Actor) -> int:
+    """Returns how many sessions had new calls."""
+    actor.require(Ability.EDIT)
+    count = _analyze(_unread())
+    find_unused_tools()
+    return count
+
+
+def analyze_quiet_sessions() -> None:
+    """A busy session is left until it pauses, so that a pattern which is still growing is not read over and over."""
+    now = timezone.now()
+    overdue = Q(analyzed_at__lt=now - _LONGEST_WAIT) | Q(analyzed_at=None, started_at__lt=now - _LONGEST_WAIT)
+    _analyze(_unread().filter(Q(last_at__lt=now - _QUIET) | overdue))
+
+
+def _unread() -> QuerySet[Session]:
+    recent = Session.objects.filter(last_at__gte=timezone.now() - RECENT).exclude(source=Session.Source.CONSOLE)
+    return recent.exclude(analyzed_count=F("call_count"))
+
+
+def _analyze(sessions: QuerySet[Session]) -> int:
+    live, numbers = live_snapshot(), list(sessions.order_by("last_at").values_list("pk", flat=True))
+    for start in range(0, len(numbers), _BATCH):
+        touched: set[int] = set()
+        try:
+            for session in sessions.filter(pk__in=numbers[start : start + _BATCH]).order_by("last_at"):
+                touched |= _analyze_session(session, live)
+        finally:
+            for finding_id in touched:
+                _add_up(finding_id)
+    _notice_fixes()
+    return len(numbers)
+
+
+def _analyze_session(session: Session, live: Snapshot) -> set[int]:
+    """Returns the findings whose sightings changed."""
+    running: list[int] = []
+    handles = Identity.objects.filter(user__username=session.person).values_list("handle", flat=True)
+    reading = read_calls(_new_calls(session, live, running), caller=[session.person, *handles], unsettled=running)
+    ends = Call.objects.only("release", "started_at").in_bulk([max(sign.calls) for sign in reading.signs])
+    with transaction.atomic():
+        progress = {"resume_from": reading.resume_from, "analyzed_at": timezone.now()}
+        progress["analyzed_count"] = 0 if running else session.call_count
+        if not Session.objects.filter(pk=session.pk, analyzed_at=session.analyzed_at).update(**progress):
+            return set()  # Another process has just read it.
+        outdated = session.sightings.filter(first_call__gte=session.resume_from)
+        touched = set(outdated.values_list("finding", flat=True))
+        outdated.delete()
+        latest = {sign.finding_key: sign for sign in sorted(reading.signs, key=lambda sign: max(sign.calls))}
+        findings = {key: _finding_for(latest[key]) for key in sorted(latest)}
+        found = ((sign, ends.get(max(sign.calls))) for sign in reading.signs)
+        sightings = [_sighting(sign, findings[sign.finding_key], session, end) for sign, end in found if end]
+        Sighting.objects.bulk_create(sightings, batch_size=_BATCH)
+    return touched | {finding.pk for finding in findings.values()}
+
+
+def _new_calls(session: Session, live: Snapshot, running: list[int]) -> Iterator[LoggedCall]:
+    calls = session.calls.filter(kind=Call.Kind.CALL).exclude(tool_key="").defer("supplied").order_by("id")
+    start = session.resume_from
+    while batch := list(calls.filter(pk__gte=start)[:_BATCH]):
+        start = batch[-1].pk + 1
+        for call in batch:
+            if call.is_running:
+                running.append(call.pk)
+            else:
+                yield _seen(call, live)
+
+
+def _seen(call: Call, live: Snapshot) -> LoggedCall:
+    tool, arguments = live.tools.get(call.tool_key), json.loads(call.arguments)
+    is_read = call.effect == "read" or bool(
+        tool and tool.is_unclassified and suggest_effect(tool.original)[0] == "read"
+    )
+    return LoggedCall(
+        id=call.pk,
+        key=call.tool_key,
+        is_read=is_read,
+        outcome=call.outcome,
+        arguments=arguments if call.result and isinstance(arguments, dict) else {},
+        result=call.result,
+        message=call.message,
+        tokens=call.result_tokens,
+        schema=tool.original["inputSchema"] if tool else {},
+    )
+
+
+def _finding_for(sign: Sign) -> Finding:
+    fields = {"kind": sign.kind.value, "tool_keys": dumps(sign.tools), "facts": dumps(sign.facts)}
+    return Finding.objects.update_or_create(key=sign.finding_key, defaults=fields)[0]
+
+
+def _sighting(sign: Sign, finding: Finding, session: Session, end: Call) -> Sighting:
+    return Sighting(
+        finding=finding,
+        session=session,
+        first_call=min(sign.calls),
+        last_call=end.pk,
+        example_call=sign.calls[0],
+        repeats_from=sign.repeats_from,
+        repeated_tool=sign.tools[-1],
+        calls=len(sign.calls),
+        wasted_calls=sign.wasted_calls,
+        wasted_tokens=sign.wasted_tokens,
+        mark=sign.mark,
+        release=end.release or 0,
+        at=end.started_at,
+    )
+
+
+@transaction.atomic
+def _add_up(finding_id: int) -> None:
+    finding = Finding.objects.select_for_update().get(pk=finding_id)
+    totals = finding.sightings.aggregate(
+        sessions=Count("session", distinct=True),
+        wasted_calls=Sum("wasted_calls", default=0),
+        wasted_tokens=Sum("wasted_tokens", default=0),
+        seen_release=Max("release", default=0),
+        last_at=Max("at", default=finding.last_at),
+    )
+
+    def is_shown_by(sightings: QuerySet[Sighting]) -> bool:
+        return is_proven(Kind(finding.kind), sightings.order_by("-pk").values_list("mark", flat=True)[:_MARKS_READ])
+
+    if finding.status == Finding.Status.FIXED and is_shown_by(
+        finding.sightings.filter(release__gte=finding.fixed_release or 0)
+    ):
+        totals["status"] = Finding.Status.OPEN
+    Finding.objects.filter(pk=finding_id).update(is_proven=is_shown_by(finding.sightings.all()), **totals)
+
+
+def _notice_fixes() -> None:
+    """A finding counts as fixed once a release changes what it is about, whoever made the edit and wherever."""
+    state = current_state()
+    number, live, earlier = state.release_id or 0, live_snapshot(state), cache(release_snapshot)
+    unchecked = Finding.objects.filter(status=Finding.Status.OPEN, is_proven=True, checked_release__lt=number)
+    for finding in unchecked.filter(seen_release__range=(1, number - 1)):
+        kind, keys = Kind(finding.kind), json.loads(finding.tool_keys)
+        is_fixed = fix_mark(earlier(finding.seen_release), kind, keys) != fix_mark(live, kind, keys)
+        changes = {"status": Finding.Status.FIXED, "fixed_release": number} if is_fixed else {}
+        unchecked.filter(pk=finding.pk, seen_release=finding.seen_release).update(checked_release=number, **changes)
+
+
+def find_unused_tools() -> None:
+    """One finding for each upstream. It is fixed when it has no such tool left."""
+    keys = []
+    for upstream, unused in unused_tools().items():
+        keys.append(digest([Kind.UNUSED_TOOLS, upstream]))
+        fields = {
+            "kind": Kind.UNUSED_TOOLS.value,
+            "tool_keys": dumps(list(unused.tokens)),
+            "facts": dumps({"upstream": upstream, "tokens": sum(unused.tokens.values()), "days": WINDOW.days}),
+            "is_proven": True,
+            "sessions": unused.sessions,
+            "wasted_tokens": unused.wasted_tokens,
+            "last_at": timezone.now(),
+        }
+        Finding.objects.update_or_create(key=keys[-1], defaults=fields)
+    findings = Finding.objects.filter(kind=Kind.UNUSED_TOOLS.value)
+    findings.filter(key__in=keys, status=Finding.Status.FIXED).update(status=Finding.Status.OPEN)
+    cleared = findings.filter(status=Finding.Status.OPEN).exclude(key__in=keys)
+    cleared.update(status=Finding.Status.FIXED, fixed_release=current_state().release_id)

@@ -1,0 +1,48 @@
+"""What a person does about a finding."""
+
+from django.db import transaction
+
+from registry.models import Finding
+from registry.policy.errors import Refused
+from registry.policy.findings.proposals import edited
+from registry.policy.text.jsontext import storable
+from registry.selectors.findings.findings import Diagnosis, find_diagnosis
+from registry.services.access import Ability, Actor
+from registry.services.audit import record
+from registry.services.releases.draft import change_entries
+
+
+@transaction.atomic
+def dismiss_finding(*, actor: Actor, finding_id: int, reason: str = "") -> None:
+    """It stays dismissed however often the pattern comes again."""
+    actor.require(Ability.EDIT)
+    title, reason = find_diagnosis(finding_id).worded.title, storable(reason.strip(), 2000)
+    Finding.objects.filter(pk=finding_id).update(
+        status=Finding.Status.DISMISSED, dismissed_by=actor.name, reason=reason
+    )
+    record(actor, "finding.dismissed", title, finding=finding_id, reason=reason)
+
+
+@transaction.atomic
+def reopen_finding(*, actor: Actor, finding_id: int) -> None:
+    actor.require(Ability.EDIT)
+    title = find_diagnosis(finding_id).worded.title
+    dismissed = Finding.objects.filter(pk=finding_id, status=Finding.Status.DISMISSED)
+    if not dismissed.update(
+        status=Finding.Status.OPEN, dismissed_by="", reason="", fixed_release=None, checked_release=0
+    ):
+        raise Refused("This finding is not dismissed. A fixed one reopens by itself if the pattern returns.")
+    record(actor, "finding.reopened", title, finding=finding_id)
+
+
+def require_fix(diagnosis: Diagnosis) -> None:
+    if not diagnosis.edits:
+        raise Refused("Toolweir has no edit to propose for this finding. Edit the tool, or send its owner the report.")
+
+
+def draft_fix(*, actor: Actor, finding_id: int) -> None:
+    """Adds the proposed edit to the draft. Publishing it is a step of its own."""
+    actor.require(Ability.EDIT)
+    require_fix(diagnosis := find_diagnosis(finding_id))
+    edits = diagnosis.edits
+    change_entries(actor=actor, section="tools", keys=edits, change=lambda key, body: edited(body, edits[key]))

@@ -1,0 +1,280 @@
+"""Applying a config file: reach its upstreams, then make the draft equal it and publish, all or nothing."""
+
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from django.db import connections, transaction
+from django.utils import timezone
+
+from registry.models import AuditEntry, Offer, State, Upstream
+from registry.policy.config.entries import UPLOADED
+from registry.policy.config.file import MAX_PROBLEMS, Config, Problem, problems_of
+from registry.policy.config.file_checks import misplaced_overrides, overwritten_edits
+from registry.policy.config.sections import DEFINITIONS, SECTIONS
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.errors import Invalid
+from registry.policy.releases.diff import Diff
+from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.openapi.tools import Progress, tools_of
+from registry.policy.upstreams.variables import REFERENCE
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot, unpublished
+from registry.selectors.upstreams.status import inbox, upstream_secrets
+from registry.services.access import Ability, Actor
+from registry.services.releases.entries import text_of, write_entries
+from registry.services.releases.proposals import propose_release
+from registry.services.releases.publishing import publish_release
+from registry.services.releases.state import policy_lock
+from registry.services.upstreams.connections import for_listing
+from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
+from registry.services.upstreams.offers import accept_changes, reconcile, record_listing
+from registry.services.upstreams.sync import record_health
+from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
+from registry.upstreams.http_api.document import read_document_file
+from registry.upstreams.pool import fetch_tools
+from registry.upstreams.protocol import UpstreamError
+
+FETCHES_AT_ONCE = 16
+
+Listings = dict[str, list[Any] | UpstreamError]
+
+
+@dataclass(frozen=True)
+class UpstreamReport:
+    name: str
+    health: str
+    tools: int
+    unclassified: int
+    waiting: int
+    set_aside: Mapping[str, str]
+    """Why each cannot be served, by key."""
+    error: str
+    error_detail: str
+
+
+@dataclass(frozen=True)
+class Applied:
+    diff: Diff
+    upstreams: list[UpstreamReport]
+    new_secrets: list[str]
+    """The live upstreams whose secrets change. That needs no release."""
+    refusal: str
+    """Why nothing was changed, or would be; empty when the file can be applied."""
+    release: int | None
+    proposal_url: str
+    """Where the release waits, if it needs a second person."""
+
+
+def apply_config(
+    *,
+    actor: Actor,
+    config: Config,
+    folder: Path,
+    environment: Mapping[str, str],
+    check: bool = False,
+    accept: bool = False,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Applied:
+    """Relative paths start at `folder`. With `check`, or on a refusal, the same work is done and rolled back."""
+    actor.require(Ability.ADMINISTER)
+    started = timezone.now()
+    prepared, listings = _prepare(actor, config, folder, environment, progress)
+    listings |= _fetch([upstream for upstream in prepared if upstream.policy.command or upstream.target.url], progress)
+    names = [upstream.name for upstream in prepared]
+
+    with policy_lock():
+        before, secrets = draft_snapshot(), upstream_secrets()
+        wanted = _wanted(config, prepared)
+        overwritten = "" if force else _overwritten(before, wanted)
+        _write_draft(actor, wanted, prepared)
+        _record(actor, listings, started)
+        if accept:
+            accept_waiting(actor=actor, names=names)
+        _require_known_tools(config, before)
+
+        diff, release, proposal_url = unpublished(), None, ""
+        refusal = overwritten or ("\n".join(["This cannot be published.", *diff.blockers]) if diff.blockers else "")
+        if diff.changes and not (check or refusal):
+            note = f"Applied {Path(config.name).name}"
+            if diff.needs_second_person:
+                proposal_url = propose_release(actor=actor, reviewed=None, note=note).url
+            else:
+                release = publish_release(actor=actor, reviewed=None, note=note).number
+        State.objects.update(applied=wanted.to_text())
+        new_secrets = [it.name for it in prepared if secrets.get((it.name, it.policy.origin), it.values) != it.values]
+        result = Applied(diff, upstream_reports(names), new_secrets, refusal, release, proposal_url)
+        if check or refusal:
+            transaction.set_rollback(True)
+    return result
+
+
+def accept_waiting(*, actor: Actor, names: Collection[str]) -> None:
+    """Accept all that waits in the inbox for these upstreams. What someone dismissed stays dismissed."""
+    with policy_lock():
+        keys = inbox().filter(upstream__in=names, problem="").values_list("key", flat=True)
+        accept_changes(actor=actor, seen=dict.fromkeys(keys))
+
+
+def upstream_reports(names: Collection[str]) -> list[UpstreamReport]:
+    """How these upstreams stand in the draft."""
+    rows, tools = Upstream.objects.in_bulk(names), draft_snapshot().tools.values()
+    offers = list(Offer.objects.exclude(change="").defer("definition").order_by("key"))
+    reports = []
+    for name in names:
+        row = rows.get(name) or Upstream(name=name)
+        own = [tool for tool in tools if tool.upstream == name]
+        changes = [offer for offer in offers if offer.upstream_id == name]
+        reports.append(
+            UpstreamReport(
+                name=name,
+                health=row.health,
+                tools=len(own),
+                unclassified=sum(tool.is_unclassified and not tool.policy.hidden for tool in own),
+                waiting=sum(not (offer.problem or offer.dismissed) for offer in changes),
+                set_aside={offer.key: offer.problem for offer in changes if offer.problem},
+                error=row.error,
+                error_detail=row.error_detail,
+            )
+        )
+    return reports
+
+
+def read_catalog_file(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as file:
+            return read_catalog(file.read(MAX_CATALOG_BYTES + 1))
+    except OSError as error:
+        raise Invalid(f"The catalog {path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def _prepare(
+    actor: Actor, config: Config, folder: Path, environment: Mapping[str, str], progress: Progress | None
+) -> tuple[list[PreparedUpstream], Listings]:
+    """Files are read here: one that cannot be read is a fault in the input, not a server that is down."""
+    prepared: list[PreparedUpstream] = []
+    listings: Listings = {}
+    problems: list[Problem] = []
+    for name, body in config.sections["upstreams"].items():
+        at: tuple[str, ...] = ("upstreams", name)
+        uploaded = _is_uploaded(name, body)
+        try:
+            located = body if uploaded else _located(body, folder, environment)
+            upstream = prepare_upstream(
+                actor=actor, name=name, body=located, environment=environment, uploaded=uploaded
+            )
+            prepared.append(upstream)
+            if upstream.target.document and not uploaded:
+                at = (*at, "openapi")
+                listings[name] = tools_of(read_document_file(Path(upstream.target.document)), progress)
+            if "catalog" in body and not uploaded:
+                at = (*at, "catalog")
+                listings[name] = read_catalog_file(Path(located["catalog"]))
+        except Invalid as error:
+            problems += problems_of(error, at)
+    if problems:
+        raise config.error(problems)
+    return prepared, listings
+
+
+def _is_uploaded(name: str, body: Json) -> bool:
+    """The `catalog` or `openapi` of one that was uploaded is a label, and names no file."""
+    known = draft_snapshot().upstreams.get(name)
+    if body.get("openapi") == UPLOADED:
+        return True
+    return bool(known and known.catalog and known.catalog == body.get("catalog") and not known.from_operator)
+
+
+def _located(body: Json, folder: Path, environment: Mapping[str, str]) -> Json:
+    field = "cwd" if "command" in body else "catalog" if "catalog" in body else None
+    document = REFERENCE.sub(lambda match: environment.get(match[1], match[0]), body.get("openapi", ""))
+    if document and "://" not in document and not document.startswith("${"):
+        field, body = "openapi", body | {"openapi": document}
+    if field is None:
+        return body
+    try:
+        return body | {field: str((folder / Path(body.get(field, "")).expanduser()).resolve())}
+    except (OSError, RuntimeError, ValueError) as error:
+        raise Invalid(fields={field: f"This cannot be used as a path: {error}"}) from None
+
+
+def _fetch(upstreams: list[PreparedUpstream], progress: Progress | None) -> Listings:
+    def listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
+        try:
+            return fetch_tools(for_listing(upstream.target, upstream.policy), progress)
+        except UpstreamError as error:
+            return error
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(FETCHES_AT_ONCE, thread_name_prefix="apply") as threads:
+        return dict(zip([upstream.name for upstream in upstreams], threads.map(listing, upstreams), strict=True))
+
+
+def _wanted(config: Config, prepared: list[PreparedUpstream]) -> Snapshot:
+    texts = {
+        (section, key): text_of(section, body)
+        for section, entries in config.sections.items()
+        for key, body in entries.items()
+    }
+    return Snapshot().replacing(texts | {("upstreams", upstream.name): upstream.text for upstream in prepared})
+
+
+def _overwritten(draft: Snapshot, wanted: Snapshot) -> str:
+    text = State.objects.values_list("applied", flat=True).get()
+    applied = Snapshot.from_text(text) if text else Snapshot()
+    edits = list(overwritten_edits(applied=applied, draft=draft, wanted=wanted))
+    if not edits:
+        return ""
+    lines = [f"  {it[0].removesuffix('s')} {it[1]}: {what}{_editor(it)}" for it, what in edits[:MAX_PROBLEMS]]
+    if len(edits) > MAX_PROBLEMS:
+        lines.append(f"  and {len(edits) - MAX_PROBLEMS:,} more")
+    fix = "Copy them into the file (`toolweir export` prints the published ones), or overwrite them with --force."
+    return "\n".join(["Nothing was changed. The file would overwrite these edits, made outside it:", *lines, fix])
+
+
+def _editor(address: Address) -> str:
+    section, key = address
+    entry = AuditEntry.objects.filter(subject=key, action__startswith=f"{section.removesuffix('s')}.").order_by("id")
+    last = entry.exclude(via="system").last()
+    return f" by {last.actor} ({last.via})" if last else ""
+
+
+def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
+    draft, live = draft_snapshot(), live_snapshot()
+    texts: dict[Address, str | None] = {address: None for address in draft.entries if address[0] in SECTIONS}
+    texts |= dict.fromkeys(draft.belonging_to(draft.upstreams.keys() - wanted.upstreams.keys()))
+    # A live upstream that someone took out of the draft comes back with the pins that it has.
+    returning = live.belonging_to(wanted.upstreams.keys() - draft.upstreams.keys())
+    texts |= {address: live.entries[address] for address in returning if address[0] == DEFINITIONS}
+    write_entries(actor, {**texts, **wanted.entries})
+    for upstream in prepared:
+        store_upstream(actor=actor, prepared=upstream)
+    reconcile()
+
+
+def _record(actor: Actor, listings: Listings, started: datetime) -> None:
+    upstreams = draft_snapshot().upstreams
+    newer = dict(Upstream.objects.filter(synced_at__gt=started).values_list("name", "synced_address"))
+    for name, listing in listings.items():
+        if newer.get(name) == upstreams[name].address:
+            continue
+        if isinstance(listing, UpstreamError):
+            record_health(name=name, error=listing)
+        else:
+            record_listing(actor=actor, name=name, listing=listing)
+
+
+def _require_known_tools(config: Config, before: Snapshot) -> None:
+    found = misplaced_overrides(
+        before=before,
+        after=draft_snapshot(),
+        offered=set(Offer.objects.values_list("key", flat=True)),
+        down=set(Upstream.objects.exclude(error="").values_list("name", flat=True)),
+    )
+    if problems := list(islice(found, MAX_PROBLEMS)):
+        raise config.error(problems)

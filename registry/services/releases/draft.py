@@ -1,0 +1,138 @@
+"""Editing tools, roles and scenes in the draft. Nothing here reaches an agent until it is published."""
+
+from collections.abc import Callable, Collection
+
+from registry.policy.config.checks import override_problems
+from registry.policy.config.entries import RolePolicy
+from registry.policy.config.patterns import granted_by
+from registry.policy.config.sections import InvalidEntry, check_key, clean, upstream_of
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.errors import Conflict, Invalid, Refused
+from registry.policy.releases.diff import changed_addresses
+from registry.policy.text.jsontext import Json
+from registry.selectors.releases.draft import draft_snapshot, unpublished
+from registry.services.access import Ability, Actor
+from registry.services.audit import record
+from registry.services.releases.entries import merged_with_draft, text_of, write_entries
+from registry.services.releases.state import policy_lock
+from registry.services.upstreams.offers import reconcile
+
+
+def create_entry(*, actor: Actor, section: str, key: str, body: Json) -> Json:
+    """Add a role or a scene."""
+    _require_editable(actor, section)
+    check_key(section, key)
+    with policy_lock():
+        if (section, key) in draft_snapshot().entries:
+            raise Invalid(fields={"name": f"There is already a {section.removesuffix('s')} {key!r}. Edit that one."})
+        return _save(actor, section, {key: body})[key]
+
+
+def save_entry(*, actor: Actor, section: str, key: str, body: Json, base: Json | None = None) -> Json:
+    """Replace a tool's overrides, a role or a scene.
+
+    `base` is the entry as the editor first saw it. With it, what others saved meanwhile is kept, and a field that both
+    changed raises Conflict.
+    """
+    _require_editable(actor, section)
+    with policy_lock():
+        draft = draft_snapshot()
+        _current(draft, section, key)
+        if base is not None:
+            body = merged_with_draft(draft, section, key, body=clean(section, body), base=base)
+        return _save(actor, section, {key: body})[key]
+
+
+def change_entries(*, actor: Actor, section: str, keys: Collection[str], change: Callable[[str, Json], Json]) -> None:
+    """Edit many entries, all or none. `change` takes a key and its present body, and gives the fields to set."""
+    _require_editable(actor, section)
+    with policy_lock():
+        draft = draft_snapshot()
+        bodies = {key: _current(draft, section, key) for key in keys}
+        _save(actor, section, {key: body | change(key, body) for key, body in bodies.items()})
+
+
+def delete_entry(*, actor: Actor, section: str, key: str) -> None:
+    """Delete a role or a scene, or reset a tool. Once published, keys of a deleted role or scene get no tools."""
+    _require_editable(actor, section)
+    with policy_lock():
+        _current(draft_snapshot(), section, key)
+        write_entries(actor, {(section, key): None})
+
+
+def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: bool) -> None:
+    """Make exceptions to a role's rules for single tools, or drop exceptions that are no longer needed."""
+
+    def change(_: str, body: Json) -> Json:
+        draft, chosen = draft_snapshot(), set(keys)
+        tools = [draft.tool(key) for key in keys]
+        rules = {side: [rule for rule in body.get(side, ()) if rule not in chosen] for side in ("allow", "deny")}
+        holds = granted_by(RolePolicy.model_validate(rules))
+        exceptions = [tool.key for tool in tools if holds(tool) != granted]
+        if wild := next((key for key in exceptions if "*" in key), None):
+            raise Refused(f"As a pattern, {wild} may match other tools too. Write the rule in the role's own page.")
+        rules["allow" if granted else "deny"] += exceptions
+        holds = granted_by(RolePolicy.model_validate(rules))
+        if stuck := next((tool for tool in tools if holds(tool) != granted), None):
+            cause = (
+                f"it needs the permission {stuck.policy.permission}. Allow that in the role"
+                if stuck.policy.permission
+                else "one of the role's deny rules matches it. Change that rule"
+            )
+            raise Refused(f"{role} cannot be given {stuck.name}: {cause}.")
+        return rules
+
+    change_entries(actor=actor, section="roles", keys=[role], change=change)
+
+
+def discard_changes(*, actor: Actor, only: Collection[Address] | None = None, reviewed: str | None = None) -> None:
+    """Put entries back as they are live. `reviewed` is the digest of the diff that the person was looking at."""
+    actor.require(Ability.EDIT)
+    with policy_lock():
+        diff = unpublished()
+        if reviewed is not None and reviewed != diff.digest:
+            raise Conflict("The draft changed while you were looking at it. Nothing was discarded; review it again.")
+        live, draft = diff.before, diff.after
+        addresses = set(changed_addresses(live, draft))
+        if only is not None:
+            # An upstream that comes or goes takes its tools with it.
+            whole = [key for section, key in only if section == "upstreams" and _in_one(live, draft, key)]
+            addresses &= {*only, *live.belonging_to(whole), *draft.belonging_to(whole)}
+        if any(section == "upstreams" for section, _ in addresses):
+            actor.require(Ability.ADMINISTER)
+        write_entries(actor, {address: live.entries.get(address) for address in addresses})
+        record(actor, "draft.discarded", "draft", changes=len(addresses))
+        reconcile({upstream_of(key) for _, key in addresses})
+
+
+def _in_one(live: Snapshot, draft: Snapshot, upstream: str) -> bool:
+    return (upstream in live.upstreams) != (upstream in draft.upstreams)
+
+
+def _require_editable(actor: Actor, section: str) -> None:
+    actor.require(Ability.EDIT)
+    if section == "upstreams":
+        raise ValueError("Upstreams hold secrets: write them through services.upstreams.")
+
+
+def _current(draft: Snapshot, section: str, key: str) -> Json:
+    if section == "tools":
+        return draft.body(section, draft.tool(key).key) or {}
+    return draft.require(section, key)
+
+
+def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json]:
+    cleaned = {key: clean(section, body) for key, body in bodies.items()}
+    texts = {(section, key): text_of(section, body) for key, body in cleaned.items()}
+    if section == "tools":
+        before = draft_snapshot()
+        after = before.replacing(texts)
+        for key in cleaned:
+            if after.tools[key].policy.dry_run not in (None, before.tools[key].policy.dry_run):
+                actor.require(Ability.ADMINISTER)  # A dry run passes the gate, so a wrong one is a way around it.
+            # A problem that an upstream's change left behind must not stand in the way of other edits.
+            known = override_problems(before, before.tools[key])
+            if problems := [found for found in override_problems(after, after.tools[key]) if found not in known]:
+                raise InvalidEntry(problems)
+    write_entries(actor, texts)
+    return cleaned

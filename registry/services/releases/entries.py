@@ -1,0 +1,82 @@
+"""The one place that writes the draft. Callers hold `policy_lock` and have checked permission."""
+
+import json
+from collections.abc import Mapping
+
+from django.utils import timezone
+
+from registry.models import AuditEntry, DraftEntry, Proposal
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.errors import Conflict
+from registry.policy.releases.diff import Change
+from registry.policy.releases.merge import merge
+from registry.policy.text.jsontext import Json, dumps
+from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.releases.proposals import pending_proposals
+from registry.services.access import Actor
+from registry.services.audit import audit_entry
+from registry.services.releases.state import bump
+
+_VERBS = {"added": "created", "changed": "edited", "removed": "deleted"}
+_BATCH = 500
+
+
+def text_of(section: str, body: Json | None) -> str | None:
+    """A tool with no overrides has no entry."""
+    return None if body is None or (section == "tools" and not body) else dumps(body)
+
+
+def write_entries(actor: Actor, texts: Mapping[Address, str | None]) -> None:
+    """Replace these entries (None removes one), with an audit entry for each that changes.
+
+    Pinned definitions are the exception: whoever accepts them records that once for all.
+    """
+    draft = draft_snapshot()
+    changed = {address: text for address, text in texts.items() if draft.entries.get(address) != text}
+    if not changed:
+        return
+    now = timezone.now()
+    DraftEntry.objects.bulk_create(
+        [
+            DraftEntry(section=section, key=key, body=text, updated_at=now, updated_by=actor.name)
+            for (section, key), text in changed.items()
+            if text is not None
+        ],
+        update_conflicts=True,
+        unique_fields=["section", "key"],
+        update_fields=["body", "updated_at", "updated_by"],
+        batch_size=_BATCH,
+    )
+    for section in {section for (section, _), text in changed.items() if text is None}:
+        gone = [key for (within, key), text in changed.items() if text is None and within == section]
+        DraftEntry.objects.filter(section=section, key__in=gone).delete()
+    AuditEntry.objects.bulk_create(
+        [
+            _audited(actor, Change(section, key, draft.body(section, key), None if text is None else json.loads(text)))
+            for (section, key), text in changed.items()
+            if section != DEFINITIONS
+        ],
+        batch_size=_BATCH,
+    )
+    pending_proposals().filter(restores=None).update(status=Proposal.Status.LAPSED, closed_at=now)
+    bump("draft_version")
+
+
+def _audited(actor: Actor, change: Change) -> AuditEntry:
+    verb = "edited" if change.section == "tools" else _VERBS[change.kind]
+    action = f"{change.section.removesuffix('s')}.{verb}"
+    return audit_entry(actor, action, change.key, before=change.before or {}, after=change.after or {})
+
+
+def merged_with_draft(draft: Snapshot, section: str, key: str, *, body: Json, base: Json) -> Json:
+    """The changes from `base` to `body`, on top of whatever others have saved since."""
+    merged, conflicts = merge(base, body, draft.body(section, key) or {})
+    if conflicts:
+        editor = DraftEntry.objects.filter(section=section, key=key).values_list("updated_by", flat=True).first()
+        raise Conflict(
+            f"{editor or 'Someone'} changed {', '.join(conflicts)} of {key} while you were editing. "
+            "Nothing was saved. Compare the two, then save again.",
+            theirs=conflicts,
+        )
+    return merged

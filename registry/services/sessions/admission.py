@@ -1,0 +1,110 @@
+"""The two transactions around every call. The gateway runs them, holding the locks that the ticket names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from registry.calllog.calls import CallRecord, Logged, Settlement, log_call, read_trail, settle_call
+from registry.calllog.counters import charge, reserve
+from registry.calllog.sql import Sql
+from registry.models import Run
+from registry.policy.config.entries import RolePolicy
+from registry.policy.limits import loops
+from registry.policy.limits.budgets import Amounts, Meter
+from registry.policy.limits.loops import LoopRules, Result, Step
+from registry.selectors.runs.lookup import lineage_of
+from registry.services.approvals.holds import claim_approval, link_call
+from registry.services.limits import events
+from registry.services.limits.events import Halt, LimitEvent
+
+_DEFAULT_RULES = LoopRules()
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """What a call asks to be admitted with."""
+
+    spend: Amounts
+    """Empty for a call that is only logged, and uses up nothing."""
+    budgets: Sequence[Meter]
+    step: Step | None
+    """None for a call that the loop rules ignore."""
+    role: RolePolicy | None
+    claims: int | None = None
+    """The approval that it uses."""
+    live_version: str = ""
+    continues: int | None = None
+    """The call that used the approval and asked for input, which this one brings."""
+
+
+@dataclass(frozen=True)
+class Admission:
+    logged: Logged
+    halt: Halt | None = None
+    meters: Sequence[Meter] = ()
+    """Those that it was reserved on."""
+    rules: tuple[LoopRules, str] = (_DEFAULT_RULES, "")
+    deadline: datetime | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def loop_rules(role: RolePolicy | None, role_name: str, run: Run | None) -> tuple[LoopRules, str]:
+    """A run's profile, where it has rules, speaks instead of the role. Also says which entry that is."""
+    if run and (profile := run.policy) and profile.loops:
+        return profile.loops, f"profiles/{run.profile_name}"
+    return (role.loops if role else _DEFAULT_RULES), f"roles/{role_name}"
+
+
+def deadline_of(lineage: Sequence[Run]) -> datetime | None:
+    return min((run.deadline for run in lineage if run.deadline), default=None)
+
+
+def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
+    """Claims the approval, logs the call and reserves its budget. None when the approval could not be claimed."""
+    if ticket.claims and not claim_approval(ticket.claims, record, ticket.live_version, ticket.continues):
+        return None
+    logged = log_call(sql, record)
+    if ticket.claims:
+        link_call(ticket.claims, logged.call_id)
+    if record.agent_id is None or not (ticket.spend or ticket.step):
+        return Admission(logged)
+
+    lineage = lineage_of(record.run_id) if record.run_id else []
+    run = lineage[-1] if lineage else None
+    where = {"session_id": logged.session_id, "tool_key": record.tool_key}
+    rules, source = loop_rules(ticket.role, record.role, run)
+    halt = (events.halt_of(lineage) or events.overdue_checkpoint(run)) if run else None
+    if not halt and ticket.step and (loop := loops.refusal(logged.trail, ticket.step, rules)):
+        trip = LimitEvent(f"loop.{loop.rule}", source, loop.message, f"{logged.session_id}/{record.tool}")
+        halt = events.trip_run(run, trip, **where) if run else events.refuse(trip, agent_id=record.agent_id, **where)
+    if halt or not ticket.spend:
+        return Admission(logged, halt, rules=(rules, source))
+
+    meters = [*(member.meter for member in lineage), *ticket.budgets]
+    reservation = reserve(sql, meters, ticket.spend)
+    if reservation.over:
+        return Admission(logged, events.reserve_halt(reservation.over, lineage, agent_id=record.agent_id, **where))
+    if run and run.profile:
+        events.count_step(run)
+    warnings = events.warn_of(reservation.warnings, agent_name=record.agent_name)
+    return Admission(logged, None, meters, (rules, source), deadline_of(lineage), warnings)
+
+
+def settle_admitted(
+    sql: Sql, record: CallRecord, ticket: Ticket, admission: Admission, ending: Settlement, result: Result | None
+) -> list[str]:
+    """Records how the call ended and charges what is known only now. Returns what to warn the agent of."""
+    warnings, trail, session_id = list(admission.warnings), None, admission.logged.session_id
+    afterwards = {"result_tokens": ending.result_tokens, "cost": ending.cost - ticket.spend.get("cost", 0)}
+    warnings += events.warn_of(charge(sql, admission.meters, afterwards), agent_name=record.agent_name)
+    if ticket.step and result and record.agent_id and not admission.halt:
+        rules, source = admission.rules
+        trail, found = loops.advance(read_trail(sql, session_id), ticket.step, result, rules)
+        for loop in found:
+            trip = LimitEvent(f"loop.{loop.rule}", source, loop.message, f"{session_id}/{record.tool}")
+            where = {"session_id": session_id, "run_id": record.run_id, "tool_key": record.tool_key}
+            response = "observe" if loop.mode == "observe" else "warn"
+            events.note_incident(trip, response, agent_id=record.agent_id, **where)
+            warnings += [loop.message] if response == "warn" else []
+    settle_call(sql, record, admission.logged, ending, trail=trail)
+    return warnings

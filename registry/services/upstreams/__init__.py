@@ -1,0 +1,1 @@
+"""The servers and APIs behind the gateway."""

@@ -1,0 +1,188 @@
+"""Adding, editing and removing upstreams in the draft, and keeping their secrets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from registry.encryption import encrypt
+from registry.models import Upstream, UpstreamSecret
+from registry.policy.config.entries import DERIVED_FIELDS, UpstreamPolicy
+from registry.policy.config.sections import InvalidEntry, check_key, clean
+from registry.policy.errors import Forbidden, Invalid
+from registry.policy.text.jsontext import Json, dumps
+from registry.policy.upstreams.variables import REFERENCE, conceal, expand, origin_of, referenced
+from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.status import upstream_secrets
+from registry.services.access import Ability, Actor
+from registry.services.audit import record
+from registry.services.releases.entries import merged_with_draft, write_entries
+from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.upstreams.api_origins import api_origins
+from registry.services.upstreams.offers import reconcile
+from registry.services.upstreams.targets import target_of
+from registry.upstreams.net.egress import check_url
+from registry.upstreams.protocol import Target
+
+
+@dataclass(frozen=True)
+class PreparedUpstream:
+    """An upstream that has been checked and not yet stored, so that it can be reached before any lock is taken."""
+
+    name: str
+    policy: UpstreamPolicy
+    values: dict[str, str]
+
+    @property
+    def text(self) -> str:
+        return dumps(self.policy.model_dump(mode="json", exclude_defaults=True))
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.name, self.policy, {(self.name, self.policy.origin): self.values})
+
+
+def save_upstream(
+    *,
+    actor: Actor,
+    name: str,
+    body: Json,
+    base: Json | None = None,
+    create: bool = False,
+    uploaded: bool = False,
+    environment: Mapping[str, str] | None = None,
+) -> UpstreamPolicy:
+    """Add or replace an upstream. Sync it afterwards. `base` is as in `draft.save_entry`.
+
+    The catalog or document of one that is `uploaded` is a label, and is never opened as a file.
+    """
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        draft = draft_snapshot()
+        if create:
+            require_unused(name)
+        else:
+            draft.require("upstreams", name)
+        if base is not None:
+            body = merged_with_draft(draft, "upstreams", name, body=_written(body), base=_written(base))
+        prepared = prepare_upstream(actor=actor, name=name, body=body, environment=environment, uploaded=uploaded)
+        if uploaded:
+            prepared = replace(prepared, policy=prepared.policy.model_copy(update={"from_operator": False}))
+        store_upstream(actor=actor, prepared=prepared)
+        reconcile([name])
+    return prepared.policy
+
+
+def require_unused(name: str) -> None:
+    if name in draft_snapshot().upstreams:
+        raise Invalid(fields={"name": f"There is already an upstream {name!r}. Edit it, or pick another name."})
+
+
+def remove_upstream(*, actor: Actor, name: str) -> None:
+    """Its tools and their overrides go too. Its secrets go when that is published."""
+    actor.require(Ability.ADMINISTER)
+    with policy_lock():
+        draft = draft_snapshot()
+        draft.require("upstreams", name)
+        write_entries(actor, dict.fromkeys(draft.belonging_to([name])))
+        reconcile([name])
+
+
+def prepare_upstream(
+    *, actor: Actor, name: str, body: Json, environment: Mapping[str, str] | None = None, uploaded: bool = False
+) -> PreparedUpstream:
+    """`${NAME}` is read from `environment`, which only the operator has, or else keeps its stored value."""
+    check_key("upstreams", name)
+    was = draft_snapshot().upstreams.get(name)
+    policy, given = conceal(name, UpstreamPolicy.model_validate(_written(body)))
+    if not actor.is_operator and _process(policy) != _process(was):
+        raise Forbidden(
+            "A command, its folder and its environment can be set only on the server: "
+            "use `toolweir upstream add` or `toolweir apply`."
+        )
+    names_a_file = bool(policy.openapi) and not (policy.document_url or uploaded)
+    if names_a_file and not actor.is_operator and not (was and was.openapi == policy.openapi):
+        raise InvalidEntry([(("openapi",), "Give a URL that starts with http:// or https://, or upload the document.")])
+    given = {it: environment[it] for _, it in referenced(policy) if environment and it in environment} | given
+
+    secrets = upstream_secrets()
+    origin: str = policy.kind
+    if policy.url or policy.openapi:
+        known = secrets.get((name, was.origin), {}) | given if was else given
+        _require_values(policy.model_copy(update={"headers": {}, "auth": None, "oauth": None}), known, actor)
+        if policy.url:
+            origin = origin_of(expand(policy.url, known))
+        else:
+            origin = api_origins(policy, known, was, may_read_file=names_a_file and actor.is_operator)
+    policy = policy.model_copy(update={"origin": origin})
+    values = secrets.get((name, origin), {}) | given
+    if was and was.origin != origin and not actor.is_operator:
+        # Credentials never follow an upstream to another origin.
+        kept = {header: text for header, text in policy.headers.items() if {*REFERENCE.findall(text)} <= {*values}}
+        policy = policy.model_copy(update={"headers": kept})
+    _require_values(policy, values, actor)
+    if not actor.is_operator:
+        _require_fresh_secret(policy, was, given)
+
+    from_operator = was.from_operator if was and was.address == policy.address else actor.is_operator
+    values = {variable: values[variable] for _, variable in referenced(policy)}
+    prepared = PreparedUpstream(name, policy.model_copy(update={"from_operator": from_operator}), values)
+    _check_target(prepared.target, policy.oauth.token_url if policy.oauth else "")
+    return prepared
+
+
+def store_upstream(*, actor: Actor, prepared: PreparedUpstream) -> None:
+    """Call under `policy_lock`. A new secret for the same origin takes effect at once: it is in no release."""
+    name, origin = prepared.name, prepared.policy.origin
+    write_entries(actor, {("upstreams", name): prepared.text})
+    upstream, _ = Upstream.objects.get_or_create(name=name)
+    stored = upstream_secrets().get((name, origin), {})
+    if changed := sorted(variable for variable, value in prepared.values.items() if stored.get(variable) != value):
+        UpstreamSecret.objects.update_or_create(
+            upstream=upstream, origin=origin, defaults={"ciphertext": encrypt(stored | prepared.values)}
+        )
+        record(actor, "upstream.secrets_set", name, names=changed)
+        announce_live_change()
+
+
+def _written(body: Json) -> Json:
+    return {name: value for name, value in clean("upstreams", body).items() if name not in DERIVED_FIELDS}
+
+
+def _process(upstream: UpstreamPolicy | None) -> object:
+    return (upstream.command, upstream.cwd, upstream.env) if upstream and upstream.command else None
+
+
+def _require_values(policy: UpstreamPolicy, values: Mapping[str, str], actor: Actor) -> None:
+    fix = "Set it in the environment." if actor.is_operator else "Enter the value itself; it is stored encrypted."
+    if missing := [(field, variable) for field, variable in referenced(policy) if variable not in values]:
+        raise InvalidEntry([(tuple(field.split(".", 1)), f"${{{it}}} is not set. {fix}") for field, it in missing])
+
+
+def _require_fresh_secret(policy: UpstreamPolicy, was: UpstreamPolicy | None, given: Mapping[str, str]) -> None:
+    """Otherwise a stored secret could be read by pointing `token_url` at one's own server."""
+    now, before = policy.oauth, was and was.oauth
+    if now is None or {*REFERENCE.findall(now.client_secret or "")} <= {*given}:
+        return
+    if not before or (now.token_url, now.client_secret) != (before.token_url, before.client_secret):
+        raise InvalidEntry([(("oauth", "client_secret"), "The token URL is new. Enter the client secret again.")])
+
+
+def _check_target(target: Target, token_url: str) -> None:
+    for header, value in target.headers:
+        if not re.fullmatch(r"[\t\x20-\x7e]*", value):
+            raise InvalidEntry(
+                [(("headers", header), "A header's value is one line of plain ASCII. Check for a break.")]
+            )
+    for name, value in target.auth:
+        if name in ("bearer", "api_key") and not re.fullmatch(r"[\x20-\x7e]+", value.strip()):
+            raise InvalidEntry([(("auth", name), "A token or key is one line of plain ASCII, and is not empty.")])
+    paths = (target.cwd or "", target.catalog, target.document)
+    if any("\0" in text for text in (*target.command, *dict(target.env).values(), *paths)):
+        raise Invalid("A command, a path or an environment value holds a NUL character. Remove it.")
+    own = "openapi" if target.kind == "openapi" else "url"
+    for field, url in {own: target.url, "base_url": target.base_url, "oauth.token_url": token_url}.items():
+        try:
+            if url:
+                check_url(url, from_operator=target.from_operator)
+        except Invalid as error:
+            raise InvalidEntry([(tuple(field.split(".")), error.fields.get("url") or str(error))]) from None

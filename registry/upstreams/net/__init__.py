@@ -1,0 +1,1 @@
+"""Outbound HTTP, and the rules for its addresses."""

@@ -1,0 +1,184 @@
+"""Pooled HTTP requests to an upstream, under the egress rules."""
+
+import base64
+import socket
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from registry.policy.errors import Invalid
+from registry.upstreams.faults import BadStatus, Dropped, Fault
+from registry.upstreams.net import egress, wire
+from registry.upstreams.protocol import Target
+
+CONNECT_SECONDS = 10
+MAX_REDIRECTS = 5
+# Under the five seconds after which uvicorn and Node close an idle connection: a write that is sent just as
+# its connection closes cannot be sent again.
+KEEP_ALIVE_SECONDS = 4
+_NOT_ALLOWED = "is at an address that Toolweir may not connect to"
+_ADVICE = {
+    401: "Check the upstream's credentials.",
+    403: "Check the upstream's credentials and what they allow.",
+    404: "Check the path of the URL, which often ends in /mcp or /sse.",
+    405: "Check the path of the URL, which often ends in /mcp or /sse.",
+}
+
+
+class CheckedResolver(AbstractResolver):
+    """The addresses that are checked are the ones connected to, so a second DNS answer changes nothing."""
+
+    def __init__(self, resolver: AbstractResolver, *, from_operator: bool) -> None:
+        self._resolver = resolver
+        self._from_operator = from_operator
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        allowed, refusal = [], ""
+        for result in await self._resolver.resolve(host, port, family):
+            try:
+                egress.check_address(host, result["host"], from_operator=self._from_operator)
+                allowed.append(result)
+            except Invalid as error:
+                refusal = str(error)
+        if not allowed:
+            raise Fault(_NOT_ALLOWED, detail=refusal)
+        return allowed
+
+    async def close(self) -> None:
+        await self._resolver.close()
+
+
+class WebClient:
+    def __init__(self, target: Target, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()) -> None:
+        self._from_operator = target.from_operator
+        url = self.checked(target.url.strip())
+        self.url = url.with_user(None).with_fragment(None)
+        self._credentials = {name.lower(): value.strip() for name, value in target.headers}
+        if url.user or url.password:
+            pair = f"{url.user or ''}:{url.password or ''}".encode()
+            self._credentials.setdefault("authorization", f"Basic {base64.b64encode(pair).decode()}")
+        self._caller_headers = target.caller_headers.headers if target.caller_headers else {}
+        resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, resolver=resolver, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            # Agents share this client, so it must remember nothing from one call to the next.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+            middlewares=middlewares,
+        )
+
+    def checked(self, location: str, base: URL | None = None) -> URL:
+        """A URL that we may request. Addresses written as numbers never reach the resolver, so they are judged here."""
+        try:
+            if base is not None:
+                location = str(base.join(URL(location)).with_user(None))
+            egress.check_url(location, from_operator=self._from_operator)
+        except (Invalid, ValueError) as error:
+            raise Fault(_NOT_ALLOWED, detail=str(error)) from None
+        url = URL(location)
+        if base is not None and (base.scheme, url.scheme) == ("https", "http"):
+            raise Fault("pointed us from HTTPS to plain HTTP", detail=f"It named {url.origin()}.")
+        return url
+
+    def is_home(self, url: URL) -> bool:
+        home = self.url
+        return url is home or (url.scheme, url.raw_host, url.port) == (home.scheme, home.raw_host, home.port)
+
+    async def request(
+        self,
+        method: str,
+        url: URL,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        credentials: dict[str, str] | None = None,
+    ) -> aiohttp.ClientResponse:
+        """The response, its body unread. `url` is `self.url` or comes from `checked`; header names are lower case.
+
+        `credentials` are more headers that, like the target's own, never follow a redirect to another origin.
+        """
+        at_home = self._credentials | headers | (credentials or {}) | self._caller_headers
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self.send(method, url, at_home if self.is_home(url) else headers, body)
+            follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
+            if not follow or "location" not in response.headers:
+                return response
+            response.release()
+            url = self.checked(response.headers["location"], url)
+        raise Fault(f"redirected more than {MAX_REDIRECTS} times")
+
+    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
+        try:
+            return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
+        except aiohttp.ClientSSLError as error:
+            raise Fault("could not be reached securely", detail=str(error)) from None
+        except aiohttp.ClientConnectorError as error:
+            raise Dropped("could not be reached", detail=f"{url.origin()}: {error.os_error}") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise Dropped("could not be reached", detail=f"{url.origin()} did not accept a connection.") from None
+        except ValueError:
+            detail = "Check the URL, and check the headers for line breaks and other control characters."
+            raise Fault("has a URL or a header that cannot be sent", detail=detail) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise dropped(error) from None
+        except RuntimeError:
+            if self._session.closed:
+                raise Dropped("was disconnected") from None
+            raise
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+
+def dropped(error: Exception | None = None) -> Dropped:
+    # Only the kind of error: aiohttp's own text can quote the URL, and so a key in it.
+    return Dropped("closed the connection before it answered", sent=True, detail=type(error).__name__ if error else "")
+
+
+async def read_chunk(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.content.readany()
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        raise dropped(error) from None
+
+
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    if (response.content_length or 0) > wire.MAX_MESSAGE_BYTES:
+        raise Fault(wire.TOO_LARGE, sent=True)
+    chunks, size = [], 0
+    while chunk := await read_chunk(response):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > wire.MAX_MESSAGE_BYTES:
+            raise Fault(wire.TOO_LARGE, sent=True)
+    return b"".join(chunks)
+
+
+def is_event_stream(response: aiohttp.ClientResponse) -> bool:
+    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
+
+
+def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus:
+    status = response.status
+    phrase = next((f" ({known.phrase})" for known in HTTPStatus if known == status), "")
+    cause = f"answered HTTP {status}{phrase}" + (", but not in MCP" if status < 300 else "")
+    advice = _ADVICE.get(404 if status < 300 else status, "")
+    if "location" in response.headers:
+        advice = f"It points to {response.headers['location']}. If that is the server, use it as the URL."
+    detail = f"{advice}\n{body[:65536].decode(errors='replace')}".strip()
+    # A proxy answers 5xx whether or not the server behind it has acted.
+    return BadStatus(cause, status=status, sent=not 300 <= status < 500 or status == 303, detail=detail)
+
+
+async def send_only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """A middleware: on these errors aiohttp would send a PUT or a DELETE again by itself."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise dropped(error) from None

@@ -1,0 +1,149 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from registry.models import Approval, Call
+from registry.services.identity.agents import block
+from tests.support.clients import outcome_of, text_of
+from tests.support.pages import MARKUP, elements, query_count, signed_in, values, words
+from tests.support.policy import OPERATOR, key_for, person, publish, put
+from tests.support.records import client_of
+
+
+@pytest.fixture
+def owner(transactional_db):
+    return person("reviewer", "sample-owner")
+
+
+@pytest.fixture
+def agent(server, published, owner):
+    return server.client(key_for("lead", "bot", username=owner.username))
+
+
+@pytest.fixture
+def reviewer(transactional_db):
+    return signed_in("reviewer", "sample-rita")
+
+
+def ask(agent, **arguments):
+    """The address of the request."""
+    return f"/approvals/{agent.call('notes_delete_note', **arguments)['_meta']['toolweir/approval']}/"
+
+
+def decide(client, address, decision, reason=""):
+    return client.post(address, {"decision": decision, "reason": reason}, follow=True)
+
+
+def links(response):
+    return [link["href"] for link in elements(response, "a")]
+
+
+def test_a_request_shows_who_asks_what_will_be_sent_and_what_led_there(agent, reviewer, owner):
+    agent.call("notes_echo", text="looked first")
+    address = ask(agent, id=1, path="a\u202etxt.exe\u200b\u00a0", note=MARKUP, password="planted-password")
+    agent.call("notes_echo", text="looked later")
+    assert address in links(reviewer.get("/approvals/"))
+    overview = words(reviewer.get("/"))
+    assert "Approvals1" in overview
+    assert "1 call waits for approval" in overview
+
+    page = reviewer.get(address)
+    for shown in ("bot for sample-owner", "aU+202Etxt.exeU+200BU+00A0", "Holds 3 invisible", MARKUP, "looked first"):
+        assert shown in words(page)
+    assert "looked later" not in words(page)
+    assert "\u202e" not in page.text
+    assert not elements(page, "img")
+    assert ("planted-password" in page.text, values(page, "decision")) == (True, ["reject", "approve"])
+
+    viewer = signed_in("viewer")
+    page = viewer.get(address)
+    assert ("planted-password" in page.text, values(page, "decision")) == (False, [])
+    assert decide(viewer, address, "approve").status_code == 403
+    assert values(client_of(owner).get(address), "decision") == ["reject"]
+    assert decide(client_of(owner), address, "approve").status_code == 403
+    assert Approval.objects.get().status == "pending"
+
+
+def test_the_history_says_who_decided_and_what_came_of_it(agent, reviewer):
+    ran, refused, lapsed, waiting = (ask(agent, id=number) for number in range(4))
+    for address, following in ((refused, lapsed), (waiting, ran)):
+        assert following in links(reviewer.get(address))
+    assert "as soon as the agent calls again" in words(decide(reviewer, ran, "approve"))
+    for _ in range(2):
+        agent.call("notes_delete_note", id=0)
+    decide(reviewer, refused, "reject", "Still needed.")
+    assert "Still needed." in text_of(agent.call("notes_delete_note", id=1))
+    Approval.objects.filter(pk=lapsed.split("/")[2]).update(expires_at=timezone.now())
+
+    def history(query=""):
+        found = links(reviewer.get(f"/approvals/history/?{query}"))
+        return [address for address in found if address in (ran, refused, lapsed, waiting)]
+
+    assert history() == [lapsed, refused, ran]
+    assert history("reviewer=sample-rita") == [refused, ran]
+    assert (history("outcome=ok"), history("status=expired")) == ([ran], [lapsed])
+    assert "deleted" in words(reviewer.get(ran))
+    late = decide(reviewer, lapsed, "approve", "Typed with care.")
+    assert late.status_code == 422
+    assert "it is expired" in words(late)
+    assert "Typed with care." in words(late)
+
+    timeline = reviewer.get(f"/sessions/{Call.objects.last().session_id}/")
+    assert ran in links(timeline)
+    assert "replay" in words(timeline)
+
+    few = [query_count(reviewer, address) for address in ("/approvals/", "/approvals/history/")]
+    for number in range(10, 14):
+        decide(reviewer, ask(agent, id=number), "reject")
+        ask(agent, id=number + 10)
+    assert [query_count(reviewer, address) for address in ("/approvals/", "/approvals/history/")] == few
+
+
+def test_a_lost_call_is_unknown_and_its_repeat_comes_with_a_warning(agent, reviewer):
+    first = ask(agent, id=1)
+    decide(reviewer, first, "approve")
+    agent.call("notes_delete_note", id=1)
+    past = timezone.now() - timedelta(seconds=1)
+    Call.objects.filter(outcome="ok").update(outcome="unknown", duration_ms=None, result="", deadline=past)
+    Approval.objects.update(expires_at=past)
+    assert "may or may not have taken effect" in words(reviewer.get(first))
+    assert first in links(reviewer.get("/approvals/history/?outcome=unknown"))
+    assert "with the outcome “unknown”" in words(reviewer.get(ask(agent, id=1)))
+
+
+def test_a_request_that_can_no_longer_run_says_why(agent, reviewer):
+    address = ask(agent, id=1)
+    assert "cannot run" not in words(reviewer.get(address))
+    block(actor=OPERATOR, kind="upstream", target="notes")
+    assert "blocked the upstream notes" in words(reviewer.get(address))
+    put("roles", "lead", allow=["*:read"])
+    publish()
+    assert "no longer served to bot" in words(reviewer.get(address))
+    put("tools", "notes/delete_note", description="Deletes the whole notebook.")
+    publish()
+    assert "tool was changed" in words(reviewer.get(address))
+
+
+def test_an_admin_staffs_a_named_group_and_two_of_it_approve(agent, reviewer, published):
+    put("tools", "notes/delete_note", confirm={"reviewers": "finance", "approvals": 2})
+    publish()
+    address, admin = ask(agent, id=1), signed_in("admin")
+    assert "nobody can approve them" in words(admin.get("/people/"))
+    page = reviewer.get(address)
+    assert "Too few people" in words(page)
+    assert values(page, "decision") == []
+
+    first, second = person("reviewer"), person("reviewer")
+    assert "finance" in values(admin.get(f"/people/{first.pk}/"), "groups")
+    for member in (first, second):
+        admin.post(f"/people/{member.pk}/", {"groups": ["reviewer", "finance"]})
+    assert "nobody can approve" not in words(admin.get("/people/"))
+    page = decide(client_of(first), address, "approve")
+    assert "needs one more" in words(page)
+    assert values(page, "decision") == ["reject"]
+    assert "1 of 2 approvals" in words(reviewer.get("/approvals/"))
+    assert "Withdraw the approval" in words(decide(client_of(second), address, "approve"))
+    decide(client_of(first), address, "reject", "On second thoughts, no.")
+    assert outcome_of(agent.call("notes_delete_note", id=1)) == "approval_rejected"
+    assert published.calls == []

@@ -1,1 +1,0 @@
-from tests.api.conftest import api, api_as  # noqa: F401

@@ -1,0 +1,56 @@
+import json
+import shlex
+
+import pytest
+import yaml
+
+from registry.selectors.releases.draft import live_snapshot
+from tests.support.command import apply, served_names, toolweir
+from tests.support.upstream import stdio_command
+
+pytestmark = pytest.mark.usefixtures("folder")
+SECRET = "sample secret's $value"
+
+
+@pytest.mark.django_db
+def test_an_import_is_a_config_that_apply_accepts(folder, upstream):
+    program, *arguments = stdio_command()
+    servers = {
+        "local": {"command": program, "args": arguments, "env": {"NOTES_KEY": SECRET}},
+        "remote": {"url": upstream.url, "headers": {"Authorization": f"Bearer {SECRET}", "X-Team": "${input:team}"}},
+        "old": {"url": upstream.url, "disabled": True},
+    }
+    (folder / ".vscode").mkdir()
+    (folder / ".vscode/mcp.json").write_text(json.dumps({"servers": servers}))
+
+    result = toolweir("import", ".vscode/mcp.json", "--env-file", "secrets.env")
+    assert "secret's" not in result.output
+    assert "old: Skipped. It is switched off" in result.stderr
+    assert "set them too: TEAM" in result.stderr
+    assert (folder / "secrets.env").stat().st_mode & 0o077 == 0
+    secrets = dict(word.split("=", 1) for word in shlex.split((folder / "secrets.env").read_text())[1::2])
+    assert secrets == {"NOTES_KEY": SECRET, "REMOTE_TOKEN": SECRET}
+
+    with_roles = result.stdout.replace("# roles", "roles").replace("#   ", "  ")
+    apply(with_roles, env=secrets | {"TEAM": "blue"})
+    assert {"local_echo", "remote_echo"} < set(served_names("reader"))
+    assert (upstream.headers[-1]["authorization"], upstream.headers[-1]["x-team"]) == (f"Bearer {SECRET}", "blue")
+    assert live_snapshot().upstreams["local"].cwd == str(folder)
+
+
+def test_standard_input_is_read_without_a_database_and_the_variables_are_named():
+    result = toolweir("import", "-", input='[mcp_servers.a]\ncommand = "a"\nenv = {API_KEY = "sesame"}')
+    assert yaml.safe_load(result.stdout)["upstreams"] == {"a": {"command": ["a"], "env": {"API_KEY": "${API_KEY}"}}}
+    assert result.stderr.strip().endswith("API_KEY")
+
+
+def test_bad_input_exits_with_2_and_overwrites_nothing(folder):
+    (folder / "taken.env").write_text("mine")
+    for text, flags, words in [
+        ("{", (), "line 1"),
+        ('{"servers": {"a": {}}}', (), "None of the servers"),
+        ('{"servers": {"a": {"command": "a"}}}', ("--env-file", "taken.env"), "a new file"),
+    ]:
+        result = toolweir("import", "-", *flags, input=text, expect=2)
+        assert (result.stdout, words in result.stderr) == ("", True)
+    assert (folder / "taken.env").read_text() == "mine"
