@@ -1,5 +1,4 @@
-// In a short window, the sidebar starts with the present page in sight.
+// On a narrow screen, the place's tabs start with the present one in sight.
 // Not scrollIntoView, which would also move the start of the tab order past the skip link.
-const sidebar = document.querySelector(".sidebar");
-const current = sidebar?.querySelector("#menu > [aria-current]");
-if (current?.offsetTop > innerHeight - 80) sidebar.scrollTop = current.offsetTop - innerHeight / 2;
+const current = document.querySelector(".place-tabs > [aria-current]");
+if (current) current.parentElement.scrollLeft = current.offsetLeft + (current.offsetWidth - innerWidth) / 2;

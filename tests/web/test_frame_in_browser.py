@@ -80,7 +80,7 @@ def test_pages_hold_at_phone_width(visit, page):
         visit(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
     page.get_by_role("button", name="Menu").click()
-    expect(page.get_by_role("link", name="Audit trail")).to_be_visible()
+    expect(page.get_by_role("link", name="Audit", exact=True)).to_be_visible()
 
 
 def test_the_list_of_sessions_shows_a_new_one_by_itself(visit, page):
@@ -126,11 +126,10 @@ def test_an_edit_in_place_asks_first_then_shows_its_refusal_or_refreshes_the_fra
     expect(page.locator("#unpublished")).to_contain_text("1 unpublished change")
 
 
-def test_the_sidebar_fits_a_laptop_and_shows_the_present_page_in_a_shorter_window(visit, page):
-    page.set_viewport_size({"width": 1440, "height": 900})
+def test_the_sidebar_fits_a_short_window_and_a_phone_shows_the_present_tab(visit, page):
+    page.set_viewport_size({"width": 1280, "height": 600})
     visit("/people/")
     assert page.locator(".sidebar").evaluate("it => it.scrollHeight <= it.clientHeight")
-    page.set_viewport_size({"width": 1280, "height": 600})
-    visit("/audit/")
-    expect(page.get_by_label("Main").get_by_role("link", name="Audit trail")).to_be_in_viewport()
-    expect(page.get_by_role("button", name="Sign out")).to_be_in_viewport()
+    page.set_viewport_size({"width": 375, "height": 700})
+    visit("/quality/surfaces/")
+    expect(page.get_by_role("link", name="Smaller surfaces")).to_be_in_viewport(ratio=0.95)

@@ -2,13 +2,14 @@
 
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
 from console.web.access import requires
-from console.web.layout.navigation import sidebar
+from console.web.layout.navigation import Navigation
 from registry.selectors.releases.draft import unpublished_count
 from registry.services.access import Ability, Actor
 
@@ -19,14 +20,15 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         return {}
     return {
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
-        "sidebar": cache(lambda: sidebar(actor, request.path)),
+        "navigation": cache(lambda: Navigation(actor, request.path)),
         "unpublished": cache(lambda: unpublished_count()),
     }
 
 
 @requires(Ability.VIEW)
 def refresh(request: HttpRequest, actor: Actor) -> HttpResponse:
-    return render(request, "components/frame_refresh.html", {"sidebar": sidebar(actor, "")})
+    shown = urlsplit(request.headers.get("HX-Current-URL", "")).path
+    return render(request, "components/frame_refresh.html", {"navigation": Navigation(actor, shown)})
 
 
 urlpatterns = [path("frame/", refresh, name="frame")]

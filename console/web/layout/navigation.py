@@ -1,9 +1,13 @@
-"""The sidebar."""
+"""The console's places, and the tabs inside each. A new page is one line of PLACES.
 
-from collections.abc import Callable
+The sidebar, the tabs, the breadcrumb and the search box are all drawn from that table.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from console.web.layout.waiting import waiting_for_review
 from registry.selectors.findings.findings import open_finding_count
@@ -13,75 +17,137 @@ from registry.services.access import Ability, Actor
 
 
 @dataclass(frozen=True)
-class Entry:
+class Tab:
     url_name: str
     label: str
     ability: Ability = Ability.VIEW
-    badge: Callable[[], int] | None = None
+    count: Callable[[], int] | None = None
+    """What needs a person there. A place shows the sum of its tabs' counts."""
+    keywords: str = ""
+    """Other words that find it in the search box."""
+    also_under: tuple[str, ...] = ()
+    """The starts of addresses that belong to it, besides its own."""
 
 
 @dataclass(frozen=True)
-class Link:
-    url: str
+class Place:
     label: str
     icon: str
-    count: int
-    current: bool
+    tabs: Sequence[Tab]
+    at_foot: bool = False
 
 
-SECTIONS: dict[str, list[Entry]] = {
-    "": [
-        Entry("overview", "Overview"),
-        Entry("me", "My page", Ability.SELF),
-        Entry("approvals", "Approvals", badge=waiting_for_review),
-    ],
-    "Shape": [
-        Entry("tools", "Tools"),
-        Entry("roles", "Roles"),
-        Entry("scenes", "Scenes"),
-        Entry("preview", "Preview"),
-        Entry("quality", "Quality"),
-    ],
-    "Connect": [
-        Entry("upstreams", "Upstreams"),
-        Entry("inbox", "Change inbox", badge=waiting_count),
-    ],
-    "Release": [
-        Entry("publish", "Publish"),
-        Entry("releases", "Releases"),
-    ],
-    "Serve": [
-        Entry("agents", "Agents"),
-        Entry("sessions", "Sessions"),
-        Entry("findings", "Findings", badge=open_finding_count),
-        Entry("runs", "Runs"),
-        Entry("blocks", "Blocks", badge=block_count),
-    ],
-    "Limit": [
-        Entry("budgets", "Budgets"),
-        Entry("usage", "Usage"),
-        Entry("incidents", "Incidents"),
-    ],
-    "Govern": [
-        Entry("audit", "Audit trail"),
-        Entry("reports", "Reports"),
-        Entry("notifications", "Notifications", Ability.ADMINISTER),
-        Entry("people", "People", Ability.ADMINISTER),
-    ],
-}
+# fmt: off
+PLACES = [
+    Place("Overview", "overview", [
+        Tab("overview", "Overview", keywords="home dashboard start"),
+    ]),
+    Place("Approvals", "approvals", [
+        Tab("approvals", "Approvals", count=waiting_for_review, keywords="waiting", also_under=("escalations/",)),
+        Tab("approval-history", "History", keywords="decided"),
+    ]),
+    Place("Tools and roles", "tools", [
+        Tab("tools", "Tools", keywords="matrix descriptions", also_under=("tool-",)),
+        Tab("roles", "Roles", keywords="permissions"),
+        Tab("scenes", "Scenes"),
+        Tab("preview", "Preview", keywords="served surface tokens"),
+    ]),
+    Place("Quality", "quality", [
+        Tab("findings", "Findings", count=open_finding_count, keywords="waste n+1"),
+        Tab("list-audit", "List tools"),
+        Tab("quality", "Lint", keywords="glossary"),
+        Tab("selection", "Selection tests"),
+        Tab("slimming", "Smaller surfaces", keywords="unused"),
+    ]),
+    Place("Upstreams", "upstreams", [
+        Tab("upstreams", "Upstreams", keywords="servers apis connect import"),
+        Tab("inbox", "Change inbox", count=waiting_count, keywords="suspended drift"),
+    ]),
+    Place("Releases", "releases", [
+        Tab("releases", "Releases", keywords="roll back rollback"),
+        Tab("publish", "Publish", keywords="draft unpublished changes review"),
+    ]),
+    Place("Agents", "agents", [
+        Tab("agents", "Agents", keywords="keys clients"),
+        Tab("blocks", "Blocks", count=block_count, keywords="kill switch"),
+    ]),
+    Place("Activity", "sessions", [
+        Tab("sessions", "Sessions", keywords="calls log", also_under=("calls/",)),
+        Tab("runs", "Runs"),
+        Tab("usage", "Usage", keywords="cost anomalies"),
+        Tab("incidents", "Incidents"),
+    ]),
+    Place("Limits", "budgets", [
+        Tab("budgets", "Budgets", keywords="quotas"),
+        Tab("loop-rules", "Loop rules"),
+        Tab("profiles", "Run profiles"),
+        Tab("actions", "Hand-off actions"),
+    ]),
+    Place("Audit", "audit", [
+        Tab("audit", "Audit trail", keywords="history"),
+        Tab("reports", "Reports", keywords="monthly"),
+    ]),
+    Place("Settings", "people", at_foot=True, tabs=[
+        Tab("people", "People", Ability.ADMINISTER, keywords="users groups invite"),
+        Tab("sign-on", "Single sign-on", Ability.ADMINISTER, keywords="sso oidc"),
+        Tab("notifications", "Notifications", Ability.ADMINISTER, keywords="webhooks slack email channels"),
+    ]),
+    Place("My page", "me", at_foot=True, tabs=[
+        Tab("me", "My page", Ability.SELF, keywords="connections"),
+        Tab("account", "Your account", Ability.SELF, keywords="password api tokens second factor"),
+    ]),
+]
+# fmt: on
 
 
-def sidebar(actor: Actor, path: str) -> dict[str, list[Link]]:
-    """The links that `actor` may follow, by section, with the one above `path` marked."""
-    sections: dict[str, list[Link]] = {}
-    for title, entries in SECTIONS.items():
-        for entry in entries:
-            try:
-                url = reverse(entry.url_name)
-            except NoReverseMatch:
-                continue
-            if actor.can(entry.ability):
-                current = path == url or (url != "/" and path.startswith(url))
-                count = entry.badge() if entry.badge else 0
-                sections.setdefault(title, []).append(Link(url, entry.label, entry.url_name, count, current))
-    return sections
+@dataclass
+class TabLink:
+    tab: Tab
+    url: str
+    current: bool = False
+
+    @cached_property
+    def count(self) -> int:
+        return self.tab.count() if self.tab.count else 0
+
+
+@dataclass
+class PlaceLink:
+    place: Place
+    tabs: list[TabLink]
+
+    @property
+    def url(self) -> str:
+        return self.tabs[0].url
+
+    @property
+    def count(self) -> int:
+        return sum(tab.count for tab in self.tabs)
+
+    @property
+    def current(self) -> bool:
+        return any(tab.current for tab in self.tabs)
+
+
+class Navigation:
+    """The places and tabs that `actor` may open, with those above `path` marked."""
+
+    def __init__(self, actor: Actor, path: str = "") -> None:
+        links = (
+            PlaceLink(place, [TabLink(tab, reverse(tab.url_name)) for tab in place.tabs if actor.can(tab.ability)])
+            for place in PLACES
+        )
+        self.places = [link for link in links if link.tabs]
+        self.tab = _nearest_above(path, [tab for place in self.places for tab in place.tabs])
+        if self.tab:
+            self.tab.current = True
+        self.place = next((place for place in self.places if place.current), None)
+        self.tabs = self.place.tabs if self.place and self.tab and self.tab.url == path else []
+        """Empty on a page below a tab, which shows a breadcrumb instead."""
+
+
+def _nearest_above(path: str, links: Sequence[TabLink]) -> TabLink | None:
+    root = reverse("overview")
+    starts = {start: link for link in links for start in (link.url, *(root + it for it in link.tab.also_under))}
+    above = [start for start in starts if path == start or (start != root and path.startswith(start))]
+    return starts[max(above, key=len)] if above else None
