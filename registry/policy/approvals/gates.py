@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from registry.policy.config.fields import Entry, JsonValue, Name, Number, OneOrMany, Text, ToolKey
+from registry.policy.config.widening import IN_WHOLE
 from registry.policy.text.jsontext import Json, dumps
 
 DRY_RUN = "dryRun"
@@ -31,12 +32,14 @@ Threshold = Annotated[int | float, BeforeValidator(_threshold)]
 class Condition(Entry):
     """One test of one argument. A dotted name reaches into objects, and any item of a list may meet the test."""
 
-    argument: Annotated[Text, Field(min_length=1)]
-    above: Threshold | None = None
-    below: Threshold | None = None
-    one_of: Annotated[tuple[JsonValue, ...], OneOrMany, Field(min_length=1)] | None = None
-    not_one_of: Annotated[tuple[JsonValue, ...], OneOrMany, Field(min_length=1)] | None = None
-    outside: Annotated[tuple[Annotated[Text, Field(min_length=1)], ...], OneOrMany, Field(min_length=1)] | None = None
+    argument: Annotated[Text, Field(min_length=1), IN_WHOLE]
+    above: Annotated[Threshold | None, IN_WHOLE] = None
+    below: Annotated[Threshold | None, IN_WHOLE] = None
+    one_of: Annotated[Annotated[tuple[JsonValue, ...], OneOrMany, Field(min_length=1)] | None, IN_WHOLE] = None
+    not_one_of: Annotated[Annotated[tuple[JsonValue, ...], OneOrMany, Field(min_length=1)] | None, IN_WHOLE] = None
+    outside: Annotated[
+        Annotated[tuple[Annotated[Text, Field(min_length=1)], ...], OneOrMany, Field(min_length=1)] | None, IN_WHOLE
+    ] = None
 
     @model_validator(mode="after")
     def _has_one_test(self) -> Self:
@@ -75,10 +78,10 @@ class Condition(Entry):
 class Gate(Entry):
     """Holds the calls of `roles` (all, if none is given) that meet any of `when` (all, if none is given)."""
 
-    roles: Annotated[tuple[Name, ...], OneOrMany] = ()
-    when: tuple[Condition, ...] = ()
-    reviewers: Name | None = None
-    approvals: Annotated[int, Number, Field(ge=1, le=2)] = 1
+    roles: Annotated[tuple[Name, ...], OneOrMany, IN_WHOLE] = ()
+    when: Annotated[tuple[Condition, ...], IN_WHOLE] = ()
+    reviewers: Annotated[Name | None, IN_WHOLE] = None
+    approvals: Annotated[int, Number, Field(ge=1, le=2), IN_WHOLE] = 1
 
     def covers(self, role: str | None) -> bool:
         return role is None or not self.roles or role in self.roles
@@ -107,9 +110,9 @@ Confirm = Annotated[
 class DryRun(Entry):
     """How the upstream really previews a call: an argument of the tool, or a read-only sibling."""
 
-    argument: Text | None = None
-    value: JsonValue = True
-    tool: ToolKey | None = None
+    argument: Annotated[Text | None, IN_WHOLE] = None
+    value: Annotated[JsonValue, IN_WHOLE] = True
+    tool: Annotated[ToolKey | None, IN_WHOLE] = None
 
     @model_validator(mode="after")
     def _has_one_way(self) -> Self:

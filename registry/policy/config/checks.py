@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from registry.policy.approvals.dry_runs import mapping_problem
 from registry.policy.config.entries import RolePolicy, ScenePolicy
-from registry.policy.config.patterns import granted_by, selected_by
+from registry.policy.config.patterns import denied_by, granted_by, selected_by
 from registry.policy.config.sections import Path
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import did_you_mean
@@ -108,9 +108,12 @@ def warnings(snapshot: Snapshot) -> list[str]:
     for name, role in snapshot.roles.items():
         found += [
             f"Role {name}: the pattern {pattern!r} matches no tool."
-            for pattern in (*role.allow, *role.deny)
+            for pattern, matches in (
+                *((it, granted_by(RolePolicy(allow=(it,)))) for it in role.allow),
+                *((it, denied_by([it])) for it in role.deny),
+            )
             if not access.names_material(snapshot, pattern)
-            if pattern not in snapshot.tools and tools and not any(map(granted_by(RolePolicy(allow=(pattern,))), tools))
+            if pattern not in snapshot.tools and tools and not any(map(matches, tools))
         ]
         found += [
             f"Role {name}: the pinned pattern {pattern!r} matches no tool. Write it as upstream/original_name."

@@ -23,13 +23,24 @@ from registry.policy.config.fields import (
     ToolKey,
     matching,
 )
+from registry.policy.config.widening import (
+    BY_ACCESS,
+    BY_PARTS,
+    WORDING,
+    harmless,
+    judged_by,
+    when_changed,
+    when_off,
+    when_on,
+    when_raised,
+)
 from registry.policy.limits.budgets import Budgets, Money
 from registry.policy.limits.loops import LoopRules
 from registry.policy.quality.lint.names import Rule
 from registry.policy.results.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.results.paths import FieldPath
 from registry.policy.text.jsontext import digest
-from registry.policy.upstreams.credentials import CredentialKind, OAuthClient
+from registry.policy.upstreams.credentials import NEW_ACCESS, NEW_ADDRESS, CredentialKind, OAuthClient
 from registry.policy.upstreams.openapi.auth import Auth
 from registry.policy.upstreams.relays import Relay
 
@@ -40,40 +51,57 @@ Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
 Lines = Annotated[tuple[Text, ...], OneOrMany]
 HeaderName = Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "A header's name has no spaces or colon.")]
 VariableName = Annotated[str, matching(r"[^=\x00]+", "A variable's name has no '='.")]
+Prefix = Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")]
+Reason = Annotated[Text, matching(r"(?s).*\S.*", "Give a reason.")]
 UPLOADED = "(uploaded)"
 """Stands in `openapi` for a document that has neither a URL nor a path."""
+
+_CAPACITY = harmless("It decides how long and how many, and not what is reached.")
+_CAPTURE_OFF = when_off("Arguments and results of {key} are no longer logged.")
+_CAPTURE_ON = when_on("Arguments and results of {key} are now logged, for people to read.")
+_OTHER_CREDENTIAL = when_changed("Calls to {key} are made with another kind of credential ({now}).")
+_LONGER_RESULTS = when_raised("Results of {key} may be longer than {was:,} tokens.")
+_RELAYS = judged_by("resources.access:of_relays")
+_GATE = judged_by("tools.widenings:of_gate")
+_COUNTS_AS_READ = judged_by("limits.widenings:of_effect")
+_BUDGET = judged_by("limits.widenings:of_budgets")
+_CEILING = judged_by("limits.widenings:of_list_ceiling")
+_LOOPS = judged_by("limits.widenings:of_role_loops")
 
 
 class UpstreamPolicy(Entry):
     """A server behind the gateway. Secrets appear only as `${NAME}`; their values are kept outside the policy."""
 
-    command: tuple[Text, ...] | None = Field(None, min_length=1)
-    env: dict[VariableName, Text] = {}
-    cwd: Text | None = None
-    url: Text | None = None
-    transport: Annotated[Literal["auto", "http", "sse"], AnyCase] = "auto"
-    headers: dict[HeaderName, Text] = {}
-    openapi: Text | None = None
-    base_url: Text | None = None
-    auth: Auth | None = None
-    credential: Annotated[CredentialKind, AnyCase] = "shared"
-    oauth: OAuthClient | None = None
-    token_header: HeaderName = "Authorization"
-    signed_caller: bool = False
-    catalog: Text | None = None
-    prefix: Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")] | None = None
-    timeout: Annotated[float, Number, Field(gt=0, le=3600)] = 30
-    capture: bool = True
-    resources: Annotated[Patterns, AllOrNone] = ()
-    prompts: Annotated[Patterns, AllOrNone] = ()
-    relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany] = ()
-    isolated: bool = False
-    max_isolated: Annotated[int, Number, Field(ge=1, le=1000)] = 10
-    idle_timeout: Annotated[float, Number, Field(gt=0, le=86_400)] = 600
+    if_added = _RELAYS
+    if_removed = BY_ACCESS
+
+    command: Annotated[tuple[Text, ...] | None, NEW_ADDRESS] = Field(None, min_length=1)
+    env: Annotated[dict[VariableName, Text], NEW_ACCESS] = {}
+    cwd: Annotated[Text | None, NEW_ADDRESS] = None
+    url: Annotated[Text | None, NEW_ADDRESS] = None
+    transport: Annotated[Literal["auto", "http", "sse"], AnyCase, harmless("It is the same server.")] = "auto"
+    headers: Annotated[dict[HeaderName, Text], NEW_ACCESS] = {}
+    openapi: Annotated[Text | None, NEW_ADDRESS] = None
+    base_url: Annotated[Text | None, NEW_ADDRESS] = None
+    auth: Annotated[Auth | None, NEW_ACCESS] = None
+    credential: Annotated[CredentialKind, AnyCase, _OTHER_CREDENTIAL] = "shared"
+    oauth: Annotated[OAuthClient | None, BY_PARTS] = None
+    token_header: Annotated[HeaderName, NEW_ACCESS] = "Authorization"
+    signed_caller: Annotated[bool, when_off("{key} is no longer told who calls it.")] = False
+    catalog: Annotated[Text | None, NEW_ADDRESS] = None
+    prefix: Annotated[Prefix | None, WORDING] = None
+    timeout: Annotated[float, Number, Field(gt=0, le=3600), _CAPACITY] = 30
+    capture: Annotated[bool, _CAPTURE_OFF, _CAPTURE_ON] = True
+    resources: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
+    prompts: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
+    relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany, _RELAYS] = ()
+    isolated: Annotated[bool, when_off("{key} is no longer isolated: agents will share its state.")] = False
+    max_isolated: Annotated[int, Number, Field(ge=1, le=1000), _CAPACITY] = 10
+    idle_timeout: Annotated[float, Number, Field(gt=0, le=86_400), _CAPACITY] = 600
 
     # Set by `services.upstreams`, never by a person: see DERIVED_FIELDS.
-    origin: str = ""
-    from_operator: bool = False
+    origin: Annotated[str, NEW_ADDRESS] = ""
+    from_operator: Annotated[bool, harmless("It says who gave the address, which is judged itself.")] = False
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -148,9 +176,9 @@ DERIVED_FIELDS = ("origin", "from_operator")
 
 
 class ParameterPolicy(Entry):
-    description: Text | None = None
-    value: JsonValue = None
-    from_caller: Annotated[CallerField, AnyCase] | None = None
+    description: Annotated[Text | None, WORDING] = None
+    value: Annotated[JsonValue, judged_by("tools.widenings:of_parameter")] = None
+    from_caller: Annotated[Annotated[CallerField, AnyCase] | None, judged_by("tools.widenings:of_parameter")] = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -169,34 +197,39 @@ class ParameterPolicy(Entry):
 class ToolPolicy(Entry):
     """Overrides of one tool. Whatever is left out follows the upstream's pinned definition."""
 
-    hidden: bool = False
-    name: ServedName | None = None
-    title: Text | None = None
-    tags: Annotated[tuple[Tag, ...], OneOrMany] = ()
-    description: Text | None = None
-    use_when: Text | None = None
-    avoid_when: Text | None = None
-    confused_with: Annotated[tuple[ToolKey, ...], OneOrMany] = ()
-    caveats: Lines = ()
-    examples: Lines = ()
-    effect: Annotated[Effect, AnyCase] | None = None
-    idempotent: bool | None = None
-    open_world: bool | None = None
-    permission: Permission | None = None
-    confirm: Confirm | None = None
-    dry_run: DryRun | None = None
-    cost: Money | None = None
-    budget: Budgets | None = None
-    polled: bool | None = None
-    max_result_tokens: Count | None = None
-    parameters: dict[str, ParameterPolicy] = {}
-    rows: Text | None = None
-    pages: Pages | None = None
-    expand: Annotated[tuple[Expansion, ...], Field(max_length=5)] = ()
-    filters: Annotated[dict[FieldName, Filter], Field(max_length=30)] = {}
-    select: Annotated[tuple[FieldPath, ...], OneOrMany, Field(max_length=100)] = ()
-    viewer: bool = False
-    waive: dict[Rule, Annotated[Text, matching(r"(?s).*\S.*", "Give a reason.")]] = {}
+    if_added = BY_ACCESS
+    if_removed = BY_ACCESS
+
+    hidden: Annotated[bool, BY_ACCESS] = False
+    name: Annotated[ServedName | None, WORDING] = None
+    title: Annotated[Text | None, WORDING] = None
+    tags: Annotated[tuple[Tag, ...], OneOrMany, BY_ACCESS] = ()
+    description: Annotated[Text | None, WORDING] = None
+    use_when: Annotated[Text | None, WORDING] = None
+    avoid_when: Annotated[Text | None, WORDING] = None
+    confused_with: Annotated[tuple[ToolKey, ...], OneOrMany, WORDING] = ()
+    caveats: Annotated[Lines, WORDING] = ()
+    examples: Annotated[Lines, WORDING] = ()
+    effect: Annotated[Annotated[Effect, AnyCase] | None, BY_ACCESS, _GATE, _COUNTS_AS_READ] = None
+    idempotent: Annotated[bool | None, WORDING] = None
+    open_world: Annotated[bool | None, judged_by("limits.widenings:of_open_world")] = None
+    permission: Annotated[Permission | None, BY_ACCESS] = None
+    confirm: Annotated[Confirm | None, _GATE] = None
+    dry_run: Annotated[DryRun | None, judged_by("tools.widenings:of_dry_run")] = None
+    cost: Annotated[Money | None, judged_by("limits.widenings:of_cost")] = None
+    budget: Annotated[Budgets | None, _BUDGET] = None
+    polled: Annotated[bool | None, judged_by("limits.widenings:of_polled")] = None
+    max_result_tokens: Annotated[Count | None, _LONGER_RESULTS] = None
+    parameters: Annotated[dict[str, ParameterPolicy], BY_PARTS] = {}
+    rows: Annotated[Text | None, judged_by("tools.widenings:of_rows")] = None
+    pages: Annotated[Pages | None, BY_PARTS] = None
+    expand: Annotated[tuple[Expansion, ...], Field(max_length=5), judged_by("tools.widenings:of_expansions")] = ()
+    filters: Annotated[dict[FieldName, Filter], Field(max_length=30), judged_by("tools.widenings:of_filters")] = {}
+    select: Annotated[
+        tuple[FieldPath, ...], OneOrMany, Field(max_length=100), judged_by("tools.widenings:of_select")
+    ] = ()
+    viewer: Annotated[bool, when_on("Results of {key} now say whom the agent acts for.")] = False
+    waive: Annotated[dict[Rule, Reason], harmless("Only lint reads it.")] = {}
 
     @field_validator("parameters")
     @classmethod
@@ -207,31 +240,40 @@ class ToolPolicy(Entry):
 class RolePolicy(Entry):
     """A pattern with a '/' matches tools by key; any other matches permissions. `deny` wins."""
 
-    description: Text | None = None
-    allow: Patterns = ()
-    deny: Patterns = ()
-    max_tools: Count | None = None
-    max_tokens: Count | None = None
-    discovery: Annotated[Literal["list", "search"], AnyCase] = "list"
-    pinned: Patterns = ()
+    if_added = BY_ACCESS
+    if_removed = BY_ACCESS
+
+    description: Annotated[Text | None, WORDING] = None
+    allow: Annotated[Patterns, BY_ACCESS] = ()
+    deny: Annotated[Patterns, BY_ACCESS] = ()
+    max_tools: Annotated[Count | None, _CEILING] = None
+    max_tokens: Annotated[Count | None, _CEILING] = None
+    discovery: Annotated[Literal["list", "search"], AnyCase, WORDING] = "list"
+    pinned: Annotated[Patterns, WORDING] = ()
     """Tool keys that search mode lists all the same."""
-    budget: Budgets | None = None
-    loops: LoopRules = LoopRules()
-    require_run: bool = False
-    run_profile: Name | None = None
-    run_tools: bool = False
+    budget: Annotated[Budgets | None, _BUDGET] = None
+    loops: Annotated[LoopRules, _LOOPS] = LoopRules()
+    require_run: Annotated[bool, when_off("Role {key} may now call tools outside a run.")] = False
+    run_profile: Annotated[Name | None, _LOOPS, judged_by("limits.widenings:of_bound_profile")] = None
+    run_tools: Annotated[bool, when_on("Role {key} gains the built-in tools for runs.")] = False
 
 
 class AgentPolicy(Entry):
     """Limits for the agent of this name, on top of its role's. Its key is live state, and is not here."""
 
-    budget: Budgets | None = None
+    if_added = BY_PARTS
+    if_removed = BY_PARTS
+
+    budget: Annotated[Budgets | None, _BUDGET] = None
 
 
 class ScenePolicy(Entry):
     """Patterns over tool keys, such as `tracker/list_*`."""
 
-    description: Text | None = None
-    tools: Patterns = ()
-    max_tools: Count | None = None
-    max_tokens: Count | None = None
+    if_added = judged_by("releases.widenings:of_new_name")
+    if_removed = BY_ACCESS
+
+    description: Annotated[Text | None, WORDING] = None
+    tools: Annotated[Patterns, BY_ACCESS] = ()
+    max_tools: Annotated[Count | None, _CEILING] = None
+    max_tokens: Annotated[Count | None, _CEILING] = None

@@ -3,15 +3,20 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from registry.policy.config.widening import Widens
 from registry.policy.text import jsontext
 
 
 class Entry(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    # A section's model says what it means when one of its entries comes or goes. BY_PARTS compares it with defaults.
+    if_added: ClassVar[Widens | None] = None
+    if_removed: ClassVar[Widens | None] = None
 
 
 def matching(pattern: str, rule: str) -> AfterValidator:

@@ -33,16 +33,20 @@ def granted_by(role: RolePolicy) -> Callable[[Tool], bool]:
     """Whether the role holds a tool.
 
     A permission set on a tool replaces every default way of granting it, by key too, so that setting one narrows
-    every role with no other edit. A denial by key always holds.
+    every role with no other edit. It lifts no denial.
     """
-    allows, denies = _over_permissions(role.allow), _over_permissions(role.deny)
-    allows_key, denies_key = _over_keys(role.allow), _over_keys(role.deny)
+    allows, allows_key, denies = _over_permissions(role.allow), _over_keys(role.allow), denied_by(role.deny)
 
     def holds(tool: Tool) -> bool:
         allowed = allows(tool.permissions) or (tool.policy.permission is None and allows_key(tool.key))
-        return allowed and not (denies(tool.permissions) or denies_key(tool.key))
+        return allowed and not denies(tool)
 
     return holds
+
+
+def denied_by(patterns: Iterable[str]) -> Callable[[Tool], bool]:
+    denies, denies_key = _over_permissions(patterns), _over_keys(patterns)
+    return lambda tool: denies(tool.deniable_as) or denies_key(tool.key)
 
 
 def selected_by(scene: ScenePolicy) -> Callable[[Tool], bool]:

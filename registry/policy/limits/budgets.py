@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, PlainSerializer, Tag, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, Number
+from registry.policy.config.widening import IN_WHOLE, harmless
 
 WINDOW_DIMENSIONS = ("calls", "reads", "writes", "external_calls", "result_tokens", "model_tokens", "cost")
 COUNTED = (*WINDOW_DIMENSIONS, "forks", "handoffs")
@@ -49,13 +50,13 @@ Money = Annotated[
 class Limits(Entry):
     """A limit that is left out is unlimited."""
 
-    calls: Amount | None = None
-    reads: Amount | None = None
-    writes: Amount | None = None
-    external_calls: Amount | None = None
-    result_tokens: Amount | None = None
-    model_tokens: Amount | None = None
-    cost: Money | None = None
+    calls: Annotated[Amount | None, IN_WHOLE] = None
+    reads: Annotated[Amount | None, IN_WHOLE] = None
+    writes: Annotated[Amount | None, IN_WHOLE] = None
+    external_calls: Annotated[Amount | None, IN_WHOLE] = None
+    result_tokens: Annotated[Amount | None, IN_WHOLE] = None
+    model_tokens: Annotated[Amount | None, IN_WHOLE] = None
+    cost: Annotated[Money | None, IN_WHOLE] = None
 
     @cached_property
     def amounts(self) -> Amounts:
@@ -64,20 +65,20 @@ class Limits(Entry):
 
 
 class RunLimits(Limits):
-    seconds: Annotated[int, Field(strict=True, ge=1, le=366 * 86_400)] | None = None
-    depth: Amount | None = None
-    forks: Amount | None = None
-    handoffs: Amount | None = None
-    clarifications: Amount | None = None
+    seconds: Annotated[Annotated[int, Field(strict=True, ge=1, le=366 * 86_400)] | None, IN_WHOLE] = None
+    depth: Annotated[Amount | None, IN_WHOLE] = None
+    forks: Annotated[Amount | None, IN_WHOLE] = None
+    handoffs: Annotated[Amount | None, IN_WHOLE] = None
+    clarifications: Annotated[Amount | None, IN_WHOLE] = None
     """How often any one parameter may be asked about."""
 
 
 class Budget(Limits):
     """For each agent in each calendar period (UTC), or with `shared` for all of them together."""
 
-    per: Annotated[Period, AnyCase]
-    shared: bool = False
-    warn_at: Annotated[float, Number, Field(gt=0, le=1)] = 0.8
+    per: Annotated[Period, AnyCase, IN_WHOLE]
+    shared: Annotated[bool, IN_WHOLE] = False
+    warn_at: Annotated[float, Number, Field(gt=0, le=1), harmless("It only warns.")] = 0.8
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:

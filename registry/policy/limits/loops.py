@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, Number
+from registry.policy.config.widening import IN_WHOLE
 from registry.policy.text.jsontext import Json
 
 Mode = Literal["off", "observe", "warn", "enforce"]
@@ -33,8 +34,8 @@ _STILL_WORKING = re.compile(
 
 
 class LoopRule(Entry):
-    mode: Annotated[Mode, AnyCase] = "observe"
-    after: Annotated[int, Number, Field(ge=2, le=1000)] | None = None
+    mode: Annotated[Mode, AnyCase, IN_WHOLE] = "observe"
+    after: Annotated[Annotated[int, Number, Field(ge=2, le=1000)] | None, IN_WHOLE] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -43,11 +44,11 @@ class LoopRule(Entry):
 
 
 class LoopRules(Entry):
-    repeat: LoopRule = LoopRule()
-    error: LoopRule = LoopRule()
-    runaway: LoopRule = LoopRule()
-    ping_pong: LoopRule = LoopRule()
-    reclarify: LoopRule = LoopRule()
+    repeat: Annotated[LoopRule, IN_WHOLE] = LoopRule()
+    error: Annotated[LoopRule, IN_WHOLE] = LoopRule()
+    runaway: Annotated[LoopRule, IN_WHOLE] = LoopRule()
+    ping_pong: Annotated[LoopRule, IN_WHOLE] = LoopRule()
+    reclarify: Annotated[LoopRule, IN_WHOLE] = LoopRule()
 
     def mode(self, rule: str) -> Mode:
         found: LoopRule = getattr(self, rule)

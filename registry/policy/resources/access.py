@@ -12,6 +12,7 @@ from typing import Literal
 from registry.policy.config.entries import RolePolicy, ScenePolicy, UpstreamPolicy
 from registry.policy.config.patterns import matcher
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.config.widening import Edit
 from registry.policy.resources import uris
 from registry.policy.upstreams.relays import ASKS
 
@@ -170,9 +171,9 @@ def widenings(before: Snapshot, after: Snapshot) -> Iterator[str]:
                     if grant.upstream not in had or not grant.is_within(had[grant.upstream]):
                         where = f" in scene {scenes[0]}" if scenes else ""
                         yield f"Role {role}{where} gains {kind} of {grant.upstream}: {grant.scope}."
-    for name, now in after.upstreams.items():
-        was = before.upstreams.get(name)
-        if added := [relay for relay in now.relay if not was or relay not in was.relay]:
-            yield f"{name} may now reach agents' clients with {', '.join(added)}."
-        if was and was.isolated and not now.isolated:
-            yield f"{name} is no longer isolated: agents will share its state."
+
+
+def of_relays(edit: Edit) -> Iterator[str]:
+    had = edit.diff.before.upstreams[edit.key].relay if edit.key in edit.diff.before.upstreams else ()
+    if added := [relay for relay in edit.diff.after.upstreams[edit.key].relay if relay not in had]:
+        yield f"{edit.key} may now reach agents' clients with {', '.join(added)}."

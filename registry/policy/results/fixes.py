@@ -6,28 +6,34 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, Number, Text, ToolKey, matching
+from registry.policy.config.widening import IN_WHOLE, WORDING, harmless
 from registry.policy.results.paths import FieldPath, first_field
 
 FieldName = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9_]{0,49}", "Use up to 50 letters, digits and '_'.")]
+_PAGING = harmless("It reads only rows that the agent could ask for itself.")
 
 
 class Expansion(Entry):
     """Adds fields from a read-only detail tool to each row."""
 
-    tool: ToolKey
-    join: dict[str, FieldPath] = Field(min_length=1, max_length=20)
+    tool: Annotated[ToolKey, IN_WHOLE]
+    join: Annotated[dict[str, FieldPath], IN_WHOLE] = Field(min_length=1, max_length=20)
     """Each parameter of the detail tool, and where a row has its value. Other required ones come from the call."""
-    fields: dict[FieldName, FieldPath] = Field(min_length=1, max_length=50)
+    fields: Annotated[dict[FieldName, FieldPath], IN_WHOLE] = Field(min_length=1, max_length=50)
     """Each new field, and where the detail has its value."""
-    max_rows: Annotated[int, Number, Field(ge=1, le=2000)] = 500
+    max_rows: Annotated[int, Number, Field(ge=1, le=2000), _PAGING] = 500
 
 
 class Filter(Entry):
     """A parameter that the gateway adds, and answers by reading the rows."""
 
-    field: FieldPath
-    match: Annotated[Literal["equals", "one_of", "date_range", "person"], AnyCase] = "equals"
-    description: Text | None = None
+    field: Annotated[FieldPath, IN_WHOLE]
+    match: Annotated[
+        Literal["equals", "one_of", "date_range", "person"],
+        AnyCase,
+        harmless("Any way of matching can tell what the field holds."),
+    ] = "equals"
+    description: Annotated[Text | None, WORDING] = None
 
     def parameters(self, name: str) -> tuple[str, ...]:
         return (f"{name}_since", f"{name}_before") if self.match == "date_range" else (name,)
@@ -36,15 +42,15 @@ class Filter(Entry):
 class Pages(Entry):
     """How to ask the upstream for more rows. `page`, `offset`, `cursor` and `size` name its parameters."""
 
-    page: str | None = None
-    first_page: Annotated[int, Number, Field(ge=0, le=1)] = 1
-    offset: str | None = None
-    cursor: str | None = None
-    next: FieldPath | None = None
+    page: Annotated[str | None, _PAGING] = None
+    first_page: Annotated[int, Number, Field(ge=0, le=1), _PAGING] = 1
+    offset: Annotated[str | None, _PAGING] = None
+    cursor: Annotated[str | None, _PAGING] = None
+    next: Annotated[FieldPath | None, _PAGING] = None
     """Where a result has the next cursor; with `page` or `offset`, anything that is empty on the last page."""
-    size: str | None = None
-    per_page: Annotated[int, Number, Field(ge=1, le=10_000)] | None = None
-    max_pages: Annotated[int, Number, Field(ge=1, le=200)] = 20
+    size: Annotated[str | None, _PAGING] = None
+    per_page: Annotated[Annotated[int, Number, Field(ge=1, le=10_000)] | None, _PAGING] = None
+    max_pages: Annotated[int, Number, Field(ge=1, le=200), _PAGING] = 20
 
     @model_validator(mode="after")
     def _is_one_way(self) -> Self:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from registry.policy.config.fields import AgentsJson, AnyCase, Count, Entry, JsonValue, Name, Number, Text, matching
+from registry.policy.config.widening import WORDING, harmless, judged_by, when_eased
 from registry.policy.errors import Invalid
 from registry.policy.limits.budgets import Amounts, Money, RunLimits, shown
 from registry.policy.limits.loops import LoopRules
@@ -20,22 +21,27 @@ CLARIFY_SCHEMA: Json = {
 MAX_DEPTH = 32
 MAX_WAIT_SECONDS = 30
 MAX_STATE_CHARACTERS = 256_000
+_GOES_ON = when_eased(("stop", "fallback", "escalate"), "Run profile {key} changes {field} from {was} to {now}.")
+_HANDED_BACK = harmless("It is only handed to the orchestrator.")
 
 
 class ProfilePolicy(Entry):
     """Defaults and ceilings for a run, and what happens when a limit or a loop rule trips."""
 
-    description: Text | None = None
-    limits: RunLimits = RunLimits()
-    ceilings: RunLimits = RunLimits()
-    checkpoint_every: Count | None = None
-    loops: LoopRules | None = None
-    on_trip: Annotated[Literal["stop", "fallback", "escalate"], AnyCase] = "stop"
-    fallback: JsonValue = None
-    defaults: dict[str, JsonValue] = {}
+    if_added = judged_by("limits.widenings:of_profile_loops")
+    if_removed = harmless("No run can start with it, and no role may name it.")
+
+    description: Annotated[Text | None, WORDING] = None
+    limits: Annotated[RunLimits, judged_by("limits.widenings:of_profile")] = RunLimits()
+    ceilings: Annotated[RunLimits, judged_by("limits.widenings:of_profile")] = RunLimits()
+    checkpoint_every: Annotated[Count | None, judged_by("limits.widenings:of_profile")] = None
+    loops: Annotated[LoopRules | None, judged_by("limits.widenings:of_profile_loops")] = None
+    on_trip: Annotated[Literal["stop", "fallback", "escalate"], AnyCase, _GOES_ON] = "stop"
+    fallback: Annotated[JsonValue, _HANDED_BACK] = None
+    defaults: Annotated[dict[str, JsonValue], _HANDED_BACK] = {}
     """For a parameter that stays unclear."""
-    answer_within: Annotated[int, Number, Field(ge=1, le=7 * 86_400)] = 3600
-    on_unanswered: Annotated[Literal["stop", "fallback"], AnyCase] = "stop"
+    answer_within: Annotated[int, Number, Field(ge=1, le=7 * 86_400), harmless("The run is paused meanwhile.")] = 3600
+    on_unanswered: Annotated[Literal["stop", "fallback"], AnyCase, _GOES_ON] = "stop"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -66,10 +72,16 @@ def _compiles(schema: Json) -> Json:
 class ActionPolicy(Entry):
     """What a hand-off with this action must carry."""
 
-    description: Text | None = None
-    params: Annotated[dict[str, JsonValue], AfterValidator(_compiles)] = {}
+    if_added = judged_by("releases.widenings:of_new_name")
+    if_removed = judged_by("limits.widenings:of_action")
+
+    description: Annotated[Text | None, WORDING] = None
+    params: Annotated[dict[str, JsonValue], AfterValidator(_compiles), judged_by("limits.widenings:of_action")] = {}
     """A JSON Schema."""
-    validator: Annotated[str, matching(r"https?://[^\s@]+", "Give an http or https URL without a login.")] | None = None
+    validator: Annotated[
+        Annotated[str, matching(r"https?://[^\s@]+", "Give an http or https URL without a login.")] | None,
+        judged_by("limits.widenings:of_action"),
+    ] = None
 
 
 def _small(value: Any) -> Any:

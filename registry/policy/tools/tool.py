@@ -64,8 +64,16 @@ class Tool:
 
     @cached_property
     def permissions(self) -> tuple[str, ...]:
-        if self.policy.permission:
-            return (self.policy.permission,)
+        """What a role's `allow` must match."""
+        return (self.policy.permission,) if self.policy.permission else self._default_permissions
+
+    @cached_property
+    def deniable_as(self) -> tuple[str, ...]:
+        """What a role's `deny` may match. A permission of its own makes a tool no less destructive."""
+        return tuple(dict.fromkeys((*self.permissions, *self._default_permissions)))
+
+    @cached_property
+    def _default_permissions(self) -> tuple[str, ...]:
         scopes = (self.upstream, *(f"{self.upstream}.{tag}" for tag in self.tags))
         return tuple(f"{scope}:{self.effect}" for scope in scopes)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from registry.policy.config.checks import override_problems
 from registry.policy.config.entries import RolePolicy
-from registry.policy.config.patterns import granted_by
+from registry.policy.config.patterns import denied_by, granted_by
 from registry.policy.config.sections import InvalidEntry, check_key, clean, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
@@ -76,7 +76,7 @@ def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: 
         if stuck := next((tool for tool in tools if holds(tool) != granted), None):
             cause = (
                 f"it needs the permission {stuck.policy.permission}. Allow that in the role"
-                if stuck.policy.permission
+                if stuck.policy.permission and not denied_by(rules["deny"])(stuck)
                 else "one of the role's deny rules matches it. Change that rule"
             )
             raise Refused(f"{role} cannot be given {stuck.name}: {cause}.")

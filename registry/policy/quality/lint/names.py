@@ -1,10 +1,11 @@
 """The rules by name, and the team's glossary. The policy refers to both."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from registry.policy.config.fields import Entry, Text
+from registry.policy.config.widening import BY_PARTS, harmless
 
 Rule = Literal[
     "hidden_text",
@@ -25,4 +26,7 @@ GLOSSARY = "glossary"
 class TermPolicy(Entry):
     """An abbreviation that the team's agents are told elsewhere, such as in their system prompt."""
 
-    meaning: Text = Field(min_length=1)
+    if_added = BY_PARTS
+    if_removed = BY_PARTS
+
+    meaning: Annotated[Text, harmless("Only lint reads it.")] = Field(min_length=1)

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from registry.policy.config.fields import Entry, Text, matching
+from registry.policy.config.widening import IN_WHOLE
 
 SECRETS = ("bearer", "password", "api_key")
 KEY_LOCATIONS = ("header", "query", "cookie")
@@ -14,13 +15,13 @@ KeyName = Annotated[str, matching(r"[A-Za-z0-9!#%&'*+.^_`|~-]{1,200}", "Give onl
 class Auth(Entry):
     """An API key goes where the document says, unless `header`, `query` or `cookie` names its place."""
 
-    bearer: Text | None = None
-    username: Text | None = None
-    password: Text | None = None
-    api_key: Text | None = None
-    header: KeyName | None = None
-    query: KeyName | None = None
-    cookie: KeyName | None = None
+    bearer: Annotated[Text | None, IN_WHOLE] = None
+    username: Annotated[Text | None, IN_WHOLE] = None
+    password: Annotated[Text | None, IN_WHOLE] = None
+    api_key: Annotated[Text | None, IN_WHOLE] = None
+    header: Annotated[KeyName | None, IN_WHOLE] = None
+    query: Annotated[KeyName | None, IN_WHOLE] = None
+    cookie: Annotated[KeyName | None, IN_WHOLE] = None
 
     @model_validator(mode="after")
     def _is_one_way(self) -> Self:
