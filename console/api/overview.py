@@ -7,6 +7,7 @@ from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape
 from registry.models import Usage
 from registry.policy.text.jsontext import Json
+from registry.selectors.limits.usage import Span
 from registry.selectors.overview.attention import concerns
 from registry.selectors.overview.figures import busiest_tools, recent_releases, role_sizes, traffic
 from registry.selectors.releases.draft import current_state, unpublished_count
@@ -27,18 +28,21 @@ class RoleSizeSerializer(Shape):
     tokens = serializers.IntegerField()
 
 
-class TrafficSerializer(Shape):
-    start = serializers.DateTimeField()
-    calls = serializers.IntegerField()
-    errors = serializers.IntegerField()  # type: ignore[assignment]
+class FiguresSerializer(Shape):
+    calls = serializers.IntegerField(help_text="The agents' own.")
+    not_ok = serializers.IntegerField(help_text="Those with any outcome but ok.")
+    errors = serializers.IntegerField(source="not_ok", help_text="The same as `not_ok`.")  # type: ignore[assignment]
     result_tokens = serializers.IntegerField()
+    gateway_calls = serializers.IntegerField(help_text="Inner calls, dry runs for reviewers, and trials.")
+    gateway_not_ok = serializers.IntegerField()
 
 
-class BusyToolSerializer(Shape):
-    tool_key = serializers.CharField()
-    calls = serializers.IntegerField(source="total")
-    errors = serializers.IntegerField()  # type: ignore[assignment]
-    result_tokens = serializers.IntegerField(source="tokens")
+class TrafficSerializer(FiguresSerializer):
+    start = serializers.DateTimeField()
+
+
+class BusyToolSerializer(FiguresSerializer):
+    tool_key = serializers.CharField(source="subject")
     mean_ms = serializers.FloatField()
 
 
@@ -63,14 +67,14 @@ _QUERY = {"hours": filters.whole("How far back the traffic goes: 24 unless given
 @operation(Ability.VIEW, query=_QUERY, returns=OverviewSerializer)
 def get_overview(query: Json) -> Json:
     """What needs attention, each role's size, and recent traffic."""
-    periods = traffic(hours=query.get("hours", 24))
+    span = Span.of(hours=query.get("hours", 24))
     return {
         "release": current_state().release_id,
         "unpublished_changes": unpublished_count(),
         "attention": concerns(),
         "roles": role_sizes(recent_releases()),
-        "traffic": periods,
-        "busiest_tools": busiest_tools(since=periods[0].start),
+        "traffic": traffic(span),
+        "busiest_tools": busiest_tools(span),
     }
 
 

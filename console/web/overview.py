@@ -10,6 +10,7 @@ from console.web.access import requires
 from console.web.layout.charts import columns, round_ceiling
 from console.web.layout.filters import PERIODS
 from registry.selectors.identity.agents import agents
+from registry.selectors.limits.usage import Span
 from registry.selectors.overview.attention import Concern, concerns
 from registry.selectors.overview.figures import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
@@ -40,7 +41,8 @@ _PLACES = {
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     period = request.GET["period"] if request.GET.get("period") in _SPANS else "24h"
     hours, step = _SPANS[period]
-    usage, releases = traffic(hours=hours, step=step), recent_releases(_RELEASES)
+    span = Span.of(hours=hours)
+    usage, releases = traffic(span, step=step), recent_releases(_RELEASES)
     live, draft = live_snapshot(), draft_snapshot()
     agent_count = agents(status="active").count()
     context = {
@@ -55,7 +57,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "has": {"upstream": bool(draft.upstreams), "role": bool(draft.roles), "session": sessions().exists()},
         "concerns": [(concern, _place(concern)) for concern in concerns()],
         "traffic": _traffic_chart(usage),
-        "busiest": busiest_tools(since=usage[0].start),
+        "busiest": busiest_tools(span),
         **_role_rows(role_sizes(releases)),
     }
     return render(request, "overview/overview.html", context)
@@ -67,11 +69,13 @@ def _place(concern: Concern) -> str:
 
 
 def _traffic_chart(usage: list[Traffic]) -> dict[str, Any]:
-    calls, errors = [period.calls for period in usage], [period.errors for period in usage]
+    calls, errors = [period.calls for period in usage], [period.not_ok for period in usage]
     top = round_ceiling(max(calls))
     return {
         "calls": sum(calls),
-        "errors": sum(errors),
+        "not_ok": sum(errors),
+        "gateway_calls": sum(period.gateway_calls for period in usage),
+        "gateway_not_ok": sum(period.gateway_not_ok for period in usage),
         "error_share": f"{sum(errors) / sum(calls):.1%} of calls" if any(calls) else "",
         "tokens": sum(period.result_tokens for period in usage),
         "axis": [top, top // 2, 0],

@@ -8,10 +8,12 @@ from operator import attrgetter
 from typing import Any
 
 from registry.calllog.sql import Sql, values_of
-from registry.models import Outcome, Session
+from registry.models import Call, Outcome, Session
+from registry.models.calls import Origin
 
 IDLE_GAP = timedelta(minutes=10)
 """Calls that nothing else groups belong to one session until this passes without one."""
+_AGENT, _INNER, _DRY_RUN, _TRIAL = (it.value for it in (Origin.AGENT, Origin.INNER, Origin.DRY_RUN, Origin.TRIAL))
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,15 @@ class CallRecord:
     started_at: datetime
     deadline: datetime
 
+    @property
+    def origin(self) -> str:
+        if self.parent_id:
+            return _INNER
+        if self.agent_id is None:
+            return _TRIAL
+        # A dry run that the agent asks for passes the gate, and so has no request.
+        return _DRY_RUN if self.approval_id and self.kind == Call.Kind.DRY_RUN else _AGENT
+
 
 @dataclass
 class Logged:
@@ -67,10 +78,14 @@ class Settlement:
     cost: int
 
 
-_LOGGED = [field.name for field in fields(CallRecord) if field.name not in ("grouping", "agent_name")]
+_LOGGED = ["origin", *(field.name for field in fields(CallRecord) if field.name not in ("grouping", "agent_name"))]
 _logged_values = attrgetter(*_LOGGED)
 _SETTLED = [field.name for field in fields(Settlement)]
-_TOTALS = ("calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
+_TOTALS = ("calls", "gateway_calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
+_COUNT_CALLS = (
+    "UPDATE registry_session SET last_at = %s, call_count = call_count + %s,"
+    " gateway_call_count = gateway_call_count + %s"
+)
 
 
 class _NewCalls(list[tuple[Logged, CallRecord]]):
@@ -110,31 +125,34 @@ class _Joined:
     trail: str
     last_at: datetime
     calls: int = 0
+    gateway_calls: int = 0
 
     def write(self, sql: Sql) -> None:
-        if self.calls:
-            statement = "UPDATE registry_session SET last_at = %s, call_count = call_count + %s WHERE id = %s"
-            sql.queue(statement, self.last_at, self.calls, self.id)
+        if self.calls or self.gateway_calls:
+            sql.queue(f"{_COUNT_CALLS} WHERE id = %s", self.last_at, self.calls, self.gateway_calls, self.id)
 
 
 @dataclass
 class _Settled:
     id: int
     errors: int = 0
+    gateway_errors: int = 0
     tokens: int = 0
+    cost: int = 0
     trail: str | None = None
 
     def write(self, sql: Sql) -> None:
         sql.queue(
-            "UPDATE registry_session SET error_count = error_count + %s, result_tokens = result_tokens + %s,"
+            "UPDATE registry_session SET error_count = error_count + %s,"
+            " gateway_error_count = gateway_error_count + %s, result_tokens = result_tokens + %s, cost = cost + %s,"
             " trail = coalesce(%s, trail) WHERE id = %s",
-            *(self.errors, self.tokens, self.trail, self.id),
+            *(self.errors, self.gateway_errors, self.tokens, self.cost, self.trail, self.id),
         )
 
 
 def log_call(sql: Sql, record: CallRecord) -> Logged:
     """Its outcome is unknown until it is settled."""
-    logged = Logged(0, *join_session(sql, record, calls=0 if record.parent_id else 1))
+    logged = Logged(0, *join_session(sql, record))
     sql.pending.setdefault(_NewCalls, _NewCalls()).append((logged, record))
     sql.flush_unless_combining()
     return logged
@@ -150,12 +168,34 @@ def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement
     outcome, tokens = ending.outcome, ending.result_tokens
     row = (logged.call_id, outcome.value, ending.message, ending.result, tokens, ending.truncated)
     sql.pending.setdefault(_Endings, _Endings()).append((*row, ending.duration_ms, ending.cost))
-    session = sql.pending.setdefault((_Settled, logged.session_id), _Settled(logged.session_id))
-    session.errors += outcome != Outcome.OK and not record.parent_id
-    session.tokens += tokens
-    session.trail = session.trail if trail is None else trail
-    totals = {"calls": 1, "result_tokens": tokens, "duration_ms": ending.duration_ms, "cost": ending.cost}
-    add_usage(sql, record.started_at, record.agent_name, record.role, record.tool_key, outcome, totals)
+    if trail is not None:
+        _settled(sql, logged.session_id).trail = trail
+    row_key = (record.started_at, record.agent_name, record.role, record.tool_key)
+    count_ending(sql, logged.session_id, record.origin, row_key, ending)
+
+
+def count_ending(
+    sql: Sql, session_id: int, origin: str, row_key: tuple[datetime, str, str, str], ending: Settlement
+) -> None:
+    """Adds a call to its session's totals and to the hourly ones by the same rule, so that the two agree.
+
+    `row_key` is its start, agent, role and tool.
+    """
+    session, is_error = _settled(sql, session_id), ending.outcome != Outcome.OK
+    session.cost += ending.cost
+    if origin == _AGENT:
+        session.errors += is_error
+        session.tokens += ending.result_tokens
+        totals = {"calls": 1, "result_tokens": ending.result_tokens, "duration_ms": ending.duration_ms}
+    else:
+        session.gateway_errors += is_error
+        totals = {"gateway_calls": 1}
+    add_usage(sql, *row_key, ending.outcome, {**totals, "cost": ending.cost})
+
+
+def _settled(sql: Sql, session_id: int) -> _Settled:
+    settled: _Settled = sql.pending.setdefault((_Settled, session_id), _Settled(session_id))
+    return settled
 
 
 def add_usage(
@@ -170,31 +210,33 @@ def add_usage(
 def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, str]:
     """Its id and trail. A key is one caller's, whose lock the gateway holds, so nobody else opens the same session."""
     place = (_Joined, record.grouping.key)
+    counts = (calls, 0) if record.origin == _AGENT else (0, calls)
     if joined := sql.pending.get(place):
-        joined.calls, joined.last_at = joined.calls + calls, record.started_at
+        joined.calls += counts[0]
+        joined.gateway_calls += counts[1]
+        joined.last_at = record.started_at
         return joined.id, joined.trail
-    session_id, trail = _join(sql, record, calls)
+    session_id, trail = _join(sql, record, counts)
     if sql.combines:
         sql.pending[place] = _Joined(session_id, trail, record.started_at)
     return session_id, trail
 
 
-def _join(sql: Sql, record: CallRecord, calls: int) -> tuple[int, str]:
+def _join(sql: Sql, record: CallRecord, counts: tuple[int, int]) -> tuple[int, str]:
     group, now = record.grouping, record.started_at
     ends_when_idle = group.source in {Session.Source.INFERRED, Session.Source.CONSOLE}
     joined = sql.row(
-        "UPDATE registry_session SET last_at = %s, call_count = call_count + %s"
-        " WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail",
-        *(now, calls, group.key, not ends_when_idle, now - IDLE_GAP),
+        f"{_COUNT_CALLS} WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail",
+        *(now, *counts, group.key, not ends_when_idle, now - IDLE_GAP),
     )
     if joined:
         return joined[0], joined[1]
     sql.run("UPDATE registry_session SET open_key = NULL WHERE open_key = %s", group.key)
     session_id = sql.value(
         "INSERT INTO registry_session (open_key, source, label, agent_id, person, role, scene, client, started_at,"
-        " last_at, call_count, error_count, result_tokens)"
-        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 0, 0) RETURNING id",
+        " last_at, call_count, gateway_call_count, error_count, result_tokens)"
+        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 0, 0) RETURNING id",
         *(group.key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
-        *(group.client, now, now, calls),
+        *(group.client, now, now, *counts),
     )
     return session_id, ""

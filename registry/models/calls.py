@@ -20,6 +20,18 @@ class Outcome(models.TextChoices):
     UPSTREAM_TIMEOUT = "upstream_timeout", "Upstream timeout"
 
 
+REFUSED_BY_A_RULE = (Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED)
+
+
+class Origin(models.TextChoices):
+    """Who made a call. Every figure counts an agent's calls apart from the rest, which are the gateway's."""
+
+    AGENT = "agent", "The agent"
+    INNER = "inner", "The gateway, to answer an agent's call"
+    DRY_RUN = "dry_run", "The gateway, as a dry run for a reviewer"
+    TRIAL = "trial", "The gateway, for a person who tried a tool"
+
+
 class Session(models.Model):
     """Calls grouped for reading. Never a security boundary."""
 
@@ -43,9 +55,12 @@ class Session(models.Model):
     client = models.TextField(blank=True, help_text="What the client calls itself.")
     started_at = models.DateTimeField()
     last_at = models.DateTimeField(db_index=True)
-    call_count = models.PositiveIntegerField(default=0, help_text="The agent's own: inner calls are in no total here.")
-    error_count = models.PositiveIntegerField(default=0, help_text="Calls that ended with any outcome but ok.")
-    result_tokens = models.PositiveBigIntegerField(default=0)
+    call_count = models.PositiveIntegerField(default=0, help_text="The agent's own calls.")
+    error_count = models.PositiveIntegerField(default=0, help_text="Those that ended with any outcome but ok.")
+    result_tokens = models.PositiveBigIntegerField(default=0, help_text="What the agent received.")
+    gateway_call_count = models.PositiveIntegerField(db_default=0, help_text="Inner calls, dry runs and trials.")
+    gateway_error_count = models.PositiveIntegerField(db_default=0, help_text="Those with any outcome but ok.")
+    cost = models.BigIntegerField(db_default=0, help_text="Of all its calls, in billionths.")
     trail = models.TextField(db_default="", help_text="What the loop rules remember of its last calls.")
     analyzed_at = models.DateTimeField(null=True)
     analyzed_count = models.PositiveIntegerField(db_default=0, help_text="Its call count when it was last analysed.")
@@ -68,6 +83,7 @@ class Call(models.Model):
         INNER = "inner", "Made by the gateway"
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)
+    origin = models.CharField(max_length=16, choices=Origin, db_default=Origin.AGENT.value)
     run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, related_name="calls")
     approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, related_name="calls")
     # No constraint or index of its own: inner calls are only ever read, and pruned, with their session.
@@ -115,10 +131,11 @@ class Usage(models.Model):
     role = models.CharField(max_length=64)
     tool_key = models.TextField(blank=True)
     outcome = models.CharField(max_length=32, choices=Outcome)
-    calls = models.PositiveBigIntegerField()
+    calls = models.PositiveBigIntegerField(help_text="The agent's own, as are the tokens and the time.")
+    gateway_calls = models.PositiveBigIntegerField(db_default=0, help_text="Inner calls, dry runs and trials.")
     result_tokens = models.PositiveBigIntegerField()
     duration_ms = models.FloatField()
-    cost = models.BigIntegerField(db_default=0, help_text="Of the calls, in billionths.")
+    cost = models.BigIntegerField(db_default=0, help_text="Of both kinds of call, in billionths.")
     model_tokens = models.BigIntegerField(db_default=0, help_text="Reported by orchestrators, on rows with no tool.")
     reported_cost = models.BigIntegerField(db_default=0, help_text="Reported likewise, in billionths.")
 

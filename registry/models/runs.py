@@ -131,6 +131,7 @@ class Escalation(models.Model):
     question = models.TextField(blank=True)
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
     answer = models.TextField(blank=True, help_text="JSON.")
+    needed = models.BigIntegerField(db_default=1, help_text="The least grant with which the refused step fits.")
     granted = models.TextField(default="{}", help_text="JSON: what was added to the run's limits.")
     decided_by = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)

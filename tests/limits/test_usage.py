@@ -68,8 +68,11 @@ def test_usage_is_totalled_by_each_axis_with_reported_figures_apart(server, publ
     viewer = signed_in("viewer")
     assert "Model tokens1,200Reported" in words(viewer.get("/usage/?from=2030-01-15&to=2030-01-15"))
     assert "Model tokens0Reported" in words(viewer.get("/usage/?by=agent&subject=other"))
-    for query in ("from=soon", "from=2030-02-01&to=2030-01-01", "to=9999-12-31"):
-        assert viewer.get(f"/usage/?{query}").status_code == 400
+    swapped = words(viewer.get("/usage/?from=2030-02-01&to=2030-01-01"))
+    assert "the two were swapped" in swapped and "Model tokens1,200Reported" in swapped
+    for query in ("from=soon", "from=2020-01-01&to=2030-01-01", "to=9999-12-31"):
+        page = viewer.get(f"/usage/?{query}")
+        assert page.status_code == 400 and "These are the last 7 days." in words(page)
     assert query_count(viewer, "/usage/?by=tool") == query_count(viewer, "/usage/?to=2029-01-01")
 
 

@@ -4,7 +4,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from registry.models import Sighting
+from registry.selectors.sessions.sessions import Folded, folded_repeats
 from tests.support import records
+from tests.support.pages import elements
 
 pytestmark = pytest.mark.django_db
 
@@ -99,3 +102,20 @@ def test_a_link_to_a_call_opens_its_page_of_a_long_session_and_queries_do_not_gr
     assert [records.query_count(viewer, url) for url in urls] == few
     page = viewer.get(f"/calls/{last.pk}/", follow=True)
     assert (page.context["page"].rows, page.context["call"]) == ([last], last)
+
+
+def test_a_search_opens_a_session_at_its_match_and_marks_it(viewer):
+    session = records.session()
+    result = json.dumps({"content": [{"type": "text", "text": json.dumps({"said": 'a <b> "Needle" here'})}]})
+    made = [records.call(session, result=result if number == 110 else "") for number in range(120)]
+    (link,) = (it["href"] for it in elements(viewer.get("/sessions/", {"text": '"needle'}), "a") if "data-open" in it)
+    page = viewer.get(link)
+    assert (page.context["page"].rows, page.context["call"]) == ([made[110]], made[110])
+    assert "a &lt;b&gt; <mark>\\\\\\&quot;Needle</mark>" in page.text
+
+
+def test_a_folded_run_shows_that_one_of_its_calls_failed(viewer):
+    session = records.session(agent=records.agent())
+    made = [records.call(session, outcome="error" if number == 7 else "ok") for number in range(12)]
+    fold = Sighting(repeats_from=made[0].pk, last_call=made[-1].pk, repeated_tool="notes/read")
+    assert folded_repeats(session, made[:1], [fold]) == {made[0].pk: Folded(calls=11, not_ok=1)}

@@ -36,8 +36,8 @@ def test_calls_and_errors_are_totalled_over_the_period(viewer, period, calls, er
     records.usage(1000, hours_ago=10 * 24, outcome="error")
     records.usage(5, hours_ago=30 * 24)
     context = viewer.get("/", {"period": period}).context
-    assert (context["traffic"]["calls"], context["traffic"]["errors"]) == (calls, errors)
-    assert [(row["tool_key"], row["total"], row["mean_ms"]) for row in context["busiest"]] == [("notes/read", calls, 5)]
+    assert (context["traffic"]["calls"], context["traffic"]["not_ok"]) == (calls, errors)
+    assert [(row["subject"], row["calls"], row["mean_ms"]) for row in context["busiest"]] == [("notes/read", calls, 5)]
 
 
 def test_each_role_shows_its_size_across_releases(viewer):

@@ -34,11 +34,15 @@ def _query() -> Json:
 
 class UsageTotalSerializer(Shape):
     subject = serializers.CharField(help_text="(none) holds what has no agent, or no tool.")
-    calls = serializers.IntegerField()
+    calls = serializers.IntegerField(help_text="The agents' own.")
+    not_ok = serializers.IntegerField(help_text="Those with any outcome but ok: `errors`, `refused` and `held`.")
     errors = serializers.IntegerField()  # type: ignore[assignment]
+    held = serializers.IntegerField(help_text="For approval.")
     refused = serializers.IntegerField(help_text="By a budget or a loop rule.")
     result_tokens = serializers.IntegerField()
-    cost = serializers.CharField(help_text="Of the calls, as a decimal.")
+    gateway_calls = serializers.IntegerField(help_text="Inner calls, dry runs for reviewers, and trials.")
+    gateway_not_ok = serializers.IntegerField()
+    cost = serializers.CharField(help_text="Of the agents' calls and the gateway's, as a decimal.")
     model_tokens = serializers.IntegerField(help_text=_REPORTED)
     reported_cost = serializers.CharField(help_text=_REPORTED)
 

@@ -13,7 +13,7 @@ from console.downloads import sessions_download
 from registry.models import Call, Outcome, Session
 from registry.policy.text.jsontext import Json
 from registry.selectors.sessions.export import FORMATS
-from registry.selectors.sessions.sessions import SEARCHED_CALLS, find_call, find_session, sessions
+from registry.selectors.sessions.sessions import NOT_OK, SEARCHED_CALLS, find_call, find_session, sessions
 from registry.services.access import Ability
 
 
@@ -32,7 +32,7 @@ _SEARCH = {
     ),
     "tool_key": filters.text("Has a call to this tool."),
     "upstream": filters.text("Has a call to this upstream."),
-    "outcome": filters.choice(Outcome.values, "Has a call with this outcome."),
+    "outcome": filters.choice([*Outcome.values, NOT_OK], f"Has a call with this outcome; {NOT_OK} is any but ok."),
 }
 _EXPORT = {
     "as": filters.choice(FORMATS, "jsonl unless given."),

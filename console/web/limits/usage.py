@@ -22,6 +22,7 @@ from registry.services.limits.editing import draft_rule_for_anomaly
 
 _PERIODS = {"24h": ("24 hours", 24), "7d": ("7 days", 7 * 24), "30d": ("30 days", 30 * 24), "90d": ("90 days", 90 * 24)}
 _HOUR = timedelta(hours=1)
+_DAY = timedelta(days=1)
 _MOST_COLUMNS = 96
 _ANOMALIES_SHOWN = 20
 
@@ -32,26 +33,35 @@ def _day(text: str) -> datetime:
             return datetime(day.year, day.month, day.day, tzinfo=UTC)
     except ValueError:
         pass
-    raise Invalid("A date is written as 2026-03-01. Mend it and try again.")
+    raise Invalid("A date is written as 2026-03-01. Correct it and try again.")
 
 
-def _span(request: HttpRequest) -> tuple[str, Span]:
-    """Dates, where any is given, speak instead of the period. Both days are included."""
-    first, last = request.GET.get("from"), request.GET.get("to")
-    if first or last:
-        return "", Span.of(_day(first) if first else None, _day(last) + timedelta(days=1) if last else None)
+def _span(request: HttpRequest) -> tuple[str, Span, str]:
+    """The period's name, its span, and what to say of dates that were not taken as given.
+
+    Dates, where any is given, speak instead of the period. Both days are included.
+    """
     period = request.GET["period"] if request.GET.get("period") in _PERIODS else "7d"
-    return period, Span.of(hours=_PERIODS[period][1])
+    usual = Span.of(hours=_PERIODS[period][1])
+    try:
+        first, last = (_day(text) if (text := request.GET.get(name)) else None for name in ("from", "to"))
+        if first and last and first > last:
+            return "", Span.of(last, first + _DAY), "The first day was after the last, so the two were swapped."
+        return ("", Span.of(first, last and last + _DAY), "") if first or last else (period, usual, "")
+    except Invalid as error:
+        return period, usual, f"{error} These are the last {_PERIODS[period][0]}."
 
 
 @requires(Ability.VIEW)
 def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     by = request.GET["by"] if request.GET.get("by") in AXES else "role"
     sort = request.GET["sort"] if request.GET.get("sort") in FIGURES else "calls"
-    (period, span), subject = _span(request), request.GET.get("subject", "")
+    (period, span, notice), subject = _span(request), request.GET.get("subject", "")
     rows = sorted(totals(by, span), key=lambda row: -row[sort])
     hours, unusual = hourly(by, span, subject), anomalies(by, span, subject)
+    total = {name: sum(hour[name] for hour in hours) for name in FIGURES}
     context = {
+        "notice": notice,
         "by": by,
         "axes": list(AXES),
         "sort": sort,
@@ -60,7 +70,8 @@ def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "periods": [(name, label) for name, (label, _) in _PERIODS.items()],
         "first_day": span.since.date().isoformat(),
         "last_day": (span.until - _HOUR).date().isoformat(),
-        "total": {name: sum(hour[name] for hour in hours) for name in FIGURES},
+        "total": total,
+        "not_ok_note": f"{total['refused']:,} refused by a rule",
         "page": paginate(request, rows),
         "scale": max((row["calls"] for row in rows), default=0),
         "anomalies": unusual[:_ANOMALIES_SHOWN],
@@ -69,7 +80,7 @@ def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "fewest_days": FEWEST_DAYS,
         "chart": _chart(span, hours, unusual),
     }
-    return render(request, "limits/usage.html", context)
+    return render(request, "limits/usage.html", context, status=400 if notice and period else 200)
 
 
 def _chart(span: Span, hours: list[Json], unusual: list[Anomaly]) -> dict[str, Any]:

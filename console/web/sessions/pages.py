@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlencode
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
@@ -20,34 +21,45 @@ from registry.selectors.findings.findings import diagnoses, sightings_in
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.sessions.sessions import (
+    NOT_OK,
     SEARCHED_CALLS,
+    calls_like,
+    excerpts,
     find_call,
     find_session,
-    folded_counts,
-    inner_counts,
+    folded_repeats,
+    holding,
+    inner_calls,
     sessions,
     timeline,
 )
 from registry.services.access import Ability, Actor
 
 CALLS_PER_PAGE = 100
-_ANY_ERROR = "not_ok"
+_OF_A_CALL = ("tool", "upstream", "outcome")
 _LIVE_FOR = timedelta(minutes=2)
 
 
 def _filtered(request: HttpRequest) -> QuerySet[Session]:
-    outcome = request.GET.get("outcome", "")
     return sessions(
         search=search_text(request),
         text=search_text(request, "text"),
         agent=request.GET.get("agent", ""),
         role=request.GET.get("role", ""),
-        tool=request.GET.get("tool", ""),
-        upstream=request.GET.get("upstream", ""),
-        outcome="" if outcome == _ANY_ERROR else outcome,
-        with_errors=outcome == _ANY_ERROR,
         since=period_start(request),
+        **{name: request.GET.get(name, "") for name in _OF_A_CALL},
     )
+
+
+def _sought(request: HttpRequest) -> dict[str, str]:
+    """The filters of the list that a session was found by, which say what to show of it."""
+    if text := search_text(request, "text"):
+        return {"text": text}
+    return {name: value for name in _OF_A_CALL if (value := request.GET.get(name))}
+
+
+def _wanted(sought: dict[str, str]) -> Q:
+    return holding(sought["text"]) if "text" in sought else calls_like(**sought)
 
 
 @requires(Ability.VIEW)
@@ -61,13 +73,14 @@ def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     live = live_snapshot()
     context = {
         "page": paginate(request, _filtered(request)),
+        "sought": urlencode(_sought(request)),
         "searched_calls": SEARCHED_CALLS,
         "filtered": is_filtered(request),
         "agents": agent_names(revoked_too=True),
         "roles": list(live.roles),
         "upstreams": list(live.upstreams),
         "tools": list(live.tools),
-        "outcomes": {_ANY_ERROR: "Anything but OK", **dict(Outcome.choices)},
+        "outcomes": {NOT_OK: "Anything but OK", **dict(Outcome.choices)},
         "periods": PERIODS,
     }
     return render(request, "sessions/list.html", context)
@@ -77,27 +90,32 @@ def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     session, chosen = find_session(pk), whole_number(request, "call")
     if request.headers.get("HX-Target") == "call":
-        return render(request, "sessions/call.html", _call_context(find_call(chosen, session=session)))
+        return render(request, "sessions/call.html", _call_context(request, find_call(chosen, session=session)))
 
-    show = asked if (asked := request.GET.get("show")) in ("errors", "all") else ""
+    sought = _sought(request)
+    show = asked if (asked := request.GET.get("show")) in ("errors", "all") else "matches" if sought else ""
     sightings = sightings_in(session)
-    calls = timeline(session, errors_only=show == "errors", folds=None if show else sightings)
+    calls = timeline(session, folds=None if show else sightings)
+    calls = calls.filter(_wanted({"outcome": NOT_OK} if show == "errors" else sought))
     page = paginate(request, calls, CALLS_PER_PAGE)
     is_live = timezone.now() - session.last_at < _LIVE_FOR or any(call.is_running for call in page.rows)
     # A running call's bar grows, so a page that has one never matches what the browser has seen.
     lengths = [_length(call) for call in page.rows]
-    version = jsontext.digest([session.call_count, session.error_count, page.has_next, is_live, lengths])[:16]
+    counts = [session.call_count, session.error_count, session.gateway_call_count, session.gateway_error_count]
+    version = jsontext.digest([counts, page.has_next, is_live, lengths])[:16]
     if request.headers.get("X-Seen") == version:
         return HttpResponse(status=204)
 
     starts = [(call.started_at - session.started_at).total_seconds() * 1000 for call in page.rows]
     spans = waterfall(list(zip(starts, lengths, strict=True)))
     folded, inner = (
-        ({}, {}) if show else (folded_counts(session, page.rows, sightings), inner_counts(session, page.rows))
+        ({}, {}) if show else (folded_repeats(session, page.rows, sightings), inner_calls(session, page.rows))
     )
     signs = {call: it for it in reversed(sightings) for call in (it.example_call, it.repeats_from or it.last_call)}
     for call in page.rows:
         call.folded, call.inner, call.sighting = folded.get(call.pk), inner.get(call.pk), signs.get(call.pk)
+        call.hides_failure = any(hidden and hidden.not_ok for hidden in (call.folded, call.inner))
+    count = calls.count()
     context = {
         "session": session,
         "findings": diagnoses({it.finding_id: it.finding for it in sightings}.values()),
@@ -106,11 +124,13 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "version": version,
         "is_live": is_live,
         "show": show,
+        "sought": sought,
+        "count": count,
         "elapsed": (session.last_at - session.started_at).total_seconds() * 1000,
-        "last_page": (calls.count() - 1) // CALLS_PER_PAGE + 1,
+        "last_page": (count - 1) // CALLS_PER_PAGE + 1,
     }
     if chosen or page.rows:
-        context |= _call_context(find_call(chosen or page.rows[0].pk, session=session))
+        context |= _call_context(request, find_call(chosen or page.rows[0].pk, session=session))
     return render(request, "sessions/detail.html", context)
 
 
@@ -130,8 +150,14 @@ def _length(call: Call) -> float:
     return call.duration_ms or 0
 
 
-def _call_context(call: Call) -> dict[str, Any]:
-    return {"call": call, "is_known": call.tool_key in live_snapshot().tools}
+def _call_context(request: HttpRequest, call: Call) -> dict[str, Any]:
+    text = search_text(request, "text")
+    return {
+        "call": call,
+        "is_known": call.tool_key in live_snapshot().tools,
+        "is_a_match": bool(_sought(request)),
+        "excerpts": list(excerpts(call, text)) if text else [],
+    }
 
 
 urlpatterns = [

@@ -22,7 +22,10 @@ _STATUSES = [status for status in Approval.Status.values if status != Approval.S
 
 
 def tables_for(span: Span) -> list[Json]:
-    reported = "Model tokens and reported cost are as orchestrators reported them. The rest is counted by Toolweir."
+    reported = (
+        "Gateway calls (inner calls, dry runs and trials) are apart from the agents' in all but cost. "
+        "Model tokens and reported cost are as orchestrators reported them."
+    )
     return [
         *(_table(f"usage_by_{by}", f"Usage by {by}", reported, (by, *FIGURES), _usage(by, span)) for by in AXES),
         _table(

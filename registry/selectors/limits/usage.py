@@ -1,4 +1,4 @@
-"""Usage by role, agent and tool, from the hourly totals."""
+"""Usage by role, agent and tool, from the hourly totals. Every page, report and route takes its figures from here."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from django.db.models import F, Q, QuerySet, Sum
 from django.utils import timezone
 
 from registry.models import Outcome, Usage
+from registry.models.calls import REFUSED_BY_A_RULE
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.limits.anomalies import FLOORS, HISTORY_DAYS, Spike, spikes
 from registry.policy.limits.budgets import window
@@ -20,7 +21,25 @@ from registry.selectors.limits.rehearsals import ADMITTED
 from registry.selectors.releases.draft import current_state
 
 AXES = {"role": "role", "agent": "agent", "tool": "tool_key"}
-FIGURES = ("calls", "errors", "refused", "result_tokens", "cost", "model_tokens", "reported_cost")
+_NOT_OK = ~Q(outcome=Outcome.OK)
+_REFUSED = Q(outcome__in=REFUSED_BY_A_RULE)
+_HELD = Q(outcome=Outcome.APPROVAL_PENDING)
+_SUMS = {
+    "calls": Sum("calls"),
+    "errors": Sum("calls", filter=_NOT_OK & ~_REFUSED & ~_HELD),
+    "refused": Sum("calls", filter=_REFUSED),
+    "result_tokens": Sum("result_tokens"),
+    "cost": Sum("cost"),
+    "model_tokens": Sum("model_tokens"),
+    "reported_cost": Sum("reported_cost"),
+    "held": Sum("calls", filter=_HELD),
+    "not_ok": Sum("calls", filter=_NOT_OK),
+    "gateway_calls": Sum("gateway_calls"),
+    "gateway_not_ok": Sum("gateway_calls", filter=_NOT_OK),
+    "duration_ms": Sum("duration_ms"),
+}
+FIGURES = tuple(name for name in _SUMS if name != "duration_ms")
+"""`not_ok` is `errors`, `refused` and `held` together. Only `cost` counts the gateway's calls with the agents'."""
 LONGEST = timedelta(days=366)
 _HOUR = timedelta(hours=1)
 Series = list[tuple[datetime, int]]
@@ -50,14 +69,11 @@ class Anomaly:
 
 
 def _summed(span: Span, column: str, **wanted: str) -> Iterator[Json]:
-    limited = Q(outcome__in=(Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED))
-    rows: QuerySet[Any, Any] = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, **wanted).values(column)
-    sums = {name: Sum(name) for name in FIGURES if name not in ("errors", "refused")} | {
-        "errors": Sum("calls", filter=~Q(outcome__in=(Outcome.OK, Outcome.APPROVAL_PENDING)) & ~limited, default=0),
-        "refused": Sum("calls", filter=limited, default=0),
-    }
-    for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}).order_by(column):
-        yield {"subject": row[column]} | {name: int(row[f"sum_{name}"]) for name in FIGURES}
+    rows: QuerySet[Any, Any] = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, **wanted)
+    sums = {f"sum_{name}": total for name, total in _SUMS.items()}
+    for subject, *amounts, time in rows.values_list(column).annotate(**sums).order_by(column):
+        figures = {name: int(amount or 0) for name, amount in zip(FIGURES, amounts, strict=True)}
+        yield {"subject": subject, **figures, "duration_ms": time}
 
 
 def totals(by: str, span: Span) -> list[Json]:
@@ -84,10 +100,12 @@ def anomalies(by: str, span: Span, subject: str = "") -> list[Anomaly]:
 
 
 def _series(column: str, subject: str, span: Span) -> Iterator[tuple[tuple[str, str], Series]]:
-    """For each subject and dimension, the amount in each hour."""
+    """For each subject and dimension, the amount in each hour. No budget counts trials, which have no agent."""
     usage = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, outcome__in=ADMITTED)
     usage = usage.filter(**{column: subject}) if subject else usage.exclude(**{column: ""})
-    sums = {f"sum_{name}": Sum(F("cost") + F("reported_cost") if name == "cost" else name) for name in FLOORS}
+    usage = usage.exclude(agent="", calls=0)
+    as_budgets_count = {"calls": F("calls") + F("gateway_calls"), "cost": F("cost") + F("reported_cost")}
+    sums = {f"sum_{name}": Sum(as_budgets_count.get(name, name)) for name in FLOORS}
     rows: QuerySet[Any, Any] = usage.values_list(column, "hour").annotate(**sums).order_by(column, "hour")
     for name, own in groupby(rows.iterator(), itemgetter(0)):
         hours = list(own)

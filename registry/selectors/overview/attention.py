@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from django.db.models import Q, Sum
 from django.utils import timezone
 
-from registry.models import Agent, Outcome, Upstream, Usage
+from registry.models import Agent, Upstream
 from registry.policy.tools.client_limits import VS_CODE_TOOLS
 from registry.selectors.approvals.requests import pending_count
 from registry.selectors.findings.findings import open_finding_count
 from registry.selectors.identity.agents import block_count
 from registry.selectors.limits.incidents import recent_counts
+from registry.selectors.limits.usage import Span, totals
 from registry.selectors.overview.figures import recent_releases
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.runs.states import waiting_escalations
@@ -75,13 +75,14 @@ def _of_calls() -> Iterator[Concern]:
     if count := open_finding_count():
         message = f"{_counted(count, 'finding shows', 'findings show')} where tools waste calls and tokens"
         yield Concern("findings", "warning", message, "Each names the cause, and most come with a fix.")
-    recent = Usage.objects.filter(hour__gte=timezone.now() - timedelta(hours=24)).exclude(tool_key="")
-    recent = recent.exclude(outcome=Outcome.APPROVAL_PENDING)  # Waiting is what a gated call should do.
-    totals = recent.values("tool_key").annotate(total=Sum("calls"), failed=Sum("calls", filter=~Q(outcome=Outcome.OK)))
-    for row in totals.filter(failed__gte=_FEWEST_FAILURES).order_by("-failed", "tool_key"):
-        if 4 * row["failed"] >= row["total"]:
-            advice = f"{row['failed']:,} of {row['total']:,} calls in the last day failed or were refused."
-            yield Concern("failing_tool", "warning", f"{row['tool_key']} often fails", advice, row["tool_key"])
+    for row in sorted(totals("tool", Span.of(hours=24)), key=lambda row: -row["not_ok"] - row["gateway_not_ok"]):
+        # Waiting is what a gated call should do.
+        failed = row["not_ok"] - row["held"] + row["gateway_not_ok"]
+        made, key = row["calls"] - row["held"] + row["gateway_calls"], row["subject"]
+        if key and failed >= _FEWEST_FAILURES and 4 * failed >= made:
+            own = f" The gateway made {row['gateway_calls']:,} of the {made:,}." if row["gateway_calls"] else ""
+            advice = f"{failed:,} of {made:,} calls in the last day failed or were refused.{own}"
+            yield Concern("failing_tool", "warning", f"{key} often fails", advice, key)
 
 
 def _of_policy() -> Iterator[Concern]:

@@ -1,15 +1,11 @@
 """Figures over time. They come from the hourly totals and the releases' stored sizes, never from the calls."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import islice
-from typing import Any
 
-from django.db.models import Q, QuerySet, Sum
-from django.utils import timezone
-
-from registry.models import Outcome, Release, Usage
+from registry.models import Release
+from registry.policy.text.jsontext import Json
+from registry.selectors.limits.usage import Span, hourly, totals
 
 _HOUR = timedelta(hours=1)
 
@@ -18,8 +14,10 @@ _HOUR = timedelta(hours=1)
 class Traffic:
     start: datetime
     calls: int = 0
-    errors: int = 0
+    not_ok: int = 0
     result_tokens: int = 0
+    gateway_calls: int = 0
+    gateway_not_ok: int = 0
 
 
 @dataclass(frozen=True)
@@ -29,33 +27,20 @@ class RoleSize:
     tokens: int
 
 
-def _totals(usage: QuerySet[Usage], *, by: str) -> Iterable[dict[str, Any]]:
-    """The totals for each value of the column `by`, busiest first."""
-    rows: QuerySet[Any, Any] = usage.values(by).annotate(
-        total=Sum("calls"),
-        errors=Sum("calls", filter=~Q(outcome=Outcome.OK), default=0),
-        tokens=Sum("result_tokens"),
-        time=Sum("duration_ms"),
-    )
-    return rows.order_by("-total", by)
-
-
-def traffic(*, hours: int, step: int = 1) -> list[Traffic]:
-    """The last `hours` up to and with this one, in periods of `step` hours, oldest first. Quiet ones are kept."""
-    start = timezone.now().replace(minute=0, second=0, microsecond=0) - (hours - 1) * _HOUR
-    periods = [Traffic(start + offset * _HOUR) for offset in range(0, hours, step)]
-    for row in _totals(Usage.objects.filter(hour__gte=start, hour__lt=start + hours * _HOUR), by="hour"):
-        period = periods[(row["hour"] - start) // (step * _HOUR)]
-        period.calls += row["total"]
-        period.errors += row["errors"]
-        period.result_tokens += row["tokens"]
+def traffic(span: Span, *, step: int = 1) -> list[Traffic]:
+    """In periods of `step` hours, oldest first. Quiet ones are kept."""
+    periods = [Traffic(span.since + offset * _HOUR) for offset in range(0, (span.until - span.since) // _HOUR, step)]
+    for row in hourly("role", span):
+        period = periods[(row["subject"] - span.since) // (step * _HOUR)]
+        for name in row.keys() & vars(period):
+            setattr(period, name, getattr(period, name) + row[name])
     return periods
 
 
-def busiest_tools(*, since: datetime, limit: int = 8) -> list[dict[str, Any]]:
-    """Each has `tool_key`, `total`, `errors`, `tokens` and `mean_ms`."""
-    rows = _totals(Usage.objects.filter(hour__gte=since).exclude(tool_key=""), by="tool_key")
-    return [{**row, "mean_ms": row["time"] / row["total"]} for row in islice(rows, limit)]
+def busiest_tools(span: Span, limit: int = 8) -> list[Json]:
+    """The tools that agents called most, each with its figures and `mean_ms`."""
+    called = [row for row in totals("tool", span) if row["subject"] and row["calls"]]
+    return [{**row, "mean_ms": row["duration_ms"] / row["calls"]} for row in called[:limit]]
 
 
 def recent_releases(limit: int = 20) -> list[Release]:
