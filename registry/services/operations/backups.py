@@ -18,6 +18,7 @@ from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session as SignIn
 from django.core.management.color import no_style
 from django.db import connection, transaction
+from django.db.migrations import RunPython
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import JSONField, Model
 from django.utils import timezone
@@ -106,6 +107,10 @@ def _schema_of(manifest: dict[str, Any]) -> Iterator[list[type[Model]]]:
     executor, targets = MigrationExecutor(connection), [tuple(it) for it in manifest["migrations"]]
     if manifest["format"] > FORMAT or any(it not in executor.loader.graph.nodes for it in targets):
         raise Refused("The backup was made by a newer Toolweir. Upgrade Toolweir, and then restore.")
+    for migration, _ in executor.migration_plan(targets):
+        for operation in migration.operations:
+            if isinstance(operation, RunPython) and not operation.reversible:
+                operation.reverse_code = RunPython.noop  # The database is unused, so there is no data to turn back.
     executor.migrate(targets)
     try:
         yield executor.loader.project_state(targets).apps.get_models(include_auto_created=True)
