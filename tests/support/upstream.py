@@ -136,8 +136,8 @@ class _Request(BaseHTTPRequestHandler):
     def serve(self):
         self.upstream, self.streaming = self.server.upstream, False
         self.upstream.headers.append(self.headers)
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.message = json.loads(body) if body else {}
+        body = self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.message = json.loads(body) if body and "json" in self.headers.get("Content-Type", "") else {}
         self.session = self.headers.get("Mcp-Session-Id")
         if response := self.upstream.intercept(self):
             self.reply(*response)
