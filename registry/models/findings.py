@@ -17,6 +17,7 @@ class Finding(models.Model):
     kind = models.CharField(max_length=32, choices=[(kind.value, label) for kind, label in LABELS.items()])
     tool_keys = models.TextField(help_text="JSON. The first is the tool to mend.")
     facts = models.TextField(help_text="JSON, from the latest sighting.")
+    replay = models.TextField(blank=True, default="", db_default="", help_text="JSON: the fix, as it was replayed.")
     status = models.CharField(max_length=16, choices=Status, default=Status.OPEN)
     is_proven = models.BooleanField(default=False, help_text="Until then it is only a suspicion, and is not shown.")
     sessions = models.PositiveIntegerField(default=0)
@@ -24,6 +25,10 @@ class Finding(models.Model):
     wasted_tokens = models.PositiveBigIntegerField(default=0)
     last_at = models.DateTimeField(default=timezone.now)
     seen_release = models.PositiveIntegerField(default=0, help_text="The latest that showed the pattern.")
+    unfixed_mark = models.CharField(
+        max_length=64, blank=True, default="", db_default="", help_text="A digest of what a fix changes, before any."
+    )
+    remedy_release = models.PositiveIntegerField(null=True, help_text="Since when a fix is live, used or not.")
     checked_release = models.PositiveIntegerField(default=0, help_text="The latest that was looked at for a fix.")
     fixed_release = models.PositiveIntegerField(null=True, help_text="On an open finding, the fix that did not hold.")
     dismissed_by = models.TextField(blank=True)
@@ -44,6 +49,7 @@ class Sighting(models.Model):
     repeats_from = models.BigIntegerField(null=True, help_text="The first of the calls that the timeline folds.")
     repeated_tool = models.TextField()
     calls = models.PositiveIntegerField()
+    call_ids = models.TextField(blank=True, default="", db_default="", help_text="JSON: the calls that a fix replaces.")
     wasted_calls = models.PositiveIntegerField()
     wasted_tokens = models.PositiveBigIntegerField()
     mark = models.CharField(max_length=64, blank=True)
