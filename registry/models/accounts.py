@@ -21,6 +21,8 @@ class SignInLink(models.Model):
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, on_delete=models.CASCADE, related_name="+")
     token_hash = models.CharField(max_length=64, unique=True)
+    created_by = models.TextField(db_default="", help_text="Who was shown it, and so may still have it.")
+    mailed_to = models.TextField(db_default="", help_text="The address that the mail server took it for.")
     expires_at = models.DateTimeField()
 
     def __str__(self) -> str:

@@ -20,9 +20,13 @@ class Approval(models.Model):
     open_key = models.CharField(  # noqa: DJ001 (closed requests must not collide in the unique index)
         max_length=64, null=True, unique=True, help_text="The action's digest, for as long as this answers for it."
     )
+    call_key = models.CharField(
+        max_length=64, db_default="", db_index=True, help_text="Shared by an agent's requests for the same call."
+    )
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
     agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="approvals")
     session = models.ForeignKey(Session, null=True, on_delete=models.SET_NULL, related_name="approvals")
+    run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, related_name="approvals")
     role = models.CharField(max_length=64)
     release = models.PositiveIntegerField(null=True)
     tool = models.TextField()
@@ -31,12 +35,15 @@ class Approval(models.Model):
     definition_hash = models.CharField(max_length=64)
     cause = models.TextField(help_text="Why the call was held.")
     arguments = models.TextField(help_text="JSON: what will be sent, redacted.")
+    captured = models.BooleanField(db_default=True, help_text="False when its upstream's payloads are not logged.")
     sealed_arguments = models.TextField(blank=True, help_text="The same, exact and encrypted; erased once closed.")
     sealed_result = models.TextField(blank=True, help_text="For a replay; encrypted, and erased once closed.")
+    sealed_dry_run = models.TextField(db_default="", help_text="A result that is not logged; erased once closed.")
     reviewers = models.CharField(max_length=64, blank=True, help_text="The group that may decide; empty for any.")
     needed = models.PositiveSmallIntegerField(default=1)
     has_dry_run = models.BooleanField(default=False)
     dry_run = models.ForeignKey(Call, null=True, on_delete=models.SET_NULL, related_name="+")
+    previewed_at = models.DateTimeField(null=True, help_text="When its latest dry run was asked for.")
     call = models.ForeignKey(Call, null=True, on_delete=models.SET_NULL, related_name="+")
     revision = models.PositiveIntegerField(default=0, help_text="Rises with each change that a held call waits for.")
     created_at = models.DateTimeField(default=timezone.now)
@@ -68,6 +75,7 @@ class Verdict(models.Model):
     approves = models.BooleanField()
     reason = models.TextField(blank=True)
     at = models.DateTimeField(default=timezone.now)
+    counts = models.BooleanField(db_default=True, help_text="False if they stopped being a reviewer before it ran.")
 
     class Meta:
         ordering = ["id"]

@@ -38,7 +38,7 @@ class ApprovalSerializer(ModelShape):
 
     class Meta:
         model = Approval
-        exclude = ["open_key", "sealed_arguments", "sealed_result", "revision"]
+        exclude = ["open_key", "call_key", "sealed_arguments", "sealed_result", "sealed_dry_run", "revision"]
 
     def get_url(self, approval: Approval) -> str:
         return approval.url
