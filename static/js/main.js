@@ -9,6 +9,7 @@ import "./progress.js";
 import "./references.js";
 import "./requests.js";
 import "./scrolling.js";
+import "./sections.js";
 import "./selection.js";
 import "./shortcuts.js";
 import "./times.js";

@@ -37,6 +37,9 @@ def test_an_edit_shows_its_tokens_reaches_a_connected_client_and_is_rolled_back(
         page.locator("[name=description]").fill(new)
         expect(page.locator("#served")).to_contain_text(new)
         shown = int(page.locator("#served-tokens").inner_text())
+        page.set_viewport_size({"width": 1280, "height": 720})
+        for control in (page.get_by_label("Example requests"), page.get_by_role("button", name="Save", exact=True)):
+            expect(control).to_be_in_viewport(ratio=1)
         page.keyboard.press("Control+s")
         expect(page.locator("#unpublished")).to_contain_text("1 unpublished change")
         assert description("notes_echo") == old
@@ -87,6 +90,8 @@ def test_a_reference_is_picked_a_gate_is_built_and_a_tool_is_tried(visit, page, 
     page.keyboard.press("Enter")
     expect(page.locator("#served")).to_contain_text("Avoid when: See notes_echo")
 
+    page.get_by_role("link", name="Approval", exact=True).click()
+    assert page.url.endswith("?tab=approval")
     expect(page.get_by_label("Reviewer group")).to_be_hidden()
     page.get_by_label("Needs approval").select_option("some")
     page.get_by_role("button", name="lead", exact=True).click()
@@ -98,6 +103,8 @@ def test_a_reference_is_picked_a_gate_is_built_and_a_tool_is_tried(visit, page, 
     expect(page.locator("#served")).to_contain_text("when size is above 1000")
     page.get_by_role("button", name="Save", exact=True).click()
     expect(page.get_by_text("Saved to the draft")).to_be_visible()
+    expect(page.get_by_label("Needs approval")).to_be_visible()
+    assert stored("notes/big")["avoid_when"] == "See [[notes/echo]]"
     assert stored("notes/big")["confirm"] == {"roles": ["lead"], "when": [{"argument": "size", "above": 1000}]}
 
     page.get_by_role("button", name="Try it").click()

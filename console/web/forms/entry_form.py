@@ -6,12 +6,14 @@ form does not show, and whatever others save meanwhile, is kept.
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.utils.text import slugify
 
 from console.web.forms.base import errors_onto
 from console.web.forms.fields import EntryField
@@ -32,6 +34,8 @@ class Layout:
     """Called only if one of the field's controls was changed. Gives None for no value, or raises InvalidEntry."""
     settle: Callable[[Json, Json, Json], Json] = lambda before, mine, theirs: merge(before, mine, theirs)[0]
     """After a conflict, makes one of the spread values."""
+    unused: str = "This has no effect with the other choices here, and would not be kept. Change them, or empty it."
+    """The error for typed text that `gather` leaves out."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,22 @@ class Group:
     details: Sequence[Any] = field(default_factory=tuple)
     """For the template: something about each row."""
     layout: Layout | None = None
+    tab: str = ""
+
+
+def in_tabs(tabs: Mapping[str, Sequence[Group]]) -> list[Group]:
+    """For a long form. It is still one form, which is sent whole from any of its tabs."""
+    return [replace(group, tab=title) for title, groups in tabs.items() for group in groups]
+
+
+@dataclass(frozen=True)
+class Section:
+    """The cards under one tab; in a short form, all of them."""
+
+    name: str
+    title: str
+    cards: list[tuple[Group, list[tuple[list[forms.BoundField], Any]]]]
+    errors: int
 
 
 @dataclass(frozen=True)
@@ -99,13 +119,27 @@ class EntryForm(forms.Form):
     def _texts(self, spread: Json) -> dict[str, str]:
         return {name: entry_field.text_in(spread) for name, entry_field in self.entry_fields.items()}
 
-    @property
-    def cards(self) -> list[tuple[Group, list[tuple[list[forms.BoundField], Any]]]]:
+    @cached_property
+    def sections(self) -> list[Section]:
         def rows(group: Group) -> Iterator[tuple[list[forms.BoundField], Any]]:
             for index, row in enumerate(group.rows):
                 yield [self[entry_field.name] for entry_field in row], group.details[index] if group.details else None
 
-        return [(group, list(rows(group))) for group in self.groups]
+        def section(title: str) -> Section:
+            groups = [group for group in self.groups if group.tab == title]
+            errors = sum(it.name in self.errors for group in groups for row in group.rows for it in row)
+            return Section(slugify(title), title, [(group, list(rows(group))) for group in groups], errors)
+
+        return [section(title) for title in dict.fromkeys(group.tab for group in self.groups)]
+
+    def open_section(self, asked: str) -> Section:
+        """The tab that was asked for or last open, unless another holds the errors."""
+        wanted = self.data.get("tab") or asked
+        return min(self.sections, key=lambda it: (not it.errors, it.name != wanted))
+
+    def on_same_tab(self, url: str) -> str:
+        section = self.open_section("")
+        return url if section is self.sections[0] else f"{url}?tab={section.name}"
 
     @property
     def problems(self) -> list[str]:
@@ -128,13 +162,32 @@ class EntryForm(forms.Form):
                     self.add_error(name, str(error))
         with self.refusals():
             self.body = self._with(changes)
+            if not self.errors:
+                self._refuse_unused(changes)
         if self.errors:
             with self.refusals():
                 self.body = self._with(
                     {name: value for name, value in changes.items() if name not in self.errors}, True
                 )
 
-    def _with(self, changes: Mapping[str, Any], leniently: bool = False) -> Json:
+    def _refuse_unused(self, changes: Mapping[str, Any]) -> None:
+        """Typed text is never dropped in silence. Unused text changes nothing, and does not come back."""
+        layouts = {layout.field: layout for layout in self._layouts}
+        for name, value in changes.items():
+            control = self.entry_fields[name]
+            if (
+                value is None
+                or isinstance(control.widget, forms.Select)
+                or not (layout := layouts.get(control.path[0]))
+            ):
+                continue
+            with_it, without = (self._changed(it)[layout.field] for it in (changes, {**changes, name: None}))
+            with suppress(InvalidEntry):
+                kept = layout.gather(with_it)
+                if kept == layout.gather(without) and not control.text_in({layout.field: layout.spread(kept)}):
+                    self.add_error(name, layout.unused)
+
+    def _changed(self, changes: Mapping[str, Any]) -> Json:
         body = deepcopy(self._spread(self.entry))
         for name, value in changes.items():
             *parents, last = self.entry_fields[name].path
@@ -145,6 +198,10 @@ class EntryForm(forms.Form):
                 holder.pop(last, None)
             else:
                 holder[last] = value
+        return body
+
+    def _with(self, changes: Mapping[str, Any], leniently: bool = False) -> Json:
+        body = self._changed(changes)
         touched = {self.entry_fields[name].path[0] for name in changes}
         unread = {self.entry_fields[name].path[0] for name in self.errors if name in self.entry_fields}
         try:
@@ -189,7 +246,9 @@ class EntryForm(forms.Form):
         before, mine, now = map(self._spread, (self.entry, self.body, current))
         settled = {it.field: it.settle(before[it.field], mine[it.field], now[it.field]) for it in self._layouts}
         texts = self._texts(merge(before, mine, now)[0] | settled)
-        form = EntryForm(texts, section=self.section, entry=current, groups=self.groups)
+        form = EntryForm(
+            texts | {"tab": self.data.get("tab", "")}, section=self.section, entry=current, groups=self.groups
+        )
         for name, entry_field in self.entry_fields.items():
             was, theirs = entry_field.text_in(before), entry_field.text_in(now)
             if theirs not in {was, texts[name]}:

@@ -69,9 +69,17 @@ def prose(
 
 
 def lines(
-    path: Path, label: str, *, rows: int = 1, code: bool = False, help: str = "", references: str | None = None
+    path: Path,
+    label: str,
+    *,
+    rows: int = 1,
+    code: bool = False,
+    help: str = "",
+    placeholder: str = "",
+    references: str | None = None,
 ) -> EntryField:
     attrs = {} if references is None else {"data-references": references}
+    attrs |= {"placeholder": placeholder} if placeholder else {}
     widget = widgets.Area({"rows": rows, **({**_PLAIN, "class": "mono"} if code else {}), **attrs})
 
     def read(text: str) -> list[str] | None:

@@ -94,7 +94,8 @@ def budget_group(section: str) -> Group:
         for per, shared in _WINDOWS.values()
     ]
     note = "In calendar periods, UTC. Empty a budget's limits to remove it."
-    return Group("Budgets", rows, note, "limits/budgets/card.html", details, layout=Layout("budget", _spread, _gather))
+    layout = Layout("budget", _spread, _gather, unused="A warning needs a limit to warn of. Give one, or empty this.")
+    return Group("Budgets", rows, note, "limits/budgets/card.html", details, layout=layout)
 
 
 def loop_group() -> Group:

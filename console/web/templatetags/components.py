@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
+from django.http import HttpRequest
 from django.template import RequestContext
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from console.web.forms.entry_form import EntryForm, Section
 from console.web.layout.paging import Page
 from console.web.templatetags.text import number
 
@@ -104,3 +106,8 @@ def select_filter(context: RequestContext, name: str, everything: str, choices: 
     if chosen := context["request"].GET.get(name, ""):
         options.setdefault(chosen, chosen)
     return {"name": name, "everything": everything, "options": options.items(), "chosen": chosen}
+
+
+@register.filter
+def open_section(form: EntryForm, request: HttpRequest) -> Section:
+    return form.open_section(request.GET.get("tab", ""))

@@ -8,13 +8,10 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from console.web.access import requires
-from console.web.approvals.dry_run_form import dry_run_group
-from console.web.approvals.gate_form import gate_group
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm
 from console.web.forms.saving import after_saving, save_form
 from console.web.layout.filters import search_text
-from console.web.tools.fix_form import fix_group
 from console.web.tools.form import tool_groups
 from console.web.tools.keys import KEY
 from console.web.tools.trial import trial_context
@@ -31,12 +28,7 @@ _SUGGESTIONS = 8
 
 def _form(request: HttpRequest, actor: Actor, known: Inventory, key: str) -> EntryForm:
     draft, tool, sent = known.draft, known.draft.tool(key), posted(request)
-    groups = [
-        *tool_groups(draft, tool),
-        fix_group(tool),
-        gate_group(draft, tool, sent),
-        dry_run_group(draft, tool, may_map=actor.can(Ability.ADMINISTER)),
-    ]
+    groups = tool_groups(draft, tool, sent, may_map=actor.can(Ability.ADMINISTER))
     return EntryForm(sent, section="tools", entry=draft.body("tools", key) or {}, groups=groups)
 
 
@@ -62,7 +54,7 @@ def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     tool = known.draft.tool(key)
     form = _form(request, actor, known, key)
     if form.is_bound and not (form := save_form(actor, form, key)).errors:
-        return after_saving(request, actor, "tools", key, reverse("tool", args=[key]))
+        return after_saving(request, actor, "tools", key, form.on_same_tab(reverse("tool", args=[key])))
     return render_form(
         request,
         "tools/editor.html",

@@ -1,13 +1,17 @@
 """The fields of the tool editor. A further card is a function here and a line in `tool_groups`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, get_args
 
+from console.web.approvals.dry_run_form import dry_run_group
+from console.web.approvals.gate_form import gate_group
 from console.web.forms import fields
-from console.web.forms.entry_form import Group
+from console.web.forms.entry_form import Group, in_tabs
 from console.web.forms.fields import EntryField
 from console.web.limits.budget_form import tool_limit_groups
+from console.web.tools.fix_form import fix_group
 from registry.policy.config.entries import CallerField, Effect
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.schemas.editing import parameters_of
@@ -28,36 +32,53 @@ class Parameter:
     """False for an override of a parameter that the schema does not list."""
 
 
-def tool_groups(draft: Snapshot, tool: Tool) -> list[Group]:
-    return [_naming(draft, tool), wording_group(tool), _parameters(tool), _safety(tool), *tool_limit_groups()]
+def tool_groups(draft: Snapshot, tool: Tool, sent: Mapping[str, Any] | None, *, may_map: bool) -> list[Group]:
+    return in_tabs(
+        {
+            "Wording": [_named(draft, tool, wording_group(tool))],
+            "Parameters": [_parameters(tool)],
+            "Access": [_listing(tool), _safety(tool)],
+            "Approval": [gate_group(draft, tool, sent), dry_run_group(draft, tool, may_map=may_map)],
+            "Results": [fix_group(tool), _result_cap()],
+            "Limits": tool_limit_groups(),
+        }
+    )
 
 
-def _naming(draft: Snapshot, tool: Tool) -> Group:
+def _named(draft: Snapshot, tool: Tool, wording: Group) -> Group:
     prefix = draft.upstreams[tool.upstream].prefix
     usual = served_name(f"{tool.upstream}_" if prefix is None else prefix, tool.original_name)
     title = tool.original.get("title") or tool.original.get("annotations", {}).get("title") or ""
     name = fields.line("name", "Name", placeholder=usual, **{"class": "mono"})
+    names = [name, fields.line("title", "Title", placeholder=str(title))]
+    return replace(wording, rows=[names, *wording.rows], details=[None, *wording.details])
+
+
+def _listing(tool: Tool) -> Group:
     tags = fields.words("tags", "Tags", help=f"Each tag adds a permission: {tool.upstream}.<tag>:<effect>.")
     shown = fields.choice("hidden", "Visibility", {None: "Listed", True: "Hidden from every role"})
-    return Group("Name", [[name, fields.line("title", "Title", placeholder=str(title))], [tags, shown]])
+    return Group("Listing", [[shown, tags]])
+
+
+def _result_cap() -> Group:
+    cap = fields.count("max_result_tokens", "Result cap", help="In tokens. A longer result is cut, and says so.")
+    return Group("Size", [[cap]])
 
 
 def wording_group(tool: Tool) -> Group:
     original = tool.original.get("description", "")
-    linking = (
-        "Type [[ to name another tool. The reference follows renames, "
-        "and its sentence is left out for roles that cannot see that tool."
-    )
-    several = "One on each line."
+    linking = "Type [[ to name another tool. Roles without it do not get that sentence."
+    several = "One on each line"
     rows = [
         [fields.prose("description", "Description", inherited=original, rows=3, help=linking)],
-        [fields.prose("use_when", "Use when")],
-        [fields.prose("avoid_when", "Avoid when")],
-        [fields.lines("confused_with", "Confused with", code=True, help=several, references="bare")],
-        [fields.lines("caveats", "Caveats", help=several, references="")],
-        [fields.lines("examples", "Example requests", help=f"{several} They are never served to agents.")],
+        [fields.prose("use_when", "Use when"), fields.prose("avoid_when", "Avoid when")],
+        [
+            fields.lines("confused_with", "Confused with", code=True, placeholder=several, references="bare"),
+            fields.lines("caveats", "Caveats", placeholder=several, references=""),
+        ],
+        [fields.lines("examples", "Example requests", placeholder=f"{several}. They are never served to agents.")],
     ]
-    return Group("What the model reads", rows, template="tools/wording.html", details=[original, *[None] * 5])
+    return Group("", rows, template="tools/wording.html", details=[original, None, None, None])
 
 
 def _safety(tool: Tool) -> Group:
@@ -73,7 +94,6 @@ def _safety(tool: Tool) -> Group:
             _hint(tool, "idempotent", "Idempotent", "idempotentHint"),
             _hint(tool, "open_world", "Open world", "openWorldHint"),
         ],
-        [fields.count("max_result_tokens", "Result cap", help="In tokens. A longer result is cut, and says so.")],
     ]
     return Group("Effect and access", rows, note="" if hinted else "An unclassified tool is treated as destructive.")
 

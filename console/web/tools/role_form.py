@@ -1,7 +1,7 @@
 """The fields of the role and scene editors. A further card is one more Group in either list."""
 
 from console.web.forms import fields
-from console.web.forms.entry_form import Group
+from console.web.forms.entry_form import Group, in_tabs
 from console.web.limits.budget_form import role_limit_groups
 
 
@@ -26,13 +26,13 @@ def role_groups() -> list[Group]:
     allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
     allow = fields.lines("allow", "Allow", rows=3, code=True, help=allowing)
     deny = fields.lines("deny", "Deny", rows=2, code=True, help="Deny wins over allow.")
-    return [
-        _about(),
-        Group("Access", [[allow], [deny]], template="tools/roles/patterns.html"),
-        _discovery(),
-        _ceilings("A list past these cannot be published."),
-        *role_limit_groups(),
-    ]
+    return in_tabs(
+        {
+            "Access": [_about(), Group("Tools", [[allow], [deny]], template="tools/roles/patterns.html")],
+            "Listing": [_discovery(), _ceilings("A list past these cannot be published.")],
+            "Limits": role_limit_groups(),
+        }
+    )
 
 
 def scene_groups() -> list[Group]:

@@ -164,7 +164,7 @@ def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
         posted(request), section=kind.section, entry=draft.require(kind.section, name), groups=kind.groups()
     )
     if form.is_bound and not (form := save_form(actor, form, name)).errors:
-        return after_saving(request, actor, kind.section, name, kind.url(name))
+        return after_saving(request, actor, kind.section, name, form.on_same_tab(kind.url(name)))
     return _render_editor(request, kind, form, name)
 
 
