@@ -5,7 +5,7 @@ import asyncio
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from registry.gateway.protocol.exchange import HttpError
+from registry.gateway.clients.exchange import HttpError
 from registry.gateway.runtime.metrics import count_turned_away
 
 MAX_AT_WORK = 80

@@ -2,27 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.utils import timezone
 
 from registry.calllog.calls import CallRecord, Grouping
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
+from registry.gateway.clients.questions import Client
+from registry.gateway.outbound import Outbound
 from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
+from registry.policy.resources.access import Kind
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
 from registry.services.limits.events import Halt
 from registry.services.sessions.admission import Admission, Ticket
 from registry.upstreams.protocol import OnProgress, Target
 
-if TYPE_CHECKING:
-    from registry.gateway.protocol.clients import Client
-
+LEGACY_NOT_FOUND = -32002
+CHECK_FIRST = "It may or may not have taken effect: check with a read before you repeat it."
 _ADVICE = {
     "stop": "Do not keep trying: finish with what you have, and tell the user.",
     "reject": "Go on without calls of this kind, or tell the user.",
@@ -71,6 +73,18 @@ class Round:
     """Names the request that a legacy upstream is still holding."""
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """A resource, a template or a prompt, which a request names where a call names a tool."""
+
+    kind: Kind
+    name: str
+    """As it is served."""
+    fetch: Callable[["Attempt", Target], Awaitable[Json]]
+    """Makes the request, once it is admitted."""
+    is_template: bool = False
+
+
 class StartOver(Exception):
     """Something that the call waited for has changed, so it takes every step again."""
 
@@ -84,8 +98,8 @@ class Attempt:
     arguments: Any
     """As the agent sent them."""
     credential: str = field(default="", repr=False)
-    on_progress: OnProgress | None = None
-    client: "Client | None" = None
+    client: Client | None = None
+    wanted: Wanted | None = None
     is_the_agents_own: bool = True
     """False for a call that the gateway makes on the agent's behalf, which is no sign of a loop."""
     parent: "Attempt | None" = None
@@ -106,18 +120,49 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
-    caller_secrets: tuple[str, ...] = field(default=(), repr=False)
     warnings: list[str] = field(default_factory=list)
 
+    _target: Target | None = None
+    _sent_secrets: tuple[str, ...] = field(default=(), repr=False)
     _stopped: Refusal | None = None
     _wait: asyncio.Timeout | None = None
     _inner: set["Attempt"] = field(default_factory=set)
 
+    def reaches(self, target: Target) -> None:
+        """Its caller headers may be renewed while it answers, so both the earlier and the later ones are secrets."""
+        self._target, self._sent_secrets = target, target.all_secrets
+
+    def continue_from(self, earlier: "Attempt") -> None:
+        """The upstream still holds the earlier round's request, and the credentials that came with it."""
+        self._sent_secrets = tuple(dict.fromkeys([*earlier.secrets, *self._sent_secrets]))
+
     @property
     def secrets(self) -> tuple[str, ...]:
-        target = self.served and self.live.targets.get(self.served.tool.upstream)
-        shared = target.secrets if isinstance(target, Target) else ()
-        return (*self.caller_secrets, *shared)
+        target = self._target or (self.served and self.live.targets.get(self.served.tool.upstream))
+        now = target.all_secrets if isinstance(target, Target) else ()
+        return now if self._sent_secrets in ((), now) else (*self._sent_secrets, *now)
+
+    @property
+    def outbound(self) -> Outbound:
+        return Outbound(self.secrets)
+
+    @property
+    def on_progress(self) -> OnProgress | None:
+        """None unless the client asked to hear of it."""
+        return self._relay_progress if self.client and self.client.wants_progress else None
+
+    async def _relay_progress(self, update: Json) -> None:
+        if self.client:
+            await self.client.tell_progress(self.outbound.params(update))
+
+    @property
+    def is_modern(self) -> bool:
+        return bool(self.client and self.client.request.modern)
+
+    @property
+    def root(self) -> "Attempt":
+        """The call that the agent made."""
+        return self.parent.root if self.parent else self
 
     @property
     def call_id(self) -> int | None:

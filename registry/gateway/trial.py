@@ -5,11 +5,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.gateway.attempt import Attempt
-from registry.gateway.pipeline import Answer, run_call
-from registry.gateway.protocol.sessions import grouping
-from registry.gateway.runtime.callers import Caller, Person
+from registry.gateway.clients.callers import Caller, Person
+from registry.gateway.clients.sessions import grouping
+from registry.gateway.pipeline import run_call
 from registry.gateway.runtime.live import load_live
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.ending import Ending
 from registry.models import Call, Session
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
@@ -38,13 +39,13 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
 
     runtime = Runtime.serving
     if runtime and live.targets[tool.upstream] == load_live().targets.get(tool.upstream):
-        answer = asyncio.run_coroutine_threadsafe(run_call(runtime, attempt), runtime.loop).result()
+        ending = asyncio.run_coroutine_threadsafe(run_call(runtime, attempt), runtime.loop).result()
     else:
         with ThreadPoolExecutor(1) as thread:
-            answer = thread.submit(asyncio.run, _run_alone(attempt)).result()
-    if answer.call_id is None:
+            ending = thread.submit(asyncio.run, _run_alone(attempt)).result()
+    if ending.call_id is None:
         raise Refused("The call could not be logged. Check the database, and try again.")
-    return Call.objects.get(pk=answer.call_id)
+    return Call.objects.get(pk=ending.call_id)
 
 
 def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> Call:
@@ -68,7 +69,7 @@ def _require_published_gate(actor: Actor, tool: Tool) -> None:
         raise Forbidden(f"{published.name} needs approval in the live release. Publish the change before you try it.")
 
 
-async def _run_alone(attempt: Attempt) -> Answer:
+async def _run_alone(attempt: Attempt) -> Ending:
     """With a connection of its own, for an upstream that is not live as it stands."""
     async with Runtime.running(serves=False) as runtime:
         return await run_call(runtime, attempt)

@@ -59,6 +59,11 @@ class Target:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """Values that must appear in no error or log."""
 
+    @property
+    def all_secrets(self) -> tuple[str, ...]:
+        """With those of its caller headers, as they stand now."""
+        return (*self.secrets, *self.caller_headers.secrets) if self.caller_headers else self.secrets
+
 
 class Connection(Protocol):
     async def list_tools(self) -> list[Any]:

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from console import request_limits
-from registry.gateway.protocol import concurrency, exchange
+from registry.gateway.clients import exchange
+from registry.gateway.protocol import concurrency
 from registry.services.identity.agents import create_agent
 from tests.support.clients import LEGACY, RawClient, outcome_of
 from tests.support.policy import connect, publish, put

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from registry.gateway.steps.forwarding import for_log
+from registry.gateway.steps.ending import for_log
 from registry.models import AuditEntry, Call, Counter, Run, Session, Usage
 from registry.services.operations import retention
 from registry.services.operations.jobs import JOBS

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from registry.gateway.resources import list_cache
+from registry.gateway.runtime import list_cache
 from registry.models import Call
 from registry.services.identity.agents import block
 from tests.support.clients import LEGACY, MODERN, run, sdk_client

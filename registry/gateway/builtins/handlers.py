@@ -11,7 +11,10 @@ from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.errors import Invalid, NotFound, ToolweirError
+from registry.policy.limits.budgets import Amounts
+from registry.policy.limits.metering import spend_of
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,15 @@ HANDLERS: dict[str, Handler] = {
 """By tool key."""
 
 
+def spend_on(attempt: Attempt, tool: Tool, order: Order) -> Amounts:
+    if tool.is_built_in and not HANDLERS[tool.key].is_metered:
+        attempt.is_the_agents_own = False
+        return {}
+    return spend_of(tool, is_dry_run=order.is_dry_run)
+
+
 async def call_built_in(runtime: Runtime, attempt: Attempt, order: Order) -> Json:
+    attempt.may_have_run = True
     try:
         answer = await HANDLERS[order.tool.key].answer(runtime, attempt, order.arguments)
     except (Invalid, NotFound) as error:

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from registry.gateway.protocol.exchange import Exchange, HttpError
-from registry.gateway.protocol.streams import RequestContext
+from registry.gateway.clients.exchange import Exchange, HttpError
 from registry.gateway.runtime.live import LiveView
+from registry.gateway.runtime.streams import RequestContext
 from registry.policy.config.fields import NAME_PATTERN
 from registry.policy.http import LOOPBACK_NAMES, bearer_token
 from registry.policy.text.jsontext import storable

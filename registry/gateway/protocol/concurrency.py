@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from mcp_types import INTERNAL_ERROR
 
-from registry.gateway.protocol.exchange import HttpError
+from registry.gateway.clients.exchange import HttpError
 
 MAX_OPEN = 2048
 MAX_OPEN_FOR_ONE_AGENT = 256

@@ -1,5 +1,6 @@
 """The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Self
@@ -7,22 +8,25 @@ from typing import Any, Self
 from mcp_types import INTERNAL_ERROR, PARSE_ERROR
 from starlette.types import Message, Receive, Scope, Send
 
+from registry.gateway.attempt import CHECK_FIRST
+from registry.gateway.clients.exchange import Exchange, HttpError
+from registry.gateway.clients.questions import client_key
+from registry.gateway.clients.rpc import Request, error_body, is_modern
+from registry.gateway.clients.sessions import mint_session_id
 from registry.gateway.protocol.authentication import authenticate, check_host_and_origin
-from registry.gateway.protocol.clients import client_key
 from registry.gateway.protocol.concurrency import OpenRequests
-from registry.gateway.protocol.exchange import Exchange, HttpError
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.protocol.listening import Listening
-from registry.gateway.protocol.rpc import Request, error_body, is_modern
+from registry.gateway.protocol.resources import Handler, Resources
 from registry.gateway.protocol.sdk import REQUEST_CONTEXT, session_manager
-from registry.gateway.protocol.sessions import mint_session_id
-from registry.gateway.protocol.streams import RequestContext
 from registry.gateway.protocol.tools import Tools
-from registry.gateway.resources.handlers import Resources
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.metrics import count_turned_away
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.runtime.streams import RequestContext
 from registry.policy.text.jsontext import loads, storable
+
+logger = logging.getLogger(__name__)
 
 
 class Endpoint:
@@ -30,10 +34,10 @@ class Endpoint:
         self.runtime = runtime
         self._open_requests = OpenRequests()
         self._in_flight = CallsInFlight(runtime.pending)
-        tools, materials = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
-        self._listening = Listening(runtime, self._in_flight, materials)
+        tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
+        self._listening = Listening(runtime, resources)
         self._sdk = session_manager(self._listening.listen)
-        self._methods = {"tools/list": tools.list, "tools/call": tools.call, **materials.methods}
+        self._methods = {"tools/list": tools.list, "tools/call": tools.call, **resources.methods}
         self._legacy_methods = {**self._methods, **self._listening.legacy_methods}
 
     @classmethod
@@ -81,7 +85,7 @@ class Endpoint:
                 self._open_requests.require_room(request_context.caller.agent_id)
             request = Request.read(exchange, message)
             if request and (handler := (self._methods if request.modern else self._legacy_methods).get(request.method)):
-                return await handler(request_context, request)
+                return await _handle(handler, request_context, request)
             if not is_modern(exchange) and message.get("method") == "notifications/cancelled":
                 self._in_flight.cancel(request_context, exchange, message.get("params"))
             if not is_modern(exchange) and "method" not in message:
@@ -89,6 +93,17 @@ class Endpoint:
             if not is_modern(exchange) and message.get("method") == "initialize":
                 send = _with_header(send, b"mcp-session-id", mint_session_id(message.get("params")).encode())
         return await self._sdk.handle_request(exchange.scope, exchange.receive_again, send)
+
+
+async def _handle(handler: Handler, request_context: RequestContext, request: Request) -> None:
+    """A bare HTTP 500 would invite the client to send a write again."""
+    try:
+        await handler(request_context, request)
+    except (HttpError, *DATABASE_ERRORS):
+        raise
+    except Exception:
+        logger.exception("%s could not be answered.", request.method)
+        await request.fail(INTERNAL_ERROR, f"The gateway failed unexpectedly while it answered. {CHECK_FIRST}")
 
 
 async def _read_message(exchange: Exchange) -> Any:

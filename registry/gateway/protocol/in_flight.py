@@ -1,18 +1,17 @@
-"""Requests on their way through a pipeline, so that a client can hear their progress and cancel them."""
+"""Requests on their way through the pipeline, so that a client can hear their progress and cancel them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from registry.gateway.attempt import Attempt
-from registry.gateway.protocol.clients import Client, PendingQuestions, client_key
-from registry.gateway.protocol.exchange import Exchange
-from registry.gateway.protocol.rpc import Request, is_id
-from registry.gateway.protocol.sessions import group_call
-from registry.gateway.protocol.streams import RequestContext
+from registry.gateway.clients.exchange import Exchange
+from registry.gateway.clients.questions import Client, PendingQuestions, client_key
+from registry.gateway.clients.rpc import Request, is_id
+from registry.gateway.clients.sessions import group_call
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.metrics import IN_FLIGHT
+from registry.gateway.runtime.streams import RequestContext
 from registry.policy.text.jsontext import Json
 
 
@@ -27,8 +26,6 @@ class CallsInFlight:
             request_context.live, request_context.caller, group, name, arguments, request_context.credential
         )
         attempt.client = Client(request, request_context.credential, self._pending)
-        if is_id(token := request.meta.get("progressToken")):
-            attempt.on_progress = partial(_relay_progress, request.exchange, token)
         return attempt
 
     @contextmanager
@@ -54,8 +51,3 @@ class CallsInFlight:
             attempt := self._in_flight.get((client_key(request_context.credential, exchange), request_id))
         ):
             attempt.cancel()
-
-
-async def _relay_progress(exchange: Exchange, token: object, progress: Json) -> None:
-    params = {**progress, "progressToken": token}
-    await exchange.notify({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})

@@ -10,28 +10,29 @@ from mcp.server.subscriptions import ListenHandler, ServerEvent
 from mcp.shared.subscriptions import event_to_notification
 from mcp_types import INVALID_PARAMS, SubscriptionsListenRequestParams, SubscriptionsListenResult
 
-from registry.gateway.attempt import Attempt, Refusal
-from registry.gateway.protocol.clients import client_key
-from registry.gateway.protocol.exchange import Exchange
-from registry.gateway.protocol.in_flight import CallsInFlight
-from registry.gateway.protocol.rpc import Request
+from registry.gateway.attempt import Attempt, Refusal, Wanted
+from registry.gateway.clients.exchange import Exchange
+from registry.gateway.clients.questions import client_key
+from registry.gateway.clients.rpc import Request
+from registry.gateway.clients.sessions import group_call
+from registry.gateway.pipeline import run_call
+from registry.gateway.protocol.resources import Handler, Resources
 from registry.gateway.protocol.sdk import REQUEST_CONTEXT
-from registry.gateway.protocol.sessions import group_call
-from registry.gateway.protocol.streams import Bus, RequestContext
-from registry.gateway.resources.handlers import Handler, Resources
-from registry.gateway.resources.reading import Found, Wanted, run_read
-from registry.gateway.resources.subscriptions import MAX_PER_AGENT, Subscription
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.runtime.streams import Bus, RequestContext
+from registry.gateway.runtime.subscriptions import MAX_PER_AGENT, Subscription
+from registry.gateway.steps.screening import granted
 from registry.models import Call, Outcome
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.relays import LOG_LEVELS
+from registry.upstreams.protocol import Target
 
 _SUBSCRIBE = "resources/subscribe"
 
 
 class Listening:
-    def __init__(self, runtime: Runtime, in_flight: CallsInFlight, materials: Resources) -> None:
-        self._runtime, self._in_flight, self._resources = runtime, in_flight, materials
+    def __init__(self, runtime: Runtime, resources: Resources) -> None:
+        self._runtime, self._resources = runtime, resources
         self.legacy_methods: dict[str, Handler] = {
             _SUBSCRIBE: self._subscribe,
             "resources/unsubscribe": self._unsubscribe,
@@ -52,8 +53,8 @@ class Listening:
                 request_context.live, request_context.caller, group, _SUBSCRIBE, {"uri": uri}, kind=Call.Kind.RESOURCE
             )
             attempt.is_the_agents_own = False
-            fetch = partial(self._watch, request_context, bus, uri)
-            return not isinstance(await run_read(self._runtime, attempt, Wanted("resources", uri), fetch), Refusal)
+            attempt.wanted = Wanted("resources", uri, partial(self._watch, bus))
+            return (await run_call(self._runtime, attempt)).refusal is None
 
         async def subscribe_all(wanted: list[str]) -> list[str]:
             agreed = await asyncio.gather(*map(subscribes, wanted))
@@ -92,22 +93,22 @@ class Listening:
     async def _subscribe(self, request_context: RequestContext, request: Request) -> None:
         if not isinstance(uri := request.params.get("uri"), str):
             return await request.fail(INVALID_PARAMS, "resources/subscribe takes a string `uri`.")
-        attempt = self._in_flight.attempt(request_context, request, _SUBSCRIBE, {"uri": uri})
-        attempt.is_the_agents_own = False
-        fetch = partial(self._watch, request_context, client_key(request_context.credential, request.exchange), uri)
+        line = client_key(request_context.credential, request.exchange)
+        wanted = Wanted("resources", uri, partial(self._watch, line))
         return await self._resources.answer(
-            request_context, request, attempt, Call.Kind.RESOURCE, Wanted("resources", uri), fetch
+            request_context, request, Call.Kind.RESOURCE, {"uri": uri}, wanted, may_loop=False
         )
 
-    async def _watch(self, request_context: RequestContext, channel: Hashable, uri: str, found: Found) -> Json:
+    async def _watch(self, channel: Hashable, attempt: Attempt, target: Target) -> Json:
         subscriptions = self._runtime.subscriptions
-        if "subscriptions" not in found.target.relay:
+        if "subscriptions" not in target.relay:
             raise Refusal(
                 Outcome.BLOCKED, "An admin has not allowed subscriptions here. Read the resource again instead."
             )
-        if subscriptions.is_full(request_context.caller):
+        if subscriptions.is_full(attempt.caller):
             raise Refusal(Outcome.BLOCKED, f"You already have {MAX_PER_AGENT} subscriptions. End one first.")
-        await subscriptions.add(Subscription(channel, request_context.caller, uri, found.original, found.target))
+        _, original = granted(attempt)
+        await subscriptions.add(Subscription(channel, attempt.caller, attempt.arguments["uri"], original, target))
         return {}
 
     async def _unsubscribe(self, request_context: RequestContext, request: Request) -> None:

@@ -1,7 +1,6 @@
 """The official SDK's server. It negotiates, serves modern subscriptions, and answers whatever is malformed."""
 
 from collections.abc import Awaitable, Callable
-from importlib.metadata import version
 from typing import Any
 
 from mcp.server.context import ServerRequestContext
@@ -18,9 +17,10 @@ from mcp_types import (
     ToolsCapability,
 )
 
-SERVER_INFO = {"name": "toolweir", "version": version("toolweir")}
+from registry.gateway.clients.rpc import SERVER_INFO
+
 REQUEST_CONTEXT = "toolweir.request_context"
-"""Where the endpoint leaves the authenticated `Visit` in the ASGI scope."""
+"""Where the endpoint leaves the authenticated `RequestContext` in the ASGI scope."""
 
 
 class _Server(Server[Any]):

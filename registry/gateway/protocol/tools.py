@@ -6,11 +6,12 @@ They are answered here, not by the SDK's models, so that JSON passes exactly as 
 from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_types import INVALID_PARAMS
 
+from registry.gateway.attempt import ProtocolRefusal
+from registry.gateway.clients.rpc import Request
 from registry.gateway.pipeline import run_call
 from registry.gateway.protocol.in_flight import CallsInFlight
-from registry.gateway.protocol.rpc import Request
-from registry.gateway.protocol.streams import RequestContext
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.runtime.streams import RequestContext
 from registry.models import Outcome
 
 
@@ -37,9 +38,9 @@ class Tools:
 
         attempt = self._in_flight.attempt(request_context, request, name, arguments)
         with self._in_flight.tracking(request_context, request, attempt):
-            ending = (await run_call(self._runtime, attempt)).ending
+            ending = await run_call(self._runtime, attempt)
         if ending.outcome == Outcome.UNKNOWN_TOOL:
             return await request.fail(INVALID_PARAMS, ending.message)
-        if ending.error:
-            return await request.fail(ending.error.code, ending.message, data=ending.error.data)
+        if isinstance(ending.refusal, ProtocolRefusal):
+            return await request.fail(ending.refusal.code, ending.message, data=ending.refusal.data)
         return await request.succeed(ending.result)

@@ -4,8 +4,8 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from registry.gateway.resources.list_cache import LISTINGS
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
+from registry.gateway.runtime.list_cache import LISTINGS
 from registry.gateway.runtime.live import Live, load_live
 from registry.gateway.runtime.process import Runtime
 from registry.policy.text.jsontext import Json

@@ -1,118 +1,86 @@
-"""The path of a request for a resource, a prompt or a completion: a tool call's, less what needs a schema."""
+"""What the pipeline asks an upstream for a resource, a prompt or a completion, and how much of the answer is kept."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from typing import Any
 
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from registry.gateway.attempt import Attempt, ProtocolRefusal, Refusal
-from registry.gateway.protocol import rounds
-from registry.gateway.protocol.dialogue import converse
+from registry.gateway.attempt import LEGACY_NOT_FOUND, Attempt
+from registry.gateway.runtime.list_cache import PROMPTS
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.forwarding import Ending, ending_of, equip, reaching, refused, without_ours
-from registry.gateway.steps.ledger import admit, settle
-from registry.gateway.steps.screening import check_block, require_run
-from registry.models import Block, Outcome
-from registry.policy.config.entries import ToolPolicy
-from registry.policy.limits.metering import spend_of
-from registry.policy.resources.access import Grant, Kind, find, grants
-from registry.policy.results.shaping import result_tokens
-from registry.policy.text.jsontext import Json, storable
-from registry.policy.text.redaction import without_secrets
-from registry.policy.tools.served import ServedTool
-from registry.policy.tools.tool import Tool
+from registry.gateway.steps.forwarding import forward
+from registry.gateway.steps.links import with_served_link
+from registry.gateway.steps.screening import absent, granted
+from registry.policy.resources import uris
+from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.relays import is_question
-from registry.upstreams.mcp.backchannel import Listener
-from registry.upstreams.protocol import OnProgress, Rejected, Target
+from registry.upstreams.protocol import Interrupted, Rejected, Target
 
-LEGACY_NOT_FOUND = -32002
-_AS_A_READ = ToolPolicy(effect="read")
+_MAX_COMPLETIONS = 100
 
 
-@dataclass(frozen=True)
-class Wanted:
-    kind: Kind
-    name: str
-    """The URI, template or prompt name, as it is served."""
-    is_template: bool = False
-
-    def absent(self, *, modern: bool) -> ProtocolRefusal:
-        """The one answer for what is hidden and for what does not exist."""
-        if self.kind == "prompts":
-            message = f"Unknown prompt: {storable(self.name, 200)}"
-            return ProtocolRefusal(Outcome.NOT_FOUND, message, code=INVALID_PARAMS)
-        code = INVALID_PARAMS if modern or self.is_template else LEGACY_NOT_FOUND
-        message = f"Resource not found: {storable(self.name, 200)}"
-        return ProtocolRefusal(Outcome.NOT_FOUND, message, code=code, data={"uri": self.name})
-
-
-@dataclass(frozen=True)
-class Found:
-    grant: Grant
-    original: str
-    target: Target
-
-
-Fetch = Callable[[Found], Awaitable[Json]]
-
-
-async def run_read(runtime: Runtime, attempt: Attempt, wanted: Wanted, fetch: Fetch) -> Json | Refusal:
-    outcome: Json | Refusal
+async def read_resource(runtime: Runtime, attempt: Attempt, target: Target) -> Json:
+    grant, original = granted(attempt)
     try:
-        ending = await _steps(runtime, attempt, wanted, fetch)
-        outcome = ending.result
-    except Refusal as refusal:
-        ending, outcome = refused(refusal), refusal
-    _, warnings = await settle(runtime.database, attempt, ending)
-    if warnings and isinstance(outcome, dict):
-        outcome = {**outcome, "_meta": {**outcome.get("_meta", {}), "toolweir/warnings": warnings}}
-    return outcome
-
-
-async def _steps(runtime: Runtime, attempt: Attempt, wanted: Wanted, fetch: Fetch) -> Ending:
-    live, caller = attempt.live, attempt.caller
-    check_block(attempt, Block.Kind.AGENT, caller.name)
-    held = grants(live.snapshot, caller.role, caller.scenes, wanted.kind)
-    if (found := find(live.snapshot, held, wanted.name, template=wanted.is_template)) is None:
-        raise wanted.absent(modern=bool(attempt.client and attempt.client.request.modern))
-    grant, original = found
-    # The log and the budgets take an upstream's resources as one read-only tool, and its prompts as another.
-    tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, attempt.name, {}, _AS_A_READ)
-    attempt.served = ServedTool(tool, {})
-    check_block(attempt, Block.Kind.UPSTREAM, grant.upstream)
-    require_run(attempt)
-    rounds.resume(attempt)
-    await admit(runtime.database, attempt, spend_of(tool))
-    try:
-        async with reaching(attempt, is_read=True):
-            result = await fetch(Found(grant, original, await equip(attempt, grant.upstream)))
+        result = await forward(runtime.pool, attempt, target, {"uri": original})
     except Rejected as error:
-        code = INVALID_PARAMS if error.code == INVALID_PARAMS else INTERNAL_ERROR
-        raise ProtocolRefusal(Outcome.ERROR, str(error), code=code) from None
-    return await asyncio.to_thread(_ending, result, attempt.secrets)
+        if error.code in (LEGACY_NOT_FOUND, INVALID_PARAMS, METHOD_NOT_FOUND):
+            raise absent(attempt) from None
+        raise
+    if is_question(result):
+        return result
+    sent = _objects(target, result.get("contents"), uri=str)
+    # Reading a folder may return its files, hidden ones too.
+    kept = [{**it, "uri": grant.served(it["uri"])} for it in sent if grant.covers(it["uri"])]
+    if sent and not kept:
+        raise absent(attempt)
+    # What may be cached, and by whom, is for us to say: the upstream does not know that roles differ.
+    caching = {"ttlMs": 0, "cacheScope": "private"} if attempt.is_modern else {}
+    return _only(result, contents=kept, **caching)
 
 
-async def forward(runtime: Runtime, attempt: Attempt, target: Target, params: Json) -> Json:
-    """The upstream's result without its envelope, or a question for the client."""
-    connection = runtime.pool.mcp_connection(target)
+async def get_prompt(runtime: Runtime, attempt: Attempt, target: Target) -> Json:
+    grant, original = granted(attempt)
+    try:
+        result = await forward(runtime.pool, attempt, target, {**attempt.arguments, "name": original})
+    except Rejected:
+        listed = await runtime.list_cache.part(attempt.live, attempt.caller, PROMPTS, grant)
+        if listed is not None and all(prompt["name"] != attempt.arguments["name"] for prompt in listed):
+            raise absent(attempt) from None
+        raise
+    if is_question(result):
+        return result
+    messages = _objects(target, result.get("messages"), role=str, content=dict)
+    linked = [{**it, "content": with_served_link(attempt, it["content"])} for it in messages]
+    return _only(result, "description", messages=linked)
 
-    async def send(more: Json, on_progress: OnProgress | None, listener: Listener) -> Json:
-        sent = params | more
-        result = await connection.request(attempt.name, sent, is_read=True, on_progress=on_progress, listener=listener)
-        return result if is_question(result) else _bare(result)
 
-    return await converse(attempt, target, send)
+async def complete(runtime: Runtime, attempt: Attempt, target: Target) -> Json:
+    (grant, original), asked = granted(attempt), attempt.arguments
+    of_prompt, known = grant.kind == "prompts", asked.get("context", {}).get("arguments", {})
+
+    def is_visible(value: str) -> bool:
+        return of_prompt or grant.covers(uris.filled(original, {**known, asked["argument"]["name"]: value}))
+
+    own = {"type": "ref/prompt", "name": original} if of_prompt else {"type": "ref/resource", "uri": original}
+    try:
+        result = await forward(runtime.pool, attempt, target, {**asked, "ref": own})
+    except Rejected as error:
+        if error.code != METHOD_NOT_FOUND:
+            raise
+        result = {"completion": {"values": []}}
+    [sent] = _objects(target, [result.get("completion")], values=list)
+    values = [value for value in sent["values"] if isinstance(value, str) and is_visible(value)]
+    has_more = sent.get("hasMore") is True or len(values) > _MAX_COMPLETIONS
+    return {"completion": {"values": values[:_MAX_COMPLETIONS], "hasMore": has_more}}
 
 
-def _bare(result: Json) -> Json:
-    """What may be cached, and by whom, is for us to say: the upstream does not know that roles differ."""
-    return {name: value for name, value in without_ours(result).items() if name not in ("ttlMs", "cacheScope")}
+def _objects(target: Target, sent: Any, **fields: type) -> list[Json]:
+    if isinstance(sent, list) and all(
+        isinstance(it, dict) and all(isinstance(it.get(name), kind) for name, kind in fields.items()) for it in sent
+    ):
+        return sent
+    raise Interrupted(f"Upstream {target.name!r} sent an answer that lacks a valid {' or '.join(fields)}.")
 
 
-def _ending(result: Json, secrets: tuple[str, ...]) -> Ending:
-    result = without_secrets(result, secrets)
-    blocks = [{"type": "resource", "resource": contents} for contents in result.get("contents", ())]
-    blocks += [message["content"] for message in result.get("messages", ())]
-    blocks += [{"type": "text", "text": value} for value in result.get("completion", {}).get("values", ())]
-    return replace(ending_of(result, secrets), tokens=result_tokens({"content": blocks}))
+def _only(result: Json, *kept: str, **fields: Any) -> Json:
+    return {**{name: result[name] for name in (*kept, "_meta") if result.get(name)}, **fields}

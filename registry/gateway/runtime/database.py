@@ -42,7 +42,10 @@ class _Batches(Generic[Job]):
             while self._waiting:
                 await self._gather()
                 batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-                results = await loop.run_in_executor(self._thread, self._run, [job for job, _ in batch])
+                try:
+                    results = await loop.run_in_executor(self._thread, self._run, [job for job, _ in batch])
+                except Exception as error:  # Otherwise every caller in the batch would wait for ever.
+                    results = [error] * len(batch)
                 for (_, future), result in zip(batch, results, strict=True):
                     if not future.cancelled():
                         (future.set_exception if isinstance(result, Exception) else future.set_result)(result)

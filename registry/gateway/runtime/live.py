@@ -8,7 +8,7 @@ from functools import partial
 from django.utils import timezone
 
 from registry.encryption import token_hash
-from registry.gateway.runtime.callers import Caller, find_caller
+from registry.gateway.clients.callers import Caller, find_caller
 from registry.gateway.runtime.database import Database
 from registry.models import Block
 from registry.policy.config.snapshot import Snapshot

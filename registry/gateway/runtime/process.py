@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, ClassVar, Self
 
-from registry.gateway.protocol.clients import PendingQuestions
-from registry.gateway.protocol.streams import Streams
-from registry.gateway.resources.list_cache import ListCache
-from registry.gateway.resources.subscriptions import Subscriptions
+from registry.gateway.clients.questions import PendingQuestions
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
+from registry.gateway.runtime.list_cache import ListCache
 from registry.gateway.runtime.live import Live, LiveView
-from registry.gateway.steps.waiting import WaitingRoom
+from registry.gateway.runtime.streams import Streams
+from registry.gateway.runtime.subscriptions import Subscriptions
+from registry.gateway.runtime.waiting import WaitingRoom
 from registry.policy.resources.access import Kind
 from registry.policy.text.jsontext import Json
 from registry.services.upstreams.sync import record_health, sync_in_background
@@ -86,17 +86,22 @@ class Runtime:
             logger.error("Background work failed.", exc_info=error)
 
     async def _watch(self) -> None:
-        reachable = True
+        """Nothing ends it. A failure is logged when it begins, and not again at every turn."""
+        failure: type[Exception] | None = None
         while True:
             try:
                 live = await self.view.current()
-                await self.streams.tell(live)
-                self.subscriptions.review(live)
-                reachable = True
-            except DATABASE_ERRORS as error:
-                if reachable:
+                try:
+                    await self.streams.tell(live)
+                finally:
+                    self.subscriptions.review(live)
+                failure = None
+            except Exception as error:
+                if type(error) is not failure and isinstance(error, DATABASE_ERRORS):
                     logger.error("The database cannot be read: %s", error)
-                reachable = False
+                elif type(error) is not failure:
+                    logger.exception("Open streams could not be told of the live release.")
+                failure = type(error)
             await asyncio.sleep(WATCH_SECONDS)
 
     def _live_changed(self, live: Live) -> None:

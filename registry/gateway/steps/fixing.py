@@ -1,10 +1,11 @@
-"""The step that mends a result: it walks pages, expands and filters rows, selects fields, and names the viewer."""
+"""The step that fixes a result: it walks pages, expands and filters rows, selects fields, and names the viewer."""
 
 import asyncio
 from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.gateway.attempt import Attempt, Refusal
+from registry.gateway.steps.ending import Run
 from registry.gateway.steps.expanding import ROW_ERROR, expand
 from registry.gateway.steps.inner_calls import InnerCalls, InnerFailure
 from registry.gateway.steps.screening import Order
@@ -53,9 +54,10 @@ def plan_fixes(attempt: Attempt, served: ServedTool, order: Order) -> Plan | Non
     return Plan(served, replace(order, arguments=arguments), conditions)
 
 
-async def apply_fixes(attempt: Attempt, plan: Plan, result: Json, calls: InnerCalls) -> Json:
+async def apply_fixes(attempt: Attempt, plan: Plan, result: Json, run: Run) -> Json:
     if result.get("isError"):
         return result
+    calls = InnerCalls(attempt, run)
     fixes, original = plan.fixes, await asyncio.to_thread(data_of, result)
     data, table = original, _table(fixes, original) if fixes.changes_rows else None
     if plan.conditions:

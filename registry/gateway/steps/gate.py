@@ -3,8 +3,6 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
@@ -13,11 +11,11 @@ from registry.calllog.sql import Sql
 from registry.encryption import decrypt
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.forwarding import for_log
+from registry.gateway.steps.ending import Run, for_log
 from registry.gateway.steps.ledger import call_record, write_or_refuse
 from registry.gateway.steps.screening import Order
 from registry.models import Approval, Call, Outcome
-from registry.policy.approvals.gates import Gate
+from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.text.redaction import redact, without_secrets
 from registry.policy.upstreams.relays import is_question
@@ -32,11 +30,8 @@ RESULT_WAIT_SECONDS = 10
 """The least time that a duplicate waits for the result of the call that is running."""
 _REPLAY_NOTE = "[Replay: this is the recorded result of the same call, made moments ago. It was not run again.]"
 
-Preview = Callable[[], Coroutine[Any, Any, int | None]]
-"""Makes the dry run, and gives the id of its call."""
 
-
-async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Preview) -> Json | None:
+async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Json | None:
     """Passes a call that needs no approval or has one. For a duplicate of one that ran, gives the result to replay."""
     rule, caller = order.tool.gate, attempt.caller
     # A person trying a tool could pick any role, so for them every gate counts.
@@ -51,7 +46,7 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, preview: Previe
     approval = standing.approval
     attempt.approval_id, attempt.continues_call = approval.pk, None
     if standing.is_new and approval.has_dry_run:
-        await asyncio.wait([runtime.spawn(_attach(runtime, approval.pk, preview))], timeout=DRY_RUN_WAIT_SECONDS)
+        await asyncio.wait([runtime.spawn(_dry_run(runtime, attempt, approval.pk, run))], timeout=DRY_RUN_WAIT_SECONDS)
 
     match approval.status:
         case Approval.Status.APPROVED:
@@ -106,8 +101,11 @@ async def _ask(runtime: Runtime, attempt: Attempt, action: Action) -> HoldState:
     return standing
 
 
-async def _attach(runtime: Runtime, approval_id: int, preview: Preview) -> None:
-    call_id = await preview()
+async def _dry_run(runtime: Runtime, held: Attempt, approval_id: int, run: Run) -> None:
+    """The reviewer's dry run is a call like any other, made as the agent."""
+    attempt = Attempt(held.live, held.caller, held.grouping, held.name, {**held.arguments, DRY_RUN: True})
+    attempt.kind, attempt.approval_id, attempt.is_the_agents_own = Call.Kind.DRY_RUN, approval_id, False
+    call_id = (await run(attempt)).call_id
     await runtime.database.write(lambda _: attach_dry_run(approval_id, call_id), locks=())
 
 

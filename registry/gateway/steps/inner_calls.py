@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 
 from registry.gateway.attempt import Attempt
-from registry.gateway.steps.forwarding import Ending
+from registry.gateway.steps.ending import Run
 from registry.models import Outcome
 from registry.policy.text.jsontext import Json, storable
 from registry.policy.tools.served import ServedTool
@@ -21,7 +20,7 @@ class InnerFailure(Exception):
 
 
 class InnerCalls:
-    def __init__(self, outer: Attempt, run: Callable[[Attempt], Awaitable[Ending]]) -> None:
+    def __init__(self, outer: Attempt, run: Run) -> None:
         self._outer, self._run = outer, run
         self._slots = asyncio.Semaphore(CONCURRENCY)
         self._refused: dict[str, str] = {}

@@ -3,18 +3,19 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
 from django.utils import timezone
 
-from registry.calllog.calls import CallRecord, Settlement, log_call
+from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
 from registry.calllog.sql import Sql
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
 from registry.gateway.runtime.metrics import count_call
-from registry.gateway.steps.forwarding import Ending, for_log, is_truncated
+from registry.gateway.steps.ending import Ending, for_log, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
 from registry.models import Call, Outcome
 from registry.policy.limits.budgets import Amounts, Meter
@@ -55,8 +56,33 @@ async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
 
 async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
     """Returns the call's id, and warnings for the agent. It gets its answer even when this cannot be written."""
-    record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
-    settlement = Settlement(
+    try:
+        try:
+            return await _settle(database, attempt, ending)
+        except DATABASE_ERRORS:
+            raise
+        except Exception:
+            logger.exception("The ending of a call to %s could not be logged in full.", storable(attempt.name, 200))
+            return await _settle_barely(database, attempt, ending), []
+    except Exception as error:
+        logger.error("The outcome of a call to %s could not be logged: %s", storable(attempt.name, 200), error)
+        return None, []
+
+
+async def _settle_barely(database: Database, attempt: Attempt, ending: Ending) -> int | None:
+    """Only the outcome, and nothing that depends on a payload or a rule, so that no record is left running."""
+    if attempt.admitted is None:
+        return None
+    record, ticket, admission = attempt.admitted
+    settlement = _settlement(attempt, replace(ending, result={}, message="", logged=""), ticket)
+    await database.write(
+        lambda sql: settle_call(sql, record, admission.logged, settlement, trail=None), locks=_locks(attempt, ())
+    )
+    return admission.logged.call_id
+
+
+def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
+    return Settlement(
         outcome=ending.outcome,
         message=ending.message if _is_captured(attempt) or ending.outcome not in _QUOTING else "",
         result=ending.logged if _is_captured(attempt) else "",
@@ -66,6 +92,11 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
         # A call that certainly did not reach the upstream gets its money back.
         cost=ticket.spend.get("cost", 0) if attempt.may_have_run else 0,
     )
+
+
+async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
+    record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
+    settlement = _settlement(attempt, ending, ticket)
     count_call(record, settlement, tracing.trace_id())
     tracing.note_ending(record.tool, record.agent_name, record.role, ending.outcome.value)
     is_error = ending.outcome != Outcome.OK
@@ -82,11 +113,7 @@ async def settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[
 
     # The record is on the disk already. If a power cut takes its ending, it reads as unknown, as after any crash.
     plain = bool(admitted) and _is_plain(attempt)
-    try:
-        return await database.write(write, locks=_locks(attempt, ticket.budgets), combines=plain, durable=not plain)
-    except DATABASE_ERRORS as error:
-        logger.error("The outcome of a call to %s could not be logged: %s", record.tool, error)
-        return None, []
+    return await database.write(write, locks=_locks(attempt, ticket.budgets), combines=plain, durable=not plain)
 
 
 async def write_or_refuse(

@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 
-from registry.gateway.attempt import Attempt, Refusal
+from mcp_types import INVALID_PARAMS
+
+from registry.gateway.attempt import LEGACY_NOT_FOUND, Attempt, ProtocolRefusal, Refusal
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.live import LiveView
 from registry.models import Block, Call, Outcome
 from registry.policy.approvals.dry_runs import mapping_problem, preview_arguments, real_arguments, stray_request
 from registry.policy.approvals.gates import DRY_RUN, DryRun
+from registry.policy.config.entries import ToolPolicy
+from registry.policy.resources.access import Grant, find, grants
 from registry.policy.schemas.arguments import argument_errors
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, storable
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
+
+_AS_A_READ = ToolPolicy(effect="read")
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,43 @@ def check_block(attempt: Attempt, kind: Block.Kind, target: str) -> None:
 
 def resolve(attempt: Attempt) -> ServedTool:
     """A tool outside the surface is one that never existed, blocked or not."""
+    if attempt.wanted:
+        return _as_a_tool(attempt)
     served = attempt.served = attempt.live.surface(attempt.caller).callable.get(attempt.name)
     if served is None:
         raise Refusal(Outcome.UNKNOWN_TOOL, f"Unknown tool: {storable(attempt.name, 200)}")
     _check_blocks_on(attempt, served.tool)
     return served
+
+
+def _as_a_tool(attempt: Attempt) -> ServedTool:
+    """The later steps take an upstream's resources as one read-only tool, and its prompts as another."""
+    grant, original = granted(attempt)
+    tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, attempt.name, {}, _AS_A_READ)
+    served = attempt.served = ServedTool(tool, {"inputSchema": {"type": "object"}})
+    check_block(attempt, Block.Kind.UPSTREAM, grant.upstream)
+    return served
+
+
+def granted(attempt: Attempt) -> tuple[Grant, str]:
+    """What lets the caller have the resource or prompt that it wants, and the upstream's name for that."""
+    wanted, snapshot, caller = attempt.wanted, attempt.live.snapshot, attempt.caller
+    assert wanted
+    held = grants(snapshot, caller.role, caller.scenes, wanted.kind)
+    if (found := find(snapshot, held, wanted.name, template=wanted.is_template)) is None:
+        raise absent(attempt)
+    return found
+
+
+def absent(attempt: Attempt) -> ProtocolRefusal:
+    """The one answer for a resource or prompt that is hidden, and for one that does not exist."""
+    wanted = attempt.wanted
+    assert wanted
+    name = storable(wanted.name, 200)
+    if wanted.kind == "prompts":
+        return ProtocolRefusal(Outcome.NOT_FOUND, f"Unknown prompt: {name}", code=INVALID_PARAMS)
+    code = INVALID_PARAMS if attempt.is_modern or wanted.is_template else LEGACY_NOT_FOUND
+    return ProtocolRefusal(Outcome.NOT_FOUND, f"Resource not found: {name}", code=code, data={"uri": wanted.name})
 
 
 def require_run(attempt: Attempt) -> None:

@@ -63,21 +63,22 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 
 def redact(value: Any, secrets: Sequence[str] = ()) -> Any:
     """A copy of a JSON value without its secrets. `secrets` are literal values to remove wherever they appear."""
-    return _redact(value, _spellings(secrets))
+    return _redact(value, spellings(tuple(secrets)))
 
 
 def redact_text(text: str, secrets: Sequence[str] = ()) -> str:
     """The text without its secrets. JSON in it keeps its layout."""
-    return _redact_text(text, _spellings(secrets))
+    return _redact_text(text, spellings(tuple(secrets)))
 
 
 def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     """A tool's result, redacted, with a note of type and size in place of each image, sound and blob."""
-    logged: Json = _redact(result, _spellings(secrets), media=True)
+    logged: Json = _redact(result, spellings(tuple(secrets)), media=True)
     return logged
 
 
-def _spellings(secrets: Sequence[str]) -> list[str]:
+@lru_cache(maxsize=1024)
+def spellings(secrets: tuple[str, ...]) -> list[str]:
     """Each secret as it may come back: plain, in a URL, in JSON, or without its scheme. Longest first."""
     found: set[str] = set()
     for secret in secrets:
@@ -85,7 +86,9 @@ def _spellings(secrets: Sequence[str]) -> list[str]:
         for form in (secret, rest) if scheme.lower() in ("bearer", "basic", "token") else (secret,):
             if len(form) >= MIN_SECRET_LENGTH:
                 encoded = form.encode(errors="replace")
-                found |= {form, quote(encoded, safe=""), quote_plus(encoded), json.dumps(form)[1:-1]}
+                escaped = {json.dumps(form, ensure_ascii=only)[1:-1] for only in (True, False)}
+                found |= {form, quote(encoded), quote(encoded, safe=""), quote_plus(encoded), *escaped}
+                found |= {it.replace("/", "\\/") for it in escaped}
     return sorted(found, key=len, reverse=True)
 
 
@@ -192,12 +195,16 @@ def _closing_bracket(text: str, start: int) -> int:
 
 
 def without_secrets(value: Any, secrets: Sequence[str]) -> Any:
-    """`value` exactly as it is, but for these literal secrets."""
+    """`value` exactly as it is, but for these literal secrets in any of their spellings."""
+    return _without(value, literals) if (literals := spellings(tuple(secrets))) else value
+
+
+def _without(value: Any, literals: list[str]) -> Any:
     if isinstance(value, dict):
-        return {name: without_secrets(member, secrets) for name, member in value.items()}
+        return {_without(name, literals): _without(member, literals) for name, member in value.items()}
     if isinstance(value, list):
-        return [without_secrets(member, secrets) for member in value]
+        return [_without(member, literals) for member in value]
     if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, REDACTED) if len(secret) >= MIN_SECRET_LENGTH else value
+        for literal in literals:
+            value = value.replace(literal, REDACTED)
     return value

@@ -11,7 +11,7 @@ from typing import Any
 from mcp_types import CLIENT_INFO_META_KEY
 
 from registry.calllog.calls import Grouping
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
 from registry.models import Session
 from registry.policy.text.jsontext import Json, dumps, loads, storable
 

@@ -9,7 +9,7 @@ from mcp_types import INVALID_PARAMS
 
 from registry.encryption import decrypt, encrypt
 from registry.gateway.attempt import Attempt, ProtocolRefusal, Round
-from registry.gateway.steps.targets import owner_of
+from registry.gateway.runtime.targets import owner_of
 from registry.models import Outcome
 from registry.policy.text.jsontext import Json, digest
 from registry.policy.upstreams.relays import ANSWER_SECONDS

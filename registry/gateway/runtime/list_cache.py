@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 from mcp_types import METHOD_NOT_FOUND, Prompt, Resource, ResourceTemplate
 from pydantic import BaseModel, ValidationError
 
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
+from registry.gateway.outbound import Outbound
 from registry.gateway.runtime.live import Live
-from registry.gateway.steps.targets import equipped
+from registry.gateway.runtime.targets import equipped
 from registry.policy.resources.access import Grant, Kind, find, grants
 from registry.policy.text.jsontext import Json, dumps
-from registry.policy.text.redaction import without_secrets
 from registry.upstreams.mcp.connection import McpConnection
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Rejected, Target, Unavailable, UpstreamError
@@ -48,12 +48,14 @@ LISTINGS = (RESOURCES, TEMPLATES, PROMPTS)
 @dataclass(eq=False)
 class _CachedList:
     entries: list[Json] | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Those that the entries were fetched with."""
     fresh_until: float = 0
     changes: int = 0
     fetch: asyncio.Task[None] | None = None
     began: float = 0
     was_passed_over: bool = False
-    served: dict[tuple[str, Grant], list[Json]] = field(default_factory=dict)
+    served: dict[tuple[str, str, Grant], list[Json]] = field(default_factory=dict)
 
 
 class ListCache:
@@ -92,13 +94,14 @@ class ListCache:
             left = cached.began + max(patience, PATIENCE_SECONDS) - time.monotonic()
             done, _ = await asyncio.wait([cached.fetch], timeout=max(left, 0))
             cached.was_passed_over |= not done
-        entries, served, key = cached.entries, cached.served, (live.snapshot.digest, grant)
+        entries, served, key = cached.entries, cached.served, (live.snapshot.digest, caller.role, grant)
         if entries is None:
             return None
+        outbound = Outbound(cached.secrets)
         if key not in served and len(entries) <= _INLINE_ENTRIES:
-            served[key] = _as_served(live, listing, grant, entries)
+            served[key] = _as_served(live, listing, grant, outbound, entries)
         elif key not in served:
-            served[key] = await asyncio.to_thread(_as_served, live, listing, grant, entries)
+            served[key] = await asyncio.to_thread(_as_served, live, listing, grant, outbound, entries)
         return served[key]
 
     def changed(self, target: Target, kind: Kind) -> None:
@@ -109,8 +112,10 @@ class ListCache:
     async def _fetch(self, cached: _CachedList, target: Target, connection: McpConnection, listing: Listing) -> None:
         changes, before, seconds = cached.changes, cached.entries, FRESH_SECONDS
         try:
+            secrets = target.all_secrets
             sent = await connection.list_all(listing.method, listing.key)
-            cached.entries, cached.served = await asyncio.to_thread(_usable, listing, sent, target.secrets), {}
+            cached.entries, cached.served = await asyncio.to_thread(_usable, listing, sent), {}
+            cached.secrets = (*secrets, *target.all_secrets)
         except UpstreamError as error:
             if isinstance(error, Rejected) and error.code == METHOD_NOT_FOUND:
                 cached.entries, cached.served = [], {}
@@ -127,10 +132,10 @@ class ListCache:
             self._on_late(target, listing.kind)
 
 
-def _usable(listing: Listing, sent: list[Any], secrets: tuple[str, ...]) -> list[Json]:
+def _usable(listing: Listing, sent: list[Any]) -> list[Json]:
     """One malformed entry would make a client reject the whole list, other upstreams' entries too."""
     usable: dict[str, Json] = {}
-    for entry in without_secrets(sent, secrets):
+    for entry in sent:
         try:
             listing.model.model_validate_json(dumps(entry), strict=True, by_name=False)
         except ValidationError:
@@ -145,9 +150,9 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(it) for it in value] if isinstance(value, list) else value
 
 
-def _as_served(live: Live, listing: Listing, grant: Grant, entries: list[Json]) -> list[Json]:
+def _as_served(live: Live, listing: Listing, grant: Grant, outbound: Outbound, entries: list[Json]) -> list[Json]:
     """Listed only if asking for it by that name would lead back to it."""
-    named = ((grant.served(entry[listing.names_by]), entry) for entry in entries)
+    named = ((grant.served(entry[listing.names_by]), entry) for entry in outbound.entries(entries))
     return [
         {**entry, listing.names_by: name}
         for name, entry in named

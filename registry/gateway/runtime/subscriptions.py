@@ -8,10 +8,10 @@ from typing import Any
 
 from mcp.server.subscriptions import ResourceUpdated
 
-from registry.gateway.protocol.streams import Streams
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
 from registry.gateway.runtime.live import Live
-from registry.gateway.steps.targets import target_for
+from registry.gateway.runtime.streams import Streams
+from registry.gateway.runtime.targets import target_for
 from registry.policy.resources.access import find, grants
 from registry.upstreams.mcp.connection import McpConnection
 from registry.upstreams.pool import Pool

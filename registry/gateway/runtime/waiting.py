@@ -1,11 +1,13 @@
 """Calls that wait for a person. They hold no thread or connection: one query for the whole process watches them all."""
 
 import asyncio
-from contextlib import suppress
+import logging
 from functools import partial
 
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
 from registry.selectors.approvals.requests import revisions
+
+logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 
@@ -40,11 +42,15 @@ class WaitingRoom:
     async def _poll(self) -> None:
         try:
             while asked := dict(self._waiting):
-                with suppress(*DATABASE_ERRORS):
+                try:
                     now = await self._database.read(partial(revisions, {pk for pk, _ in asked.values()}))
                     for changed, (pk, revision) in asked.items():
                         if now.get(pk) != revision and not changed.done():
                             changed.set_result(True)
+                except DATABASE_ERRORS:
+                    pass  # The watcher of the live release reports an outage.
+                except Exception:
+                    logger.exception("The requests that calls wait for could not be read.")
                 await asyncio.sleep(POLL_SECONDS)
         finally:
             self._polling = None

@@ -1,17 +1,18 @@
 """A well-formed JSON-RPC request of either protocol era, and its answer in that era's form."""
 
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any, Self
 
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request, find_duplicated_routing_header
 from mcp_types import INTERNAL_ERROR, MISSING_REQUIRED_CLIENT_CAPABILITY, SERVER_INFO_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from registry.gateway.protocol.exchange import Exchange
-from registry.gateway.protocol.sdk import SERVER_INFO
+from registry.gateway.clients.exchange import Exchange
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.upstreams.relays import is_question
 
+SERVER_INFO = {"name": "toolweir", "version": version("toolweir")}
 _MODERN_LIST = dumps(
     {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "_meta": {SERVER_INFO_META_KEY: SERVER_INFO}}
 ).encode()[1:-1]
@@ -27,8 +28,8 @@ def is_id(value: Any) -> bool:
 
 
 def is_modern(exchange: Exchange) -> bool:
-    version = exchange.headers.get("mcp-protocol-version")
-    return version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS
+    revision = exchange.headers.get("mcp-protocol-version")
+    return revision is not None and revision not in HANDSHAKE_PROTOCOL_VERSIONS
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from mcp.server.subscriptions import PromptsListChanged, ResourcesListChanged, ServerEvent, ToolsListChanged
 
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
 from registry.gateway.runtime.live import Live, LiveView
-from registry.gateway.steps.targets import owner_of
+from registry.gateway.runtime.targets import owner_of
 from registry.policy.resources.access import Grant, Kind, grants
 from registry.policy.tools.surface import Surface
 from registry.upstreams.protocol import Target

@@ -9,7 +9,7 @@ from functools import partial
 from django.db import connections
 from django.utils import timezone
 
-from registry.gateway.runtime.callers import Caller
+from registry.gateway.clients.callers import Caller
 from registry.gateway.runtime.live import Live
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.upstreams.credentials import CALLER_HEADER

@@ -12,11 +12,10 @@ from collections.abc import Awaitable, Callable
 from mcp_types import METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from registry.gateway.attempt import Attempt, ProtocolRefusal
-from registry.gateway.protocol import rounds
-from registry.gateway.steps.targets import owner_of
+from registry.gateway.runtime.targets import owner_of
+from registry.gateway.steps import rounds
 from registry.models import Outcome
 from registry.policy.text.jsontext import Json
-from registry.policy.text.redaction import without_secrets
 from registry.policy.upstreams.relays import (
     ANSWER_SECONDS,
     as_relayed,
@@ -40,17 +39,17 @@ async def converse(attempt: Attempt, target: Target, send: Send) -> Json:
     """The upstream's result or, for a modern client, a question."""
     client, earlier = attempt.client, attempt.resumes
     if client and earlier and earlier.parked:
-        if (waiting := client.pending.parked.pop(earlier.parked, None)) is None:
+        if not isinstance(waiting := client.pending.parked.pop(earlier.parked, None), Dialogue):
             raise rounds.lost()
         return await waiting.resume(attempt)
     dialogue = Dialogue(attempt, target, send)
     try:
-        return await (dialogue.begin() if client and client.request.modern else dialogue.see_through())
+        return await (dialogue.begin() if attempt.is_modern else dialogue.see_through())
     except Rejected as error:
         if missing := dialogue.missing_capabilities(error):
             attempt.may_have_run = False
-            code, data = MISSING_REQUIRED_CLIENT_CAPABILITY, {"requiredCapabilities": missing}
-            raise ProtocolRefusal(Outcome.ERROR, str(error), code=code, data=data) from None
+            code, data = MISSING_REQUIRED_CLIENT_CAPABILITY, attempt.outbound.params({"requiredCapabilities": missing})
+            raise ProtocolRefusal(Outcome.ERROR, attempt.outbound.error(error), code=code, data=data) from None
         raise
 
 
@@ -97,6 +96,7 @@ class Dialogue:
     async def resume(self, attempt: Attempt) -> Json:
         assert attempt.client
         assert self._expiry
+        attempt.continue_from(self._attempt)
         self._attempt = attempt
         self._expiry.cancel()
         for key, answer in (attempt.client.sent("inputResponses") or {}).items():
@@ -169,7 +169,7 @@ class Dialogue:
         return found
 
     def _for_client(self, request: Json) -> Json:
-        return {**request, "params": without_secrets(as_relayed(request["params"]), self._target.secrets)}
+        return {**request, "params": self._attempt.outbound.params(as_relayed(request["params"]))}
 
     async def _ask(self, method: str, params: Json) -> Json:
         client = self._attempt.client
@@ -195,9 +195,8 @@ class Dialogue:
         client = self._attempt.client
         if client and is_logged(params.get("level"), client.log_level):
             logger = params["logger"] if isinstance(params.get("logger"), str) else self._target.name
-            said = without_secrets({"logger": logger, "data": params.get("data")}, self._target.secrets)
-            message = {"method": "notifications/message", "params": {"level": params["level"], **said}}
-            await client.request.exchange.notify({"jsonrpc": "2.0", **message})
+            said = self._attempt.outbound.params({"logger": logger, "data": params.get("data")})
+            await client.tell("notifications/message", {"level": params["level"], **said})
 
 
 def _answering(answers: Json | None, state: object) -> Json:

@@ -3,19 +3,16 @@
 import asyncio
 import secrets
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
 
-from registry.gateway.protocol.exchange import Exchange
-from registry.gateway.protocol.sessions import handshake_of
+from registry.gateway.clients.exchange import Exchange
+from registry.gateway.clients.rpc import Request, is_id
+from registry.gateway.clients.sessions import handshake_of
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.relays import ANSWER_SECONDS, LOG_LEVELS
 from registry.upstreams.mcp.backchannel import refusal
-
-if TYPE_CHECKING:
-    from registry.gateway.protocol.dialogue import Dialogue
-    from registry.gateway.protocol.rpc import Request
 
 _MAX_KEPT_LEVELS = 10_000
 ClientKey = tuple[str, str]
@@ -26,12 +23,19 @@ def client_key(credential: str, exchange: Exchange) -> ClientKey:
     return credential, exchange.headers.get("mcp-session-id", "")[:500]
 
 
+class Parked(Protocol):
+    """A call to a legacy upstream that waits for a modern client to come back with an answer."""
+
+    owner: str
+
+    def abandon(self) -> None: ...
+
+
 class PendingQuestions:
     """What must outlast one HTTP request. It is this process's alone, so several processes need sticky routing."""
 
     def __init__(self) -> None:
-        self.parked: dict[str, Dialogue] = {}
-        """Calls to legacy upstreams that wait for a modern client to come back with an answer."""
+        self.parked: dict[str, Parked] = {}
         self._asked: dict[tuple[ClientKey, str], asyncio.Future[Json]] = {}
         self._levels: dict[ClientKey, str] = {}
 
@@ -80,7 +84,7 @@ class PendingQuestions:
 
 @dataclass(eq=False, slots=True)
 class Client:
-    request: "Request"
+    request: Request
     credential: str
     pending: PendingQuestions
 
@@ -101,6 +105,17 @@ class Client:
         """A modern client hears only what each request asks for."""
         level = self.request.meta.get(LOG_LEVEL_META_KEY) if self.request.modern else self.pending.level(self.line)
         return level if level in LOG_LEVELS else None
+
+    @property
+    def wants_progress(self) -> bool:
+        return is_id(self.request.meta.get("progressToken"))
+
+    async def tell_progress(self, update: Json) -> None:
+        if self.wants_progress:
+            await self.tell("notifications/progress", {**update, "progressToken": self.request.meta["progressToken"]})
+
+    async def tell(self, method: str, params: Json) -> None:
+        await self.request.exchange.notify({"jsonrpc": "2.0", "method": method, "params": params})
 
     def sent(self, name: str) -> Any:
         """`inputResponses` or `requestState`, which only the modern era has."""

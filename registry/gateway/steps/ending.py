@@ -1,0 +1,111 @@
+"""How a call ends: with a shaped result, a refusal, or a failure of our own."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
+from registry.gateway.outbound import sized
+from registry.models import Outcome
+from registry.policy.results.shaping import TRUNCATED, cap_result, result_tokens
+from registry.policy.schemas.editing import parameters_of
+from registry.policy.text.jsontext import Json, dumps, storable
+from registry.policy.text.redaction import loggable_result, redact_text
+from registry.policy.tools.served import ServedTool
+from registry.policy.upstreams.relays import is_question
+
+logger = logging.getLogger(__name__)
+
+MAX_LOGGED_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Ending:
+    result: Json
+    """What the agent receives."""
+    outcome: Outcome
+    message: str
+    logged: str
+    tokens: int
+    refusal: Refusal | None = None
+    call_id: int | None = None
+    """Known once it is settled; None if it could not be logged."""
+
+
+Run = Callable[[Attempt], Awaitable[Ending]]
+"""Takes another call through the whole pipeline."""
+
+
+async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
+    return await sized(result, lambda: ending_of(attempt, _capped(attempt, served, result)))
+
+
+def _capped(attempt: Attempt, served: ServedTool, result: Json) -> Json:
+    """A cap spares the model's context, which an inner call's result never enters."""
+    limit = served.tool.policy.max_result_tokens
+    if attempt.parent or not limit:
+        return result
+    schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
+    return cap_result(result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
+
+
+def ending_of(attempt: Attempt, result: Json) -> Ending:
+    logged = loggable_result(result, attempt.secrets)
+    outcome, message = (Outcome.ERROR, first_text(logged)) if result.get("isError") else (Outcome.OK, "")
+    tokens = 0 if attempt.parent else result_tokens(_as_content(result) if attempt.wanted else result)
+    return Ending(result, outcome, message, for_log(logged), tokens)
+
+
+def refused(refusal: Refusal) -> Ending:
+    result = refusal.result
+    message = redact_text(storable(str(refusal), 2000))
+    logged = dumps(loggable_result(result, ()))
+    return Ending(result, refusal.logged_as, message, logged, result_tokens(result), refusal)
+
+
+def failed(attempt: Attempt, error: Exception) -> Ending:
+    """The exception's own words may quote a payload, so only the operator's log has them."""
+    logger.error("A call to %s failed in the gateway.", storable(attempt.name, 200), exc_info=error)
+    opening = f"The gateway failed unexpectedly ({type(error).__name__})"
+    if not attempt.may_have_run:
+        return refused(Refusal(Outcome.ERROR, f"{opening}, and the call was not run. Try again, or tell the user."))
+    if attempt.served and attempt.served.tool.effect == "read":
+        advice = "Nothing was changed. Try again, or tell the user."
+        return refused(Refusal(Outcome.ERROR, f"{opening} after the call was sent, so its result is lost. {advice}"))
+    return refused(Refusal(Outcome.UNKNOWN, f"{opening} after the call was sent. {CHECK_FIRST}"))
+
+
+def with_warnings(attempt: Attempt, ending: Ending) -> Ending:
+    result, warnings = ending.result, attempt.warnings
+    if not warnings or is_question(result):
+        return ending
+    if not attempt.wanted:  # A resource or a prompt has no place for words of ours.
+        note = {"type": "text", "text": f"[Warning from the gateway: {' '.join(warnings)}]"}
+        result = {**result, "content": [*result.get("content", ()), note]}
+    return replace(ending, result={**result, "_meta": {**result.get("_meta", {}), "toolweir/warnings": warnings}})
+
+
+def for_log(value: Any) -> str:
+    """Already redacted JSON as the log keeps it: whole, or past the limit a note with its opening."""
+    text = dumps(value)
+    if len(text) <= MAX_LOGGED_CHARACTERS:
+        return text
+    return dumps({"toolweir/notLogged": f"{len(text):,} characters, too long to keep", "opening": text[:2000]})
+
+
+def is_truncated(result: Json) -> bool:
+    return TRUNCATED in result.get("_meta", ())
+
+
+def first_text(result: Json) -> str:
+    texts = (block.get("text") for block in result.get("content", ()) if isinstance(block, dict))
+    return storable(next((text for text in texts if isinstance(text, str)), ""), 500)
+
+
+def _as_content(result: Json) -> Json:
+    """A resource, a prompt or a completion, in the form that tokens are counted in."""
+    blocks = [{"type": "resource", "resource": contents} for contents in result.get("contents", ())]
+    blocks += [message["content"] for message in result.get("messages", ())]
+    blocks += [{"type": "text", "text": value} for value in result.get("completion", {}).get("values", ())]
+    return {"content": blocks}
