@@ -5,25 +5,33 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-import aiohttp
+from aiohttp import ClientResponse
+from yarl import URL
 
 from console.bridge.routing import Routing, modern_version, part
 from registry.policy.text.jsontext import Json, dumps, loads
 from registry.upstreams.faults import Fault
-from registry.upstreams.net.event_parser import EventParser
+from registry.upstreams.net.events import Events
+from registry.upstreams.net.http import HttpClient, is_event_stream, read_body
 
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 LAST_ANSWERS_SECONDS = 60
 MAX_PAUSE_SECONDS = 30
+_GET = {"accept": "text/event-stream"}
 _POST = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-_FAILURES = (aiohttp.ClientError, OSError, ValueError, Fault)
 
 
 class Relay:
     def __init__(
-        self, http: aiohttp.ClientSession, url: str, *, write: Callable[[Json], None], log: Callable[[str], None]
+        self,
+        http: HttpClient,
+        url: str,
+        headers: dict[str, str],
+        *,
+        write: Callable[[Json], None],
+        log: Callable[[str], None],
     ) -> None:
-        self._http, self._url, self._write, self._log = http, url, write, log
+        self._http, self._url, self._headers, self._write, self._log = http, URL(url), headers, write, log
         self._routing = Routing()
         self._tasks: set[asyncio.Task[None]] = set()
         self._streams: set[asyncio.Task[None]] = set()
@@ -52,8 +60,8 @@ class Relay:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if "mcp-session-id" in self._routing.session:
-            with contextlib.suppress(*_FAILURES):
-                async with asyncio.timeout(2), self._request("DELETE", self._routing.session):
+            with contextlib.suppress(Fault, TimeoutError):
+                async with asyncio.timeout(2), await self._request("DELETE", self._routing.session):
                     pass
 
     def _dispatch(self, message: Json) -> None:
@@ -92,14 +100,11 @@ class Relay:
             await asyncio.wait([after])
         try:
             headers = _POST | self._routing.headers_for(message)
-            async with self._request("POST", headers, dumps(message).encode()) as response:
+            async with await self._request("POST", headers, dumps(message).encode()) as response:
                 problem = await self._pass_on(message, response)
-        except aiohttp.ClientConnectorError as error:
-            problem = f"Toolweir cannot be reached, so nothing was sent. Check that it is running. ({error})"
-        except _FAILURES as error:
-            problem = (
-                f"The connection to Toolweir failed, and the outcome is unknown. ({error or type(error).__name__})"
-            )
+        except Fault as fault:
+            outcome = "the outcome is unknown" if fault.sent else "nothing was sent. Check that it is running"
+            problem = f"Toolweir {fault.cause}, so {outcome}." + (f" ({fault.detail})" if fault.detail else "")
         if problem:
             self._log(problem)
             if self._is_awaited(message):
@@ -113,7 +118,7 @@ class Relay:
     def _is_awaited(self, message: Json) -> bool:
         return _is_request(message) and dumps(message["id"]) in self._requests
 
-    async def _pass_on(self, sent: Json, response: aiohttp.ClientResponse) -> str:
+    async def _pass_on(self, sent: Json, response: ClientResponse) -> str:
         """What went wrong, if the client is still owed an answer."""
         async for message in _messages(response):
             if "method" in message:
@@ -139,11 +144,11 @@ class Relay:
         """The legacy era's standing stream, opened again whenever it ends."""
         pause, may_have_missed = 0.25, False
         while True:
-            with contextlib.suppress(*_FAILURES):
-                async with self._request("GET", {"accept": "text/event-stream"} | self._routing.session) as response:
+            with contextlib.suppress(Fault):
+                async with await self._request("GET", _GET | self._routing.session) as response:
                     if 300 <= response.status < 500 and response.status != 429:
                         return
-                    if response.content_type == "text/event-stream":
+                    if is_event_stream(response):
                         if may_have_missed:
                             self._write({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
                         pause = 0.25
@@ -153,22 +158,17 @@ class Relay:
             await asyncio.sleep(pause)
             pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
-    def _request(
-        self, method: str, headers: dict[str, str], body: bytes | None = None
-    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        # A redirect could lead the key elsewhere.
-        return self._http.request(method, self._url, headers=headers, data=body, allow_redirects=False)
+    async def _request(self, method: str, headers: dict[str, str], body: bytes | None = None) -> ClientResponse:
+        return await self._http.send(method, self._url, self._headers | headers, body)
 
 
-async def _messages(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
-    if response.content_type == "text/event-stream":
-        parser = EventParser()
-        async for chunk in response.content.iter_any():
-            for _, data in parser.feed(chunk):
-                for message in _decoded(data):
-                    yield message
+async def _messages(response: ClientResponse) -> AsyncIterator[Json]:
+    if is_event_stream(response):
+        async for _, data in Events(response):
+            for message in _decoded(data):
+                yield message
     else:
-        for message in _decoded(await response.read()):
+        for message in _decoded(await read_body(response)):
             yield message
 
 

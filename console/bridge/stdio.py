@@ -5,28 +5,21 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
-
-import aiohttp
 
 from console.bridge.relay import Relay
 from registry.policy.http import LOOPBACK_NAMES
 from registry.policy.text.jsontext import Json, dumps
-
-CONNECT_SECONDS = 15
+from registry.upstreams.net.http import HttpClient
 
 
 async def run_bridge(url: str, headers: dict[str, str], log: Callable[[str], None]) -> None:
     """Until the client closes our standard input."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    # No limit on a whole request: a call may wait for an approval, and the client has its own timeout.
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
-    # The server closes a connection that idles for five seconds, and a call that meets the closing is lost.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)
-    async with aiohttp.ClientSession(headers=headers, timeout=timeout, connector=connector, proxy=_proxy(url)) as http:
-        relay = Relay(http, url, write=_write, log=log)
+    async with aclosing(HttpClient(proxy=_proxy(url))) as http:
+        relay = Relay(http, url, headers, write=_write, log=log)
 
         def read() -> None:
             # A thread, because Windows cannot wait on a pipe. Its own reader, so that it holds no lock at exit.

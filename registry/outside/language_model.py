@@ -13,7 +13,8 @@ from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, dumps, loads, storable
 from registry.policy.text.redaction import redact_text
 from registry.upstreams.faults import Dropped, Fault
-from registry.upstreams.net.web import WebClient, read_body
+from registry.upstreams.net.http import read_body
+from registry.upstreams.net.web import WebClient
 from registry.upstreams.protocol import Target
 
 MOST_TOOLS = 128

@@ -52,10 +52,8 @@ def request_tokens(target: Target, client: OAuthClient, **grant: str | None) -> 
 
 
 async def _post(target: Target, client: OAuthClient, form: dict[str, str]) -> tuple[int, dict[str, Any]]:
-    from registry.upstreams.net.web import (
-        WebClient,  # aiohttp is slow to load.
-        read_body,  # aiohttp is slow to load.
-    )
+    from registry.upstreams.net.http import read_body  # aiohttp is slow to load.
+    from registry.upstreams.net.web import WebClient
 
     headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
     if target.client_secret:

@@ -8,7 +8,8 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 
 from registry.upstreams.faults import Fault
-from registry.upstreams.net.web import WebClient, read_chunk
+from registry.upstreams.net.http import read_chunk
+from registry.upstreams.net.web import WebClient
 from registry.upstreams.protocol import Target
 
 ANSWER_SECONDS = 10

@@ -8,7 +8,8 @@ from typing import Any
 from registry.policy.text.jsontext import Json, dumps, loads, storable
 from registry.policy.text.redaction import redact_text
 from registry.upstreams.faults import Fault
-from registry.upstreams.net.web import WebClient, read_chunk
+from registry.upstreams.net.http import read_chunk
+from registry.upstreams.net.web import WebClient
 from registry.upstreams.protocol import Target
 
 logger = logging.getLogger(__name__)

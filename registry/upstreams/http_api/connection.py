@@ -33,7 +33,14 @@ INLINE_BYTES = 16_000
 """A longer response is turned into a result off the event loop."""
 _STATUSES_OF_AN_OUTAGE = (401, 502, 503, 504)
 
+_FAILED_A_CALL = "answered a call with HTTP"
+
 Answer = tuple[int, dict[str, str], bytes]
+
+
+def is_failed_answer(error: str) -> bool:
+    """Whether the API was reached, and answered a call as one that is out of order does."""
+    return _FAILED_A_CALL in error
 
 
 class ApiConnection:
@@ -61,6 +68,20 @@ class ApiConnection:
             except Invalid as error:
                 raise Fault(f"has a document that cannot be used. {str(error).removesuffix('.')}") from None
 
+    async def reach(self, written: str) -> bool:
+        """Connects to the API and sends nothing, since a request might cost money. False if it has no address."""
+        from registry.upstreams.net.web import WebClient  # aiohttp is slow to load.
+
+        if not (server := self._server(written)):
+            return False
+        with self._explained(self._target.timeout):
+            client = WebClient(replace(self._target, url=server, headers=()))
+            try:
+                await client.reach(client.url)
+            finally:
+                await client.aclose()
+        return True
+
     async def call_tool(
         self, name: str, arguments: Json, *, is_read: bool, on_progress: OnProgress | None, route: Json | None = None
     ) -> Json:
@@ -70,17 +91,14 @@ class ApiConnection:
             async with asyncio.timeout(self._target.timeout):
                 status, headers, body = await self._exchange(cast(Route, route), arguments, is_read)
             is_down = status in _STATUSES_OF_AN_OUTAGE
-            self._on_health(explain(Fault(f"answered HTTP {status}"), self._target) if is_down else None)
+            self._on_health(explain(Fault(f"{_FAILED_A_CALL} {status}"), self._target) if is_down else None)
             secrets = tuple(secrets_of(self._target)) if self._target.caller_headers else self._secrets
             result = partial(result_of, route["method"], status, headers, body, is_read=is_read, secrets=secrets)
             return result() if len(body) <= INLINE_BYTES else await asyncio.to_thread(result)
 
     async def _exchange(self, route: Route, arguments: Json, is_read: bool) -> Answer:
-        from registry.upstreams.net.web import (
-            WebClient,  # aiohttp is slow to load.
-            read_body,  # aiohttp is slow to load.
-            send_only_once,  # aiohttp is slow to load.
-        )
+        from registry.upstreams.net.http import read_body, send_only_once  # aiohttp is slow to load.
+        from registry.upstreams.net.web import WebClient
 
         if not (server := self._server(route["server"])):
             raise Fault("has no address, because its document names no server. An admin must set its base_url")

@@ -47,10 +47,8 @@ def is_home(target: Target, url: str) -> bool:
 
 
 async def _get(target: Target, credentials: Credentials) -> tuple[int, bytes]:
-    from registry.upstreams.net.web import (
-        WebClient,  # aiohttp is slow to load.
-        read_chunk,  # aiohttp is slow to load.
-    )
+    from registry.upstreams.net.http import read_chunk  # aiohttp is slow to load.
+    from registry.upstreams.net.web import WebClient
 
     client = WebClient(replace(target, headers=()))
     try:

@@ -7,7 +7,7 @@ import aiohttp
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, SessionLost
 from registry.upstreams.mcp.transport import Headers, Peer, Replies
-from registry.upstreams.net import web, wire
+from registry.upstreams.net import http, web, wire
 from registry.upstreams.net.background import Tasks
 from registry.upstreams.net.events import Events
 from registry.upstreams.protocol import Target
@@ -25,7 +25,7 @@ class SseChannel:
     async def open(self) -> None:
         response = await self._client.request("GET", self._client.url, {"accept": "text/event-stream"})
         try:
-            if not web.is_event_stream(response):
+            if not http.is_event_stream(response):
                 raise web.bad_status(response)
             events = Events(response)
             async for kind, data in events:
@@ -61,7 +61,7 @@ class SseChannel:
         headers = {"content-type": "application/json", **headers}
         response = await self._client.request("POST", self._endpoint, headers, wire.encode(message))
         with contextlib.closing(response):
-            body = await web.read_body(response)
+            body = await http.read_body(response)
         if response.status == 404:
             raise SessionLost("no longer knows this connection (HTTP 404)")
         if response.status >= 300:

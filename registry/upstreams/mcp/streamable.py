@@ -10,7 +10,7 @@ import aiohttp
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, RpcError, SessionLost
 from registry.upstreams.mcp.transport import Headers, Peer, Replies
-from registry.upstreams.net import web, wire
+from registry.upstreams.net import http, web, wire
 from registry.upstreams.net.background import Tasks
 from registry.upstreams.net.events import Events
 from registry.upstreams.protocol import Target
@@ -39,9 +39,9 @@ class StreamableChannel:
         try:
             if response.status == 200 and request["method"] in ("initialize", "server/discover"):
                 self._adopt(response, request)
-            if web.is_event_stream(response):
+            if http.is_event_stream(response):
                 return await self._streamed_reply(response, request["id"])
-            return self._reply(response, await web.read_body(response), request)
+            return self._reply(response, await http.read_body(response), request)
         except BaseException:
             response.close()
             raise
@@ -111,16 +111,16 @@ class StreamableChannel:
     async def _resume(self, events: Events) -> aiohttp.ClientResponse:
         """A server that numbers its events may close the stream and send the rest when asked. Nothing runs twice."""
         if not (self._session and events.parser.last_id):
-            raise web.dropped()
+            raise http.dropped()
         await asyncio.sleep(min(max(events.parser.retry_seconds, 0.05), 10))
         headers = _GET | self._session | {"last-event-id": events.parser.last_id}
         try:
             response = await self._client.request("GET", self._url, headers)
         except Fault:
-            raise web.dropped() from None
-        if not web.is_event_stream(response):
+            raise http.dropped() from None
+        if not http.is_event_stream(response):
             response.close()
-            raise web.dropped()
+            raise http.dropped()
         return response
 
     async def send(self, message: Json, headers: Headers) -> None:
@@ -133,7 +133,7 @@ class StreamableChannel:
         """Read the legacy era's stream of notifications until it ends."""
         response = await self._client.request("GET", self._url, _GET | self._session | headers)
         with contextlib.closing(response):
-            if not web.is_event_stream(response):
+            if not http.is_event_stream(response):
                 raise web.bad_status(response)
             on_open()
             replies = Replies(self._peer.receive)
@@ -155,5 +155,5 @@ async def _drain(response: aiohttp.ClientResponse) -> None:
     """A connection returns to the pool only once its response has ended."""
     with contextlib.closing(response), contextlib.suppress(Fault, TimeoutError):
         async with asyncio.timeout(1):
-            while await web.read_chunk(response):
+            while await http.read_chunk(response):
                 pass

@@ -10,15 +10,12 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from registry.policy.errors import Invalid
-from registry.upstreams.faults import BadStatus, Dropped, Fault
-from registry.upstreams.net import egress, wire
+from registry.upstreams.faults import BadStatus, Fault
+from registry.upstreams.net import egress
+from registry.upstreams.net.http import HttpClient
 from registry.upstreams.protocol import Target
 
-CONNECT_SECONDS = 10
 MAX_REDIRECTS = 5
-# Under the five seconds after which uvicorn and Node close an idle connection: a write that is sent just as
-# its connection closes cannot be sent again.
-KEEP_ALIVE_SECONDS = 4
 _NOT_ALLOWED = "is at an address that Toolweir may not connect to"
 _ADVICE = {
     401: "Check the upstream's credentials.",
@@ -53,7 +50,7 @@ class CheckedResolver(AbstractResolver):
         await self._resolver.close()
 
 
-class WebClient:
+class WebClient(HttpClient):
     def __init__(self, target: Target, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()) -> None:
         self._from_operator = target.from_operator
         url = self.checked(target.url.strip())
@@ -64,13 +61,7 @@ class WebClient:
             self._credentials.setdefault("authorization", f"Basic {base64.b64encode(pair).decode()}")
         self._caller_headers = target.caller_headers.headers if target.caller_headers else {}
         resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, resolver=resolver, keepalive_timeout=KEEP_ALIVE_SECONDS),
-            # Agents share this client, so it must remember nothing from one call to the next.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
-            middlewares=middlewares,
-        )
+        super().__init__(resolver=resolver, middlewares=middlewares)
 
     def checked(self, location: str, base: URL | None = None) -> URL:
         """A URL that we may request. Addresses written as numbers never reach the resolver, so they are judged here."""
@@ -112,55 +103,6 @@ class WebClient:
             url = self.checked(response.headers["location"], url)
         raise Fault(f"redirected more than {MAX_REDIRECTS} times")
 
-    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
-        try:
-            return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
-        except aiohttp.ClientSSLError as error:
-            raise Fault("could not be reached securely", detail=str(error)) from None
-        except aiohttp.ClientConnectorError as error:
-            raise Dropped("could not be reached", detail=f"{url.origin()}: {error.os_error}") from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Dropped("could not be reached", detail=f"{url.origin()} did not accept a connection.") from None
-        except ValueError:
-            detail = "Check the URL, and check the headers for line breaks and other control characters."
-            raise Fault("has a URL or a header that cannot be sent", detail=detail) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise dropped(error) from None
-        except RuntimeError:
-            if self._session.closed:
-                raise Dropped("was disconnected") from None
-            raise
-
-    async def aclose(self) -> None:
-        await self._session.close()
-
-
-def dropped(error: Exception | None = None) -> Dropped:
-    # Only the kind of error: aiohttp's own text can quote the URL, and so a key in it.
-    return Dropped("closed the connection before it answered", sent=True, detail=type(error).__name__ if error else "")
-
-
-async def read_chunk(response: aiohttp.ClientResponse) -> bytes:
-    try:
-        return await response.content.readany()
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        raise dropped(error) from None
-
-
-async def read_body(response: aiohttp.ClientResponse) -> bytes:
-    if (response.content_length or 0) > wire.MAX_MESSAGE_BYTES:
-        raise Fault(wire.TOO_LARGE, sent=True)
-    chunks, size = [], 0
-    while chunk := await read_chunk(response):
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > wire.MAX_MESSAGE_BYTES:
-            raise Fault(wire.TOO_LARGE, sent=True)
-    return b"".join(chunks)
-
-
-def is_event_stream(response: aiohttp.ClientResponse) -> bool:
-    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
-
 
 def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus:
     status = response.status
@@ -172,13 +114,3 @@ def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus
     detail = f"{advice}\n{body[:65536].decode(errors='replace')}".strip()
     # A proxy answers 5xx whether or not the server behind it has acted.
     return BadStatus(cause, status=status, sent=not 300 <= status < 500 or status == 303, detail=detail)
-
-
-async def send_only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """A middleware: on these errors aiohttp would send a PUT or a DELETE again by itself."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise dropped(error) from None

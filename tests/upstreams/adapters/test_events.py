@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from registry.upstreams.net.event_parser import EventParser
+from registry.upstreams.net.events import EventParser
 
 LINES = [
     b"\xef\xbb\xbfevent: endpoint",
