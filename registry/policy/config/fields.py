@@ -55,10 +55,21 @@ def _not_a_switch(value: Any) -> Any:
     return value
 
 
+def _all_or_none(value: Any) -> Any:
+    """A switch may come as text, from a variable or in quotes. The first release stored it as a list of that word."""
+    if isinstance(value, list | tuple) and len(value) == 1 and str(value[0]).lower() in ("true", "false"):
+        value = value[0]
+    if isinstance(value, str):
+        value = _SWITCHES.get(value.strip().lower(), value)
+    return (["*"] if value else []) if isinstance(value, bool) else value
+
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
 Number = BeforeValidator(_not_a_switch)
 AnyCase = _before(str, lambda text: text.strip().lower())
 OneOrMany = _before(str, lambda text: [text])
-AllOrNone = _before(bool, lambda everything: ["*"] if everything else [])
+AllOrNone = BeforeValidator(_all_or_none)
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 NAME_RULE = "Use up to 64 letters, digits, '_' and '-', starting with a letter or digit."

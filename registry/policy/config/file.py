@@ -151,6 +151,12 @@ class _Reader:
         if node.content is None:
             return {} if _is_model(kind) else None
         members = _members(kind)
+        is_a_list = any(get_origin(member) is tuple for member in members)
+        if is_a_list and Any in _members(_inside(kind, 0)):
+            return [self._value(node, _inside(kind, 0), path)]
+        # Read as text, `true` would become a list of that word.
+        if isinstance(node.content, bool) and (is_a_list or bool in members):
+            return node.content
         if not isinstance(node.content, str) and (Any in members or any(map(_is_model, members))):
             return node.content
         text = VARIABLE.sub(lambda match: self._variable(match, path), node.spelling)
