@@ -24,7 +24,8 @@ _RELEASES = 16
 _PLACES = {
     "approvals": ("approvals", ""),
     "upstream_down": ("upstreams", ""),
-    "suspended": ("inbox", ""),
+    "suspended": ("inbox", "show"),
+    "suspended_until_published": ("publish", ""),
     "inbox": ("inbox", ""),
     "incidents": ("incidents", "response"),
     "findings": ("findings", ""),
@@ -65,7 +66,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 def _place(concern: Concern) -> str:
     name, parameter = _PLACES[concern.kind]
-    return reverse(name, query={parameter: concern.subject} if parameter else None)
+    return reverse(name, query={parameter: concern.subject} if parameter and concern.subject else None)
 
 
 def _traffic_chart(usage: list[Traffic]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.selection import SelectionCase, SelectionRun
-from registry.models.upstreams import Offer, PersonalConnection, SigningKey, Upstream, UpstreamSecret
+from registry.models.upstreams import Health, Listing, Offer, PersonalConnection, SigningKey, Upstream, UpstreamSecret
 
 __all__ = [
     "Agent",
@@ -30,9 +30,11 @@ __all__ = [
     "Escalation",
     "Finding",
     "GroupMapping",
+    "Health",
     "Identity",
     "Incident",
     "JobTurn",
+    "Listing",
     "MonthlyReport",
     "Offer",
     "Outcome",

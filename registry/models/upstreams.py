@@ -3,22 +3,46 @@ from django.db import models
 from django.utils import timezone
 
 
-class Upstream(models.Model):
-    """What we have seen of an upstream. Its settings are in the policy."""
-
-    name = models.CharField(max_length=64, primary_key=True)
-    synced_at = models.DateTimeField(null=True, help_text="The last sync that succeeded.")
-    synced_address = models.CharField(max_length=64, blank=True, help_text="Which server its offers came from.")
+class Health(models.Model):
     checked_at = models.DateTimeField(null=True, help_text="When `error` was last set or cleared.")
     error = models.TextField(blank=True)
     error_detail = models.TextField(blank=True)
 
-    def __str__(self) -> str:
-        return self.name
+    class Meta:
+        abstract = True
 
     @property
     def health(self) -> str:
         return "down" if self.error else "up" if self.checked_at else "unknown"
+
+
+class Upstream(Health):
+    """What we have seen of an upstream. Its settings are in the policy; its health is that of the live server."""
+
+    name = models.CharField(max_length=64, primary_key=True)
+    synced_at = models.DateTimeField(null=True, help_text="The last sync that succeeded.")
+    synced_address = models.CharField(max_length=64, blank=True, help_text="Which server its offers came from.")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Listing(Health):
+    """The last sync over one connection. An upstream has two while the draft's connection differs from the live one."""
+
+    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="listings")
+    connection = models.CharField(max_length=64, help_text="A digest of the settings that it was reached with.")
+    address = models.CharField(max_length=64)
+    uploaded = models.BooleanField(default=False)
+    is_served = models.BooleanField(default=False, help_text="The live one; or the draft's, until there is a live one.")
+    offers = models.TextField(blank=True, help_text="JSON: {key: [definition, problem]}.")
+    synced_at = models.DateTimeField(null=True, help_text="When `offers` was read.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upstream", "connection"], name="one_listing_per_connection")]
+
+    def __str__(self) -> str:
+        return f"listing of {self.upstream_id}"
 
 
 class UpstreamSecret(models.Model):

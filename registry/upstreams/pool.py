@@ -3,11 +3,11 @@
 import asyncio
 import concurrent.futures
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from registry.policy.text.jsontext import Json
@@ -20,6 +20,7 @@ from registry.upstreams.protocol import Connection, Target, Unavailable, Upstrea
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Pooled = McpConnection | ApiConnection
 _ADAPTERS: dict[str, Callable[[Target], Connection]] = {"catalog": CatalogConnection, "openapi": ApiConnection}
 
@@ -139,10 +140,7 @@ async def open_connection(target: Target) -> AsyncIterator[Connection]:
 
 def fetch_tools(target: Target, progress: Progress | None = None) -> list[Any]:
     """List an upstream's tools, blocking. It shares a running pool's connection, so no second child is started."""
-    try:
-        this_loop = asyncio.get_running_loop()
-    except RuntimeError:
-        this_loop = None
+    this_loop = _this_loop()
     for pool in list(_running) if target.kind != "openapi" else ():
         if (connection := pool._held.get(target)) and pool._loop is not this_loop and pool._loop.is_running():
             future = asyncio.run_coroutine_threadsafe(connection.list_tools(), pool._loop)
@@ -157,7 +155,23 @@ def fetch_tools(target: Target, progress: Progress | None = None) -> list[Any]:
                 return await connection.list_tools(progress)
             return await connection.list_tools()
 
-    if this_loop is None:
-        return asyncio.run(fetch())
+    return _blocking(fetch())
+
+
+def reach_api(target: Target, server: str) -> bool:
+    """`ApiConnection.reach`, blocking."""
+    return _blocking(ApiConnection(target).reach(server))
+
+
+def _this_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _blocking(work: Coroutine[Any, Any, T]) -> T:
+    if _this_loop() is None:
+        return asyncio.run(work)
     with concurrent.futures.ThreadPoolExecutor(1) as executor:
-        return executor.submit(lambda: asyncio.run(fetch())).result()
+        return executor.submit(asyncio.run, work).result()

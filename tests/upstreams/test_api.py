@@ -4,7 +4,7 @@ import pytest
 
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.upstreams.editing import save_upstream
-from registry.services.upstreams.sync import record_health
+from registry.services.upstreams.listings import record_health
 from registry.upstreams.protocol import Unavailable
 from tests.support.policy import OPERATOR
 from tests.support.upstream import stdio_command, tool

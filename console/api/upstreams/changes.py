@@ -26,10 +26,11 @@ class ChangeSerializer(ModelShape):
     offered = serializers.JSONField(allow_null=True, help_text="Null when the tool is gone, or cannot be served.")
     roles_gaining = strings(help_text="The roles that would get the tool if this were accepted.")
     roles_losing = strings()
+    cleared = strings(help_text="The overrides that accepting clears, because the upstream now declares more risk.")
 
     class Meta:
         model = Offer
-        fields = [*_COLUMNS, "upstream", "pinned", "offered", "roles_gaining", "roles_losing"]
+        fields = [*_COLUMNS, "upstream", "pinned", "offered", "roles_gaining", "roles_losing", "cleared"]
 
 
 class Decision(Entry):
@@ -47,6 +48,7 @@ def _rows(found: QuerySet[Offer]) -> list[Json]:
             "offered": proposal.offered,
             "roles_gaining": proposal.roles_gaining,
             "roles_losing": proposal.roles_losing,
+            "cleared": list(proposal.cleared),
         }
         for proposal in proposals(found)
     ]

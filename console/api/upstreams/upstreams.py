@@ -20,7 +20,7 @@ from registry.services.access import Ability, Actor
 from registry.services.upstreams import editing, sync
 
 _ON_THE_SERVER = ("command", "env", "cwd", *DERIVED_FIELDS)
-_SEEN = ("health", "error", "synced_at", "checked_at")
+_HEALTH = ["up", "down", "unknown"]
 
 
 class _Figures(Shape):
@@ -30,7 +30,9 @@ class _Figures(Shape):
     unclassified = serializers.IntegerField(help_text="Tools with no effect, which are treated as destructive.")
     waiting = serializers.IntegerField(help_text="Changes in the inbox.")
     blocked = serializers.BooleanField()
-    health = serializers.ChoiceField(["up", "down", "unknown"])
+    suspended = serializers.IntegerField(help_text="Live tools that are not served, because the upstream changed them.")
+    health = serializers.ChoiceField(_HEALTH, help_text="As the draft reaches it.")
+    live_health = serializers.ChoiceField(_HEALTH, allow_null=True, help_text="As the live release reaches it.")
     error = serializers.CharField()
     error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
     synced_at = serializers.DateTimeField(allow_null=True)
@@ -45,6 +47,7 @@ class SyncReportSerializer(Shape):
     tools = serializers.IntegerField(help_text="Accepted in the draft.")
     waiting = serializers.IntegerField(help_text="Changes in the inbox.")
     error = serializers.CharField(help_text="Empty when the sync worked.")
+    live_error = serializers.CharField(help_text="Why the live server is down, while the draft reaches another.")
     error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
 
 
@@ -55,6 +58,7 @@ def _rows(actor: Actor, name: str | None = None) -> list[Json]:
 
 
 def _figures(actor: Actor, status: UpstreamStatus) -> Json:
+    drafted = status.drafted or status.seen
     return {
         "kind": status.policy.kind,
         "tool_count": len(status.tools),
@@ -62,8 +66,13 @@ def _figures(actor: Actor, status: UpstreamStatus) -> Json:
         "unclassified": len(status.unclassified),
         "waiting": status.waiting,
         "blocked": status.blocked,
-        "error_detail": _for_admins(actor, status.seen.error_detail),
-        **{field: getattr(status.seen, field) for field in _SEEN},
+        "suspended": len(status.suspended),
+        "health": drafted.health,
+        "error": drafted.error,
+        "error_detail": _for_admins(actor, drafted.error_detail),
+        "live_health": status.seen.health if status.is_live else None,
+        "synced_at": status.seen.synced_at,
+        "checked_at": drafted.checked_at,
     }
 
 

@@ -1,5 +1,6 @@
 """Upstream changes that wait for a decision."""
 
+from collections import Counter
 from urllib.parse import unquote
 
 from django.contrib import messages
@@ -17,7 +18,7 @@ from registry.models import Offer
 from registry.policy.errors import Conflict, Invalid, NotFound
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.inbox import proposals
-from registry.selectors.upstreams.status import inbox
+from registry.selectors.upstreams.status import inbox, suspensions
 from registry.services.access import Ability, Actor
 from registry.services.upstreams.offers import accept_changes, dismiss_changes
 
@@ -47,6 +48,7 @@ def inbox_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "dismissed_count": inbox(dismissed=True).count(),
         "upstreams": list(draft_snapshot().upstreams),
         "kinds": _KINDS,
+        "suspended": dict(Counter(it.waits_in for it in suspensions())),
     }
     return render(request, "upstreams/inbox/list.html", context)
 

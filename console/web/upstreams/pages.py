@@ -1,6 +1,7 @@
 """Connecting upstreams, and looking after them."""
 
 import shlex
+from collections import Counter
 from urllib.parse import unquote
 
 from django.contrib import messages
@@ -19,6 +20,7 @@ from console.web.upstreams.openapi_form import OpenApiForm
 from registry.policy.errors import Conflict
 from registry.policy.tools.definitions import suggest_effect
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.removal import consequences_of_removing
 from registry.selectors.upstreams.status import upstream_status, upstream_statuses
 from registry.services.access import Ability, Actor
 from registry.services.releases.draft import change_entries
@@ -85,6 +87,9 @@ def upstream_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
         "reach": list(upstream.reach().items()),
         "mended": upstream.mended(),
         "set_aside": upstream.set_aside(),
+        "suspended": {it.offer.key for it in upstream.suspended},
+        "suspended_by_place": Counter(it.waits_in for it in upstream.suspended).most_common(),
+        "consequences": consequences_of_removing(upstream) if actor.can(Ability.ADMINISTER) else [],
     }
     return render(request, "upstreams/detail.html", context)
 
@@ -128,6 +133,8 @@ def _save(request: HttpRequest, actor: Actor, name: str, form: UpstreamForm) -> 
 
 
 def _tell(request: HttpRequest, report: SyncReport) -> None:
+    if report.live_error:
+        messages.error(request, f"The live server is down. {report.live_error}")
     if report.error:
         messages.error(request, f"The sync failed, and the tools are as they were. {report.error}")
     else:

@@ -15,7 +15,8 @@ from registry.gateway.runtime.subscriptions import Subscriptions
 from registry.gateway.runtime.waiting import WaitingRoom
 from registry.policy.resources.access import Kind
 from registry.policy.text.jsontext import Json
-from registry.services.upstreams.sync import record_health, sync_in_background
+from registry.services.upstreams.listings import record_health
+from registry.services.upstreams.sync import sync_in_background
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Target, UpstreamError
 

@@ -13,9 +13,10 @@ from registry.policy.resources import access
 from registry.policy.results.fixed_tools import fix_problems
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.validators import compile_schema
-from registry.policy.tools.served import references
+from registry.policy.tools.mentions import references, stray_names
 from registry.policy.tools.surface import Surface, surface
 from registry.policy.tools.tool import Tool
+from registry.policy.upstreams.hints import hint_warnings
 
 
 def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
@@ -104,6 +105,8 @@ def warnings(snapshot: Snapshot) -> list[str]:
         if key in snapshot.tools
         for _, message in override_problems(snapshot, snapshot.tools[key])
     ]
+    edited = [snapshot.tools[key] for key in snapshot.texts("tools") if key in snapshot.tools]
+    found += [warning for tool in edited for warning in (*stray_names(tool, snapshot.tools), *hint_warnings(tool))]
     found += access.relay_warnings(snapshot)
     for name, role in snapshot.roles.items():
         found += [

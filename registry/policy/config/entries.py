@@ -61,6 +61,7 @@ _CAPTURE_OFF = when_off("Arguments and results of {key} are no longer logged.")
 _CAPTURE_ON = when_on("Arguments and results of {key} are now logged, for people to read.")
 _OTHER_CREDENTIAL = when_changed("Calls to {key} are made with another kind of credential ({now}).")
 _LONGER_RESULTS = when_raised("Results of {key} may be longer than {was:,} tokens.")
+_DECLARED = judged_by("tools.widenings:of_declared_effect")
 _RELAYS = judged_by("resources.access:of_relays")
 _GATE = judged_by("tools.widenings:of_gate")
 _COUNTS_AS_READ = judged_by("limits.widenings:of_effect")
@@ -210,7 +211,7 @@ class ToolPolicy(Entry):
     confused_with: Annotated[tuple[ToolKey, ...], OneOrMany, WORDING] = ()
     caveats: Annotated[Lines, WORDING] = ()
     examples: Annotated[Lines, WORDING] = ()
-    effect: Annotated[Annotated[Effect, AnyCase] | None, BY_ACCESS, _GATE, _COUNTS_AS_READ] = None
+    effect: Annotated[Annotated[Effect, AnyCase] | None, BY_ACCESS, _GATE, _COUNTS_AS_READ, _DECLARED] = None
     idempotent: Annotated[bool | None, WORDING] = None
     open_world: Annotated[bool | None, judged_by("limits.widenings:of_open_world")] = None
     permission: Annotated[Permission | None, BY_ACCESS] = None

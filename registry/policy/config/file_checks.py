@@ -10,7 +10,7 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import did_you_mean
 from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields, merge
-from registry.policy.tools.served import references
+from registry.policy.tools.mentions import references
 
 
 def overwritten_edits(*, applied: Snapshot, draft: Snapshot, wanted: Snapshot) -> Iterator[tuple[Address, str]]:

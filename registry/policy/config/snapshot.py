@@ -14,6 +14,7 @@ from registry.policy.errors import NotFound
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.text.jsontext import Json, digest, dumps
+from registry.policy.tools.mentions import with_keys
 from registry.policy.tools.tool import Tool, resolve_tool
 
 FORMAT = 1
@@ -96,11 +97,18 @@ class Snapshot:
     def tools(self) -> Mapping[str, Tool]:
         """Every accepted tool, hidden ones too, in key order: a rename or a re-sync moves none."""
         overrides = self.texts("tools")
-        return {
-            key: resolve_tool(key, definition, overrides.get(key, "{}"), upstream.prefix)
-            for key, definition in self.texts(DEFINITIONS).items()
-            if (upstream := self.upstreams.get(upstream_of(key)))
+        tools = {
+            key: self._resolved(key, overrides.get(key, "{}"))
+            for key in self.texts(DEFINITIONS)
+            if upstream_of(key) in self.upstreams
         }
+        for key, text in overrides.items():
+            if "[[" in text and key in tools:
+                tools[key] = self._resolved(key, with_keys(text, tools[key], tools))
+        return tools
+
+    def _resolved(self, key: str, overrides: str) -> Tool:
+        return resolve_tool(key, self.entries[DEFINITIONS, key], overrides, self.upstreams[upstream_of(key)].prefix)
 
     @cached_property
     def second_person(self) -> bool:

@@ -1,6 +1,5 @@
 """A tool as a client receives it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +17,10 @@ from registry.policy.schemas.editing import (
 from registry.policy.schemas.validators import Validator, compile_schema
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.mentions import linked, references
 from registry.policy.tools.tool import Tool
 
 CORE_FIELDS = ("name", "description", "inputSchema")
-_REFERENCE = re.compile(r"\[\[([A-Za-z0-9_-]+/[^\[\]\n]+)\]\]")
-_SENTENCE = re.compile(r"(?:\[\[[^\[\]\n]*\]\]|[^.!?。\n]|[.!?](?!\s|$))*(?:[.!?。\n]\s*|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +47,6 @@ class ServedTool:
         return compile_schema(self.definition["inputSchema"])
 
 
-def references(tool: Tool) -> tuple[str, ...]:
-    """The keys of the tools that our text about this one names, as `confused_with` or as [[upstream/name]]."""
-    if "references" not in tool.memo:
-        policy = tool.policy
-        prose = [policy.description, policy.use_when, policy.avoid_when, *policy.caveats]
-        prose += [rule.description for rule in policy.parameters.values()]
-        in_prose = (key for text in prose if text for key in _REFERENCE.findall(text))
-        tool.memo["references"] = tuple(dict.fromkeys((*policy.confused_with, *in_prose)))
-    found: tuple[str, ...] = tool.memo["references"]
-    return found
-
-
 def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None) -> ServedTool:
     """The tool as it is listed for `role` beside `visible`, which decides the references and fixes that it keeps."""
     names = tuple((key, visible[key].name) for key in references(tool) if key in visible)
@@ -77,8 +63,8 @@ def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
     # `execution` offers task-augmented calls, which the gateway does not relay.
     definition = {name: value for name, value in tool.original.items() if name != "execution"}
     definition["name"] = tool.name
-    if tool.policy.title:
-        definition["title"] = tool.policy.title
+    if title := linked(tool.policy.title, names):
+        definition["title"] = title
     description = "\n".join(filter(None, [_description(tool, names), _gate_notice(tool) if gated else ""]))
     if description or "description" in definition:
         definition["description"] = description
@@ -87,26 +73,18 @@ def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
         definition.pop("outputSchema", None)  # The sibling's answer has another shape, which a client would reject.
     if "outputSchema" in definition:
         definition["outputSchema"] = prune_definitions(definition["outputSchema"])
-    definition["annotations"] = _annotations(tool)
+    definition["annotations"] = _annotations(tool, title)
     return definition
-
-
-def _linked(text: str | None, names: Mapping[str, str]) -> str:
-    """`text` with served names for its references, and without the sentences that refer to a tool not in sight."""
-    if not text or not _REFERENCE.search(text):
-        return text or ""
-    kept = (part for part in _SENTENCE.findall(text) if all(key in names for key in _REFERENCE.findall(part)))
-    return _REFERENCE.sub(lambda match: names[match[1]], "".join(kept)).strip()
 
 
 def _description(tool: Tool, names: Mapping[str, str]) -> str:
     policy = tool.policy
-    opening = tool.original.get("description", "") if policy.description is None else _linked(policy.description, names)
+    opening = tool.original.get("description", "") if policy.description is None else linked(policy.description, names)
     notes = [
-        ("Use when", _linked(policy.use_when, names)),
-        ("Avoid when", _linked(policy.avoid_when, names)),
+        ("Use when", linked(policy.use_when, names)),
+        ("Avoid when", linked(policy.avoid_when, names)),
         ("Do not confuse with", ", ".join(names[key] for key in policy.confused_with if key in names)),
-        *(("Caveat", _linked(caveat, names)) for caveat in policy.caveats),
+        *(("Caveat", linked(caveat, names)) for caveat in policy.caveats),
     ]
     return "\n".join(filter(None, [opening, *(f"{label}: {text}" for label, text in notes if text)]))
 
@@ -123,7 +101,7 @@ def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
     schema: Json = tool.original["inputSchema"]
     for name, rule in tool.policy.parameters.items():
         if rule.description is not None and not rule.is_supplied and name in parameters_of(schema):
-            schema = describe_parameter(schema, name, _linked(rule.description, names))
+            schema = describe_parameter(schema, name, linked(rule.description, names))
     if tool.supplied:
         schema = remove_parameters(schema, list(tool.supplied))
     if mapping := tool.policy.dry_run:
@@ -133,12 +111,12 @@ def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
     return prune_definitions(schema)
 
 
-def _annotations(tool: Tool) -> Json:
+def _annotations(tool: Tool, title: str) -> Json:
     annotations = {**tool.original.get("annotations", {}), "readOnlyHint": tool.effect == "read"}
     if tool.effect != "read" or "destructiveHint" in annotations:
         annotations["destructiveHint"] = tool.effect == "destructive"
-    if tool.policy.title and "title" in annotations:
-        annotations["title"] = tool.policy.title
+    if title and "title" in annotations:
+        annotations["title"] = title
     for hint, value in (("idempotentHint", tool.policy.idempotent), ("openWorldHint", tool.policy.open_world)):
         if value is not None:
             annotations[hint] = value

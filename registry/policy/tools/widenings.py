@@ -9,6 +9,7 @@ from registry.policy.config.widening import Edit
 from registry.policy.results.fixed_tools import fixes_of
 from registry.policy.results.fixes import Fixes
 from registry.policy.tools.tool import Tool
+from registry.policy.upstreams.hints import understated
 
 
 def sides(edit: Edit) -> tuple[Tool, Tool]:
@@ -24,6 +25,12 @@ def of_gate(edit: Edit) -> Iterator[str]:
         yield f"{now.name} no longer needs approval."
     elif not now.gate.is_as_strict_as(was.gate):
         yield f"The rule for approving {now.name} is less strict."
+
+
+def of_declared_effect(edit: Edit) -> Iterator[str]:
+    was, now = (understated(tool).get("effect") for tool in sides(edit))
+    if now and now != was and edit.key in edit.diff.kept_keys:
+        yield f"{edit.name} is served as a {edit.now}, though its upstream declares it {now}."
 
 
 def of_dry_run(edit: Edit) -> Iterator[str]:

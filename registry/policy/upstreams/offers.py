@@ -1,10 +1,11 @@
 """Reads an upstream's list of tools, and says how each stands against its pin."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.text.jsontext import digest, dumps, storable
 from registry.policy.tools.definitions import Unusable, contract, mend
 from registry.policy.upstreams.openapi.route import skip_reason
@@ -12,6 +13,7 @@ from registry.policy.upstreams.openapi.route import skip_reason
 MAX_ORIGINAL_NAME = 256
 UNFIT = ("contract", "removed", "unusable")
 """The changes under which a pin can no longer be served."""
+_OURS_ALONE = {"prefix", "capture", "resources", "prompts", "instructions", "isolated", "max_isolated", "idle_timeout"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,27 @@ class Offered:
     @property
     def digest(self) -> str:
         return digest(json.loads(self.text)) if self.text else ""
+
+    def is_like(self, other: "Offered") -> bool:
+        return self.text == other.text or self.digest == other.digest
+
+
+GONE = Offered("")
+
+
+def connection_of(policy: UpstreamPolicy) -> str:
+    """A digest of all that may decide whether a server answers and what it lists, such as its environment."""
+    if policy.is_uploaded:
+        return policy.address
+    return digest(policy.model_dump(mode="json", exclude_defaults=True, exclude=_OURS_ALONE))
+
+
+def offers_text(offers: Mapping[str, Offered]) -> str:
+    return dumps({key: [offer.text, offer.problem] for key, offer in offers.items()})
+
+
+def offers_in(text: str) -> dict[str, Offered]:
+    return {key: Offered(*pair) for key, pair in json.loads(text or "{}").items()}
 
 
 def read_listing(upstream: str, listing: Sequence[Any]) -> dict[str, Offered]:
@@ -60,6 +83,6 @@ def change_from(pin: str | None, offered: Offered) -> str:
         return "new" if offered.text else ""
     if not offered.text:
         return "removed"
-    if pin == offered.text or Offered(pin).digest == offered.digest:
+    if Offered(pin).is_like(offered):
         return ""
     return "wording" if contract(mend(json.loads(pin))) == contract(mend(json.loads(offered.text))) else "contract"

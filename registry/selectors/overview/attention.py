@@ -1,5 +1,6 @@
 """What needs a person, most urgent first."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,11 +16,16 @@ from registry.selectors.identity.agents import block_count
 from registry.selectors.limits.incidents import recent_counts
 from registry.selectors.limits.usage import Span, totals
 from registry.selectors.overview.figures import recent_releases
-from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.releases.draft import current_state, live_snapshot
 from registry.selectors.runs.states import waiting_escalations
-from registry.selectors.upstreams.status import inbox
+from registry.selectors.upstreams.status import inbox, suspensions
 
 _FEWEST_FAILURES = 5
+_WAYS_OUT_OF_SUSPENSION = {
+    "inbox": ("suspended", "The upstream no longer offers what was pinned. Review the change, then publish.", ""),
+    "dismissed": ("suspended", "The upstream's change was dismissed. Accept it after all, then publish.", "dismissed"),
+    "draft": ("suspended_until_published", "The draft fits what the upstream now offers. Publish it.", ""),
+}
 
 
 @dataclass(frozen=True)
@@ -53,9 +59,9 @@ def _of_upstreams() -> Iterator[Concern]:
     in_use = Upstream.objects.filter(name__in=list(live_snapshot().upstreams))
     for upstream in in_use.exclude(error="").order_by("name"):
         yield Concern("upstream_down", "error", f"Upstream {upstream.name} is down", upstream.error, upstream.name)
-    if count := len(suspended_keys()):
-        advice = "The upstream no longer offers what was pinned. Review the change, then publish."
-        yield Concern("suspended", "error", f"{_counted(count, 'tool is', 'tools are')} suspended", advice)
+    for place, count in Counter(it.waits_in for it in suspensions()).items():
+        kind, advice, subject = _WAYS_OUT_OF_SUSPENSION[place]
+        yield Concern(kind, "error", f"{_counted(count, 'tool is', 'tools are')} suspended", advice, subject)
     if count := inbox().count():
         message = f"{_counted(count, 'upstream change waits', 'upstream changes wait')} for review"
         yield Concern("inbox", "warning", message, "Nothing new is served until you accept it.")

@@ -10,7 +10,8 @@ from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.text.jsontext import dumps
 from registry.policy.text.tokens import count_tokens
-from registry.policy.tools.served import ServedTool, references, serve
+from registry.policy.tools.mentions import references
+from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from registry.models import Offer
 from registry.policy.config.patterns import granted_by
 from registry.policy.config.sections import DEFINITIONS
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool, resolve_tool
+from registry.policy.upstreams.hints import outdated, understated
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import inbox
 
@@ -24,6 +25,13 @@ class ProposedChange:
     roles_before: list[str]
     roles_after: list[str]
     is_live: bool
+    cleared: dict[str, str]
+    """The overrides that accepting clears, each with what the upstream now declares against it."""
+
+    @property
+    def understated(self) -> str:
+        """What the upstream declares, where our own class of the tool stays milder."""
+        return understated(self.after).get("effect", "") if self.after else ""
 
     @property
     def roles_gaining(self) -> list[str]:
@@ -47,10 +55,13 @@ def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
 
     def proposal(offer: Offer) -> ProposedChange:
         before, after, upstream = draft.tools.get(offer.key), None, draft.upstreams.get(offer.upstream_id)
+        cleared: dict[str, str] = {}
         if upstream and offer.definition and not offer.problem:
-            after = resolve_tool(
-                offer.key, offer.definition, draft.texts("tools").get(offer.key, "{}"), upstream.prefix
-            )
+            overrides = draft.body("tools", offer.key) or {}
+            after = resolve_tool(offer.key, offer.definition, dumps(overrides), upstream.prefix)
+            if cleared := outdated(before or live.tools.get(offer.key) or after, after):
+                kept = {name: value for name, value in overrides.items() if name not in cleared}
+                after = resolve_tool(offer.key, offer.definition, dumps(kept), upstream.prefix)
         return ProposedChange(
             offer=offer,
             pinned=draft.body(DEFINITIONS, offer.key),
@@ -60,6 +71,7 @@ def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
             roles_before=holders(before),
             roles_after=holders(after),
             is_live=offer.key in live.tools,
+            cleared=cleared,
         )
 
     return [proposal(offer) for offer in offers]

@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Literal
 
 from django.db.models import Count, QuerySet
 
 from registry.encryption import decrypt
-from registry.models import Block, Offer, Upstream, UpstreamSecret
+from registry.models import Block, Health, Listing, Offer, Upstream, UpstreamSecret
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
@@ -16,6 +17,7 @@ from registry.policy.tools.definitions import mendings
 from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
+from registry.policy.upstreams.offers import UNFIT
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 
 Secrets = dict[tuple[str, str], dict[str, str]]
@@ -32,11 +34,34 @@ def inbox(*, dismissed: bool = False) -> QuerySet[Offer]:
     return Offer.objects.exclude(change="").filter(dismissed=dismissed).order_by("key")
 
 
+def draft_health() -> dict[str, Health]:
+    """Each upstream's health as the draft reaches it: an Upstream, or a Listing if the live release does otherwise."""
+    apart = Listing.objects.filter(is_served=False).defer("offers")
+    return {**Upstream.objects.in_bulk(), **{it.upstream_id: it for it in apart}}
+
+
+@dataclass(frozen=True)
+class Suspension:
+    offer: Offer
+    waits_in: Literal["inbox", "dismissed", "draft"]
+    """Where the decision that would end it is: in the inbox, among its dismissed changes, or in what is unpublished."""
+
+
+def suspensions() -> list[Suspension]:
+    return [
+        Suspension(offer, "draft" if offer.change not in UNFIT else "dismissed" if offer.dismissed else "inbox")
+        for offer in Offer.objects.filter(suspended=True).defer("definition").order_by("key")
+    ]
+
+
 @dataclass(frozen=True)
 class UpstreamStatus:
     name: str
     policy: UpstreamPolicy
     seen: Upstream
+    drafted: Health | None
+    """The health of the draft's connection, where that is not the live one."""
+    suspended: list[Suspension]
     tools: list[ServedTool]
     waiting: int
     blocked: bool
@@ -44,6 +69,12 @@ class UpstreamStatus:
     is_live: bool
     snapshot: Snapshot
     """The draft; or the live release, for an upstream that the draft has dropped."""
+
+    @property
+    def is_only_imported(self) -> bool:
+        """An API that nothing has reached. The first release counted reading its document as a check."""
+        is_a_file = bool(self.policy.openapi) and not self.policy.document_url
+        return is_a_file and self.seen.checked_at in (None, self.seen.synced_at)
 
     @property
     def tokens(self) -> int:
@@ -71,6 +102,7 @@ def upstream_statuses() -> dict[str, UpstreamStatus]:
     draft, live = draft_snapshot(), live_snapshot()
     seen = Upstream.objects.in_bulk()
     waiting = dict(inbox().order_by().values_list("upstream").annotate(Count("pk")))
+    drafted, suspended = draft_health(), suspensions()
     blocked = set(Block.objects.filter(kind=Block.Kind.UPSTREAM).values_list("target", flat=True))
     sources = dict.fromkeys(live.upstreams, live) | dict.fromkeys(draft.upstreams, draft)
     tools = defaultdict(list)
@@ -83,6 +115,8 @@ def upstream_statuses() -> dict[str, UpstreamStatus]:
             name=name,
             policy=snapshot.upstreams[name],
             seen=seen.get(name) or Upstream(name=name),
+            drafted=apart if isinstance(apart := drafted.get(name), Listing) else None,
+            suspended=[it for it in suspended if it.offer.upstream_id == name],
             tools=tools[name],
             waiting=waiting.get(name, 0),
             blocked=name in blocked,

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import connections, transaction
 from django.utils import timezone
 
-from registry.models import AuditEntry, Offer, State, Upstream
+from registry.models import AuditEntry, Listing, Offer, State, Upstream
 from registry.policy.config.entries import UPLOADED
 from registry.policy.config.file import MAX_PROBLEMS, Config, Problem, problems_of
 from registry.policy.config.file_checks import misplaced_overrides, overwritten_edits
@@ -20,10 +20,11 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.releases.diff import Diff
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.offers import connection_of
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.policy.upstreams.variables import REFERENCE
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, unpublished
-from registry.selectors.upstreams.status import inbox, upstream_secrets
+from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.releases.entries import text_of, write_entries
 from registry.services.releases.proposals import propose_release
@@ -31,8 +32,7 @@ from registry.services.releases.publishing import publish_release
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
-from registry.services.upstreams.offers import accept_changes, reconcile, record_listing
-from registry.services.upstreams.sync import record_health
+from registry.services.upstreams.offers import accept_changes, reconcile, record_listing, record_outcome
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.http_api.document import read_document_file
 from registry.upstreams.pool import fetch_tools
@@ -122,7 +122,7 @@ def accept_waiting(*, actor: Actor, names: Collection[str]) -> None:
 
 def upstream_reports(names: Collection[str]) -> list[UpstreamReport]:
     """How these upstreams stand in the draft."""
-    rows, tools = Upstream.objects.in_bulk(names), draft_snapshot().tools.values()
+    rows, tools = draft_health(), draft_snapshot().tools.values()
     offers = list(Offer.objects.exclude(change="").defer("definition").order_by("key"))
     reports = []
     for name in names:
@@ -259,12 +259,12 @@ def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream
 
 def _record(actor: Actor, listings: Listings, started: datetime) -> None:
     upstreams = draft_snapshot().upstreams
-    newer = dict(Upstream.objects.filter(synced_at__gt=started).values_list("name", "synced_address"))
+    newer = set(Listing.objects.filter(synced_at__gt=started).values_list("upstream", "connection"))
     for name, listing in listings.items():
-        if newer.get(name) == upstreams[name].address:
+        if (name, connection_of(upstreams[name])) in newer:
             continue
         if isinstance(listing, UpstreamError):
-            record_health(name=name, error=listing)
+            record_outcome(name=name, policy=upstreams[name], error=listing)
         else:
             record_listing(actor=actor, name=name, listing=listing)
 
@@ -274,7 +274,7 @@ def _require_known_tools(config: Config, before: Snapshot) -> None:
         before=before,
         after=draft_snapshot(),
         offered=set(Offer.objects.values_list("key", flat=True)),
-        down=set(Upstream.objects.exclude(error="").values_list("name", flat=True)),
+        down={name for name, seen in draft_health().items() if seen.error},
     )
     if problems := list(islice(found, MAX_PROBLEMS)):
         raise config.error(problems)

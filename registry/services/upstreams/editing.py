@@ -8,10 +8,11 @@ from registry.encryption import encrypt
 from registry.models import Upstream, UpstreamSecret
 from registry.policy.config.entries import DERIVED_FIELDS, UpstreamPolicy
 from registry.policy.config.sections import InvalidEntry, check_key, clean
+from registry.policy.config.snapshot import Address
 from registry.policy.errors import Forbidden, Invalid
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.upstreams.variables import REFERENCE, conceal, expand, origin_of, referenced
-from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
@@ -133,7 +134,7 @@ def prepare_upstream(
 def store_upstream(*, actor: Actor, prepared: PreparedUpstream) -> None:
     """Call under `policy_lock`. A new secret for the same origin takes effect at once: it is in no release."""
     name, origin = prepared.name, prepared.policy.origin
-    write_entries(actor, {("upstreams", name): prepared.text})
+    write_entries(actor, _returning(name, prepared.policy) | {("upstreams", name): prepared.text})
     upstream, _ = Upstream.objects.get_or_create(name=name)
     stored = upstream_secrets().get((name, origin), {})
     if changed := sorted(variable for variable, value in prepared.values.items() if stored.get(variable) != value):
@@ -142,6 +143,15 @@ def store_upstream(*, actor: Actor, prepared: PreparedUpstream) -> None:
         )
         record(actor, "upstream.secrets_set", name, names=changed)
         announce_live_change()
+
+
+def _returning(name: str, policy: UpstreamPolicy) -> dict[Address, str]:
+    """A live upstream that was taken out of the draft comes back with its pins and overrides, gates among them."""
+    live = live_snapshot()
+    was = None if name in draft_snapshot().upstreams else live.upstreams.get(name)
+    if was and (was.address == policy.address or (was.is_uploaded and policy.is_uploaded)):
+        return {address: live.entries[address] for address in live.belonging_to([name])}
+    return {}
 
 
 def _written(body: Json) -> Json:

@@ -6,56 +6,80 @@ from typing import Any
 from django.utils import timezone
 
 from registry.encryption import decrypt, encrypt
-from registry.models import Offer, PersonalConnection, Upstream, UpstreamSecret
+from registry.models import Listing, Offer, PersonalConnection, Upstream, UpstreamSecret
+from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.config.sections import DEFINITIONS, upstream_of
-from registry.policy.config.snapshot import Snapshot
+from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, NotFound, Refused
-from registry.policy.upstreams.offers import UNFIT, Offered, change_from, read_listing
+from registry.policy.upstreams.offers import (
+    GONE,
+    UNFIT,
+    Offered,
+    change_from,
+    connection_of,
+    offers_in,
+    offers_text,
+    read_listing,
+)
 from registry.policy.upstreams.openapi.route import without_route
 from registry.policy.upstreams.variables import referenced
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.upstreams.inbox import proposals
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.entries import write_entries
+from registry.services.releases.entries import text_of, write_entries
 from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.upstreams.listings import current_listings, record_check
+from registry.upstreams.protocol import UpstreamError
 
 _BATCH = 500
 
 
-def record_listing(*, actor: Actor, name: str, listing: Sequence[Any]) -> None:
-    """Store what an upstream lists. The first listing is accepted into the draft; later changes wait in the inbox."""
-    known = draft_snapshot().upstreams.get(name) or live_snapshot().upstreams.get(name)
-    offered = read_listing(name, listing if known and known.openapi else list(map(without_route, listing)))
+def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: UpstreamPolicy | None = None) -> None:
+    """Store what an upstream lists when it is reached as `policy` says, by default as the draft does.
+
+    The first listing is accepted into the draft; later changes wait in the inbox.
+    """
+    known = policy or draft_snapshot().upstreams.get(name) or live_snapshot().upstreams.get(name)
+    if known is None:
+        raise NotFound("upstream", name, draft_snapshot().upstreams)
+    offered = read_listing(name, listing if known.openapi else list(map(without_route, listing)))
     with policy_lock():
-        draft, live = draft_snapshot(), live_snapshot()
-        policy = draft.upstreams.get(name) or live.upstreams.get(name)
-        if policy is None:
-            raise NotFound("upstream", name, draft.upstreams)
-        upstream, _ = Upstream.objects.get_or_create(name=name)
-        stored = dict(upstream.offers.values_list("key", "digest"))
-        pinned = {key for snapshot in (draft, live) for key in snapshot.texts(DEFINITIONS) if upstream_of(key) == name}
-        offered = dict.fromkeys({*stored, *pinned}, Offered("")) | offered
-        fresh = [
-            Offer(upstream=upstream, key=key, definition=offer.text, digest=digest, problem=offer.problem)
-            for key, offer in offered.items()
-            if stored.get(key) != (digest := offer.digest)
-        ]
-        Offer.objects.bulk_create(
-            fresh,
-            update_conflicts=True,
-            unique_fields=["key"],
-            update_fields=["definition", "digest", "problem", "dismissed", "seen_at"],
-            batch_size=_BATCH,
-        )
-        if upstream.synced_at is None and not pinned:
-            _pin(actor, [offer for offer in fresh if not offer.problem])
-        elif fresh:
-            record(actor, "upstream.changed", name, tools=[offer.key for offer in fresh])
-        now = timezone.now()
-        Upstream.objects.filter(name=name).update(
-            synced_at=now, synced_address=policy.address, checked_at=now, error="", error_detail=""
-        )
+        if (row := _listing_in_use(name, known)) is None:
+            return
+        was, draft = offers_in(row.offers), draft_snapshot()
+        is_drafted = name in draft.upstreams and connection_of(draft.upstreams[name]) == row.connection
+        has_pins = any(upstream_of(key) == name for key in draft.texts(DEFINITIONS))
+        if is_drafted and row.synced_at is None and not has_pins:
+            _pin(actor, {key: offer.text for key, offer in offered.items() if not offer.problem})
+        elif changed := [key for key in {**was, **offered} if not offered.get(key, GONE).is_like(was.get(key, GONE))]:
+            record(actor, "upstream.changed", name, tools=changed)
+        row.offers, row.synced_at = offers_text(offered), timezone.now()
+        row.save(update_fields=["synced_at", *(["offers"] if offered != was else [])])
+        record_check(row, None, reached=not known.openapi)
         reconcile([name])
+
+
+def record_outcome(*, name: str, policy: UpstreamPolicy, error: UpstreamError | None) -> None:
+    """Whether the upstream could be reached as `policy` says."""
+    with policy_lock():
+        if row := _listing_in_use(name, policy):
+            record_check(row, error)
+
+
+def _listing_in_use(name: str, policy: UpstreamPolicy) -> Listing | None:
+    """None if the upstream was removed or edited while it was being asked."""
+    if (policies := _policies(name, draft_snapshot(), live_snapshot())) is None:
+        return None
+    upstream, _ = Upstream.objects.get_or_create(name=name)
+    rows = current_listings(upstream, live=policies[0], draft=policies[1])
+    return next((row for row in rows if row.connection == connection_of(policy)), None)
+
+
+def _policies(name: str, draft: Snapshot, live: Snapshot) -> tuple[UpstreamPolicy, UpstreamPolicy] | None:
+    """The live one and the draft's, each standing in for the other."""
+    found = [snapshot.upstreams[name] for snapshot in (live, draft) if name in snapshot.upstreams]
+    return (found[0], found[-1]) if found else None
 
 
 def accept_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
@@ -65,7 +89,8 @@ def accept_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
         offers = _waiting(seen)
         if unusable := next((offer for offer in offers if offer.problem), None):
             raise Refused(f"{unusable.key} cannot be accepted. {unusable.problem} Tell its owner, or dismiss it.")
-        _pin(actor, offers)
+        _clear_outdated(actor, offers)
+        _pin(actor, {offer.key: offer.definition for offer in offers})
         reconcile({offer.upstream_id for offer in offers})
 
 
@@ -84,27 +109,48 @@ def reconcile(names: Iterable[str] | None = None) -> None:
     _forget_unused(draft, live)
     upstreams = Upstream.objects.all() if names is None else Upstream.objects.filter(name__in=list(names))
     for upstream in upstreams:
-        in_draft, in_live = (_offers_apply(upstream, snapshot) for snapshot in (draft, live))
-        stale, was_suspended = [], set(upstream.offers.filter(suspended=True).values_list("key", flat=True))
-        for offer in upstream.offers.all():
-            offered, address = Offered(offer.definition, offer.problem), (DEFINITIONS, offer.key)
-            change = change_from(draft.entries.get(address), offered) if in_draft else ""
-            live_pin = live.entries.get(address)
-            suspended = live_pin is not None and (
-                change_from(live_pin, offered) in UNFIT if in_live else offer.suspended
-            )
-            if (change, suspended) != (offer.change, offer.suspended):
-                offer.change, offer.suspended = change, suspended
-                stale.append(offer)
-        Offer.objects.bulk_update(stale, ["change", "suspended"], batch_size=_BATCH)
-        if any(offer.suspended != (offer.key in was_suspended) for offer in stale):
-            announce_live_change()
+        if policies := _policies(upstream.name, draft, live):
+            _reconcile(upstream, draft, live, *current_listings(upstream, live=policies[0], draft=policies[1]))
 
 
-def _offers_apply(upstream: Upstream, snapshot: Snapshot) -> bool:
-    """False while the draft tries another address: what that server offers says nothing of the live one."""
-    policy = snapshot.upstreams.get(upstream.name)
-    return policy is not None and policy.address == upstream.synced_address
+def _reconcile(upstream: Upstream, draft: Snapshot, live: Snapshot, served: Listing, drafted: Listing) -> None:
+    """The inbox is the draft's server against the draft's pins; suspensions are the live one against the live pins."""
+    shown = drafted if drafted.synced_at else served
+    if shown.synced_at and (shown.synced_at, shown.address) != (upstream.synced_at, upstream.synced_address):
+        _store_offers(upstream, shown, [*draft.texts(DEFINITIONS), *live.texts(DEFINITIONS)])
+    live_offers = None if shown is served else offers_in(served.offers)
+    stale, was_suspended = [], set(upstream.offers.filter(suspended=True).values_list("key", flat=True))
+    for offer in upstream.offers.all():
+        offered, address = Offered(offer.definition, offer.problem), (DEFINITIONS, offer.key)
+        is_listed = shown.synced_at and upstream.name in draft.upstreams
+        change = change_from(draft.entries.get(address), offered) if is_listed else ""
+        live_pin, live_offer = live.entries.get(address), offered if live_offers is None else live_offers.get(offer.key)
+        suspended = live_pin is not None and (
+            change_from(live_pin, live_offer or GONE) in UNFIT if served.synced_at else offer.suspended
+        )
+        if (change, suspended) != (offer.change, offer.suspended):
+            offer.change, offer.suspended = change, suspended
+            stale.append(offer)
+    Offer.objects.bulk_update(stale, ["change", "suspended"], batch_size=_BATCH)
+    if any(offer.suspended != (offer.key in was_suspended) for offer in stale):
+        announce_live_change()
+
+
+def _store_offers(upstream: Upstream, listing: Listing, pinned: Iterable[str]) -> None:
+    stored = dict(upstream.offers.values_list("key", "digest"))
+    known = {*stored, *(key for key in pinned if upstream_of(key) == upstream.name)}
+    Offer.objects.bulk_create(
+        [
+            Offer(upstream=upstream, key=key, definition=offer.text, digest=digest, problem=offer.problem)
+            for key, offer in (dict.fromkeys(known, GONE) | offers_in(listing.offers)).items()
+            if stored.get(key) != (digest := offer.digest)
+        ],
+        update_conflicts=True,
+        unique_fields=["key"],
+        update_fields=["definition", "digest", "problem", "dismissed", "seen_at"],
+        batch_size=_BATCH,
+    )
+    Upstream.objects.filter(pk=upstream.pk).update(synced_at=listing.synced_at, synced_address=listing.address)
 
 
 def _forget_unused(draft: Snapshot, live: Snapshot) -> None:
@@ -135,7 +181,18 @@ def _waiting(seen: Mapping[str, str | None]) -> list[Offer]:
     return [offers[key] for key in seen]
 
 
-def _pin(actor: Actor, offers: Sequence[Offer]) -> None:
-    write_entries(actor, {(DEFINITIONS, offer.key): offer.definition or None for offer in offers})
-    for name in sorted({offer.upstream_id for offer in offers}):
-        record(actor, "change.accepted", name, tools=[offer.key for offer in offers if offer.upstream_id == name])
+def _clear_outdated(actor: Actor, offers: Sequence[Offer]) -> None:
+    draft = draft_snapshot()
+    texts: dict[Address, str | None] = {}
+    for change in proposals(offer for offer in offers if offer.key in draft.texts("tools")):
+        if change.cleared:
+            overrides = draft.require("tools", change.offer.key)
+            kept = {name: value for name, value in overrides.items() if name not in change.cleared}
+            texts["tools", change.offer.key] = text_of("tools", kept)
+    write_entries(actor, texts)
+
+
+def _pin(actor: Actor, definitions: Mapping[str, str]) -> None:
+    write_entries(actor, {(DEFINITIONS, key): text or None for key, text in definitions.items()})
+    for name in sorted(set(map(upstream_of, definitions))):
+        record(actor, "change.accepted", name, tools=[key for key in definitions if upstream_of(key) == name])

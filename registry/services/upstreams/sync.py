@@ -10,22 +10,24 @@ from typing import Any
 from django.db import connections
 from django.utils import timezone
 
-from registry.models import Upstream
+from registry.models import Listing, Upstream
 from registry.policy.config.entries import UPLOADED, UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
-from registry.policy.text.jsontext import Json, storable
+from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.offers import connection_of
 from registry.policy.upstreams.openapi.document import is_whole, read_document
+from registry.policy.upstreams.openapi.route import first_server
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.selectors.upstreams.status import inbox, upstream_secrets
+from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
-from registry.services.upstreams.offers import record_listing
+from registry.services.upstreams.offers import record_listing, record_outcome
 from registry.services.upstreams.targets import target_of
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
-from registry.upstreams.pool import fetch_tools
+from registry.upstreams.pool import fetch_tools, reach_api
 from registry.upstreams.protocol import Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
@@ -43,24 +45,43 @@ class SyncReport:
     """How many changes wait in the inbox."""
     error: str = ""
     error_detail: str = ""
+    live_error: str = ""
+    """Why the live server is down, while the draft reaches another."""
 
 
 def sync_upstream(*, actor: Actor, name: str, progress: Progress | None = None) -> SyncReport:
     """A failure is reported and recorded, not raised; the earlier tools stay."""
     actor.require(Ability.EDIT)
-    policy, started = _policy(name), timezone.now()
-    if policy.is_uploaded:
-        return _report(name)
+    for policy in _connections(name).values():
+        if not policy.is_uploaded:
+            _sync(actor, name, policy, progress)
+    return _report(name)
+
+
+def _sync(actor: Actor, name: str, policy: UpstreamPolicy, progress: Progress | None) -> None:
+    started = timezone.now()
+    later = Listing.objects.filter(upstream=name, connection=connection_of(policy), synced_at__gt=started)
     try:
         listing = _listing(name, policy, progress)
-    except UpstreamError as error:
-        record_health(name=name, error=error)
-    else:
         with policy_lock():
-            overtaken = Upstream.objects.filter(name=name, synced_at__gt=started).exists()
-            if _policy(name).address == policy.address and not overtaken:
-                record_listing(actor=actor, name=name, listing=listing)
-    return _report(name)
+            if not later.exists():
+                record_listing(actor=actor, name=name, listing=listing, policy=policy)
+    except UpstreamError as error:
+        with policy_lock():
+            if not later.exists():
+                record_outcome(name=name, policy=policy, error=error)
+    else:
+        _reach(name, policy, listing)
+
+
+def _reach(name: str, policy: UpstreamPolicy, listing: list[Any]) -> None:
+    """An API's document says nothing of whether the API is up."""
+    if policy.openapi and (server := first_server(listing)) is not None:
+        try:
+            if reach_api(target_of(name, policy, upstream_secrets()), server):
+                record_outcome(name=name, policy=policy, error=None)
+        except UpstreamError as error:
+            record_outcome(name=name, policy=policy, error=error)
 
 
 def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress | None = None) -> SyncReport:
@@ -73,6 +94,7 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
         record_listing(actor=actor, name=name, listing=listing)
+    _reach(name, prepared.policy, listing)
     return _report(name)
 
 
@@ -115,8 +137,10 @@ def upload_document(
 
 def sync_stale_upstreams() -> None:
     """The periodic sweep."""
-    recent = Upstream.objects.filter(synced_at__gt=timezone.now() - SYNC_INTERVAL, error="")
-    names = {*draft_snapshot().upstreams, *live_snapshot().upstreams} - set(recent.values_list("name", flat=True))
+    recent = Listing.objects.filter(checked_at__gt=timezone.now() - SYNC_INTERVAL, error="", upstream__error="")
+    sides = (*draft_snapshot().upstreams.items(), *live_snapshot().upstreams.items())
+    wanted = {(name, connection_of(policy)) for name, policy in sides if not policy.is_uploaded}
+    names = {name for name, _ in wanted - set(recent.values_list("upstream", "connection"))}
     with ThreadPoolExecutor(SYNCS_AT_ONCE, thread_name_prefix="sync") as threads:
         threads.map(sync_in_background, sorted(names))
 
@@ -133,14 +157,6 @@ def sync_in_background(name: str) -> None:
         connections.close_all()
 
 
-def record_health(*, name: str, error: UpstreamError | None) -> None:
-    Upstream.objects.filter(name=name).update(
-        checked_at=timezone.now(),
-        error=storable(str(error), 1000) if error else "",
-        error_detail=storable(error.detail, 5000) if error else "",
-    )
-
-
 def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> list[Any]:
     if not policy.catalog:
         return fetch_tools(for_listing(target_of(name, policy, upstream_secrets()), policy), progress)
@@ -151,14 +167,17 @@ def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> li
         raise Unavailable(f"The catalog file of upstream {name!r} cannot be read.", detail=str(error)) from None
 
 
-def _policy(name: str) -> UpstreamPolicy:
-    known = {**live_snapshot().upstreams, **draft_snapshot().upstreams}
-    if name not in known:
-        raise NotFound("upstream", name, known)
-    return known[name]
+def _connections(name: str) -> dict[str, UpstreamPolicy]:
+    """The live one comes first, so that a draft that hangs does not delay a suspension."""
+    sides = (live_snapshot().upstreams, draft_snapshot().upstreams)
+    if not (policies := [side[name] for side in sides if name in side]):
+        raise NotFound("upstream", name, {**sides[0], **sides[1]})
+    return {connection_of(policy): policy for policy in policies}
 
 
 def _report(name: str) -> SyncReport:
-    upstream = Upstream.objects.filter(name=name).first() or Upstream(name=name)
+    live = Upstream.objects.filter(name=name).first() or Upstream(name=name)
+    drafted = draft_health().get(name, live)
     tools = sum(tool.upstream == name for tool in draft_snapshot().tools.values())
-    return SyncReport(name, tools, inbox().filter(upstream=name).count(), upstream.error, upstream.error_detail)
+    waiting, live_error = inbox().filter(upstream=name).count(), "" if drafted == live else live.error
+    return SyncReport(name, tools, waiting, drafted.error, drafted.error_detail, live_error)

@@ -47,6 +47,11 @@ def request_shape(definition: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in definition.get(ROUTE, {}).items() if name not in ("tags", "server")}
 
 
+def first_server(definitions: list[Any]) -> str | None:
+    """Where the first operation that can be called is sent."""
+    return next((str(it[ROUTE]["server"]) for it in definitions if "server" in it.get(ROUTE, ())), None)
+
+
 def skip_reason(definition: Any) -> str:
     return str(definition.get(ROUTE, {}).get("skipped", "")) if isinstance(definition, dict) else ""
 
