@@ -8,11 +8,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from registry.models import Session
+from registry.models import AuditEntry, Session
+from registry.policy.text.exports import FORMATS, export_lines
 from registry.policy.text.spreadsheets import CONTENT_TYPE
 from registry.selectors.audit.reports import Report
+from registry.selectors.audit.trail import COLUMNS, trail_rows
 from registry.selectors.findings.findings import Diagnosis
-from registry.selectors.sessions.export import FORMATS, export_lines
+from registry.selectors.sessions.export import CALL_COLUMNS, PAYLOADS, call_rows
 
 _PIECE = 256 * 1024
 
@@ -31,10 +33,25 @@ def finding_download(found: Diagnosis) -> HttpResponse:
 
 
 def sessions_download(request: HttpRequest, sessions: QuerySet[Session], file_format: str) -> StreamingHttpResponse:
-    pieces = _in_pieces(export_lines(sessions, file_format))
+    lines = export_lines(file_format, CALL_COLUMNS, call_rows(sessions), json_columns=PAYLOADS)
+    return _streamed(request, "toolweir-sessions", file_format, lines)
+
+
+def trail_download(request: HttpRequest, entries: QuerySet[AuditEntry], file_format: str) -> StreamingHttpResponse:
+    lines = export_lines(file_format, COLUMNS, trail_rows(entries), json_columns=["detail"])
+    return _streamed(request, "toolweir-audit-trail", file_format, lines)
+
+
+def report_download(request: HttpRequest, report: Report, table: str) -> StreamingHttpResponse:
+    parts = ("toolweir-audit", report.month, table, "" if report.is_final else "so-far")
+    return _streamed(request, "-".join(filter(None, parts)), "csv", report.csv(table))
+
+
+def _streamed(request: HttpRequest, name: str, file_format: str, lines: Iterator[str]) -> StreamingHttpResponse:
+    pieces = _in_pieces(lines)
     # Under ASGI, Django would read a plain iterator to its end before sending any of it.
     content = _asynchronously(pieces) if isinstance(request, ASGIRequest) else pieces
-    headers = _headers(f"toolweir-sessions.{file_format}")
+    headers = _headers(f"{name}.{file_format}")
     return StreamingHttpResponse(content, content_type=FORMATS[file_format], headers=headers)
 
 
@@ -51,8 +68,3 @@ def _in_pieces(lines: Iterator[str]) -> Iterator[bytes]:
 async def _asynchronously(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
     while piece := await sync_to_async(lambda: next(pieces, b""))():
         yield piece
-
-
-def report_download(report: Report, table: str) -> HttpResponse:
-    parts = ("toolweir-audit", report.month, table, "" if report.is_final else "so-far")
-    return csv_download("-".join(filter(None, parts)), report.csv(table))

@@ -3,6 +3,7 @@ import json
 from django.db import models
 from django.utils import timezone
 
+from registry.policy.audit import actions, wording
 from registry.policy.text.jsontext import Json
 
 
@@ -25,3 +26,11 @@ class AuditEntry(models.Model):
     @property
     def details(self) -> Json:
         return dict(json.loads(self.detail))
+
+    @property
+    def subject_kind(self) -> str:
+        return actions.kind_of(self.action)
+
+    @property
+    def summary(self) -> str:
+        return wording.summary(self.action, self.subject, self.details)

@@ -34,6 +34,15 @@ def test_no_cell_is_a_formula(value, written):
     assert read_csv("".join(csv_lines(["a", "b"], [{"a": value, "b": 1}]))) == [{"a": written, "b": "1"}]
 
 
+@pytest.mark.parametrize("text", ["x" * 32_768, "😀" * 16_384, "=;" * 12_000, "y" * 356_649], ids=len)
+def test_a_cell_too_long_for_a_spreadsheet_is_cut_and_says_so(text):
+    whole = {"a": "x" * 32_767, "b": "", "cut": ""}
+    long, fitting = read_csv("".join(csv_lines(["a", "b", "cut"], [{"a": text, "b": "kept"}, whole])))
+    assert 32_766 <= len(long["a"].encode("utf-16-le")) / 2 <= 32_767
+    assert long["a"].endswith(f"the whole has {len(text):,} characters]")
+    assert (long["b"], long["cut"], fitting) == ("kept", "a", whole)
+
+
 def test_a_months_report_is_made_once_and_outlives_its_records(clock, server, published, api, settings):
     settings.APPROVAL_WAIT = 0
     budgets = [{"calls": 2, "per": "hour"}, {"calls": 500, "per": "month"}]
@@ -91,8 +100,11 @@ def test_a_months_report_is_made_once_and_outlives_its_records(clock, server, pu
     assert MARKUP in words(viewer.get("/reports/2030-01/"))
     download = viewer.get("/reports/2030-01/csv/")
     assert download["Content-Disposition"] == 'attachment; filename="toolweir-audit-2030-01.csv"'
-    assert download.content == api.send("get", "reports/2030-01/csv/").content
-    assert len(read_csv(download.text)) == sum(map(len, rows.values()))
-    assert "x;'=1+1" in download.text
-    assert [it["times"] for it in read_csv(api.send("get", "reports/2030-01/csv/?table=trips").text)] == ["2"]
+    text = download.getvalue().decode()
+    assert text == api.send("get", "reports/2030-01/csv/").getvalue().decode()
+    assert len(read_csv(text)) == sum(map(len, rows.values()))
+    assert "x;'=1+1" in text
+    assert [
+        it["times"] for it in read_csv(api.send("get", "reports/2030-01/csv/?table=trips").getvalue().decode())
+    ] == ["2"]
     api.get("reports/2030-01/csv/?table=trip", expect=404)

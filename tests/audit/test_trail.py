@@ -1,8 +1,18 @@
-import pytest
+import json
 
+import pytest
+from django.utils import timezone
+
+from registry.models import AuditEntry
+from registry.policy.audit.wording import summary
 from registry.services.access import Actor
+from registry.services.audit import audit_entry
+from registry.services.limits.editing import save_agent_budget
 from registry.services.releases import draft
+from tests.audit.test_reports import read_csv
 from tests.support import records
+from tests.support.pages import elements, words
+from tests.support.records import OPERATOR
 
 pytestmark = pytest.mark.django_db
 
@@ -47,3 +57,96 @@ def test_every_entry_opens_and_queries_do_not_grow(ada):
     assert records.query_count(client, "/audit/") == few
     for entry in client.get("/audit/").context["page"].rows:
         assert entry.subject in client.get("/audit/", {"entry": entry.pk}, headers={"HX-Target": "entry"}).text
+
+
+def test_an_agents_budget_is_audited_as_its_budget(ada, api):
+    records.agent("bot")
+    for budget in ({"calls": 300, "per": "month"}, {"calls": 400, "per": "month"}, None):
+        save_agent_budget(actor=OPERATOR, name="bot", body={"budget": budget})
+    entries = api.get("audit/?subject_kind=agent&subject=bot")["results"][::-1]
+    assert [it["summary"].partition(":")[0] for it in entries] == [
+        "Created agent bot. Role",
+        "Set a budget for agent bot in the draft",
+        "Changed the budget of agent bot in the draft",
+        "Removed the budget of agent bot in the draft",
+    ]
+    assert "from “300 calls per month" in entries[2]["summary"]
+
+
+def test_a_budget_that_the_first_release_audited_as_a_new_agent_reads_rightly(ada):
+    records.agent("bot")
+    audit_entry(OPERATOR, "agent.created", "bot", before={}, after={"budget": {"calls": 3, "per": "day"}}).save()
+    client = records.client_of(ada)
+    for action, title in {
+        "agent.budget_set": "Set a budget for agent bot",
+        "agent.created": "Created agent bot",
+    }.items():
+        page = client.get("/audit/", {"action": action})
+        assert [entry.summary[: len(title)] for entry in page.context["page"].rows] == [title]
+        assert action in page.context["actions"]
+
+
+def test_a_things_history_holds_nothing_else_with_its_number(ada, api):
+    for action, subject in (("release.published", 3), ("release.published", 13), ("escalation.answered", 3)):
+        audit_entry(OPERATOR, action, subject, run=7).save()
+    client = records.client_of(ada)
+    (link,) = (it["href"] for it in elements(client.get("/audit/"), "a") if it.get("title") == "Its whole history")
+    assert [it.summary for it in client.get(link).context["page"].rows] == ["Answered escalation 3, of run 7."]
+    assert api.column("audit/?q=release+3", "subject") == ["3"]
+
+
+@pytest.mark.parametrize(
+    ("action", "subject", "detail", "sentence"),
+    [
+        ("tool.blocked", "a/b", {"reason": "It leaks."}, "Blocked tool a/b. Reason: It leaks."),
+        ("token.created", "ada", {"hint": "tw_1"}, "Made an API token for person ada. Hint: tw_1."),
+        ("approval.rejected", "4", {"tool": "a/b", "agent": "{x}"}, "Rejected request 4, by agent {x} to call a/b."),
+        ("approval.rejected", "4", {}, "Rejected request 4."),
+        ("gadget.label_removed", "g", {}, "Removed label of gadget g."),
+        (
+            "user.edited",
+            "ada",
+            {"before": {"groups": ["viewer"], "active": True}, "after": {"groups": ["admin"], "active": False}},
+            "Edited person ada: groups gained “admin” and lost “viewer”; active from yes to no.",
+        ),
+        (
+            "tool.edited",
+            "a/b",
+            {"before": {"description": "Word " * 50 + "old"}, "after": {"description": "Word " * 50 + "new"}},
+            "Edited tool a/b in the draft: description from “…old” to “…new”.",
+        ),
+        (
+            "role.edited",
+            "r",
+            {"before": {"budget": {"gone": 1}}, "after": {}},
+            "Edited role r in the draft: budget.gone removed (was 1).",
+        ),
+    ],
+)
+def test_an_entry_says_what_changed_of_which_thing(action, subject, detail, sentence):
+    assert summary(action, subject, detail) == sentence
+
+
+def test_the_trail_downloads_whole_and_filtered_by_page_and_rest(ada, api):
+    notes = (audit_entry(OPERATOR, "tool.blocked", f"=a/{n}", reason="x" * 40_000 * (n == 0)) for n in range(1100))
+    AuditEntry.objects.bulk_create(notes)
+    client, ids = records.client_of(ada), list(AuditEntry.objects.order_by("pk").values_list("pk", flat=True))
+
+    def both(query):
+        by_page, by_rest = client.get(f"/audit/export/?{query}"), api.send("get", f"audit/export/?{query}")
+        assert by_page.streaming and by_rest.streaming
+        assert (text := by_page.getvalue().decode()) == by_rest.getvalue().decode()
+        return text
+
+    lines = [json.loads(line) for line in both("as=jsonl").splitlines()]
+    assert [it["id"] for it in lines] == [int(it["id"]) for it in read_csv(both("as=csv"))] == ids
+    assert len(lines[-1100]["detail"]["reason"]) == 40_000
+    first, *rest = read_csv(both("as=csv&action=tool.blocked"))
+    assert (len(rest), first["subject"], first["subject_kind"], first["cut"]) == (1099, "'=a/0", "tool", "detail")
+    assert [it["summary"][:19] for it in read_csv(both("as=csv&subject_kind=role"))] == ["Created role reader"]
+    assert read_csv(client.get("/audit/export/?as=csv&to=2001-01-01").getvalue().decode()) == []
+    assert client.get("/audit/export/?as=xml").status_code == 400
+    assert "Download every matching entry" in words(client.get("/audit/?q=reader"))
+
+    report = read_csv(client.get(f"/reports/{timezone.now():%Y-%m}/csv/").getvalue().decode())
+    assert [int(row["id"]) for row in report if row["table"] == "audit_trail"] == ids

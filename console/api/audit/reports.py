@@ -1,7 +1,8 @@
 """The monthly audit reports."""
 
-from django.http import HttpResponse
+from django.http import StreamingHttpResponse
 from rest_framework import serializers
+from rest_framework.request import Request
 
 from console.api.framework import filters
 from console.api.framework.listing import listing
@@ -43,11 +44,11 @@ def get_report(month: str) -> Report:
     return find_report(month)
 
 
-def _download(month: str, query: Json) -> HttpResponse:
-    return report_download(find_report(month), query.get("table", ""))
+def _download(request: Request, month: str, query: Json) -> StreamingHttpResponse:
+    return report_download(request._request, find_report(month), query.get("table", ""))
 
 
-_TABLE = {"table": filters.text("The key of one table; all of them unless given.")}
+_TABLE = {"table": filters.text("The key of one table, or audit_trail; all of them unless given.")}
 download_report = Operation("download_report", "The report as CSV.", Ability.VIEW, _download, query=_TABLE)
 
 urlpatterns = [

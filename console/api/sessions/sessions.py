@@ -11,8 +11,8 @@ from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, StoredJson
 from console.downloads import sessions_download
 from registry.models import Call, Outcome, Session
+from registry.policy.text.exports import FORMATS
 from registry.policy.text.jsontext import Json
-from registry.selectors.sessions.export import FORMATS
 from registry.selectors.sessions.sessions import NOT_OK, SEARCHED_CALLS, find_call, find_session, sessions
 from registry.services.access import Ability
 

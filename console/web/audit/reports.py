@@ -1,10 +1,11 @@
 """The monthly audit reports."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import path
 
@@ -29,14 +30,14 @@ def report_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.VIEW)
 def report_page(request: HttpRequest, actor: Actor, month: str) -> HttpResponse:
     report = find_report(month)
-    return render(
-        request, "audit/reports/detail.html", {"report": report, "tables": [_shown(it) for it in report.tables]}
-    )
+    days = {"from": report.start.date(), "to": report.span.until.date() - timedelta(days=1)}
+    context = {"report": report, "tables": [_shown(it) for it in report.tables], "days": urlencode(days)}
+    return render(request, "audit/reports/detail.html", context)
 
 
 @requires(Ability.VIEW)
-def report_csv(request: HttpRequest, actor: Actor, month: str) -> HttpResponse:
-    return report_download(find_report(month), request.GET.get("table", ""))
+def report_csv(request: HttpRequest, actor: Actor, month: str) -> StreamingHttpResponse:
+    return report_download(request, find_report(month), request.GET.get("table", ""))
 
 
 def _shown(table: Json) -> Json:

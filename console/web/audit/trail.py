@@ -2,17 +2,31 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import path
 
+from console.downloads import trail_download
 from console.web.access import requires
-from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
+from console.web.layout.filters import PERIODS, day_range, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate, whole_number
 from console.web.templatetags.text import in_words
-from registry.policy.text.jsontext import dumps
-from registry.selectors.audit.trail import audit_entries, changed_fields, find_audit_entry, recorded_values
+from registry.models import AuditEntry
+from registry.policy.audit import wording
+from registry.policy.audit.actions import kind_name, kind_of, meant_action, subject_name
+from registry.selectors.audit.trail import audit_entries, find_audit_entry, recorded_actions, recorded_values
 from registry.services.access import Ability, Actor
+
+
+def _filtered(request: HttpRequest) -> QuerySet[AuditEntry]:
+    since, until = day_range(request)
+    return audit_entries(
+        search=search_text(request),
+        since=max(filter(None, [since, period_start(request)]), default=None),
+        until=until,
+        **{name: request.GET.get(name, "") for name in ("actor", "action", "via", "subject_kind", "subject")},
+    )
 
 
 @requires(Ability.VIEW)
@@ -20,19 +34,14 @@ def trail(request: HttpRequest, actor: Actor) -> HttpResponse:
     chosen = whole_number(request, "entry")
     if request.headers.get("HX-Target") == "entry":
         return render(request, "audit/entry.html", _entry_context(chosen))
-    found = audit_entries(
-        search=search_text(request),
-        actor=request.GET.get("actor", ""),
-        action=request.GET.get("action", ""),
-        via=request.GET.get("via", ""),
-        since=period_start(request),
-    )
-    page = paginate(request, found.defer("detail"))
+    page, actions = paginate(request, _filtered(request)), recorded_actions()
     context = {
         "page": page,
         "filtered": is_filtered(request),
+        "is_narrowed": any(value for name, value in request.GET.items() if name not in ("page", "entry")),
         "actors": recorded_values("actor"),
-        "actions": {action: in_words(action) for action in recorded_values("action")},
+        "actions": {action: in_words(action) for action in actions},
+        "kinds": {kind: kind_name(kind).capitalize() for kind in sorted({*map(kind_of, actions)}, key=kind_name)},
         "ways": recorded_values("via"),
         "periods": PERIODS,
     }
@@ -41,20 +50,21 @@ def trail(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "audit/list.html", context)
 
 
+@requires(Ability.VIEW)
+def export(request: HttpRequest, actor: Actor) -> StreamingHttpResponse:
+    return trail_download(request, _filtered(request), request.GET.get("as", "jsonl"))
+
+
 def _entry_context(pk: int) -> dict[str, Any]:
     entry = find_audit_entry(pk)
     details = entry.details
-    changes = list(changed_fields(details.pop("before", None), details.pop("after", None)))
-    facts = [(name.replace("_", " "), _shown(value)) for name, value in details.items() if value not in (None, "", [])]
-    return {"entry": entry, "changes": changes, "facts": facts}
+    return {
+        "entry": entry,
+        "action": meant_action(entry.action, details),
+        "subject": subject_name(entry.action, entry.subject),
+        "changes": wording.changes(entry.action, details),
+        "facts": [(name, wording.plain(value)) for name, value in wording.facts(details)],
+    }
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, list):
-        return ", ".join(map(_shown, value))
-    return value if isinstance(value, str) else dumps(value)
-
-
-urlpatterns = [path("audit/", trail, name="audit")]
+urlpatterns = [path("audit/", trail, name="audit"), path("audit/export/", export, name="audit-export")]

@@ -1,6 +1,6 @@
 """Choices that several lists are filtered by."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from django.http import HttpRequest
 from django.utils import timezone
@@ -15,6 +15,24 @@ _LONGEST_SEARCH = 200
 def period_start(request: HttpRequest) -> datetime | None:
     hours = _HOURS.get(request.GET.get("period", ""))
     return timezone.now() - timedelta(hours=hours) if hours else None
+
+
+def day_of(text: str) -> datetime:
+    """Its start, in UTC."""
+    try:
+        if 1900 <= (day := date.fromisoformat(text)).year <= 9000:
+            return datetime(day.year, day.month, day.day, tzinfo=UTC)
+    except ValueError:
+        pass
+    raise Invalid("A date is written as 2026-03-01. Correct it and try again.")
+
+
+def day_range(request: HttpRequest) -> tuple[datetime | None, datetime | None]:
+    """The start of the day `from` and the end of the day `to`. The two may come in either order."""
+    first, last = (day_of(text) if (text := request.GET.get(name)) else None for name in ("from", "to"))
+    if first and last and first > last:
+        first, last = last, first
+    return first, last and last + timedelta(days=1)
 
 
 def search_text(request: HttpRequest, name: str = "q") -> str:

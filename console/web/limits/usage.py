@@ -1,7 +1,7 @@
 """Usage by role, agent and tool, with the hours that stand out."""
 
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from console.web.access import requires
 from console.web.layout.charts import columns, round_ceiling
+from console.web.layout.filters import day_of, day_range
 from console.web.layout.paging import paginate
 from console.web.limits.incidents import after_drafting
 from registry.policy.errors import Invalid
@@ -22,18 +23,9 @@ from registry.services.limits.editing import draft_rule_for_anomaly
 
 _PERIODS = {"24h": ("24 hours", 24), "7d": ("7 days", 7 * 24), "30d": ("30 days", 30 * 24), "90d": ("90 days", 90 * 24)}
 _HOUR = timedelta(hours=1)
-_DAY = timedelta(days=1)
+_SWAPPED = "The first day was after the last, so the two were swapped."
 _MOST_COLUMNS = 96
 _ANOMALIES_SHOWN = 20
-
-
-def _day(text: str) -> datetime:
-    try:
-        if 1900 <= (day := date.fromisoformat(text)).year <= 9000:
-            return datetime(day.year, day.month, day.day, tzinfo=UTC)
-    except ValueError:
-        pass
-    raise Invalid("A date is written as 2026-03-01. Correct it and try again.")
 
 
 def _span(request: HttpRequest) -> tuple[str, Span, str]:
@@ -44,10 +36,11 @@ def _span(request: HttpRequest) -> tuple[str, Span, str]:
     period = request.GET["period"] if request.GET.get("period") in _PERIODS else "7d"
     usual = Span.of(hours=_PERIODS[period][1])
     try:
-        first, last = (_day(text) if (text := request.GET.get(name)) else None for name in ("from", "to"))
-        if first and last and first > last:
-            return "", Span.of(last, first + _DAY), "The first day was after the last, so the two were swapped."
-        return ("", Span.of(first, last and last + _DAY), "") if first or last else (period, usual, "")
+        since, until = day_range(request)
+        if not (since or until):
+            return period, usual, ""
+        is_swapped = since and since != day_of(request.GET["from"])
+        return "", Span.of(since, until), _SWAPPED if is_swapped else ""
     except Invalid as error:
         return period, usual, f"{error} These are the last {_PERIODS[period][0]}."
 
@@ -108,7 +101,7 @@ def anomaly_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
     day, _, number = hour.partition("T")
     if by not in AXES or "\0" in subject or number not in {f"{it:02}" for it in range(24)}:
         raise Invalid("The form arrived damaged, and nothing was saved. Reload the page and try again.")
-    at = _day(day).replace(hour=int(number))
+    at = day_of(day).replace(hour=int(number))
     return after_drafting(
         request, draft_rule_for_anomaly(actor=actor, by=by, subject=subject, dimension=dimension, hour=at)
     )

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as data: no cell of ours is ever run as a formula."""
+"""CSV that a spreadsheet opens as data: no cell of ours is ever run as a formula, or is too long to open."""
 
 import csv
 import io
@@ -11,6 +11,10 @@ from typing import Any
 from registry.policy.text.jsontext import storable
 
 CONTENT_TYPE = "text/csv; charset=utf-8"
+LONGEST_CELL = 32_767
+"""In UTF-16 code units, as Excel counts."""
+CUT = "cut"
+"""A file with a column of this name lists there the cells of each row that were cut."""
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell after one, quoted or not.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r\n])""")
 
@@ -29,7 +33,20 @@ def cell(value: Any) -> str:
 def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """A line at a time, for streaming. It opens with a BOM, without which Excel misreads UTF-8."""
     yield "\ufeff"
-    for values in chain([columns], ([row.get(name) for name in columns] for row in rows)):
+    for cells in chain([list(map(cell, columns))], (_cells(columns, row) for row in rows)):
         line = io.StringIO()
-        csv.writer(line).writerow(map(cell, values))
+        csv.writer(line).writerow(cells)
         yield line.getvalue()
+
+
+def _cells(columns: Sequence[str], row: Mapping[str, Any]) -> list[str]:
+    cells, cut = {}, []
+    for name in columns:
+        value = row.get(name)
+        text = cell(value[: LONGEST_CELL + 1] if isinstance(value, str) else value)
+        if 2 * len(text) > LONGEST_CELL and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
+            note = f"… [cut to fit a spreadsheet's cell: the whole has {len(str(value)):,} characters]"
+            text = units[: 2 * (LONGEST_CELL - len(note))].decode("utf-16-le", errors="ignore") + note
+            cut.append(name)
+        cells[name] = text
+    return [" ".join(cut) if name == CUT else cells[name] for name in columns]

@@ -7,13 +7,13 @@ from django.db.models import Count, F, Q, Sum
 from django.db.models.functions import Left
 
 from registry.models import Approval, AuditEntry, Escalation, Incident, Release, Verdict
+from registry.policy.audit.actions import EDITS, meant_action
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.limits.budgets import money_text
 from registry.policy.limits.loops import LoopRules
 from registry.policy.limits.metering import budget_name, budgets_in
 from registry.policy.limits.wording import amounts_text, rule_text
-from registry.policy.releases.merge import changed_fields
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json
 from registry.selectors.limits.usage import AXES, FIGURES, Span, totals
 from registry.selectors.releases.draft import release_snapshot
 
@@ -46,7 +46,7 @@ def tables_for(span: Span) -> list[Json]:
         _table(
             "access_changes",
             "Changes of access",
-            "Keys, people, tokens and blocks, and each release with how it widened access.",
+            "Keys, people, tokens and blocks, and each release with how it widened access. The trail has the rest.",
             ("at", "person", "action", "subject", "detail"),
             _access_changes(span),
         ),
@@ -106,26 +106,12 @@ def _access_changes(span: Span) -> Iterator[tuple[Any, ...]]:
     wanted = Q(action__endswith="blocked") | Q(action__startswith="release.")
     for noun in _OF_ACCESS:
         wanted |= Q(action__startswith=f"{noun}.")
-    for entry in AuditEntry.objects.filter(_during(span, "at"), wanted).order_by("pk").iterator():
-        details = entry.details
-        if entry.action.startswith("release."):
-            detail = " ".join(details.get("widenings", ())) or "It widened nothing."
-        elif isinstance(before := details.get("before"), dict) and isinstance(after := details.get("after"), dict):
-            if "budget" in before | after:
-                continue  # An edit of the draft, which changes nothing until a release.
-            changed = changed_fields(before, after)
-            detail = "; ".join(f"{name}: {_plain(before.get(name))} → {_plain(after.get(name))}" for name in changed)
-        else:
-            detail = "; ".join(f"{name}: {_plain(value)}" for name, value in details.items() if value)
+    for entry in AuditEntry.objects.filter(_during(span, "at"), wanted).order_by("pk"):
+        if meant_action(entry.action, entry.details) in EDITS:
+            continue  # An edit of the draft, which changes nothing until a release.
+        widenings = " ".join(entry.details.get("widenings", ())) or "It widened nothing."
+        detail = widenings if entry.subject_kind == "release" else entry.summary
         yield entry.at.isoformat(timespec="seconds"), entry.actor, entry.action, entry.subject, detail
-
-
-def _plain(value: Any) -> str:
-    if value in (None, "", []):
-        return "none"
-    return (
-        ", ".join(map(_plain, value)) if isinstance(value, list) else value if isinstance(value, str) else dumps(value)
-    )
 
 
 def _never_fired(span: Span) -> Iterator[tuple[str, str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Min
+from django.db.models import Min, QuerySet
 from django.utils import timezone
 
 from registry.models import AuditEntry, MonthlyReport
@@ -14,7 +14,10 @@ from registry.policy.limits.budgets import window
 from registry.policy.text.jsontext import Json
 from registry.policy.text.spreadsheets import csv_lines
 from registry.selectors.audit.report_tables import tables_for
+from registry.selectors.audit.trail import COLUMNS, audit_entries, trail_rows
 from registry.selectors.limits.usage import Span
+
+TRAIL = "audit_trail"
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,25 @@ class Month:
 class Report(Month):
     tables: list[Json]
 
-    def table(self, key: str) -> Json:
-        tables = {table["key"]: table for table in self.tables}
-        if key not in tables:
-            raise NotFound("table", key, tables)
-        return tables[key]
+    @property
+    def trail(self) -> QuerySet[AuditEntry]:
+        """The month's entries. They are kept for ever, so the report holds no copy."""
+        return audit_entries(since=self.span.since, until=self.span.until)
 
     def csv(self, key: str = "") -> Iterator[str]:
         """One table; or all under one header, with the column `table` to tell them apart."""
-        tables = [self.table(key)] if key else self.tables
+        known = {it["key"]: it for it in [*self.tables, self._trail_table()]}
+        if key and key not in known:
+            raise NotFound("table", key, known)
+        tables = [known[key]] if key else known.values()
         columns = dict.fromkeys(["month", "table", *(name for table in tables for name in table["columns"])])
         rows = ({"month": self.month, "table": table["key"], **row} for table in tables for row in table["rows"])
         return csv_lines(list(columns), rows)
+
+    def _trail_table(self) -> Json:
+        """The other tables call an actor `person`."""
+        rows = (row | {"person": row["actor"]} for row in trail_rows(self.trail))
+        return {"key": TRAIL, "columns": ["person" if it == "actor" else it for it in COLUMNS], "rows": rows}
 
 
 def months() -> list[Month]:

@@ -2,24 +2,70 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from functools import reduce
+from operator import or_
 
-from django.db.models import Q, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from registry.models import AuditEntry
+from registry.policy.audit.actions import BUDGET_ACTIONS, NUMBERED, OTHER_KINDS, kind_name
 from registry.policy.errors import NotFound
-from registry.policy.text.jsontext import dumps
+from registry.policy.text.jsontext import Json
+
+COLUMNS = ("id", "at", "actor", "via", "action", "subject_kind", "subject", "summary", "detail")
+_BATCH = 500
+_OF_A_BUDGET = Q(detail__contains='"budget":')
 
 
 def audit_entries(
-    *, search: str = "", actor: str = "", action: str = "", via: str = "", since: datetime | None = None
+    *,
+    search: str = "",
+    actor: str = "",
+    action: str = "",
+    via: str = "",
+    subject_kind: str = "",
+    subject: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> QuerySet[AuditEntry]:
-    """Newest first."""
-    exact = {"actor": actor, "action": action, "via": via, "at__gte": since}
+    """Newest first. `subject_kind` and `subject` together give one thing's history."""
+    exact = {"actor": actor, "via": via, "subject": subject, "at__gte": since, "at__lt": until}
     found = AuditEntry.objects.filter(**{lookup: value for lookup, value in exact.items() if value})
+    found = found.filter(_of_action(action) if action else Q(), _of_kind(subject_kind) if subject_kind else Q())
     for word in search.split():
-        found = found.filter(Q(subject__icontains=word) | Q(action__icontains=word) | Q(actor__icontains=word))
+        found = found.filter(_holding(word))
     return found
+
+
+def _of_action(action: str) -> Q:
+    if action in BUDGET_ACTIONS:
+        return Q(action=action) & ~_OF_A_BUDGET
+    earlier = [old for old, new in BUDGET_ACTIONS.items() if new == action]
+    return Q(action=action) | (Q(action__in=earlier) & _OF_A_BUDGET)
+
+
+def _of_kind(kind: str) -> Q:
+    starts = [f"{kind}.", *(start for start, its in OTHER_KINDS.items() if its == kind)]
+    return reduce(or_, (Q(action__startswith=start) for start in starts))
+
+
+def _holding(word: str) -> Q:
+    """A number is matched whole where it names a thing, so that 3 does not find release 13."""
+    numbered = reduce(or_, map(_of_kind, NUMBERED))
+    holds = Q(subject=word) | (Q(subject__icontains=word) & ~numbered) | Q(actor__icontains=word)
+    for kind in {*NUMBERED, *OTHER_KINDS.values()}:
+        if word.casefold() == kind_name(kind):
+            holds |= _of_kind(kind)
+    return holds | Q(action__icontains=word)
+
+
+def trail_rows(entries: QuerySet[AuditEntry]) -> Iterator[Json]:
+    """COLUMNS for each, oldest first, as the trail stood at the start. Any number fits in memory."""
+    after, last = 0, AuditEntry.objects.aggregate(pk=Max("pk", default=0))["pk"]
+    while batch := list(entries.filter(pk__gt=after, pk__lte=last).order_by("pk")[:_BATCH]):
+        for entry in batch:
+            yield {name: getattr(entry, name) for name in COLUMNS} | {"at": entry.at.isoformat()}
+        after = batch[-1].pk
 
 
 def find_audit_entry(pk: int) -> AuditEntry:
@@ -34,11 +80,8 @@ def recorded_values(column: str) -> list[str]:
     return list(AuditEntry.objects.order_by(column).values_list(column, flat=True).distinct())
 
 
-def changed_fields(before: Any, after: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The dotted name, old value and new value of each field that differs. An absent field is None."""
-    if isinstance(before, dict | None) and isinstance(after, dict | None) and (before or after):
-        old, new = before or {}, after or {}
-        for key in {**old, **new}:
-            yield from changed_fields(old.get(key), new.get(key), f"{name}.{key}" if name else key)
-    elif dumps(before) != dumps(after):
-        yield name, before, after
+def recorded_actions() -> list[str]:
+    """With the names by which old entries of agents' budgets are now found."""
+    stored = recorded_values("action")
+    older = AuditEntry.objects.filter(_OF_A_BUDGET, action__in=BUDGET_ACTIONS).order_by()
+    return sorted({*stored, *(BUDGET_ACTIONS[it] for it in older.values_list("action", flat=True).distinct())})
