@@ -77,10 +77,8 @@ def test_a_budget_that_the_first_release_audited_as_a_new_agent_reads_rightly(ad
     records.agent("bot")
     audit_entry(OPERATOR, "agent.created", "bot", before={}, after={"budget": {"calls": 3, "per": "day"}}).save()
     client = records.client_of(ada)
-    for action, title in {
-        "agent.budget_set": "Set a budget for agent bot",
-        "agent.created": "Created agent bot",
-    }.items():
+    titles = {"agent.budget_set": "Set a budget for agent bot", "agent.created": "Created agent bot"}
+    for action, title in titles.items():
         page = client.get("/audit/", {"action": action})
         assert [entry.summary[: len(title)] for entry in page.context["page"].rows] == [title]
         assert action in page.context["actions"]
@@ -135,7 +133,8 @@ def test_the_trail_downloads_whole_and_filtered_by_page_and_rest(ada, api):
     def both(query):
         by_page, by_rest = client.get(f"/audit/export/?{query}"), api.send("get", f"audit/export/?{query}")
         assert by_page.streaming and by_rest.streaming
-        assert (text := by_page.getvalue().decode()) == by_rest.getvalue().decode()
+        text = by_page.getvalue().decode()
+        assert text == by_rest.getvalue().decode()
         return text
 
     lines = [json.loads(line) for line in both("as=jsonl").splitlines()]

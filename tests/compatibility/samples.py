@@ -13,6 +13,13 @@ EXCUSED = {
     "rows/registry.state/*_version": "They are drawn anew to tell processes of a change.",
     "rows/auth.permission/*": "Django's own, and unused.",
     "rows/contenttypes.contenttype/*": "Django's own, and unused.",
+    **dict.fromkeys(
+        [
+            *(f"rows/registry.session/*/{name}" for name in ("call_count", "error_count", "result_tokens")),
+            *(f"rows/registry.usage/*/{name}" for name in ("calls", "result_tokens", "duration_ms")),
+        ],
+        "The gateway's own calls were counted as the agents'. See tests/sessions/test_figures.py.",
+    ),
     "rest/*/tokens": "Counted from what is served, of which the gateway's own tools may grow.",
     "rest/*/core_tokens": "Likewise.",
     "rest/roles/*/tool_count": "Likewise.",

@@ -19,20 +19,18 @@ from registry.services.access import Ability
 
 class AuditEntrySerializer(ModelShape):
     subject_kind = serializers.CharField(help_text="What the subject is, such as tool, agent, user or release.")
-    summary = serializers.SerializerMethodField(help_text="What happened, in words.")
+    summary = serializers.CharField(help_text="What happened, in words.")
     detail = StoredJson(help_text="An edit has `before` and `after`.")
 
     class Meta:
         model = AuditEntry
         fields = COLUMNS
 
-    def get_summary(self, entry: AuditEntry) -> str:
-        return entry.summary
-
 
 _OWN = {
     "q": filters.search("the subject, action or actor"),
     "subject_kind": filters.text("With `subject`, it gives one thing's history."),
+    "summary": filters.text(),
     "since": filters.time("The same as `at_after`."),
     "until": filters.time("The same as `at_before`."),
 }

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import reduce
 from operator import or_
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import F, Max, Q, QuerySet, Value
 
 from registry.models import AuditEntry
 from registry.policy.audit.actions import BUDGET_ACTIONS, NUMBERED, OTHER_KINDS, kind_name
@@ -25,6 +25,7 @@ def audit_entries(
     via: str = "",
     subject_kind: str = "",
     subject: str = "",
+    summary: str = "",
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> QuerySet[AuditEntry]:
@@ -34,6 +35,9 @@ def audit_entries(
     found = found.filter(_of_action(action) if action else Q(), _of_kind(subject_kind) if subject_kind else Q())
     for word in search.split():
         found = found.filter(_holding(word))
+    if summary:  # It is not stored, but it names its subject, which leaves few entries to word.
+        named = found.alias(wanted=Value(summary)).filter(wanted__contains=F("subject"))
+        found = found.filter(pk__in=[row["id"] for row in trail_rows(named) if row["summary"] == summary])
     return found
 
 
