@@ -87,6 +87,7 @@ def list_keys(as_json: bool) -> None:
             "key": agent.key_hint,
             "status": agent.status,
             "expires": agent.expires_at,
+            "signed_in": agent.signed_in,  # type: ignore[attr-defined]
         }
         for agent in agents()
     ]

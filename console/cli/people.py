@@ -5,7 +5,7 @@ import sys
 import click
 
 from console.cli.database import open_database
-from console.cli.terminal import json_option, note, say, say_rows
+from console.cli.terminal import json_option, note, say, say_rows, warn
 
 
 @click.group()
@@ -37,6 +37,8 @@ def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], emai
     say(f"Created {created.username} ({', '.join(wanted) or 'no console group'}).")
     if password is None:
         note(f"There is no password. `toolweir user link {created.username}` prints a link that signs them in.")
+    for warning in accounts.warnings_about(created):
+        warn(warning)
 
 
 @user.command("list")
@@ -67,30 +69,49 @@ def deactivate(name: str) -> None:
     from registry.services.access import Actor
     from registry.services.identity import accounts
 
-    say(f"{accounts.update_user(actor=Actor.operator(), username=name, active=False).username} is deactivated.")
+    person = accounts.update_user(actor=Actor.operator(), username=name, active=False)
+    say(f"{person.username} is deactivated.")
+    for warning in accounts.warnings_about(person):
+        warn(warning)
 
 
 @user.command()
 @click.argument("name")
 @click.option("--reset-second-factor", is_flag=True, help="Also remove their second factor.")
 def link(name: str, reset_second_factor: bool) -> None:
-    """Print a link that signs a person in once, so that they can set a password."""
+    """Print a link that signs a person in once, so that they can set a password. Their earlier links end."""
     open_database()
-
-    from registry.policy.errors import Refused
     from registry.services.access import Actor
-    from registry.services.identity import accounts
-    from registry.services.identity.invitations import link_for
+    from registry.services.identity import accounts, links
     from registry.services.identity.second_factors import disable_second_factor
 
     person = accounts.find_user(name)
-    if not person.is_active:
-        raise Refused(f"{person.username} is deactivated and cannot sign in. An admin can change that under People.")
-    secret = accounts.create_sign_in_link(actor=Actor.operator(), user=person)
+    secret = links.create_sign_in_link(actor=Actor.operator(), user=person)
     if reset_second_factor:
         disable_second_factor(actor=Actor.operator(), user=person)
-    say(link_for(secret))
+    say(links.link_for(secret))
     note("It works once, within a day. If the console is at another address, use that, or set TOOLWEIR_PUBLIC_URL.")
+
+
+@user.command("links")
+@click.argument("name")
+@click.option("--cancel", is_flag=True, help="Cancel them all.")
+@json_option
+def list_links(name: str, cancel: bool, as_json: bool) -> None:
+    """List a person's sign-in links that still work."""
+    open_database()
+    from registry.selectors.identity.people import open_links
+    from registry.services.access import Actor
+    from registry.services.identity import accounts, links
+
+    person = accounts.find_user(name)
+    if cancel:
+        note(f"Cancelled {links.cancel_links(actor=Actor.operator(), user=person)}.")
+    rows = [
+        {"id": it.pk, "by": it.created_by, "mailed_to": it.mailed_to, "expires": it.expires_at}
+        for it in open_links().filter(user=person)
+    ]
+    say_rows(rows, as_json=as_json, empty=f"{person.username} has no open link.")
 
 
 @click.group()

@@ -23,7 +23,7 @@ from registry.policy.errors import Refused
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.services.access import Actor
-from registry.services.identity import accounts, agents
+from registry.services.identity import accounts, agents, links
 from registry.services.releases import draft, publishing
 from registry.services.upstreams import editing, sync
 
@@ -99,7 +99,7 @@ def client_key(folder: Path) -> str:
 
 def sign_in_token() -> str:
     admin = User.objects.filter(groups__name="admin", is_active=True).earliest("pk")
-    return accounts.create_sign_in_link(actor=_OPERATOR, user=admin)
+    return links.create_sign_in_link(actor=_OPERATOR, user=admin)
 
 
 def block_agent(name: str, reason: str) -> None:

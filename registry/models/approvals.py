@@ -63,6 +63,11 @@ class Approval(models.Model):
         return self.Status.EXPIRED.value if lapsed else self.status
 
     @property
+    def approved_by(self) -> list[str]:
+        """Those whose approval counts."""
+        return [verdict.user.username for verdict in self.verdicts.all() if verdict.approves and verdict.counts]
+
+    @property
     def url(self) -> str:
         return f"{settings.PUBLIC_URL}/approvals/{self.pk}/"
 

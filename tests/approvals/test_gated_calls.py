@@ -110,9 +110,11 @@ def test_an_approval_does_not_outlive_what_it_was_given_for(agent, published, re
         first = thread.submit(agent.post, "tools/call", call)
         request = wait_until(Approval.objects.first)
         change() if held else first.result()
-        if Approval.objects.get(pk=request.pk).status == "pending":
+        if held:
+            with pytest.raises(Refused, match=r"cannot run now|it is cancelled"):
+                approve_request(actor=reviewer, approval_id=request.pk)
+        else:
             approve_request(actor=reviewer, approval_id=request.pk)
-        if not held:
             change()
     settings.APPROVAL_WAIT = 0
     agent.post("tools/call", call)

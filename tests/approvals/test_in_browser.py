@@ -46,6 +46,7 @@ def test_an_edit_is_previewed_by_the_filesystem_server_and_made_once_after_appro
         expect(page.get_by_text("An admin has blocked the agent bot")).to_be_visible(**PATIENCE)
         page.keyboard.type(" change")
         unblock(actor=OPERATOR, kind="agent", target="bot")
+        expect(page.get_by_role("button", name="Approve")).to_be_enabled(**PATIENCE)
         page.keyboard.press("Escape")
         page.keyboard.press("a")
         expect(page.get_by_role("button", name="Approve")).to_be_focused()

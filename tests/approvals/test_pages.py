@@ -83,6 +83,7 @@ def test_the_history_says_who_decided_and_what_came_of_it(agent, reviewer):
     assert history() == [lapsed, refused, ran]
     assert history("reviewer=sample-rita") == [refused, ran]
     assert (history("outcome=ok"), history("status=expired")) == ([ran], [lapsed])
+    assert history("status=approved") == history("status=used") == [ran]
     assert "deleted" in words(reviewer.get(ran))
     late = decide(reviewer, lapsed, "approve", "Typed with care.")
     assert late.status_code == 422
@@ -113,10 +114,14 @@ def test_a_lost_call_is_unknown_and_its_repeat_comes_with_a_warning(agent, revie
 
 
 def test_a_request_that_can_no_longer_run_says_why(agent, reviewer):
-    address = ask(agent, id=1)
+    address, approved = ask(agent, id=1), ask(agent, id=2)
+    assert "It runs once" in words(decide(reviewer, approved, "approve"))
     assert "cannot run" not in words(reviewer.get(address))
     block(actor=OPERATOR, kind="upstream", target="notes")
     assert "blocked the upstream notes" in words(reviewer.get(address))
+    assert values(reviewer.get(address), "decision") == ["reject"]
+    assert decide(reviewer, address, "approve").status_code == 422
+    assert "It runs once" not in words(reviewer.get(approved))
     put("roles", "lead", allow=["*:read"])
     publish()
     assert "no longer served to bot" in words(reviewer.get(address))
@@ -147,3 +152,13 @@ def test_an_admin_staffs_a_named_group_and_two_of_it_approve(agent, reviewer, pu
     decide(client_of(first), address, "reject", "On second thoughts, no.")
     assert outcome_of(agent.call("notes_delete_note", id=1)) == "approval_rejected"
     assert published.calls == []
+
+
+def test_a_person_with_no_group_follows_the_link_that_their_agent_gives_them(server, published, reviewer):
+    user = person(None)
+    address, own = ask(server.client(key_for("lead", username=user.username)), id=1), client_of(user)
+    assert "Send the address of this page to sample-rita" in words(own.get(address))
+    assert (decide(own, address, "approve").status_code, signed_in(None).get(address).status_code) == (403, 403)
+    decide(reviewer, address, "reject", "Still needed.")
+    assert "Still needed." in words(own.get(address))
+    assert "Rejected by sample-rita: Still needed." in words(own.get("/me/"))

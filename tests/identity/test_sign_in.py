@@ -2,7 +2,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from registry.services.identity import accounts
+from registry.services.identity import accounts, links
 from tests.support import records
 from tests.support.records import OPERATOR, PASSWORD
 
@@ -63,7 +63,7 @@ def test_the_setup_link_makes_one_admin_and_survives_a_mistake(client):
 
 
 def test_a_sign_in_link_works_once(client):
-    url = f"/sign-in/{accounts.create_sign_in_link(actor=OPERATOR, user=records.person('ada'))}/"
+    url = f"/sign-in/{links.create_sign_in_link(actor=OPERATOR, user=records.person('ada'))}/"
     Client().head(url)
     assert client.get(url).url == "/"
     assert signed_in(client)

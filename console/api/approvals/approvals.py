@@ -20,7 +20,7 @@ class VerdictSerializer(ModelShape):
 
     class Meta:
         model = Verdict
-        fields = ["user", "approves", "reason", "at"]
+        fields = ["user", "approves", "reason", "at", "counts"]
 
 
 class ApprovalSerializer(ModelShape):
@@ -28,6 +28,7 @@ class ApprovalSerializer(ModelShape):
     agent = serializers.CharField(source="agent.name")
     user = serializers.CharField(source="agent.user.username", allow_null=True, help_text="Whom the agent acts for.")
     session = serializers.IntegerField(source="session_id", allow_null=True)
+    run = serializers.IntegerField(source="run_id", allow_null=True)
     arguments = StoredJson(help_text="What will be sent, after redaction. `review/` has them exactly.")
     verdicts = VerdictSerializer(many=True)
     dry_run = serializers.IntegerField(source="dry_run_id", allow_null=True, help_text="The id of the dry run's call.")
@@ -46,6 +47,7 @@ class ApprovalSerializer(ModelShape):
 
 class RequestReviewSerializer(Shape):
     arguments = StoredJson(help_text="Unredacted while the request is open and you may decide it.")
+    dry_run_result = StoredJson(allow_null=True, help_text="Under the same rule, where payloads are not logged.")
     obstacle = serializers.CharField(help_text="Why it would not run now, even if approved; or empty.")
     cannot_approve = serializers.CharField(help_text="Why you may not approve it; or empty.")
     approvers = strings(help_text="Who could still approve it.")
@@ -60,18 +62,24 @@ class RequestDecision(Entry):
 @listing(
     ApprovalSerializer,
     status=filters.choice(Approval.Status.values),
+    decision=filters.choice([Approval.Status.APPROVED.value, Approval.Status.REJECTED.value]),
     decided_by=filters.text("The user name of someone who approved or rejected it."),
     q=filters.search("the tool, agent, user or arguments"),
 )
-def list_approvals(status: str = "", decided_by: str = "", q: str = "") -> QuerySet[Approval]:
+def list_approvals(status: str = "", decision: str = "", decided_by: str = "", q: str = "") -> QuerySet[Approval]:
     """Requests to run a gated call, and what came of each."""
-    return search_requests(status=status, decided_by=decided_by, search=q)
+    return search_requests(status=status, decision=decision, decided_by=decided_by, search=q)
 
 
 @operation(Ability.VIEW, returns=ApprovalSerializer)
-def get_approval(id: int) -> Approval:
-    """One request."""
-    return find_approval(id)
+def get_approval(actor: Actor, id: int) -> Approval:
+    """One request. Where payloads are not logged, it has them only while it is yours to decide."""
+    approval = find_approval(id)
+    if not approval.captured:
+        approval.arguments = services.exact_arguments(actor=actor, approval=approval)
+    if approval.dry_run:
+        approval.dry_run.result = services.dry_run_result(actor=actor, approval=approval)
+    return approval
 
 
 @operation(Ability.VIEW, returns=RequestReviewSerializer)
@@ -81,6 +89,7 @@ def review_approval(actor: Actor, id: int) -> Json:
     twin = earlier_twin(approval)
     return {
         "arguments": services.exact_arguments(actor=actor, approval=approval),
+        "dry_run_result": services.dry_run_result(actor=actor, approval=approval),
         "obstacle": obstacle(approval),
         "cannot_approve": services.objection(actor, approval, approves=True),
         "approvers": services.possible_approvers(approval),

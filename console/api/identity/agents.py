@@ -22,6 +22,7 @@ class AgentSerializer(ModelShape):
     user = serializers.CharField(source="user.username", allow_null=True, help_text="The person it acts for.")
     status = serializers.ChoiceField(_STATUSES)
     blocked = serializers.BooleanField()
+    signed_in = serializers.BooleanField(allow_null=True, help_text="Whether a client holds tokens. Null for a key.")
     last_used = serializers.DateTimeField(allow_null=True)
 
     class Meta:

@@ -9,15 +9,15 @@ from console.api.framework import filters
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape, strings
-from registry.models import Identity
+from registry.models import Identity, SignInLink
 from registry.policy.config.fields import Entry
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
-from registry.selectors.identity.people import people, person_by_id
+from registry.selectors.identity.agents import keys_made_by
+from registry.selectors.identity.people import open_links, people, person_by_id
 from registry.services.access import GROUPS, Ability, Actor
-from registry.services.identity import accounts
+from registry.services.identity import accounts, links
 from registry.services.identity.identities import set_identity
-from registry.services.identity.invitations import link_for
 
 _GROUPS = f"Of {', '.join(GROUPS)}, and the reviewer groups that gates name. `groups/` lists them all."
 _ROLES = "The agent roles that they may give to their MCP clients. Admins hold them all."
@@ -39,6 +39,28 @@ class UserSerializer(ModelShape):
 
     def get_roles(self, user: User) -> list[str]:
         return [grant.role for grant in user.role_grants.all()]
+
+
+class UserDetailSerializer(UserSerializer):
+    keys_made = serializers.SerializerMethodField(
+        help_text="The working keys that they made for others or for nobody. Deactivating them ends none of these."
+    )
+    warnings = serializers.SerializerMethodField(help_text="What an admin should see to next.")
+
+    class Meta(UserSerializer.Meta):
+        fields = [*UserSerializer.Meta.fields, "keys_made", "warnings"]
+
+    def get_keys_made(self, user: User) -> list[str]:
+        return [agent.name for agent in keys_made_by(user)]
+
+    def get_warnings(self, user: User) -> list[str]:
+        return accounts.warnings_about(user)
+
+
+class OpenLinkSerializer(ModelShape):
+    class Meta:
+        model = SignInLink
+        fields = ["id", "created_by", "mailed_to", "expires_at"]
 
 
 class GroupSerializer(Shape):
@@ -64,6 +86,7 @@ class UserEdit(Entry):
     roles: list[str] | None = Field(None, description=_ROLES)
     email: str | None = None
     active: bool | None = Field(None, description="False ends their keys, tokens, runs and requests for good.")
+    base: Json | None = Field(None, description="These fields as you read them. Only what differs is then changed.")
 
 
 class PasswordChange(Entry):
@@ -105,19 +128,19 @@ def list_groups() -> list[Json]:
     ]
 
 
-@operation(Ability.ADMINISTER, takes=NewUser, returns=UserSerializer, status=201)
+@operation(Ability.ADMINISTER, takes=NewUser, returns=UserDetailSerializer, status=201)
 def create_user(actor: Actor, body: NewUser) -> User:
     """Add a person."""
     return person_by_id(accounts.create_user(actor=actor, **body.model_dump()).pk)
 
 
-@operation(Ability.ADMINISTER, returns=UserSerializer)
+@operation(Ability.ADMINISTER, returns=UserDetailSerializer)
 def get_user(username: str) -> User:
     """One person."""
     return _person(username)
 
 
-@operation(Ability.ADMINISTER, takes=UserEdit, returns=UserSerializer)
+@operation(Ability.ADMINISTER, takes=UserEdit, returns=UserDetailSerializer)
 def edit_user(actor: Actor, username: str, body: UserEdit) -> User:
     """Set the given fields. People are deactivated, never deleted: the logs name them."""
     return person_by_id(accounts.update_user(actor=actor, username=username, **body.model_dump()).pk)
@@ -125,10 +148,26 @@ def edit_user(actor: Actor, username: str, body: UserEdit) -> User:
 
 @operation(Ability.ADMINISTER, returns=LinkSerializer, status=201)
 def invite_user(actor: Actor, username: str) -> Json:
-    """Make a link that works once, for a day."""
-    user = accounts.find_user(username)
-    token = accounts.create_sign_in_link(actor=actor, user=user)
-    return {"url": link_for(token)}
+    """Make a link that works once, for a day. Their earlier links stop working."""
+    return {"url": links.link_for(links.create_sign_in_link(actor=actor, user=accounts.find_user(username)))}
+
+
+@listing(OpenLinkSerializer, ability=Ability.ADMINISTER)
+def list_user_links(username: str) -> QuerySet[SignInLink]:
+    """The person's sign-in links that still work."""
+    return open_links().filter(user=accounts.find_user(username))
+
+
+@operation(Ability.ADMINISTER)
+def cancel_user_links(actor: Actor, username: str) -> None:
+    """Cancel all of the person's sign-in links."""
+    links.cancel_links(actor=actor, user=accounts.find_user(username))
+
+
+@operation(Ability.ADMINISTER)
+def cancel_user_link(actor: Actor, username: str, id: int) -> None:
+    """Cancel one sign-in link."""
+    links.cancel_links(actor=actor, user=accounts.find_user(username), link_id=id)
 
 
 @listing(IdentitySerializer, ability=Ability.ADMINISTER)
@@ -161,6 +200,8 @@ urlpatterns = [
     route("users/", get=list_users, post=create_user),
     route("users/<str:username>/", get=get_user, patch=edit_user),
     route("users/<str:username>/link/", post=invite_user),
+    route("users/<str:username>/links/", get=list_user_links, delete=cancel_user_links),
+    route("users/<str:username>/links/<row:id>/", delete=cancel_user_link),
     route("users/<str:username>/identities/", get=list_identities, post=set_user_identity),
     route("groups/", get=list_groups),
     route("me/", get=get_me),

@@ -55,6 +55,7 @@ class ChannelEdit(Entry):
     url: str | None = None
     addresses: list[str] | None = None
     enabled: bool | None = None
+    base: Json | None = Field(None, description="These fields as you read them. Only what differs is then changed.")
 
 
 def _with_secret(channel: Channel, secret: str | None) -> Channel:

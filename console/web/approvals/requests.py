@@ -8,20 +8,15 @@ from django.urls import path
 
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
+from console.web.identity.me import my_request, or_own
 from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate
 from console.web.layout.waiting import KINDS
 from registry.models import Approval, Outcome
 from registry.policy.text import jsontext
 from registry.selectors.approvals import context as request_context
-from registry.selectors.approvals.requests import (
-    decider_names,
-    find_approval,
-    next_pending,
-    search_requests,
-    standing_as,
-    without_payloads,
-)
+from registry.selectors.approvals import history as decided
+from registry.selectors.approvals.requests import find_approval, next_pending
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.releases.draft import live_snapshot
 from registry.services.access import Ability, Actor
@@ -56,35 +51,40 @@ def waiting_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.VIEW)
 def history(request: HttpRequest, actor: Actor) -> HttpResponse:
-    found = search_requests(
+    wanted = decided.Wanted(
+        kind=request.GET.get("kind", ""),
         search=search_text(request),
-        status=request.GET.get("status", ""),
+        decision=request.GET.get("status", ""),
         agent=request.GET.get("agent", ""),
         outcome=request.GET.get("outcome", ""),
         decided_by=request.GET.get("reviewer", ""),
         since=period_start(request),
-    ).exclude(standing_as(Approval.Status.PENDING))
+    )
+    page = paginate(request, decided.history(wanted))
     outcomes = (Outcome.OK, Outcome.ERROR, Outcome.UNKNOWN, Outcome.UPSTREAM_TIMEOUT)
     context = {
-        "page": paginate(request, without_payloads(found)),
+        "page": page,
+        "rows": decided.load(page.rows),
         "filtered": is_filtered(request),
-        "statuses": {status.value: status.label for status in Approval.Status if status != Approval.Status.PENDING},
+        "kinds": decided.KINDS,
+        "statuses": decided.DECISIONS,
         "outcomes": {outcome.value: outcome.label for outcome in outcomes},
         "agents": agent_names(revoked_too=True),
-        "reviewers": decider_names(),
+        "reviewers": decided.decider_names(),
         "periods": PERIODS,
     }
     return render(request, "approvals/history.html", context)
 
 
+@or_own(my_request)
 @requires(Ability.VIEW, post=Ability.REVIEW)
 def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     form = DecisionForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
             decide = services.approve_request if form.cleaned_data["decision"] == "approve" else services.reject_request
-            decided = decide(actor=actor, approval_id=pk, reason=form.cleaned_data["reason"].replace("\r\n", "\n"))
-            messages.success(request, _RECEIPTS[decided.status])
+            made = decide(actor=actor, approval_id=pk, reason=form.cleaned_data["reason"].replace("\r\n", "\n"))
+            messages.success(request, _RECEIPTS[made.status])
             return redirect("approval", pk)
 
     approval = find_approval(pk)
@@ -98,7 +98,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "is_running": bool(call and call.is_running),
         "next_id": next_pending(pk),
     }
-    version = _version([changing, len(approval.verdicts.all()), approval.dry_run_id, call and [call.pk, call.outcome]])
+    version = _version([changing, approval.approved_by, approval.dry_run_id, call and [call.pk, call.outcome]])
     if request.headers.get("X-Seen") == version:
         return HttpResponse(status=204)
     return render_form(
@@ -108,11 +108,12 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         approval=approval,
         version=version,
         arguments=services.exact_arguments(actor=actor, approval=approval),
+        dry_run_result=services.dry_run_result(actor=actor, approval=approval),
         tool=live_snapshot().tools.get(approval.tool_key),
         lead_up=request_context.lead_up(approval),
         twin=request_context.earlier_twin(approval),
         approvers=services.possible_approvers(approval),
-        missing=approval.needed - sum(verdict.approves for verdict in approval.verdicts.all()),
+        missing=approval.needed - len(approval.approved_by),
         **changing,
     )
 

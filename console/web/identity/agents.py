@@ -13,12 +13,13 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from console.client_settings import client_settings
-from console.web.access import requires
+from console.web.access import back, requires
 from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.live_form import LiveForm
 from console.web.layout.filters import is_filtered, search_text
 from console.web.layout.paging import paginate
 from registry.models import Agent
-from registry.selectors.identity.agents import agent_by_id, agents
+from registry.selectors.identity.agents import agent_by_id, agents, expiry_of
 from registry.selectors.identity.people import active_usernames
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.sessions.sessions import sessions
@@ -65,7 +66,7 @@ class AgentForm(forms.Form):
     orchestrator = forms.BooleanField(label="May start runs, as an orchestrator", required=False)
 
 
-class ExpiryForm(forms.Form):
+class ExpiryForm(LiveForm):
     expires = forms.ChoiceField(label="Make the key expire", choices=[("", "Choose when"), ("0", "Now"), *_LIFETIMES])
 
 
@@ -91,10 +92,12 @@ def add_agent(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.VIEW, post=Ability.ADMINISTER)
 def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    agent, form = agent_by_id(pk), ExpiryForm(posted(request))
+    agent = agent_by_id(pk)
+    form = ExpiryForm(posted(request), shown=expiry_of(agent))
     if form.is_valid():
-        with errors_onto(form):
-            set_agent_expiry(actor=actor, agent_id=pk, expires_at=_expiry(form.cleaned_data["expires"]))
+        with form.saving({"expires_at": "expires"}):
+            data = form.cleaned_data
+            set_agent_expiry(actor=actor, agent_id=pk, expires_at=_expiry(data["expires"]), base=data["base"])
             messages.success(request, "The key's expiry is changed.")
             return redirect("agent", pk)
     recent = sessions().filter(agent=agent)[:10]
@@ -106,7 +109,7 @@ def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 def revoke(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     agent = revoke_agent(actor=actor, agent_id=pk)
     messages.success(request, f"The key of {agent.name} is revoked. Its next call will be refused.")
-    return redirect("agents")
+    return back(request) if "next" in request.POST else redirect("agents")
 
 
 def _connection(agent: Agent, key: str) -> dict[str, Any]:

@@ -23,6 +23,10 @@ class BlockForm(forms.Form):
     reason = forms.CharField(required=False, max_length=500, help_text="Optional. Kept in the audit trail.")
 
 
+class LiftForm(forms.Form):
+    seen_at = forms.DateTimeField(required=False)
+
+
 def _targets(kind: str) -> list[str]:
     live = live_snapshot()
     return (
@@ -52,7 +56,10 @@ def block_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def lift(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind, target = request.POST.get("kind", ""), request.POST.get("target", "")
-    unblock(actor=actor, kind=kind, target=target)
+    form = LiftForm(request.POST)
+    if not form.is_valid():
+        raise Invalid("This form is damaged. Reload the page and try again.")
+    unblock(actor=actor, kind=kind, target=target, **form.cleaned_data)
     messages.success(request, f"The {kind} {target} is no longer blocked.")
     return back(request, "/blocks/")
 

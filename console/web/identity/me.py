@@ -1,11 +1,13 @@
 """What is one's own: agents, connections, sessions and requests. It takes no console group."""
 
 import secrets
+from collections.abc import Callable
+from functools import wraps
 
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
@@ -13,16 +15,23 @@ from django.views.decorators.http import require_POST
 from console.web.access import leading_elsewhere, requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.layout.paging import paginate, whole_number
+from registry.models import Run
+from registry.models.calls import Origin
 from registry.policy.errors import NotFound, Refused
-from registry.selectors.approvals.requests import approvals
+from registry.selectors.approvals.context import obstacle
+from registry.selectors.approvals.requests import approvals, without_payloads
 from registry.selectors.identity.agents import agents
 from registry.selectors.identity.people import held_roles
+from registry.selectors.runs.states import escalations, runs
 from registry.selectors.sessions.sessions import find_call, sessions, timeline
 from registry.services.access import Ability, Actor
+from registry.services.approvals.decisions import possible_approvers
+from registry.services.approvals.reviewers import barred_as_owner, reviewers_besides
 from registry.services.identity.agents import revoke_agent
 from registry.services.upstreams import connections
 
 _STARTED = "connecting"
+_Page = Callable[..., HttpResponseBase]
 
 
 class TokenForm(forms.Form):
@@ -39,7 +48,8 @@ def my_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "endpoint": f"{settings.PUBLIC_URL}/mcp",
         "connections": [(name, made.get((name, it.binding))) for name, it in connections.connectable(actor).items()],
         "page": paginate(request, sessions().filter(agent__user=user), 15),
-        "requests": approvals().filter(agent__user=user)[:15],
+        "requests": without_payloads(approvals()).filter(agent__user=user)[:15],
+        "questions": escalations().filter(run__agent__user=user)[:5],
     }
     return render(request, "identity/me/me.html", context)
 
@@ -52,8 +62,52 @@ def my_session(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     chosen = whole_number(request, "call") or (page.rows[0].pk if page.rows else 0)
     call = find_call(chosen, session=session) if chosen else None
     # What the gateway did for the agent may hold more than the agent was shown.
-    context = {"session": session, "page": page, "call": call if call and not call.parent_id else None}
+    context = {"session": session, "page": page, "call": call if call and call.origin == Origin.AGENT else None}
+    context["withheld"] = call and not context["call"]
     return render(request, "identity/me/session.html", context)
+
+
+def or_own(own_page: Callable[[HttpRequest, Actor, int], HttpResponse | None]) -> Callable[[_Page], _Page]:
+    """For a page whose address agents give their users. Someone with no group gets `own_page`, if it is theirs."""
+
+    def decorate(page: _Page) -> _Page:
+        @requires(Ability.SELF)
+        def as_owner(request: HttpRequest, actor: Actor, pk: int) -> HttpResponseBase:
+            return own_page(request, actor, pk) or page(request, pk=pk)
+
+        @wraps(page)
+        def either(request: HttpRequest, pk: int) -> HttpResponseBase:
+            user = request.user
+            has_no_group = request.method == "GET" and user.is_authenticated and not Actor.of(user).can(Ability.VIEW)
+            return (as_owner if has_no_group else page)(request, pk=pk)
+
+        return either
+
+    return decorate
+
+
+def my_request(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse | None:
+    """Without what was supplied or previewed for the reviewer, which the agent was not shown either."""
+    if (approval := without_payloads(approvals()).filter(pk=pk, agent__user=actor.person).first()) is None:
+        return None
+    context = {"approval": approval, "obstacle": obstacle(approval), "approvers": possible_approvers(approval)}
+    return render(request, "identity/me/request.html", context)
+
+
+def my_run(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse | None:
+    run = runs().filter(pk=pk, agent__user=actor.person).first()
+    return _run_page(request, run) if run else None
+
+
+def my_escalation(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse | None:
+    run = runs().filter(escalations=pk, agent__user=actor.person).first()
+    return _run_page(request, run) if run else None
+
+
+def _run_page(request: HttpRequest, run: Run) -> HttpResponse:
+    questions = escalations().filter(run__in=[*run.ancestor_ids, run.pk])[:20]
+    context = {"run": run, "questions": questions, "approvers": reviewers_besides(barred_as_owner(run.agent))}
+    return render(request, "identity/me/run.html", context)
 
 
 @requires(Ability.SELF)

@@ -14,7 +14,7 @@ from console.web.identity.sign_in import CodeForm
 from registry.encryption import decrypt, encrypt
 from registry.services.access import Ability, Actor
 from registry.services.identity import second_factors
-from registry.services.identity.accounts import require_local
+from registry.services.identity.links import require_local
 
 _OFFERED = "offered_secret"
 
@@ -25,6 +25,10 @@ def second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
     require_local(user)
     is_on = second_factors.has_second_factor(user)
     secret = decrypt(request.session.get(_OFFERED, "")).get("secret") or second_factors.new_secret()
+    state = "on" if is_on else "off"
+    if request.POST.get("turn") == state:
+        messages.info(request, f"Your second factor is already {state}.")
+        return redirect("account")
     if form.is_valid():
         with errors_onto(form):
             if is_on:

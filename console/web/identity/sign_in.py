@@ -8,6 +8,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import authenticate, login, logout
 from django.contrib.auth.models import User
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
@@ -18,7 +19,7 @@ from django.views.decorators.http import require_POST
 from console.web.access import public
 from console.web.forms.base import errors_onto, posted, render_form
 from registry.policy.errors import NotFound, Refused
-from registry.services.identity import accounts
+from registry.services.identity import accounts, links
 from registry.services.identity.invitations import request_reset
 from registry.services.identity.second_factors import check_code, has_second_factor
 from registry.services.identity.throttles import forget_tries, take_try
@@ -75,7 +76,8 @@ def _admit(request: HttpRequest, user: User, target: str, *, by_link: bool = Fal
     """Neither a password nor a link is enough for someone who has a second factor."""
     if has_second_factor(user):
         lapses = time.time() + _PAUSE_MINUTES * 60
-        request.session[_HALFWAY] = {"user": user.pk, "target": target, "by_link": by_link, "lapses": lapses}
+        halfway = {"user": user.pk, "target": target, "by_link": by_link, "lapses": lapses}
+        request.session[_HALFWAY] = halfway | {"password": user.get_session_auth_hash()}
         return redirect("sign-in-code")
     return _signed_in(request, user, target, by_link)
 
@@ -91,15 +93,24 @@ def _signed_in(request: HttpRequest, user: User, target: str, by_link: bool) -> 
 def code(request: HttpRequest) -> HttpResponse:
     halfway = request.session.get(_HALFWAY, {})
     user = User.objects.filter(pk=halfway.get("user"), is_active=True).first()
-    if user is None or halfway["lapses"] < time.time():
+    if user is None:
         return redirect("sign-in")
+    needs_code = has_second_factor(user)
+    if halfway["lapses"] < time.time() or halfway.get("password") != user.get_session_auth_hash():
+        del request.session[_HALFWAY]
+        why = "This sign-in has lapsed." if needs_code else "Your second factor was reset, so you need no code."
+        messages.info(request, f"{why} {'Ask for a new link, or sign in' if halfway['by_link'] else 'Sign in'} again.")
+        return redirect_to_login(halfway["target"])
     form = CodeForm(posted(request))
-    if form.is_valid():
+    if request.method == "POST" and (not needs_code or form.is_valid()):
         with errors_onto(form):
-            check_code(user, form.cleaned_data["code"])
+            if needs_code:
+                check_code(user, form.cleaned_data["code"])
+            else:
+                messages.info(request, "Your second factor was reset. You can add a new one under Your account.")
             del request.session[_HALFWAY]
             return _signed_in(request, user, halfway["target"], halfway["by_link"])
-    return render_form(request, "identity/accounts/code.html", form)
+    return render_form(request, "identity/accounts/code.html", form, needs_code=needs_code)
 
 
 @public
@@ -170,8 +181,10 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
 def sign_in_link(request: HttpRequest, token: str, invited: bool = False) -> HttpResponse:
     """An invitation travels by chat or mail, whose previews open links, so only its button spends it."""
     if request.method != "POST" and (invited or request.method != "GET"):
-        return render(request, "identity/accounts/invitation.html")
-    user = accounts.redeem_sign_in_link(token)
+        is_open = links.find_link(token) is not None
+        template = "identity/accounts/invitation.html" if is_open else "identity/accounts/spent_link.html"
+        return render(request, template, status=200 if is_open else 410)
+    user = links.redeem_sign_in_link(token)
     if user is None:
         if request.user.is_authenticated and not invited:
             return redirect("overview")

@@ -15,13 +15,15 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from console.web.access import public, requires
-from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.base import posted, render_form
+from console.web.forms.live_form import LiveForm
 from console.web.identity.people import MembershipForm
 from console.web.identity.sign_in import local_address
+from console.web.layout.paging import whole_number
 from registry.models import GroupMapping
 from registry.policy.errors import ToolweirError
 from registry.services.access import Ability, Actor
-from registry.services.identity.sign_on import PROVIDER, map_group, sign_on, unmap_group
+from registry.services.identity.sign_on import PROVIDER, map_group, mapped, sign_on, unmap_group
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +88,7 @@ def with_provider(request: HttpRequest, step: str, provider_id: str = PROVIDER) 
     return response
 
 
-class MappingForm(MembershipForm):
+class MappingForm(MembershipForm, LiveForm):
     provider_group = forms.CharField(
         label="Group at the provider", max_length=200, help_text="* is everyone who can sign in there."
     )
@@ -95,9 +97,11 @@ class MappingForm(MembershipForm):
 
 @requires(Ability.ADMINISTER)
 def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = MappingForm(posted(request))
+    it = GroupMapping.objects.filter(pk=whole_number(request, "edit")).first() or GroupMapping()
+    initial = {"provider_group": it.provider_group, "groups": it.groups.split(), "roles": it.roles.split()}
+    form = MappingForm(posted(request), shown=mapped(), initial=initial)
     if form.is_valid():
-        with errors_onto(form):
+        with form.saving():
             map_group(actor=actor, **form.cleaned_data)
             messages.success(request, "Saved. It applies to each person at their next sign-in.")
             return redirect("sign-on")
@@ -114,6 +118,7 @@ def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def unmap(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     unmap_group(actor=actor, mapping_id=pk)
+    messages.success(request, "The mapping is removed. People lose what it gave at their next sign-in.")
     return redirect("sign-on")
 
 

@@ -13,10 +13,11 @@ from django.views.decorators.http import require_POST
 
 from console.web.access import back, requires
 from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.live_form import LiveForm
 from console.web.layout.filters import is_filtered
 from console.web.layout.paging import paginate
 from registry.models import Channel, Delivery
-from registry.selectors.notifications.channels import channels, deliveries, find_channel
+from registry.selectors.notifications.channels import channels, deliveries, editable_fields, find_channel
 from registry.services.access import Ability, Actor
 from registry.services.notifications import channels as services
 from registry.services.notifications.outbox import EVENTS
@@ -44,20 +45,21 @@ class ChannelForm(forms.Form):
         error_messages={"required": "Choose at least one event."},
     )
 
-    def __init__(self, data: Any, *, kind: str, initial: dict[str, Any]) -> None:
-        super().__init__(data, initial=initial)
+    def __init__(self, data: Any, *, kind: str, **options: Any) -> None:
+        super().__init__(data, **options)
         del self.fields["url" if kind == Channel.Kind.EMAIL else "addresses"]
 
     def clean_addresses(self) -> list[str]:
         return re.findall(r"[^\s,;]+", self.cleaned_data["addresses"])
 
 
-class ChannelEditForm(ChannelForm):
+class ChannelEditForm(ChannelForm, LiveForm):
     enabled = forms.BooleanField(label="Switched on", required=False)
 
     def __init__(self, data: Any, channel: Channel) -> None:
-        initial = {"name": channel.name, "events": channel.event_names, "enabled": channel.enabled}
-        super().__init__(data, kind=channel.kind, initial=initial | {"addresses": ", ".join(channel.address_list)})
+        shown = editable_fields(channel)
+        initial = shown | {"addresses": ", ".join(channel.address_list)}
+        super().__init__(data, kind=channel.kind, shown=shown, initial=initial)
         if url := self.fields.get("url"):
             url.required, url.help_text = False, f"Leave it empty to keep the stored one, at {channel.origin}."
 
@@ -97,9 +99,9 @@ def channel_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     channel = find_channel(pk)
     form = ChannelEditForm(posted(request), channel)
     if form.is_valid():
-        with errors_onto(form):
+        with form.saving():
             services.update_channel(actor=actor, channel_id=pk, **form.cleaned_data)
-            messages.success(request, "The channel is saved.")
+            messages.success(request, form.receipt("The channel"))
             return redirect("channel", pk)
     recent = deliveries().filter(channel=channel)[:10]
     return render_form(request, "notifications/detail.html", form, channel=channel, recent=recent)

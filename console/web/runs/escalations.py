@@ -1,6 +1,5 @@
 """The page on which a person answers a paused run, grants it more, or ends it."""
 
-from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -11,15 +10,16 @@ from django.urls import path
 
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
+from console.web.identity.me import my_escalation, or_own
 from registry.models import Escalation
 from registry.policy.config.sections import parse
-from registry.policy.errors import Forbidden, Invalid
+from registry.policy.errors import Invalid
 from registry.policy.limits.budgets import RunLimits, shown
 from registry.policy.text import jsontext
 from registry.selectors.runs.states import events_of, is_waiting, states_of
 from registry.selectors.runs.tree import burn_of
 from registry.services.access import Ability, Actor
-from registry.services.approvals.decisions import require_someone_else
+from registry.services.approvals.reviewers import barred_as_owner, reviewers_besides, who_else
 from registry.services.limits.events import fallback_for
 from registry.services.runs import escalations as services
 
@@ -62,6 +62,7 @@ class AnswerForm(forms.Form):
             raise Invalid(fields={f"grant.{name}": text for name, text in error.fields.items()}) from None
 
 
+@or_own(my_escalation)
 @requires(Ability.VIEW, post=Ability.REVIEW)
 def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     escalation = services.find_escalation(pk)
@@ -76,10 +77,7 @@ def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse
             messages.success(request, "The run goes on.")
             return redirect("escalation", pk)
 
-    is_own = True
-    with suppress(Forbidden):
-        require_someone_else(actor, run.agent)
-        is_own = False
+    barred = barred_as_owner(run.agent)
     profile = run.policy
     value = fallback_for(profile, escalation.parameter) if profile and profile.on_unanswered == "fallback" else None
     lead_up = events_of(run).filter(at__lte=escalation.created_at).select_related("run").order_by("-pk")[:_LEAD_UP]
@@ -90,7 +88,9 @@ def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse
         escalation=escalation,
         run=run,
         is_waiting=is_waiting(pk),
-        is_own=is_own,
+        is_own=actor.name in barred,
+        who_else=who_else(barred),
+        is_stuck=not reviewers_besides(barred),
         fallback="" if value is None else jsontext.dumps(value),
         burn=burn_of(states_of([run])[run.pk]),
         events=lead_up,

@@ -7,6 +7,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.web.access import requires
+from console.web.identity.me import my_run, or_own
 from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate
 from registry.models import Run
@@ -39,6 +40,7 @@ def run_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "runs/list.html", context)
 
 
+@or_own(my_run)
 @requires(Ability.VIEW)
 def run_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     run = run_states.find_run(pk)

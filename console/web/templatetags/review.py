@@ -61,4 +61,6 @@ def status_badge(approval: Approval) -> SafeString:
     """A used approval reads as approved: whether the call was carried out is for its outcome to say."""
     status = Approval.Status(approval.standing)
     label = Approval.Status.APPROVED.label if status == Approval.Status.USED else status.label
+    if approval.decided_at and status in (Approval.Status.EXPIRED, Approval.Status.CANCELLED):
+        label = f"approved, then {label}"
     return format_html('<span class="badge {}">{}</span>', _STATUS_TONES.get(status, ""), label.lower())

@@ -49,10 +49,14 @@ def obstacle(approval: Approval) -> str:
         return f"The key of {agent.name} is {agent.status}."
     if agent.user and not agent.user.is_active:
         return f"{agent.user.username} is deactivated."
+    if approval.run and approval.run.ended_at:
+        return f"It was asked in {approval.run}, which has ended."
     tool = live.tools.get(approval.tool_key)
     if tool and live.definition_hash(tool) != approval.definition_hash:
         return "The tool was changed after this request was made. The agent has to ask again."
-    if tool is None or tool.key not in surface(live, approval.role, agent.scene or None, suspended_keys()).by_key:
+    if tool and tool.key in suspended_keys():
+        return "The tool is suspended, because its upstream changed it."
+    if tool is None or tool.key not in surface(live, approval.role, agent.scene or None).by_key:
         return f"This tool is no longer served to {agent.name}."
     blocked = Block.objects.filter(
         Q(kind=Block.Kind.AGENT, target=agent.name)

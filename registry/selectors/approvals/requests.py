@@ -34,10 +34,18 @@ def standing_as(status: str) -> Q:
     return Q(status=status) | lapsed
 
 
+def decided_as(decision: str) -> Q:
+    """An approval stays one, whatever came of it afterwards."""
+    if decision == Approval.Status.APPROVED:
+        return Q(decided_at__isnull=False) & ~Q(status=Approval.Status.REJECTED)
+    return standing_as(decision)
+
+
 def search_requests(
     *,
     search: str = "",
     status: str = "",
+    decision: str = "",
     agent: str = "",
     outcome: str = "",
     decided_by: str = "",
@@ -48,6 +56,8 @@ def search_requests(
     found = approvals().filter(**{lookup: value for lookup, value in wanted.items() if value})
     if status:
         found = found.filter(standing_as(status))
+    if decision:
+        found = found.filter(decided_as(decision))
     if decided_by:
         found = found.filter(pk__in=Verdict.objects.filter(user__username=decided_by).values("approval"))
     for word in search.split():
@@ -63,14 +73,14 @@ def search_requests(
 def without_payloads(requests: QuerySet[Approval]) -> QuerySet[Approval]:
     """For a list: of the arguments and results, which may be large, only `arguments_start` is read."""
     of_calls = (f"{call}__{name}" for call in ("call", "dry_run") for name in ("arguments", "supplied", "result"))
-    light = requests.defer("arguments", "sealed_arguments", "sealed_result", *of_calls)
+    light = requests.defer("arguments", "sealed_arguments", "sealed_result", "sealed_dry_run", *of_calls)
     return light.annotate(arguments_start=Left("arguments", 200))
 
 
 def pending_requests() -> QuerySet[Approval]:
     """Oldest first, each with `given`: the approvals that it has so far."""
     pending = Approval.objects.filter(standing_as(Approval.Status.PENDING)).select_related("agent__user")
-    return without_payloads(pending).annotate(given=Count("verdicts")).order_by("id")
+    return without_payloads(pending).annotate(given=Count("verdicts", filter=Q(verdicts__counts=True))).order_by("id")
 
 
 def pending_count() -> int:
@@ -81,10 +91,6 @@ def next_pending(after: int) -> int | None:
     """The id of the next request that waits, going round to the oldest after the last."""
     ids = Approval.objects.filter(standing_as(Approval.Status.PENDING)).order_by("id").values_list("pk", flat=True)
     return ids.filter(pk__gt=after).first() or ids.filter(pk__lt=after).first()
-
-
-def decider_names() -> list[str]:
-    return list(Verdict.objects.order_by("user__username").values_list("user__username", flat=True).distinct())
 
 
 def revisions(ids: Collection[int]) -> dict[int, int]:

@@ -1,18 +1,31 @@
 """Agents, and what is blocked."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.db.models import BooleanField, Case, Exists, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models.fields.json import KT
 from django.utils import timezone
+from oauth2_provider.models import AccessToken
+from oauth2_provider.settings import oauth2_settings
 
 from registry.models import Agent, Block, Session
 from registry.policy.errors import NotFound
+from registry.policy.text.jsontext import Json
 
 
 def agents(*, search: str = "", role: str = "", status: str = "") -> QuerySet[Agent]:
-    """Each with `last_used` and `blocked`. `status` is active, expired, revoked or unrevoked."""
+    """Each with `last_used`, `blocked` and `signed_in`. `status` is active, expired, revoked or unrevoked."""
     latest = Session.objects.filter(agent=OuterRef("pk")).order_by("-last_at").values("last_at")[:1]
     found = Agent.objects.select_related("user").annotate(
         last_used=Subquery(latest),
         blocked=Exists(Block.objects.filter(kind=Block.Kind.AGENT, target=OuterRef("name"))),
+        signed_in=Case(
+            When(client_id="", then=None),
+            When(revoked_at=None, then=_holds_tokens()),
+            default=False,
+            output_field=BooleanField(),
+        ),
     )
     unrevoked, lapsed = Q(revoked_at=None), Q(expires_at__lte=timezone.now())
     states = {
@@ -30,6 +43,26 @@ def agents(*, search: str = "", role: str = "", status: str = "") -> QuerySet[Ag
             | Q(key_hint__icontains=word)
         )
     return found.order_by("name", "-id")
+
+
+def _holds_tokens() -> Exists:
+    """One that works, or one that can still be refreshed. Consent outlives them, so the agent itself cannot tell."""
+    now = timezone.now()
+    renewable = Q(refresh_token__isnull=False, refresh_token__revoked=None)
+    renewable &= Q(expires__gt=now - timedelta(seconds=oauth2_settings.REFRESH_TOKEN_EXPIRE_SECONDS))
+    tokens = AccessToken.objects.alias(address=KT("resource__0")).filter(Q(expires__gt=now) | renewable)
+    return Exists(
+        tokens.filter(user=OuterRef("user"), application__client_id=OuterRef("client_id"), address=OuterRef("resource"))
+    )
+
+
+def keys_made_by(user: User) -> QuerySet[Agent]:
+    """Those that do not act for them. They were shown each key, and deactivating them ends none."""
+    return agents(status="active").filter(created_by=user.username, client_id="").exclude(user=user)
+
+
+def expiry_of(agent: Agent) -> Json:
+    return {"expires_at": agent.expires_at and agent.expires_at.isoformat()}
 
 
 def agent_by_id(pk: int) -> Agent:

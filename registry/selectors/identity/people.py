@@ -3,9 +3,11 @@
 from django.contrib.auth.models import User
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Lower
+from django.utils import timezone
 
-from registry.models import ApiToken
+from registry.models import ApiToken, SignInLink
 from registry.policy.errors import NotFound
+from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 
 
@@ -20,6 +22,24 @@ def person_by_id(pk: int) -> User:
     if person is None:
         raise NotFound("user", pk)
     return person
+
+
+def editable_fields(user: User) -> Json:
+    return {
+        "groups": sorted(group.name for group in user.groups.all()),
+        "roles": [grant.role for grant in user.role_grants.all()],
+        "active": user.is_active,
+        "email": user.email,
+    }
+
+
+def identities_of(user: User) -> dict[str, str]:
+    """Their login or id, by upstream."""
+    return dict(user.identities.order_by("upstream").values_list("upstream", "handle"))
+
+
+def open_links() -> QuerySet[SignInLink]:
+    return SignInLink.objects.filter(expires_at__gt=timezone.now()).order_by("-id")
 
 
 def active_usernames() -> list[str]:

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from registry.models import Channel, Delivery
 from registry.policy.errors import NotFound
+from registry.policy.text.jsontext import Json
 
 
 def channels() -> QuerySet[Channel]:
@@ -18,6 +19,15 @@ def find_channel(pk: int) -> Channel:
     if channel is None:
         raise NotFound("channel", pk)
     return channel
+
+
+def editable_fields(channel: Channel) -> Json:
+    return {
+        "name": channel.name,
+        "events": channel.event_names,
+        "addresses": channel.address_list,
+        "enabled": channel.enabled,
+    }
 
 
 def deliveries() -> QuerySet[Delivery]:

@@ -1,19 +1,26 @@
 """The reviewers' side of approvals: deciding, and closing what is left."""
 
 from django.contrib.auth.models import User
-from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from registry.encryption import decrypt
-from registry.models import Agent, Approval, Verdict
+from registry.models import Approval, Verdict
 from registry.policy.errors import Forbidden, Invalid, Refused
 from registry.policy.text.jsontext import storable
-from registry.selectors.approvals.requests import OPEN, find_approval, is_solo
-from registry.services.access import GROUPS, Ability, Actor
+from registry.selectors.approvals.context import obstacle
+from registry.selectors.approvals.requests import OPEN, find_approval
+from registry.services.access import Ability, Actor
 from registry.services.approvals.holds import LIFETIME, close_requests
 from registry.services.approvals.notices import announce_decision
+from registry.services.approvals.reviewers import (
+    barred_as_owner,
+    discount_former_reviewers,
+    require_someone_else,
+    reviewers_besides,
+)
 from registry.services.audit import record
+from registry.services.releases.state import policy_lock
 
 MAX_REASON = 2000
 
@@ -45,65 +52,70 @@ def objection(actor: Actor, approval: Approval, *, approves: bool) -> str:
     return ""
 
 
-def reviewers_in(group: str = "") -> QuerySet[User]:
-    """Those who may decide the requests that name `group`, or that name none."""
-    reviewing = [name for name, abilities in GROUPS.items() if Ability.REVIEW in abilities]
-    people = User.objects.filter(is_active=True, groups__name__in=reviewing)
-    return (people.filter(groups__name=group) if group else people).distinct().order_by("username")
-
-
 def possible_approvers(approval: Approval) -> list[str]:
     """Who could still approve it."""
     if approval.standing != Approval.Status.PENDING:
         return []
-    barred = [verdict.user.username for verdict in approval.verdicts.all()]
-    barred += [] if is_solo() else [_owner(approval.agent)]
-    return list(reviewers_in(approval.reviewers).exclude(username__in=barred).values_list("username", flat=True))
+    return reviewers_besides([*approval.approved_by, *barred_as_owner(approval.agent)], approval.reviewers)
 
 
-def require_someone_else(actor: Actor, agent: Agent) -> None:
-    if _owner(agent) == actor.name and not is_solo():
-        raise Forbidden(f"{agent.name} is your own agent, so someone else must approve its request.")
+def is_judging(actor: Actor, approval: Approval) -> bool:
+    """Whether the request is open and theirs to decide. Only then are they shown what the log does not keep."""
+    return not objection(actor, approval, approves=False)
 
 
 def exact_arguments(*, actor: Actor, approval: Approval) -> str:
     """JSON. Unredacted while this person has to judge it, since a value could hide behind a secret-looking name."""
-    try:
-        require_reviewer(actor, approval)
-    except Forbidden:
-        return approval.arguments
-    sealed = decrypt(approval.sealed_arguments) if approval.standing in OPEN else {}
+    sealed = decrypt(approval.sealed_arguments) if is_judging(actor, approval) else {}
     return sealed.get("json", approval.arguments)
 
 
-def _owner(agent: Agent) -> str:
-    """An agent that acts for nobody belongs to whoever made its key."""
-    return agent.user.username if agent.user else agent.created_by
+def dry_run_result(*, actor: Actor, approval: Approval) -> str:
+    """JSON, or empty."""
+    sealed = decrypt(approval.sealed_dry_run) if approval.sealed_dry_run and is_judging(actor, approval) else {}
+    return sealed.get("json", approval.dry_run.result if approval.dry_run else "")
 
 
 def _require_decidable(actor: Actor, approval: Approval, *, approves: bool) -> None:
     require_reviewer(actor, approval)
     if approval.standing not in ((Approval.Status.PENDING,) if approves else OPEN):
-        raise Refused(f"This request is no longer waiting: it is {Approval.Status(approval.standing).label.lower()}.")
+        raise Refused(f"This request is no longer waiting: {_what_became_of(approval)}.")
     if approves:
-        require_someone_else(actor, approval.agent)
-        if any(verdict.user == actor.user for verdict in approval.verdicts.all()):
+        require_someone_else(actor, approval.agent, to="approve its request", group=approval.reviewers)
+        if actor.name in approval.approved_by:
             raise Refused("You have already approved this request. It needs someone else too.")
+        if cause := obstacle(approval):
+            raise Refused(f"This request cannot run now, so it cannot be approved. {cause}")
 
 
-@transaction.atomic
+def _what_became_of(approval: Approval) -> str:
+    match approval.standing:
+        case Approval.Status.APPROVED:
+            return f"it was approved by {' and '.join(approval.approved_by)}"
+        case Approval.Status.USED:
+            return f"it was approved by {' and '.join(approval.approved_by)}, and the call was sent"
+        case Approval.Status.REJECTED:
+            return f"it was rejected by {next(it.user for it in approval.verdicts.all() if not it.approves)}"
+    return f"it is {approval.standing}"
+
+
+@policy_lock()
 def _decide(actor: Actor, approval_id: int, *, approves: bool, reason: str) -> Approval:
+    """The policy's lock orders it with changes to people, keys and releases, and the row's with the agent's call."""
+    actor = Actor.of(User.objects.get(pk=actor.user.pk), actor.via) if actor.user else actor
     actor.require(Ability.REVIEW)
-    list(Approval.objects.select_for_update().filter(pk=approval_id).values("pk"))
+    this = Approval.objects.filter(pk=approval_id)
+    list(this.select_for_update().values("pk"))
+    discount_former_reviewers(Actor.system(), this)
     approval, now = find_approval(approval_id), timezone.now()
     _require_decidable(actor, approval, approves=approves)
-    assert actor.user is not None
     reason = storable(reason.strip())
     if len(reason) > MAX_REASON:
         raise Invalid(fields={"reason": f"A reason takes up to {MAX_REASON:,} characters. Shorten it."})
-    Verdict.objects.create(approval=approval, user=actor.user, approves=approves, reason=reason)
-    if not approves or Verdict.objects.filter(approval=approval).count() >= approval.needed:
-        Approval.objects.filter(pk=approval.pk).update(
+    given = {"reason": reason, "at": now, "counts": True}
+    Verdict.objects.update_or_create(approval=approval, user=actor.person, approves=approves, defaults=given)
+    if not approves or len(approval.approved_by) + 1 >= approval.needed:
+        this.update(
             status=Approval.Status.APPROVED if approves else Approval.Status.REJECTED,
             decided_at=now,
             expires_at=now + LIFETIME,

@@ -22,7 +22,7 @@ def announce_request(approval: Approval) -> None:
 
 def announce_decision(approval: Approval, *, approves: bool) -> None:
     verb = "approved" if approves else "rejected"
-    people = list(approval.verdicts.filter(approves=approves).values_list("user__username", flat=True))
+    people = list(approval.verdicts.filter(approves=approves, counts=True).values_list("user__username", flat=True))
     announce(
         event=f"approval.{verb}",
         title=f"{verb.capitalize()}: {approval.tool} for {approval.agent.name}",

@@ -1,26 +1,26 @@
-"""People, their groups, their API tokens, and links that sign them in once."""
+"""People, their groups and their API tokens."""
 
 from collections.abc import Collection
-from datetime import timedelta
 
 from django.contrib.auth.models import Group, User
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.utils import timezone
 
 from registry.encryption import new_token, token_hash, token_hint
 from registry.models import ApiToken, RoleGrant, SignInLink
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
-from registry.policy.text.jsontext import storable
+from registry.policy.text.jsontext import Json, storable
 from registry.selectors.approvals.requests import reviewer_groups
-from registry.selectors.identity.people import comes_from_sign_on, role_names
+from registry.selectors.identity.agents import keys_made_by
+from registry.selectors.identity.people import comes_from_sign_on, editable_fields, open_links, role_names
 from registry.services.access import GROUPS, Ability, Actor
+from registry.services.approvals.reviewers import lone_reviewer_warning
 from registry.services.audit import record
+from registry.services.edits import apply_edit
+from registry.services.identity.links import end_links, new_link, require_active, require_local
 from registry.services.identity.retiring import retire_what_is_no_longer_theirs
 from registry.services.releases.state import policy_lock
-
-LINK_LIFETIME = timedelta(hours=24)
 
 
 def find_user(username: str) -> User:
@@ -66,22 +66,40 @@ def update_user(
     roles: Collection[str] | None = None,
     active: bool | None = None,
     email: str | None = None,
+    base: Json | None = None,
 ) -> User:
-    """Deactivating a person ends their keys, tokens, connections, runs and requests for good."""
+    """Deactivating a person ends their keys, tokens, connections, runs and requests for good.
+
+    With `base`, the fields as they were shown, only what differs from it is changed.
+    """
     actor.require(Ability.ADMINISTER)
+    mine = {"groups": groups, "roles": roles, "active": active, "email": email and email.strip()}
     with policy_lock():
         user = find_user(username)
-        before, had_admin = _described(user), _has_admin()
-        user.is_active = user.is_active if active is None else active
-        user.email = user.email if email is None else email.strip()
+        before, had_admin = editable_fields(user), _has_admin()
+        wanted = apply_edit(user.username, now=before, mine=mine, base=base)
+        if wanted["active"] and not user.is_active:
+            # Earlier versions made keys and tokens for someone who was deactivated.
+            retire_what_is_no_longer_theirs(actor, user)
+        user.is_active, user.email = wanted["active"], wanted["email"]
         _check_fields(user)
         user.save()
-        _set_memberships(user, groups, roles)
+        _set_memberships(user, wanted["groups"], wanted["roles"])
         if had_admin and not _has_admin():
             raise Refused(f"{user.username} is the only admin. Make someone else an admin first.")
-        record(actor, "user.edited", user.username, before=before, after=_described(user))
+        if (after := editable_fields(user)) != before:
+            record(actor, "user.edited", user.username, before=before, after=after)
+        if after["email"].casefold() != before["email"].casefold():
+            end_links(actor, open_links().filter(user=user), "Their email address changed.")
         retire_what_is_no_longer_theirs(actor, user)
     return user
+
+
+def warnings_about(user: User) -> list[str]:
+    """What an admin who has just added or changed this person should see to next."""
+    keys = "" if user.is_active else ", ".join(agent.name for agent in keys_made_by(user))
+    left = keys and f"{user.username} made keys that still work, and may have kept a copy. Revoke or replace: {keys}."
+    return [warning for warning in (left, lone_reviewer_warning()) if warning]
 
 
 @transaction.atomic
@@ -94,15 +112,16 @@ def set_password(*, actor: Actor, user: User, password: str) -> None:
     record(actor, "user.password_changed", user.username)
 
 
-@transaction.atomic
 def create_api_token(*, actor: Actor, user: User, label: str = "") -> str:
     """Returns the token. Only its hash is kept."""
     _require_self_or_admin(actor, user)
     token = new_token("twa")
-    ApiToken.objects.create(
-        user=user, label=storable(label, 100), token_hash=token_hash(token), token_hint=token_hint(token)
-    )
-    record(actor, "token.created", user.username, hint=token_hint(token))
+    with policy_lock():
+        require_active(user, "a token")
+        ApiToken.objects.create(
+            user=user, label=storable(label, 100), token_hash=token_hash(token), token_hint=token_hint(token)
+        )
+        record(actor, "token.created", user.username, hint=token_hint(token))
     return token
 
 
@@ -122,11 +141,11 @@ def user_of_api_token(token: str) -> User | None:
 
 def create_setup_link() -> str | None:
     """The token of a link that creates the first admin; None once an admin can sign in."""
-    return _new_link(None) if _needs_setup() else None
+    return new_link(Actor.operator(), None) if _needs_setup() else None
 
 
 def setup_link_is_valid(token: str) -> bool:
-    return _needs_setup() and _link(token, for_setup=True) is not None
+    return _needs_setup() and open_links().filter(user=None, token_hash=token_hash(token)).exists()
 
 
 def complete_setup(*, token: str, username: str, password: str, email: str = "") -> User:
@@ -139,36 +158,6 @@ def complete_setup(*, token: str, username: str, password: str, email: str = "")
         )
 
 
-@transaction.atomic
-def create_sign_in_link(*, actor: Actor, user: User, lifetime: timedelta = LINK_LIFETIME) -> str:
-    """The token of a link that signs this person in once."""
-    actor.require(Ability.ADMINISTER)
-    if not user.is_active:
-        raise Refused(f"{user.username} is deactivated, so a link would not work. Reactivate them first.")
-    if not actor.is_operator:
-        require_local(user)
-    record(actor, "user.link_created", user.username)
-    return _new_link(user, lifetime)
-
-
-def redeem_sign_in_link(token: str) -> User | None:
-    link = _link(token, for_setup=False)
-    if link and link.user and link.user.is_active and SignInLink.objects.filter(pk=link.pk).delete()[0]:
-        return link.user
-    return None
-
-
-def _new_link(user: User | None, lifetime: timedelta = LINK_LIFETIME) -> str:
-    token = new_token("twl")
-    SignInLink.objects.create(user=user, token_hash=token_hash(token), expires_at=timezone.now() + lifetime)
-    return token
-
-
-def _link(token: str, *, for_setup: bool) -> SignInLink | None:
-    links = SignInLink.objects.filter(token_hash=token_hash(token), expires_at__gt=timezone.now())
-    return links.filter(user__isnull=for_setup).first()
-
-
 def _has_admin() -> bool:
     return User.objects.filter(groups__name="admin", is_active=True).exists()
 
@@ -178,24 +167,9 @@ def _needs_setup() -> bool:
     return not any(user.has_usable_password() or comes_from_sign_on(user) for user in admins)
 
 
-def require_local(user: User) -> None:
-    """A way in beside the provider would outlive the person's account there."""
-    if comes_from_sign_on(user):
-        raise Refused(f"{user.username} signs in through the provider, which keeps their password and second factor.")
-
-
 def _require_self_or_admin(actor: Actor, user: User) -> None:
     if actor.user != user:
         actor.require(Ability.ADMINISTER)
-
-
-def _described(user: User) -> dict[str, object]:
-    return {
-        "groups": sorted(group.name for group in user.groups.all()),
-        "roles": [it.role for it in user.role_grants.all()],
-        "active": user.is_active,
-        "email": user.email,
-    }
 
 
 def check_memberships(groups: Collection[str], roles: Collection[str]) -> None:
@@ -206,14 +180,13 @@ def check_memberships(groups: Collection[str], roles: Collection[str]) -> None:
                 raise Invalid(fields={field: f"There is no {field.removesuffix('s')} {name!r}.{hint}"})
 
 
-def _set_memberships(user: User, groups: Collection[str] | None, roles: Collection[str] | None) -> None:
-    """None leaves them as they are."""
-    check_memberships(groups or (), roles or ())
-    if groups is not None:
-        user.groups.set([Group.objects.get_or_create(name=name)[0] for name in groups])
-    if roles is not None:
-        user.role_grants.all().delete()
-        RoleGrant.objects.bulk_create(RoleGrant(user=user, role=role) for role in set(roles))
+def _set_memberships(user: User, groups: Collection[str], roles: Collection[str]) -> None:
+    """A role that they hold already may have left the policy since, and is no reason to refuse."""
+    new_roles = set(roles) - {grant.role for grant in user.role_grants.all()}
+    check_memberships(groups, new_roles)
+    user.groups.set([Group.objects.get_or_create(name=name)[0] for name in groups])
+    user.role_grants.exclude(role__in=roles).delete()
+    RoleGrant.objects.bulk_create(RoleGrant(user=user, role=role) for role in new_roles)
 
 
 def _set_password(user: User, password: str | None) -> None:

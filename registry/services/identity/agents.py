@@ -9,12 +9,14 @@ from registry.encryption import new_token, token_hash, token_hint
 from registry.models import Agent, Block
 from registry.policy.config.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
-from registry.policy.text.jsontext import storable
-from registry.selectors.identity.agents import agent_by_id
+from registry.policy.text.jsontext import Json, storable
+from registry.selectors.identity.agents import agent_by_id, expiry_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
+from registry.services.edits import require_unchanged
 from registry.services.identity.accounts import find_user
+from registry.services.identity.links import require_active
 from registry.services.identity.retiring import retire_agents
 from registry.services.releases.state import announce_live_change, policy_lock
 
@@ -58,11 +60,14 @@ def create_agent(
         }
         if any(problems.values()):
             raise Invalid(fields={field: problem for field, problem in problems.items() if problem})
+        user = find_user(username) if username else None
+        if user:
+            require_active(user, "a key for them")
         agent = Agent.objects.create(
             name=name,
             role=role,
             scene=scene or "",
-            user=find_user(username) if username else None,
+            user=user,
             orchestrator=orchestrator,
             key_hash=token_hash(key),
             key_hint=token_hint(key),
@@ -74,13 +79,14 @@ def create_agent(
 
 
 def set_agent_expiry(
-    *, actor: Actor, name: str = "", agent_id: int | None = None, expires_at: datetime | None
+    *, actor: Actor, name: str = "", agent_id: int | None = None, expires_at: datetime | None, base: Json | None = None
 ) -> Agent:
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         agent = _unrevoked(name, agent_id)
-        before, after = ({"expires_at": time and time.isoformat()} for time in (agent.expires_at, expires_at))
-        agent.expires_at = expires_at
+        before, agent.expires_at = expiry_of(agent), expires_at
+        after = expiry_of(agent)
+        require_unchanged(f"the key of {agent.name}", now=before, mine=after, base=base)
         agent.save(update_fields=["expires_at"])
         record(actor, "agent.edited", agent.name, before=before, after=after)
         announce_live_change()
@@ -101,19 +107,28 @@ def block(*, actor: Actor, kind: str, target: str, reason: str = "") -> Block:
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         _require_target(kind, target)
-        blocked, _ = Block.objects.update_or_create(
-            kind=kind, target=target, defaults={"reason": storable(reason, 500), "created_by": actor.name}
-        )
+        standing = Block.objects.filter(kind=kind, target=target).first()
+        if standing and reason in ("", standing.reason):
+            return standing
+        fields = {"reason": storable(reason, 500), "created_by": actor.name, "created_at": timezone.now()}
+        blocked, _ = Block.objects.update_or_create(kind=kind, target=target, defaults=fields)
         record(actor, f"{kind}.blocked", target, reason=blocked.reason)
         announce_live_change()
     return blocked
 
 
-def unblock(*, actor: Actor, kind: str, target: str) -> None:
+def unblock(*, actor: Actor, kind: str, target: str, seen_at: datetime | None = None) -> None:
+    """`seen_at` is when the person was shown the block. One that was set after that is not theirs to lift unseen."""
     actor.require(Ability.ADMINISTER)
     with policy_lock():
-        if not Block.objects.filter(kind=storable(kind), target=storable(target)).delete()[0]:
+        if (blocked := Block.objects.filter(kind=storable(kind), target=storable(target)).first()) is None:
             raise NotFound(f"block on the {kind}", target)
+        if seen_at and blocked.created_at > seen_at:
+            because = f" Their reason: {blocked.reason}" if blocked.reason else ""
+            raise Refused(
+                f"{blocked.created_by} blocked the {blocked} after you opened the page, so it stays.{because}"
+            )
+        blocked.delete()
         record(actor, f"{kind}.unblocked", target)
         announce_live_change()
 

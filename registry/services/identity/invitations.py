@@ -4,16 +4,18 @@ import logging
 import threading
 from datetime import timedelta
 
-from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.mail import send_mail
 from django.db import connections
 from django.db.models import Q
 
+from registry.encryption import token_hash
+from registry.models import SignInLink
+from registry.models.notices import new_message_id
+from registry.outside import receivers
 from registry.policy.errors import Refused
 from registry.policy.text.jsontext import storable
 from registry.services.access import Actor
-from registry.services.identity.accounts import create_sign_in_link
+from registry.services.identity.links import create_sign_in_link, link_for
 from registry.services.identity.throttles import take_try
 
 logger = logging.getLogger(__name__)
@@ -21,25 +23,17 @@ logger = logging.getLogger(__name__)
 RESET_LIFETIME = timedelta(hours=1)
 
 
-def link_for(token: str) -> str:
-    return f"{settings.PUBLIC_URL}/invitation/{token}/"
-
-
-def mail_link(user: User, link: str, *, subject: str, note: str) -> bool:
-    """Whether it was sent."""
-    if not (settings.SENDS_EMAIL and user.email):
-        return False
+def mail_link(user: User, token: str, *, subject: str, note: str) -> str:
+    """Why the mail server did not take it; empty if it did."""
+    body = f"This link signs you in to Toolweir as {user.username}, once:\n\n{link_for(token)}\n\n{note}\n"
     try:
-        send_mail(
-            subject,
-            f"This link signs you in to Toolweir as {user.username}, once:\n\n{link}\n\n{note}\n",
-            None,
-            [user.email],
-        )
-    except OSError as error:
-        logger.error("A sign-in link for %s could not be mailed: %s", user.username, type(error).__name__)
-        return False
-    return True
+        receivers.mail(to=user.email, subject=subject, body=body, message_id=new_message_id())
+    except receivers.Undelivered as error:
+        problem = storable(str(error).replace(token, "…"), 300)
+        logger.error("A sign-in link for %s could not be mailed: %s", user.username, problem)
+        return problem
+    SignInLink.objects.filter(token_hash=token_hash(token)).update(mailed_to=user.email)
+    return ""
 
 
 def request_reset(name: str) -> None:
@@ -52,10 +46,10 @@ def _reset(name: str) -> None:
     try:
         for user in local.filter(Q(username__iexact=name) | Q(email__iexact=name)):
             take_try("reset", user.pk, tries=3, minutes=60, refusal="")
-            link = link_for(create_sign_in_link(actor=Actor.system(), user=user, lifetime=RESET_LIFETIME))
+            token = create_sign_in_link(actor=Actor.system(), user=user, lifetime=RESET_LIFETIME)
             mail_link(
                 user,
-                link,
+                token,
                 subject="Reset your Toolweir password",
                 note="It works for an hour. If you did not ask for it, ignore it.",
             )

@@ -9,11 +9,13 @@ from django.utils import timezone
 from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
 from registry.calllog.sql import Sql
-from registry.models import Agent, Approval, Run, SignInLink
-from registry.selectors.identity.people import held_roles
-from registry.services.access import Actor
+from registry.models import Agent, Approval, Run
+from registry.selectors.identity.people import held_roles, open_links
+from registry.services.access import Ability, Actor
 from registry.services.approvals.holds import close_requests
+from registry.services.approvals.reviewers import discount_former_reviewers
 from registry.services.audit import record
+from registry.services.identity.links import end_links
 from registry.services.limits.events import end_run
 from registry.services.releases.state import announce_live_change
 
@@ -35,13 +37,16 @@ def retire_agents(actor: Actor, agents: Iterable[Agent]) -> None:
 
 
 def retire_what_is_no_longer_theirs(actor: Actor, user: User) -> None:
-    """Everything, for someone who is deactivated. Otherwise the clients that have a role which they have lost."""
+    """Everything, for someone who is deactivated. Otherwise what rested on a role or a group that they have lost."""
     agents = user.agents.filter(revoked_at=None)
+    retire_agents(actor, agents.exclude(client_id="").exclude(role__in=held_roles(user)) if user.is_active else agents)
+    discount_former_reviewers(actor, Approval.objects.filter(verdicts__user=user))
+    if not Actor.of(user).can(Ability.ADMINISTER):
+        end_links(actor, open_links().filter(created_by=user.username), f"{user.username}, who made it, is no admin.")
     if user.is_active:
-        retire_agents(actor, agents.exclude(client_id="").exclude(role__in=held_roles(user)))
         return
-    retire_agents(actor, agents)
-    for held in (user.api_tokens, user.connections, SignInLink.objects.filter(user=user)):
+    end_links(actor, open_links().filter(user=user), "They were deactivated.")
+    for held in (user.api_tokens, user.connections):
         held.all().delete()
     for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
         if session.get_decoded().get(SESSION_KEY) == str(user.pk):

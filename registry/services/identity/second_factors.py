@@ -56,7 +56,9 @@ def check_code(user: User, code: str) -> None:
     """Not to be called in a transaction that a refusal rolls back: the try must count."""
     take_try("code", user.pk, tries=5, minutes=5, refusal="Too many wrong codes.")
     own = SecondFactor.objects.filter(user=user)
-    if not (secret := decrypt(own.values_list("sealed", flat=True).first() or "").get("secret")):
+    if (sealed := own.values_list("sealed", flat=True).first()) is None:
+        raise Refused("You have no second factor now, so no code is needed.")
+    if not (secret := decrypt(sealed).get("secret")):
         raise Refused("Your second factor cannot be read. Ask an admin to reset it.")
     step = _step_of(secret, code)
     if step is None or not own.filter(last_step__lt=step).update(last_step=step):

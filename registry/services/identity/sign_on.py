@@ -11,10 +11,11 @@ from django.db import transaction
 
 from registry.models import GroupMapping
 from registry.policy.errors import Invalid, NotFound, Refused
-from registry.policy.text.jsontext import digest, storable
+from registry.policy.text.jsontext import Json, digest, storable
 from registry.selectors.identity.people import role_names
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
+from registry.services.edits import require_unchanged
 from registry.services.identity import accounts
 from registry.services.releases.state import policy_lock
 
@@ -22,17 +23,30 @@ PROVIDER = "sso"
 EVERYONE = "*"
 
 
-@transaction.atomic
-def map_group(*, actor: Actor, provider_group: str, groups: Collection[str], roles: Collection[str]) -> GroupMapping:
-    """It applies to each person at their next sign-in."""
+def mapped() -> dict[str, str]:
+    """What each group at the provider gives, in words."""
+    return {it.provider_group: _gives(it.groups, it.roles) for it in GroupMapping.objects.all()}
+
+
+def _gives(groups: str, roles: str) -> str:
+    return f"groups {groups or 'none'}; roles {roles or 'none'}"
+
+
+def map_group(
+    *, actor: Actor, provider_group: str, groups: Collection[str], roles: Collection[str], base: Json | None = None
+) -> GroupMapping:
+    """It applies to each person at their next sign-in. `base` is `mapped()` as it was shown."""
     actor.require(Ability.ADMINISTER)
     name = provider_group.strip()
     if not (0 < len(name) <= 200 and name.isprintable()):
         raise Invalid(fields={"provider_group": "Give the group as the provider names it, in up to 200 characters."})
     accounts.check_memberships(groups, roles)
     fields = {"groups": " ".join(sorted(set(groups))), "roles": " ".join(sorted(set(roles)))}
-    record(actor, "sign_on.group_mapped", name, **fields)
-    return GroupMapping.objects.update_or_create(provider_group=name, defaults=fields)[0]
+    with policy_lock():
+        now, mine = {name: mapped().get(name)}, {name: _gives(**fields)}
+        require_unchanged(f"the mapping of {name}", now=now, mine=mine, base=base)
+        record(actor, "sign_on.group_mapped", name, **fields)
+        return GroupMapping.objects.update_or_create(provider_group=name, defaults=fields)[0]
 
 
 @transaction.atomic

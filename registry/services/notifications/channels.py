@@ -20,9 +20,10 @@ from registry.policy.errors import Invalid, Refused, did_you_mean
 from registry.policy.notifications.messages import SECRET_PREFIX
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.upstreams.variables import origin_of
-from registry.selectors.notifications.channels import deliveries, find_channel, find_delivery
+from registry.selectors.notifications.channels import deliveries, editable_fields, find_channel, find_delivery
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
+from registry.services.edits import apply_edit
 from registry.services.notifications.deliveries import TEST_EVENT, attempt, claim
 from registry.services.notifications.outbox import EVENTS, enqueue
 from registry.services.releases.state import policy_lock
@@ -60,20 +61,17 @@ def update_channel(
     url: str | None = None,
     addresses: Collection[str] | None = None,
     enabled: bool | None = None,
+    base: Json | None = None,
 ) -> Channel:
-    """Whatever is None stays, and so does the URL if it is empty."""
+    """Whatever is None or the same as in `base` stays, and so does the URL if it is empty."""
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         channel = find_channel(channel_id)
         before = _described(channel)
-        channel.enabled = channel.enabled if enabled is None else enabled
-        _save(
-            channel,
-            name=channel.name if name is None else name,
-            events=channel.event_names if events is None else events,
-            url=url or "",
-            addresses=channel.address_list if addresses is None else addresses,
-        )
+        mine = {"name": name, "events": events, "addresses": addresses, "enabled": enabled}
+        wanted = apply_edit(f"the channel {channel.name}", now=editable_fields(channel), mine=mine, base=base)
+        channel.enabled = wanted.pop("enabled")
+        _save(channel, url=url or "", **wanted)
         record(actor, "channel.edited", channel.name, before=before, after=_described(channel), new_url=bool(url))
     return channel
 

@@ -16,7 +16,7 @@ from registry.policy.text.redaction import redact
 from registry.selectors.runs.lookup import lineage_of
 from registry.selectors.runs.states import escalations, find_run, is_waiting
 from registry.services.access import Ability, Actor
-from registry.services.approvals.decisions import require_someone_else
+from registry.services.approvals.reviewers import require_someone_else
 from registry.services.audit import record
 from registry.services.limits.events import end_run, halt_of, log_event, resume_run, subtree
 from registry.services.runs.lifecycle import agent_lock
@@ -43,7 +43,7 @@ def answer_escalation(
     with agent_lock(find_escalation(escalation_id).run.agent):
         escalation = find_escalation(escalation_id)
         run = escalation.run
-        require_someone_else(actor, run.agent)
+        require_someone_else(actor, run.agent, to="answer its run")
         _require_waiting(escalation)
         _require_enough(escalation, answer, more)
 
