@@ -17,6 +17,7 @@ from registry.gateway.outbound import Outbound
 from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
 from registry.policy.resources.access import Kind
+from registry.policy.results.completeness import Gaps
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
 from registry.services.limits.events import Halt
@@ -104,6 +105,8 @@ class Attempt:
     """False for a call that the gateway makes on the agent's behalf, which is no sign of a loop."""
     parent: "Attempt | None" = None
     """The call that this one helps to answer."""
+    is_raw: bool = False
+    """An inner call whose result goes to the outer call's fixes, and so takes none of its own."""
     started_at: datetime = field(default_factory=timezone.now)
     started: float = field(default_factory=time.perf_counter)
 
@@ -121,6 +124,7 @@ class Attempt:
     """Its run's."""
     may_have_run: bool = False
     warnings: list[str] = field(default_factory=list)
+    gaps: Gaps = field(default_factory=Gaps)
 
     _target: Target | None = None
     _sent_secrets: tuple[str, ...] = field(default=(), repr=False)
@@ -173,10 +177,10 @@ class Attempt:
         return self._stopped is not None
 
     @contextmanager
-    def inner(self, name: str, arguments: Json) -> Iterator["Attempt"]:
+    def inner(self, name: str, arguments: Json, *, raw: bool = False) -> Iterator["Attempt"]:
         """A call made on the way, which stops when this one does."""
         attempt = Attempt(self.live, self.caller, self.grouping, name, arguments, self.credential, parent=self)
-        attempt.kind, attempt.is_the_agents_own = Call.Kind.INNER, False
+        attempt.kind, attempt.is_the_agents_own, attempt.is_raw = Call.Kind.INNER, False, raw
         self._inner.add(attempt)
         try:
             yield attempt

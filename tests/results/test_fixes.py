@@ -5,6 +5,7 @@ import pytest
 
 from registry.models import Call, Session
 from registry.policy.errors import Invalid
+from registry.policy.upstreams.openapi.response import result_of
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.tools.matrix import inventory, preview_tool
 from registry.services.identity.identities import set_identity
@@ -52,6 +53,7 @@ def tracker(transactional_db, upstream):
         tool("list", project="string", **paging),
         tool("history", id="string", project="string", required=["id", "project"]),
         tool("close", "write", id="string"),
+        tool("files", id="integer", page="integer", required=["id"]),
     ]
     upstream.handlers |= {"list": lambda call: json.dumps(page_of(call)[0]), "history": history}
     connect("t", upstream)
@@ -217,7 +219,7 @@ def test_me_is_never_guessed_and_a_bad_date_is_named(server, ask, tracker):
     assert ids(listed(namesake, closed_by="me", closed_before="2030-01-04")) == [2, 29, 56]
 
 
-def test_the_sdk_client_accepts_a_mended_result_of_a_tool_with_an_output_schema(server, upstream, transactional_db):
+def test_the_sdk_client_accepts_a_fixed_result_of_a_tool_with_an_output_schema(server, upstream, transactional_db):
     strict = {"type": "object", "properties": {"id": {}, "title": {}}, "required": ["id", "title"]}
     upstream.tools = [{**tool("get"), "outputSchema": {**strict, "additionalProperties": False}}]
     upstream.handlers["get"] = lambda call: {**text("Task 1, at length"), "structuredContent": TASKS[0]}
@@ -253,3 +255,108 @@ def test_the_sdk_client_accepts_a_mended_result_of_a_tool_with_an_output_schema(
 def test_a_fix_that_cannot_work_is_refused_when_saved(tracker, fixes, says):
     with pytest.raises(Invalid, match=says):
         put("tools", "t/list", **fixes)
+
+
+FILES = [{"name": f"file-{n}.py"} for n in range(1, 41)]
+TOUCHED = {"tool": "t/files", "join": {"id": "id"}, "fields": {"files": "[].name"}}
+
+
+def over_http(rows, **headers):
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return result_of("GET", 200, named, json.dumps(rows).encode(), is_read=True)
+
+
+@pytest.fixture
+def files(tracker):
+    tracker.handlers["list"] = lambda call: json.dumps(TASKS[:2] if call.arguments.get("page", 1) == 1 else [])
+    return tracker
+
+
+def test_a_detail_that_is_one_page_of_several_makes_the_answer_incomplete(ask, files):
+    client = ask(pages=PAGES, expand=[TOUCHED], filters={"file": {"field": "files"}}, select=["id"])
+    for first_page in [
+        over_http(FILES[:7], link='<http://tracker.example/files?page=2>; rel="next"'),
+        over_http(FILES[:7], x_total_count="40"),
+        {"content": [*text(json.dumps(FILES[:7]))["content"], *text("Showing 7 of 40 files.")["content"]]},
+        text(json.dumps(FILES[:30])),
+    ]:
+        files.handlers["files"] = lambda call, page=first_page: page if call.arguments["id"] == 1 else "[]"
+        missed = listed(client, file="file-40.py")
+        assert (missed["complete"], missed["matched"], ids(missed, "undecided")) == (False, 0, [1])
+        assert "t_files is partial" in missed["note"]
+        assert ids(listed(client, file="file-3.py")) == [1]
+    unfiltered = client.call("t_list")
+    assert "[Incomplete: An answer of t_files is partial" in text_of(unfiltered)
+    assert "toolweir/incomplete" in unfiltered["_meta"]
+    files.handlers["files"] = lambda call: over_http(FILES[:30], x_total_count="30")
+    assert listed(client, file="file-40.py") == {"complete": True, "searched": 2, "matched": 0, "rows": []}
+
+
+def test_a_detail_whose_pages_are_mapped_is_read_to_its_end(ask, files):
+    def page(call):
+        start = 30 * (call.arguments["page"] - 1)
+        return over_http(FILES[start : start + 30], x_total_count="40", x_hasmore=str(not start).lower())
+
+    files.handlers["files"] = page
+    put("tools", "t/files", pages={"page": "page"})
+    client = ask(pages=PAGES, expand=[TOUCHED], filters={"file": {"field": "files"}})
+    answer = listed(client, file="file-40.py")
+    assert (answer["complete"], ids(answer), len(answer["rows"][0]["files"])) == (True, [1, 2], 40)
+    assert sum(name == "files" for name, _ in files.calls) == 4
+
+
+def test_an_answer_is_not_complete_if_it_is_cut_a_value_is_unreadable_or_the_upstream_has_more(ask, tracker):
+    client = ask(pages=PAGES, filters={"closed": FILTERS["closed"]}, max_result_tokens=400)
+    assert listed(client, closed_since="2030-01-01")["complete"] is False
+    tracker.handlers["list"] = lambda call: json.dumps([{"id": 1, "closed": "5 Jan"}][call.arguments["page"] - 1 :])
+    assert ids(listed(client, closed_since="2030-01-01"), "undecided") == [1]
+    client = ask(pages={"cursor": "cursor", "next": "renamed"})
+    tracker.handlers["list"] = lambda call: json.dumps({"tasks": TASKS[:2], "next_cursor": "2"})
+    assert listed(client, closed_since="2030-01-01")["note"] == "The upstream has more rows than it sent."
+
+
+STAFF = [{"id": 1, "name": "Kim", "ssn": "078-05-1120"}]
+
+
+def test_select_passes_on_no_other_field_however_the_upstream_answers(ask, tracker):
+    client = ask(select=["id", "name"])
+    table = text("| Kim | 078-05-1120 |")["content"]
+    for sent, outcome in [
+        (text("Kim has the number 078-05-1120."), "error"),
+        (text(json.dumps({"staff": [{"ssn": "078-05-1120"}], "warnings": []})), "error"),
+        (text(json.dumps({"ssn": "078-05-1120", "tags": []})), "ok"),
+        (text(json.dumps({"active": STAFF, "former": STAFF, "boss": STAFF[0]})), "ok"),
+        (text(json.dumps({"name": "Kim", "ssn": "078-05-1120", "teams": [{"id": 1, "name": "Web"}]})), "ok"),
+        ({"content": [*text(json.dumps(STAFF))["content"], *table]}, "ok"),
+        (text("[]"), "ok"),
+    ]:
+        tracker.handlers["list"] = lambda call, sent=sent: sent
+        result = client.call("t_list")
+        assert (outcome_of(result), "078" in json.dumps(result)) == (outcome, False), sent
+        assert ("withheld" in text_of(result)) == (outcome == "error")
+    tracker.handlers["list"] = lambda call: over_http(STAFF, link='</staff?after=078-05>; rel="next"')
+    assert "more follow" in text_of(client.call("t_list"))
+
+
+def test_select_holds_when_all_that_it_names_is_out_of_sight(ask):
+    put("tools", "t/history", permission="history:view")
+    assert listed(ask(expand=[CLOSER], select=["closed_by"]), limit=1) == [{}]
+
+
+def test_select_holds_for_the_dry_run_that_its_tool_answers(server, ask, tracker):
+    put("roles", "lead", allow=["*"])
+    put("tools", "t/close", dry_run={"tool": "t/list"})
+    ask(select=["id"])
+    result = server.client(key_for("lead")).call("t_close", id="1", dryRun=True)
+    assert json.loads(text_of(result))[0] == {"id": 1}
+
+
+def test_an_expansion_or_filter_that_does_not_fit_the_answer_refuses_and_says_why(ask, tracker):
+    client = ask(expand=[{**CLOSER, "fields": {"closed_by": "closer"}}], filters={"state": {"field": "state"}})
+    assert "None of its 10 rows has the field state" in text_of(client.call("t_list", project="web", state="open"))
+    tracker.handlers["history"] = lambda call: json.dumps({"closed_by": "kim"})
+    assert "closed_by could not be added: no detail has closer" in text_of(client.call("t_list", project="web"))
+    tracker.handlers["history"] = lambda call: "Kim closed it."
+    assert "closed_by could not be added" in text_of(client.call("t_list", project="web"))
+    tracker.handlers["list"] = lambda call: "There are some tasks."
+    assert outcome_of(client.call("t_list", project="web")) == "error"

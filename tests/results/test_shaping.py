@@ -3,6 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from registry.policy.results.notices import with_room_for_notice
 from registry.policy.results.shaping import TRUNCATED, cap_result, result_tokens
 from registry.policy.schemas.validators import compile_schema
 from tests.support.clients import text_of
@@ -34,7 +35,7 @@ def test_a_cut_result_still_fits_the_output_schema_and_keeps_the_first_rows(bodi
     page = {"rows": [{"id": index, "body": body} for index, body in enumerate(bodies)]}
     capped = cap_result({**text(json.dumps(page)), "structuredContent": page}, max_tokens=cap, output_schema=PAGE)
     assert result_tokens(capped) <= cap
-    assert compile_schema(PAGE).is_valid(kept := capped["structuredContent"])
+    assert compile_schema(with_room_for_notice(PAGE)).is_valid(kept := capped["structuredContent"])
     assert [row["id"] for row in kept["rows"]] == list(range(len(kept["rows"])))
 
 

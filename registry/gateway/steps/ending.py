@@ -8,6 +8,7 @@ from typing import Any
 from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.models import Outcome
+from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, cap_result, result_tokens
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, dumps, storable
@@ -38,7 +39,7 @@ Run = Callable[[Attempt], Awaitable[Ending]]
 
 
 async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
-    return await sized(result, lambda: ending_of(attempt, _capped(attempt, served, result)))
+    return await sized(result, lambda: ending_of(attempt, _with_gaps(attempt, _capped(attempt, served, result))))
 
 
 def _capped(attempt: Attempt, served: ServedTool, result: Json) -> Json:
@@ -48,6 +49,15 @@ def _capped(attempt: Attempt, served: ServedTool, result: Json) -> Json:
         return result
     schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
     return cap_result(result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
+
+
+def _with_gaps(attempt: Attempt, result: Json) -> Json:
+    """After the cut, so that the notice is never what is cut. An inner call's gaps are told by its outer call."""
+    if not attempt.gaps:
+        return result
+    if attempt.gaps.are_told or attempt.parent:
+        return with_meta(result, incomplete=str(attempt.gaps))
+    return with_notice(result, f"[Incomplete: {attempt.gaps}]", incomplete=str(attempt.gaps))
 
 
 def ending_of(attempt: Attempt, result: Json) -> Ending:
@@ -80,10 +90,10 @@ def with_warnings(attempt: Attempt, ending: Ending) -> Ending:
     result, warnings = ending.result, attempt.warnings
     if not warnings or is_question(result):
         return ending
-    if not attempt.wanted:  # A resource or a prompt has no place for words of ours.
-        note = {"type": "text", "text": f"[Warning from the gateway: {' '.join(warnings)}]"}
-        result = {**result, "content": [*result.get("content", ()), note]}
-    return replace(ending, result={**result, "_meta": {**result.get("_meta", {}), "toolweir/warnings": warnings}})
+    if attempt.wanted:  # A resource or a prompt has no place for words of ours.
+        return replace(ending, result=with_meta(result, warnings=warnings))
+    notice = f"[Warning from the gateway: {' '.join(warnings)}]"
+    return replace(ending, result=with_notice(result, notice, warnings=warnings))
 
 
 def for_log(value: Any) -> str:

@@ -2,16 +2,28 @@
 
 import asyncio
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from registry.gateway.steps.inner_calls import InnerCalls, InnerFailure
-from registry.policy.results.fixes import Expansion, Fixes
-from registry.policy.results.paths import pick
-from registry.policy.results.rows import data_of
+from registry.policy.results.fixes import CannotApply, Expansion, Fixes, Pages
+from registry.policy.results.page_walk import Walk, first_arguments
+from registry.policy.results.paths import first_field, pick
+from registry.policy.results.rows import find_table
+from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, dumps
 
-ROW_ERROR = "_error"
+
+@dataclass(frozen=True)
+class _Detail:
+    fields: Json = field(default_factory=dict)
+    failure: str | None = None
+    """Why there are no fields."""
+    gap: str | None = None
+    """Why they may rest on only part of the detail."""
+    lacks: frozenset[str] = frozenset()
+    """The fields that it has no place for, as opposed to a place that is empty."""
 
 
 async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: InnerCalls) -> list[Json]:
@@ -20,21 +32,22 @@ async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: InnerCa
         schema = calls.served(expansion.tool).definition["inputSchema"]
         known = parameters_of(schema)
         shared = {name: arguments[name] for name in schema.get("required", ()) if name in arguments}
-        fetches: dict[str, asyncio.Task[Json | str]] = {}
-        awaited: list[asyncio.Task[Json | str] | str] = []
+        wanted: dict[str, Json] = {}
+        marks: list[str | _Detail] = []
         for row in rows:
             joined = {name: _typed(pick(path, row), known.get(name, {})) for name, path in expansion.join.items()}
             mark = dumps(joined)
             if missing := next((expansion.join[name] for name, value in joined.items() if value is None), None):
-                awaited.append(f"the row has no {missing}.")
-            elif mark not in fetches and len(fetches) >= expansion.max_rows:
-                awaited.append(f"one call expands at most {expansion.max_rows:,} rows.")
+                marks.append(_unfetched(expansion, f"the row has no {missing}.", calls))
+            elif mark not in wanted and len(wanted) >= expansion.max_rows:
+                marks.append(_unfetched(expansion, f"one call expands at most {expansion.max_rows:,} rows.", calls))
             else:
-                if mark not in fetches:
-                    fetches[mark] = asyncio.create_task(_fetch(expansion, shared | joined, calls))
-                awaited.append(fetches[mark])
-        await asyncio.gather(*fetches.values())
-        outcomes = (it if isinstance(it, str) else it.result() for it in awaited)
+                wanted[mark] = shared | joined
+                marks.append(mark)
+        fetched = await asyncio.gather(*(_fetch(expansion, it, calls) for it in wanted.values()))
+        _require_fields(expansion, fetched)
+        details = dict(zip(wanted, fetched, strict=True))
+        outcomes = (details[it] if isinstance(it, str) else it for it in marks)
         rows = [_joined(expansion, row, outcome) for row, outcome in zip(rows, outcomes, strict=True)]
     return rows
 
@@ -49,24 +62,65 @@ def _typed(value: Any, parameter: Json) -> Any:
     return value
 
 
-async def _fetch(expansion: Expansion, arguments: Json, calls: InnerCalls) -> Json | str:
-    """The new fields, or why there are none."""
+def _unfetched(expansion: Expansion, why: str, calls: InnerCalls, lacks: frozenset[str] = frozenset()) -> _Detail:
+    calls.gaps.add(f"Some rows lack {', '.join(expansion.fields)}: {why}")
+    return _Detail(failure=why, lacks=lacks)
+
+
+async def _fetch(expansion: Expansion, arguments: Json, calls: InnerCalls) -> _Detail:
     try:
-        result = await calls.make(expansion.tool, arguments)
+        if pages := calls.served(expansion.tool).tool.policy.pages:
+            data, gap = await _all_pages(expansion.tool, pages, arguments, calls)
+        else:
+            reply = await calls.make(expansion.tool, arguments)
+            data, gap = [] if reply.is_empty else reply.data, reply.gap
     except InnerFailure as failure:
-        return str(failure)
-    return await asyncio.to_thread(_fields, expansion, result)
+        return _Detail(failure=str(failure))
+    if data is None:
+        return _unfetched(expansion, "the detail is not JSON.", calls, frozenset(expansion.fields))
+    fields = {name: pick(path, data) for name, path in expansion.fields.items()}
+    starts = {name: first_field(path) for name, path in expansion.fields.items() if fields[name] is None}
+    lacks = (name for name, start in starts.items() if start and isinstance(data, dict) and start not in data)
+    return _Detail(fields, gap=gap, lacks=frozenset(lacks))
 
 
-def _fields(expansion: Expansion, result: Json) -> Json | str:
-    detail = data_of(result)
-    if detail is None:
-        return "the detail is not JSON."
-    return {name: pick(path, detail) for name, path in expansion.fields.items()}
+async def _all_pages(key: str, pages: Pages, arguments: Json, calls: InnerCalls) -> tuple[Any, str | None]:
+    """The detail with the rows of all its pages, and why some may be missing."""
+    tool, walk = calls.served(key).tool, Walk(pages, asked := first_arguments(pages, arguments))
+    try:
+        reply = await calls.make_page(key, asked)
+    except InnerFailure as failure:
+        calls.gaps.add(f"A call to {tool.name} failed: {failure}")
+        raise
+    data, gap = [] if reply.is_empty else reply.data, reply.gap
+    if (table := find_table(data, at=tool.policy.rows)) and not table.is_single:
+        rows = walk.read(table)
+        try:
+            while walk.arguments is not None and reply.has_more is not False and walk.count < pages.max_pages:
+                reply = await calls.make_page(key, walk.arguments)
+                rows += walk.read(reply.page_like(table))
+            is_whole = reply.has_more is False or not (reply.has_more or walk.gap)
+            gap = None if is_whole else f"only {len(rows):,} of its rows were read."
+        except InnerFailure as failure:
+            gap = f"its page {walk.count + 1} could not be read: {failure}"
+        data = table.with_rows(rows)
+    if gap:
+        calls.gaps.add(f"An answer of {tool.name} is partial: {gap}")
+    return data, gap
 
 
-def _joined(expansion: Expansion, row: Json, outcome: Json | str) -> Json:
-    if isinstance(outcome, dict):
-        return row | outcome
-    error = f"{row.get(ROW_ERROR, '')} {', '.join(expansion.fields)} could not be fetched: {outcome}".strip()
-    return {name: value for name, value in row.items() if name not in expansion.fields} | {ROW_ERROR: error}
+def _require_fields(expansion: Expansion, details: list[_Detail]) -> None:
+    """One detail may leave out a field that is empty. When all lack every field, they are not what the fix expects."""
+    if details and all(detail.lacks == expansion.fields.keys() for detail in details):
+        why = details[0].failure or f"no detail has {' or '.join(expansion.fields.values())}."
+        raise CannotApply(f"{', '.join(expansion.fields)} could not be added: {why}")
+
+
+def _joined(expansion: Expansion, row: Json, detail: _Detail) -> Json:
+    if detail.failure:
+        error = f"{row.get(ROW_ERROR, '')} {', '.join(expansion.fields)} could not be fetched: {detail.failure}"
+        return {name: value for name, value in row.items() if name not in expansion.fields} | {ROW_ERROR: error.strip()}
+    if detail.gap:
+        partial = {**row.get(ROW_INCOMPLETE, {}), **dict.fromkeys(expansion.fields, detail.gap)}
+        return row | detail.fields | {ROW_INCOMPLETE: partial}
+    return row | detail.fields

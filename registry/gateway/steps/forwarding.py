@@ -14,6 +14,7 @@ from registry.gateway.steps.ending import first_text
 from registry.gateway.steps.links import with_served_links
 from registry.gateway.steps.screening import Order
 from registry.models import Outcome
+from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import is_question
@@ -65,14 +66,10 @@ async def _call_tool(pool: Pool, attempt: Attempt, target: Target, order: Order)
         result = await pool.connection(target).call_tool(
             name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=order.tool.route
         )
-    if target.caller_headers and result.get("isError") and first_text(result).startswith("HTTP 401"):
-        result = {**result, "content": [*result["content"], *_reconnecting(attempt, target.name)]}
+    is_personal = attempt.live.snapshot.upstreams[target.name].is_personal
+    if is_personal and result.get("isError") and first_text(result).startswith("HTTP 401"):
+        result = with_notice(result, f"The user can connect their account again at {connection_url(target.name)}")
     return result if is_question(result) else with_served_links(attempt, result)
-
-
-def _reconnecting(attempt: Attempt, upstream: str) -> list[Json]:
-    text = f"The user can connect their account again at {connection_url(upstream)}"
-    return [{"type": "text", "text": text}] if attempt.live.snapshot.upstreams[upstream].is_personal else []
 
 
 async def _equip(attempt: Attempt, upstream: str) -> Target:

@@ -16,6 +16,7 @@ from registry.gateway.steps.ledger import call_record, write_or_refuse
 from registry.gateway.steps.screening import Order
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
+from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.text.redaction import redact, without_secrets
 from registry.policy.upstreams.relays import is_question
@@ -126,11 +127,7 @@ def _replay(approval: Approval) -> Json:
     result: Json = json.loads(decrypt(approval.sealed_result).get("json", "{}"))
     if is_question(result):
         return result
-    return {
-        **result,
-        "content": [*result.get("content", ()), {"type": "text", "text": _REPLAY_NOTE}],
-        "_meta": {**result.get("_meta", {}), "toolweir/replay": True, "toolweir/approval": approval.pk},
-    }
+    return with_notice(result, _REPLAY_NOTE, replay=True, approval=approval.pk)
 
 
 def _pending(approval: Approval) -> Refusal:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from registry.policy.config.sections import Path
 from registry.policy.errors import did_you_mean
@@ -22,23 +23,43 @@ def is_free_read(tool: Tool) -> bool:
 
 def fixes_of(tool: Tool, visible: Mapping[str, Tool]) -> Fixes:
     policy = tool.policy
-    if not (policy.expand or policy.filters or policy.select) or not is_free_read(tool):
+    if not (policy.expand or policy.filters or policy.select):
         return Fixes(viewer=True) if policy.viewer else NO_FIXES
-    expansions = tuple(it for it in policy.expand if it.tool in visible and is_free_read(visible[it.tool]))
-    lost = {name for it in policy.expand if it not in expansions for name in it.fields}
+    if not is_free_read(tool):
+        return replace(selection_of(tool), viewer=policy.viewer)
+    expansions: list[Expansion] = []
+    lost: set[str] = set()
+    for it in policy.expand:
+        if (
+            it.tool in visible
+            and is_free_read(visible[it.tool])
+            and lost.isdisjoint(map(first_field, it.join.values()))
+        ):
+            expansions.append(it)
+        else:
+            lost.update(it.fields)
     own = parameters_of(tool.original["inputSchema"])
     return Fixes(
         rows=policy.rows,
         pages=policy.pages,
-        expansions=expansions,
+        expansions=tuple(expansions),
         filters=tuple(
             (name, rule)
             for name, rule in policy.filters.items()
             if first_field(rule.field) not in lost and own.keys().isdisjoint(rule.parameters(name))
         ),
         select=tuple(path for path in policy.select if first_field(path) not in lost),
+        selects=bool(policy.select),
         viewer=policy.viewer,
     )
+
+
+def selection_of(tool: Tool) -> Fixes:
+    """Its `select` alone, which hides fields and so holds even where nothing can be added."""
+    policy = tool.policy
+    added = {name for expansion in policy.expand for name in expansion.fields}
+    own = tuple(path for path in policy.select if first_field(path) not in added)
+    return Fixes(rows=policy.rows, select=own, selects=bool(policy.select))
 
 
 def with_fixes(definition: Json, fixes: Fixes) -> Json:
@@ -54,8 +75,9 @@ def with_fixes(definition: Json, fixes: Fixes) -> Json:
 
 def _notes(fixes: Fixes) -> str:
     notes = []
-    if fixes.select:
-        notes.append(f"Rows have only {', '.join(dict.fromkeys([*fixes.select, *fixes.added_fields]))}.")
+    if fixes.selects:
+        fields = ", ".join(dict.fromkeys([*fixes.select, *fixes.added_fields]))
+        notes.append(f"Rows have only {fields}." if fields else "Rows have no fields that you may see.")
     elif fixes.expansions:
         notes.append(f"Rows also have {', '.join(fixes.added_fields)}.")
     if fixes.filters and fixes.pages:

@@ -13,6 +13,10 @@ FieldName = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9_]{0,49}", "Use up to 50
 _PAGING = harmless("It reads only rows that the agent could ask for itself.")
 
 
+class CannotApply(Exception):
+    """A fix does not fit what the upstream answered. Says why, as a sentence."""
+
+
 class Expansion(Entry):
     """Adds fields from a read-only detail tool to each row."""
 
@@ -76,6 +80,8 @@ class Fixes:
     expansions: tuple[Expansion, ...] = ()
     filters: tuple[tuple[str, Filter], ...] = ()
     select: tuple[str, ...] = ()
+    selects: bool = False
+    """True even when every selected field is out of sight, and `select` is left empty."""
     viewer: bool = False
 
     def __bool__(self) -> bool:
@@ -83,7 +89,7 @@ class Fixes:
 
     @property
     def changes_rows(self) -> bool:
-        return bool(self.expansions or self.filters or self.select)
+        return bool(self.expansions or self.filters or self.selects)
 
     @property
     def added_fields(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The filters that the gateway adds to a list tool: their parameters, and the test of a row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from registry.policy.errors import Invalid
 from registry.policy.results.fixes import Filter, Fixes
 from registry.policy.results.paths import first_field, pick
+from registry.policy.results.selecting import ROW_INCOMPLETE
 from registry.policy.text.jsontext import Json, dumps, storable
 
 ME = "me"
@@ -23,16 +24,27 @@ class Unidentified(Exception):
 @dataclass(frozen=True)
 class RowCondition:
     field: str
-    holds: Callable[[Any], bool]
+    holds: Callable[[Any], bool | None]
+    """None for a value that it cannot judge, such as a date in words."""
 
     @property
     def needs(self) -> str | None:
         return first_field(self.field)
 
-    def admits(self, row: Json) -> bool:
+    def admits(self, row: Json) -> bool | None:
         """A field with several values, such as labels, matches when one of them does."""
         value = pick(self.field, row)
-        return any(self.holds(one) for one in (value if isinstance(value, list) else [value]) if one is not None)
+        found = {self.holds(one) for one in (value if isinstance(value, list) else [value]) if one is not None}
+        if self.needs in row.get(ROW_INCOMPLETE, ()):
+            # More of a list can only add a match. A single value, such as its last, may turn out to be another.
+            return (True in found and isinstance(value, list)) or None
+        return True in found or (None if None in found else False)
+
+
+def verdict(row: Json, conditions: Sequence[RowCondition], added: Collection[str] = ()) -> bool | None:
+    """Whether the row meets them all; None if that cannot be told, as when an `added` field could not be fetched."""
+    found = {None if it.needs in added and it.needs not in row else it.admits(row) for it in conditions}
+    return False if False in found else None if None in found else True
 
 
 def parameter_schemas(name: str, rule: Filter) -> Iterator[tuple[str, Json]]:
@@ -60,18 +72,24 @@ def conditions_of(fixes: Fixes, arguments: Json, me: str | None) -> list[RowCond
     ]
 
 
-def _test(parameter: str, rule: Filter, asked: Any, me: str | None) -> Callable[[Any], bool]:
+def _test(parameter: str, rule: Filter, asked: Any, me: str | None) -> Callable[[Any], bool | None]:
     if rule.match == "date_range":
         bound, is_start = moment_of(asked), parameter.endswith("_since")
         if bound is None:
             raise Invalid(f"{parameter}: {storable(asked, 80)!r} is not an ISO 8601 date, such as 2026-03-31.")
-        return lambda value: (moment := moment_of(value)) is not None and (moment >= bound) == is_start
+
+        def is_in_range(value: Any) -> bool | None:
+            if (moment := moment_of(value)) is None:
+                return None if value else False
+            return (moment >= bound) == is_start
+
+        return is_in_range
     if rule.match == "person" and _plain(asked) == ME:
         if not me:
             raise Unidentified
         asked = me
     wanted = {_plain(one) for one in (asked if isinstance(asked, list) else [asked])}
-    return lambda value: _plain(value) in wanted
+    return lambda value: _plain(value) in wanted or (None if isinstance(value, dict) else False)
 
 
 def _plain(value: Any) -> str:

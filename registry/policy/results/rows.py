@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from registry.policy.results.notices import without_notice
 from registry.policy.text.jsontext import Json, dumps, loads
 
 _MAX_NESTING = 4
@@ -20,9 +21,14 @@ def _parsed(block: Any) -> Any:
         return None
 
 
+def is_data(block: Any) -> bool:
+    """Whether `with_data` replaces this block."""
+    return _parsed(block) is not None
+
+
 def data_of(result: Json) -> Any:
     """The structured content, or else the JSON in the text. None for a result that is only prose or media."""
-    structured = result.get("structuredContent")
+    structured = without_notice(result.get("structuredContent"))
     # SDKs wrap a tool's text as {"result": text}, and that text may be JSON.
     wraps_text = isinstance(structured, dict) and [type(value) for value in structured.values()] == [str]
     if structured is not None and not wraps_text:
@@ -33,10 +39,18 @@ def data_of(result: Json) -> Any:
     return values[0] if values else structured
 
 
+def is_empty(result: Json) -> bool:
+    """How some upstreams say that there are no rows."""
+    said = [block.get("text") for block in result.get("content", ()) if isinstance(block, dict)]
+    structured = result.get("structuredContent")
+    said += [value or "" for value in (structured.values() if isinstance(structured, dict) else [structured])]
+    return all(it in ("", "null", "[]", "{}") for it in said)
+
+
 def with_data(result: Json, data: Any, *, keep_notes: bool = True) -> Json:
     """The result with `data` in place of its own. Notes are text that stood beside the JSON, such as paging hints."""
     blocks = [block for block in result.get("content") or () if isinstance(block, dict)]
-    others = [block for block in blocks if _parsed(block) is None]
+    others = [block for block in blocks if not is_data(block)]
     if not keep_notes or len(others) == len(blocks):  # With no JSON beside it, the text tells the old data in prose.
         others = [block for block in others if block.get("type") != "text"]
     changed = {**result, "content": [{"type": "text", "text": dumps(data)}, *others]}

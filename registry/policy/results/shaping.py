@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from registry.policy.results.notices import with_meta, with_notice, without_notice
 from registry.policy.results.trimming import CUT_MARK, Trimmer, fair_shares, without_media
 from registry.policy.schemas.validators import Validator, compile_schema
 from registry.policy.text.jsontext import Json, dumps, loads, storable
@@ -29,7 +30,7 @@ Render = Callable[[Any], str]
 def result_tokens(result: Json) -> int:
     """Tokens of the text and the structured content, which counts once if the text repeats it. Media is free."""
     texts = [text for block in _blocks(result) if (text := _text_of(block))]
-    structured = result.get("structuredContent")
+    structured = without_notice(result.get("structuredContent"))
     if structured is not None and not _is_repeated(structured, texts):
         texts.append(without_media(dumps(structured), _media_of(result)))
     # The tokenizer slows down on one endless word, so it gets long texts in pieces.
@@ -53,9 +54,9 @@ def cap_result(
         cut = cutter.largest(brief=False) or cutter.largest(brief=True)
         if cut is None:
             break
-        if validator is None or validator.is_valid(cut["structuredContent"]):
+        if validator is None or validator.is_valid(structured := without_notice(cut["structuredContent"])):
             return cut
-        errors = islice(validator.iter_errors(cut["structuredContent"]), 100)
+        errors = islice(validator.iter_errors(structured), 100)
         cutter.structured.whole.update(tuple(error.instance_path) for error in errors)
     return cutter.refusal()
 
@@ -114,8 +115,7 @@ class _Cutter:
         notice = f"[Result cut: {missing}. Ask for less.]"
         if not brief:
             notice = f"[Result cut to fit {self.cap:,} tokens: {missing}.{_rows(lists)} {self.advice}]"
-        cut["content"].append({"type": "text", "text": notice})
-        return self._marked(cut, shown)
+        return self._marked(with_notice(cut, notice), shown)
 
     def _cut_texts(self, room: int) -> tuple[dict[int, str], list[tuple[Any, int, int]]]:
         """A few blocks share the room. Many blocks are rows, and the first ones take it."""
@@ -153,9 +153,8 @@ class _Cutter:
         return self._marked({**rest, "content": content, "isError": True}, 0)
 
     def _marked(self, cut: Json, shown: int) -> Json:
-        meta = cut["_meta"] if isinstance(cut.get("_meta"), dict) else {}
         figures = {"original_tokens": self.total, "omitted_tokens": self.total - shown, "max_tokens": self.cap}
-        return {**cut, "_meta": {**meta, TRUNCATED: figures}}
+        return with_meta(cut, truncated=figures)
 
 
 def _validator_for(result: Json, schema: Json | None) -> Validator | None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.results.fixed_tools import NO_FIXES, fixes_of, with_fixes
 from registry.policy.results.fixes import Fixes
+from registry.policy.results.notices import with_room_for_notice
 from registry.policy.schemas.editing import (
     add_parameter,
     describe_parameter,
@@ -72,7 +73,9 @@ def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
     if tool.policy.dry_run and tool.policy.dry_run.tool:
         definition.pop("outputSchema", None)  # The sibling's answer has another shape, which a client would reject.
     if "outputSchema" in definition:
-        definition["outputSchema"] = prune_definitions(definition["outputSchema"])
+        definition["outputSchema"] = with_room_for_notice(prune_definitions(definition["outputSchema"]))
+        if definition["outputSchema"] is None:
+            del definition["outputSchema"]
     definition["annotations"] = _annotations(tool, title)
     return definition
 

@@ -1,0 +1,155 @@
+"""Whether an upstream's answer is all that there is, and the record of what is missing behind an answer of ours."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from registry.policy.results.rows import tables_in
+from registry.policy.text.jsontext import Json, loads
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_POSITIONS = _names(
+    "page pagenumber pageno offset skip cursor startcursor after pagetoken nexttoken startindex startat "
+    "continuationtoken"
+)
+_SIZES = _names("limit perpage pagesize maxresults first top")
+_HAS_MORE = _names("hasmore hasnext hasnextpage moreavailable")
+_IS_LAST = _names("islast islastpage")
+_IS_CUT = _names("truncated istruncated incompleteresults")
+_NEXT = _names("nextcursor nextpage nextpagetoken nexttoken nextlink odatanextlink nextpageurl nextoffset")
+_TOTALS = _names("totalcount totalitems totalresults totalsize odatacount")
+_COUNTS = _names("total count")
+_AROUND_ROWS = _COUNTS | _names("size next previous prev more links meta pagination paging pageinfo totalpages ok")
+_PAGING_FIELDS = _POSITIONS | _SIZES | _HAS_MORE | _IS_LAST | _IS_CUT | _NEXT | _TOTALS | _AROUND_ROWS
+
+_SAYS_MORE = re.compile(
+    r"(?<!no )\bmore (?:\w+ ){0,2}(?:follow|available|remain)|(?<!no )\bnext page\b|(?<!not )\btruncated\b"
+    r"|\band \d+ more\b|\bshowing (?:\w+ ){0,2}(?:\d+ ?- ?)?(\d+) (?:\w+ ){0,2}of (?!\1\b)\d",
+    re.IGNORECASE,
+)
+_TOTAL_HEADER = re.compile(r"^(?:(?:x-)?total(?:-count)?: |content-range: [^\n/]*/)(\d{1,15})$", re.MULTILINE)
+_LAST_HEADER = re.compile(r"^(?:link: |(?:x-)?has-?more: false)", re.MULTILINE)
+_LONGEST_NOTE = 10_000
+_LAST_WORDS = 300
+_MAX_SAID = 8
+
+
+class Gaps:
+    """What is missing behind one answer. Whatever reads only a part adds a sentence, and the agent is told."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, str] = {}
+        self.are_told = False
+        """The answer's own data says them, so it needs no notice."""
+
+    def add(self, sentence: str, *, key: Hashable = None) -> None:
+        self._open[key or sentence] = sentence
+
+    def close(self, key: Hashable) -> None:
+        """A later call fetched what was missing."""
+        self._open.pop(key, None)
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def __str__(self) -> str:
+        """The last one is always said, since it may tell how to go on."""
+        said = [
+            text if count == 1 else f"{text} ({count:,} times.)" for text, count in Counter(self._open.values()).items()
+        ]
+        if len(said) > _MAX_SAID:
+            said[_MAX_SAID - 1 : -1] = [f"There are {len(said) - _MAX_SAID:,} more gaps."]
+        return " ".join(said)
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+def is_about_paging(field: str) -> bool:
+    return _plain(field) in _PAGING_FIELDS
+
+
+def is_paging_note(block: Json) -> bool:
+    """What we write beside an HTTP API's answer, from its headers."""
+    return str(block.get("text")).startswith(("This is one page", "This may be one page"))
+
+
+def without_paging(arguments: Json) -> Json:
+    """What the pages of one list have in common."""
+    return {name: value for name, value in arguments.items() if _plain(name) not in _POSITIONS | _SIZES}
+
+
+def more_follows(result: Json, data: Any, arguments: Json) -> bool | None:
+    """What the upstream says, in its data or beside it, of more than it sent. None if it says nothing."""
+    is_first = not any(_is_past_the_start(_plain(name), value) for name, value in arguments.items())
+    signs: list[bool] = []
+    for note in _notes(result):
+        if note.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                signs += _signs(loads(note), None)
+                continue
+        if _SAYS_MORE.search(note):
+            signs.append(True)
+        if is_first and (total := _TOTAL_HEADER.search(note)) and (count := _row_count(data)) is not None:
+            signs.append(int(total[1]) > count)
+        if _LAST_HEADER.search(note):
+            signs.append(False)
+    signs += _signs(data, _row_count(data) if is_first else None)
+    return any(signs) if signs else None
+
+
+def fills_a_page(data: Any, parameters: dict[str, Json], arguments: Json) -> bool:
+    """For an upstream that pages without a word: as many rows as were asked for, or as pages usually hold."""
+    paging = {name: _plain(name) for name in parameters if _plain(name) in _POSITIONS | _SIZES}
+    if not paging or not (count := _row_count(data)):
+        return False
+    sizes = [arguments.get(name, parameters[name].get("default")) for name, plain in paging.items() if plain in _SIZES]
+    return count in sizes or (count >= 10 and count % 5 == 0)
+
+
+def _is_past_the_start(name: str, value: Any) -> bool:
+    return name in _POSITIONS and bool(value) and not (name.startswith("page") and str(value) == "1")
+
+
+def _row_count(data: Any) -> int | None:
+    if isinstance(data, list):
+        return len(data)
+    lists = [len(value) for value in data.values() if isinstance(value, list)] if isinstance(data, dict) else []
+    return max(lists or [len(table.rows) for table in tables_in(data)], default=None)
+
+
+def _notes(result: Json) -> Iterator[str]:
+    """The text beside the first block, and the last line of that one if it is prose."""
+    texts = [it["text"] for it in result.get("content", ()) if isinstance(it, dict) and isinstance(it.get("text"), str)]
+    if texts and not texts[0].lstrip().startswith(("{", "[")):
+        yield texts[0][-_LAST_WORDS:].rstrip().rpartition("\n")[2]
+    yield from (text for text in texts[1:][-2:] if len(text) <= _LONGEST_NOTE)
+
+
+def _signs(data: Any, count: int | None, depth: int = 3) -> Iterator[bool]:
+    if not isinstance(data, dict) or depth < 0:
+        return
+    # In a record, `total` may be a price and `next` another record.
+    only_wraps = all(isinstance(value, list | dict) or is_about_paging(name) for name, value in data.items())
+    for field, value in data.items():
+        name = _plain(field)
+        if isinstance(value, dict):
+            yield from _signs(value, count, depth - 1)
+        elif isinstance(value, bool):
+            if name in _HAS_MORE or (name in _IS_CUT and value) or (only_wraps and name == "more"):
+                yield value
+            elif name in _IS_LAST:
+                yield not value
+        elif name in _NEXT or (only_wraps and name == "next"):
+            yield bool(value)
+        elif isinstance(value, int) and count is not None and (name in _TOTALS or (only_wraps and name in _COUNTS)):
+            yield value > count

@@ -1,0 +1,80 @@
+"""`select`: only the chosen fields of rows are passed on, wherever in the result the rows are repeated."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from registry.policy.results.completeness import is_about_paging, is_paging_note
+from registry.policy.results.fixes import Fixes
+from registry.policy.results.paths import pick
+from registry.policy.results.rows import Table, is_data
+from registry.policy.text.jsontext import Json, dumps
+
+ROW_ERROR = "_error"
+"""In a row: which added fields could not be fetched, and why."""
+ROW_INCOMPLETE = "_incomplete"
+"""In a row: each added field that was taken from only part of its detail, and why."""
+_SHORTEST_TELLING_VALUE = 4
+
+
+def selected(fixes: Fixes, rows: list[Json]) -> list[Json]:
+    if not fixes.selects:
+        return rows
+    added = [*fixes.added_fields, ROW_ERROR, ROW_INCOMPLETE]
+    own = [path for path in fixes.select if path not in added]
+    return [
+        {path: pick(path, row) for path in own} | {name: row[name] for name in added if name in row} for row in rows
+    ]
+
+
+def selected_data(fixes: Fixes, table: Table, rows: list[Json]) -> Any:
+    """The table's data with these rows. What wraps them stays, unless it may be a row itself."""
+    data = table.with_rows(selected(fixes, rows))
+    is_a_guess = not (fixes.rows or table.rows)
+    return _around(fixes, data, table.path, is_a_guess) if fixes.selects else data
+
+
+def _around(fixes: Fixes, data: Any, path: tuple[str, ...], is_a_guess: bool) -> Any:
+    if not path:
+        return data
+    may_be_a_row = is_a_guess or not (fixes.expected_fields - {path[0]}).isdisjoint(data)
+    kept = {}
+    for name, value in data.items():
+        if name == path[0]:
+            kept[name] = _around(fixes, value, path[1:], is_a_guess)
+        elif is_about_paging(name):
+            kept[name] = value
+        elif not may_be_a_row:
+            kept[name] = _beside(fixes, value)
+    return kept
+
+
+def _beside(fixes: Fixes, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_beside(fixes, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if fixes.expected_fields.isdisjoint(value):
+        return {name: _beside(fixes, member) for name, member in value.items()}
+    return selected(fixes, [value])[0]
+
+
+def without_retellings(result: Json, before: Any, after: Any) -> Json:
+    """Without the blocks beside the data, such as a table in Markdown, that tell a value which was left out."""
+    blocks = result.get("content", ())
+    others = [block for block in blocks if not (is_paging_note(block) or is_data(block))]
+    left_out = set(_values(before)) - set(_values(after)) if others else ()
+
+    def retells(block: Json) -> bool:
+        text = "" if block.get("type") in ("image", "audio") else block.get("text") or dumps(block)
+        return any(value in text for value in left_out)
+
+    gone = {id(block) for block in others if retells(block)}
+    return {**result, "content": [block for block in blocks if id(block) not in gone]}
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for member in data.values() if isinstance(data, dict) else data:
+            yield from _values(member)
+    elif data is not None and not isinstance(data, bool) and len(text := str(data)) >= _SHORTEST_TELLING_VALUE:
+        yield text
