@@ -52,6 +52,7 @@ ALLOWED_HOSTS = [f"[{_PUBLIC_HOST}]" if ":" in _PUBLIC_HOST else _PUBLIC_HOST, _
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_NAME = "toolweir_session"
 CSRF_COOKIE_NAME = "toolweir_csrf"
+CSRF_FAILURE_VIEW = "console.web.access.form_expired"
 # A proxy ends TLS. `asgi` then marks every request as secure, so no forwarded header has to be trusted.
 IS_BEHIND_TLS = PUBLIC_URL.startswith("https://")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = IS_BEHIND_TLS

@@ -28,7 +28,7 @@ class _Refusal(Exception):
     """An OAuth error and its description, for the client."""
 
 
-@requires(Ability.SELF)
+@requires(Ability.SELF, asks_again=True)
 def consent(request: HttpRequest, actor: Actor) -> HttpResponse:
     core = get_oauthlib_core()
     try:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, Concatenate, TypeVar, cast
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
@@ -14,6 +13,9 @@ from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
+from console.web.forms.lapses import keep, restore
+from console.web.forms.repeats import once
+from console.web.forms.tickets import FIELD, shown_to
 from registry.policy.errors import Forbidden, Invalid, NotFound, ToolweirError
 from registry.services.access import Ability, Actor
 
@@ -25,22 +27,28 @@ _Page = Callable[Concatenate[HttpRequest, Actor, ...], HttpResponseBase]
 
 def public(view: _View) -> _View:
     """Declare that a view needs no sign-in."""
-    view.permission = PUBLIC  # type: ignore[attr-defined]
-    return view
+
+    @wraps(view)
+    def open_to_all(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        return once(request, lambda: view(request, **kwargs), is_public=True)
+
+    # What is exempt from the CSRF check is sent by programs, not by our forms.
+    declared = view if getattr(view, "csrf_exempt", False) else cast(_View, open_to_all)
+    declared.permission = PUBLIC  # type: ignore[attr-defined]
+    return declared
 
 
-def requires(ability: Ability, *, post: Ability | None = None) -> Callable[[_Page], Callable[..., HttpResponseBase]]:
-    """Open a view to people with `ability` (and `post`, to submit to it), and call it with their Actor."""
+def requires(
+    ability: Ability, *, post: Ability | None = None, asks_again: bool = False
+) -> Callable[[_Page], Callable[..., HttpResponseBase]]:
+    """Open a view to people with `ability` (and `post`, to submit to it), and call it with their Actor.
+
+    Its form counts once however often it is sent, and is kept through a lapsed sign-in. With `asks_again`, the page
+    itself is shown again instead.
+    """
 
     def decorate(view: _Page) -> Callable[..., HttpResponseBase]:
-        @wraps(view)
-        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-            if not request.user.is_authenticated:
-                return _ask_to_sign_in(request)
-            actor = Actor.of(request.user, via="console")
-            request.actor = actor  # type: ignore[attr-defined]
-            if request.path == "/" and not actor.can(ability):
-                return HttpResponseRedirect(reverse("me"))
+        def answer(request: HttpRequest, actor: Actor, kwargs: dict[str, Any]) -> HttpResponseBase:
             try:
                 actor.require(ability)
                 if post and request.method not in _READS:
@@ -50,15 +58,44 @@ def requires(ability: Ability, *, post: Ability | None = None) -> Callable[[_Pag
                 response = view(request, actor, **kwargs)
             except ToolweirError as error:
                 response = _explain(request, error)
-            if is_htmx(request):
-                response = _for_htmx(request, response)
+            return _for_htmx(request, response) if is_htmx(request) else response
+
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                return _turn_away(request)
+            actor = Actor.of(request.user, via="console")
+            request.actor = actor  # type: ignore[attr-defined]
+            if request.path == "/" and not actor.can(ability):
+                return HttpResponseRedirect(reverse("me"))
+            try:
+                restore(request)
+            except ToolweirError as error:
+                return _explain(request, error)
+            response = once(request, lambda: answer(request, actor, kwargs))
             add_never_cache_headers(response)
             return response
 
-        guarded.permission = ability  # type: ignore[attr-defined]
+        vars(guarded).update(permission=ability, asks_again=asks_again)
         return guarded
 
     return decorate
+
+
+def form_expired(request: HttpRequest, reason: str = "") -> HttpResponseBase:
+    """Answers a failed CSRF check. For a form that we really showed, its sign-in has ended or was renewed."""
+    is_signed_in, sender = request.user.is_authenticated, shown_to(request)
+    if _declared(request, "permission") != PUBLIC:
+        if sender or (is_htmx(request) and not is_signed_in):
+            return _turn_away(request)
+    elif is_signed_in and FIELD in request.POST and not sender:
+        # A form for signing in, sent again after it had worked.
+        return HttpResponseRedirect(reverse("overview"))
+    return render(request, "403_csrf.html", status=403)
+
+
+def _declared(request: HttpRequest, name: str) -> object:
+    return getattr(request.resolver_match and request.resolver_match.func, name, None)
 
 
 def is_htmx(request: HttpRequest) -> bool:
@@ -73,13 +110,19 @@ def back(request: HttpRequest, fallback: str = "/") -> HttpResponseRedirect:
     return HttpResponseRedirect(fallback)
 
 
+def _turn_away(request: HttpRequest) -> HttpResponseBase:
+    response = once(request, lambda: _ask_to_sign_in(request), acts=False)
+    add_never_cache_headers(response)
+    return response
+
+
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     if is_htmx(request):
         # Leaving the page would lose what was typed, so the script shows a notice with a link instead.
         return HttpResponse("Your sign-in has lapsed.", status=401, content_type="text/plain")
-    if request.method in _READS:
+    if request.method in _READS or _declared(request, "asks_again"):
         return redirect_to_login(request.get_full_path())
-    return redirect_to_login(urlsplit(back(request).url).path)
+    return redirect_to_login(keep(request))
 
 
 def _explain(request: HttpRequest, error: ToolweirError) -> HttpResponse:

@@ -6,6 +6,7 @@ urlpatterns = [
     path("", include("console.web.identity.sign_on")),
     path("", include("console.oauth.urls")),
     path("", include("console.web.identity.account")),
+    path("", include("console.web.identity.resume")),
     path("", include("console.web.identity.second_factor")),
     path("", include("console.web.identity.me")),
     path("", include("console.web.identity.people")),

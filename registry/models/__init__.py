@@ -14,6 +14,7 @@ from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.selection import SelectionCase, SelectionRun
+from registry.models.submissions import Submission
 from registry.models.upstreams import Health, Listing, Offer, PersonalConnection, SigningKey, Upstream, UpstreamSecret
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "SignInLink",
     "SigningKey",
     "State",
+    "Submission",
     "Throttle",
     "Upstream",
     "UpstreamSecret",

@@ -3,6 +3,7 @@ import "./confirm.js";
 import "./copy.js";
 import "./entries.js";
 import "./filter.js";
+import "./forms.js";
 import "./keys.js";
 import "./matrix.js";
 import "./progress.js";

@@ -1,6 +1,6 @@
 // What surrounds every htmx request: the CSRF token, notices, and a refresh of the frame after an edit.
 
-function notify(level, text, link) {
+export function notify(level, text, link) {
   const tray = document.getElementById("notices");
   if (!tray || [...tray.children].some((notice) => notice.dataset.text === text)) return;
   const notice = Object.assign(document.createElement("div"), { className: `notice ${level}` });

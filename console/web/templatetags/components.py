@@ -7,10 +7,11 @@ from django import template
 from django.http import HttpRequest
 from django.template import RequestContext
 from django.template.loader import render_to_string
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.web.forms.entry_form import EntryForm, Section
+from console.web.forms.tickets import CSRF_FIELD, FIELD, new_ticket
 from console.web.layout.paging import Page
 from console.web.templatetags.text import number
 
@@ -27,6 +28,13 @@ _OUTCOME_TONES = {
     "unknown": "",
     "cancelled": "",
 }
+
+
+@register.simple_tag(takes_context=True)
+def csrf_token(context: RequestContext) -> SafeString:
+    """Takes the place of Django's tag, and adds the form's ticket."""
+    values = (CSRF_FIELD, context.get("csrf_token", "")), (FIELD, new_ticket(getattr(context, "request", None)))
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', values)
 
 
 @register.simple_tag

@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from registry.models import Call, Counter, Run, Session
+from registry.services.identity.submissions import prune_submissions
 
 BATCH = 500
 _TREES = 20
@@ -27,6 +28,7 @@ def prune_log() -> None:
     if settings.KEEP_PAYLOAD_DAYS:
         _empty_before(now - timedelta(days=settings.KEEP_PAYLOAD_DAYS))
     _delete(SignIn.objects.filter(expire_date__lt=now))
+    prune_submissions()
 
 
 def _delete_before(cutoff: datetime) -> None:
