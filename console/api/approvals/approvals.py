@@ -6,6 +6,7 @@ from console.api.framework import filters
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape, StoredJson, strings
+from registry.gateway.previews import refresh_dry_run
 from registry.models import Approval, Outcome, Verdict
 from registry.policy.config.fields import Entry
 from registry.policy.text.jsontext import Json
@@ -74,7 +75,10 @@ def list_approvals(status: str = "", decision: str = "", decided_by: str = "", q
 @operation(Ability.VIEW, returns=ApprovalSerializer)
 def get_approval(actor: Actor, id: int) -> Approval:
     """One request. Where payloads are not logged, it has them only while it is yours to decide."""
-    approval = find_approval(id)
+    return _as_shown_to(actor, find_approval(id))
+
+
+def _as_shown_to(actor: Actor, approval: Approval) -> Approval:
     if not approval.captured:
         approval.arguments = services.exact_arguments(actor=actor, approval=approval)
     if approval.dry_run:
@@ -110,10 +114,17 @@ def reject_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
     return services.reject_request(actor=actor, approval_id=id, reason=body.reason)
 
 
+@operation(Ability.REVIEW, returns=ApprovalSerializer)
+def repeat_dry_run(actor: Actor, id: int) -> Approval:
+    """Make the dry run of a waiting request again, as its agent."""
+    return _as_shown_to(actor, refresh_dry_run(actor=actor, approval_id=id))
+
+
 urlpatterns = [
     route("approvals/", get=list_approvals),
     route("approvals/<row:id>/", get=get_approval),
     route("approvals/<row:id>/review/", get=review_approval),
     route("approvals/<row:id>/approve/", post=approve_request),
     route("approvals/<row:id>/reject/", post=reject_request),
+    route("approvals/<row:id>/dry-run/", post=repeat_dry_run),
 ]

@@ -5,13 +5,15 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.views.decorators.http import require_POST
 
-from console.web.access import requires
+from console.web.access import is_htmx, requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.identity.me import my_request, or_own
 from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate
 from console.web.layout.waiting import KINDS
+from registry.gateway.previews import refresh_dry_run
 from registry.models import Approval, Outcome
 from registry.policy.text import jsontext
 from registry.selectors.approvals import context as request_context
@@ -118,6 +120,13 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     )
 
 
+@requires(Ability.REVIEW)
+@require_POST
+def dry_run_again(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
+    refresh_dry_run(actor=actor, approval_id=pk)
+    return HttpResponse(status=204) if is_htmx(request) else redirect("approval", pk)
+
+
 _RECEIPTS: dict[str, str] = {
     Approval.Status.PENDING: "Your approval is recorded. It needs one more.",
     Approval.Status.APPROVED: "You approved this request.",
@@ -133,4 +142,5 @@ urlpatterns = [
     path("approvals/", waiting_list, name="approvals"),
     path("approvals/history/", history, name="approval-history"),
     path("approvals/<int:pk>/", request_page, name="approval"),
+    path("approvals/<int:pk>/dry-run/", dry_run_again, name="approval-dry-run"),
 ]

@@ -109,6 +109,7 @@ def _parameters(tool: Tool) -> Group:
     schema = tool.original["inputSchema"]
     offered = parameters_of(schema)
     callers = {None: "No", **{it: f"Their {it}" for it in get_args(CallerField)}}
+    callers |= {"identity": f"Their identity in {tool.upstream}", "id": "Their number in Toolweir"}
     rows, details = [], []
     for name in {**offered, **tool.policy.parameters}:
         own = offered.get(name, {})

@@ -8,7 +8,7 @@ from typing import Self
 from django.contrib.auth.models import User
 
 from registry.models import Identity
-from registry.selectors.identity.credentials import find_credential
+from registry.selectors.identity.credentials import Credential, find_credential
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,11 @@ class Caller:
     def account_in(self, upstream: str) -> Account | None:
         return next((it for it in self.person.accounts if it.upstream == upstream), None) if self.person else None
 
-    def identity(self, field: str) -> str | None:
+    def identity(self, field: str, upstream: str) -> str | None:
         """A `from_caller` value: of the person that the agent acts for, or of the agent when there is none."""
-        person = self.person
+        person, account = self.person, self.account_in(upstream)
         values = {
+            "identity": account.handle if account else None,
             "id": str(person.id) if person else f"agent-{self.agent_id}",
             "name": person.name if person else self.name,
             "email": person.email if person else None,
@@ -64,8 +65,10 @@ class Caller:
 
 def find_caller(key_hash: str) -> Caller | None:
     credential = find_credential(key_hash)
-    if credential is None:
-        return None
+    return caller_of(credential) if credential else None
+
+
+def caller_of(credential: Credential) -> Caller:
     agent, run = credential.agent, credential.run
     return Caller(
         role=agent.role,

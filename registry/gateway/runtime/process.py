@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from registry.gateway.clients.questions import PendingQuestions
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
@@ -22,6 +23,7 @@ from registry.upstreams.protocol import Target, UpstreamError
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
 WATCH_SECONDS = 0.5
 """How soon open streams hear of a publish. Requests never wait for this: each checks for itself."""
 RESYNC_SECONDS = 2
@@ -67,6 +69,19 @@ class Runtime:
                     await asyncio.gather(*runtime._tasks, return_exceptions=True)
         finally:
             await runtime.database.aclose()
+
+    @classmethod
+    def run_blocking(cls, work: Callable[["Runtime"], Coroutine[Any, Any, T]], *, alone: bool = False) -> T:
+        """From a page's or a command's thread: on the gateway that this process serves, or else on one of its own."""
+
+        async def on_its_own() -> T:
+            async with cls.running(serves=False) as runtime:
+                return await work(runtime)
+
+        if (serving := cls.serving) and not alone:
+            return asyncio.run_coroutine_threadsafe(work(serving), serving.loop).result()
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, on_its_own()).result()
 
     def stop_holding(self) -> None:
         """Ends the responses that would otherwise stay open and delay a shutdown."""

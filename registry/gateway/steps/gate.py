@@ -12,7 +12,7 @@ from registry.encryption import decrypt
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.ending import Run, for_log
-from registry.gateway.steps.ledger import call_record, write_or_refuse
+from registry.gateway.steps.ledger import NOT_CAPTURED, call_record, is_captured, write_or_refuse
 from registry.gateway.steps.screening import Order
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
@@ -46,8 +46,9 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
     standing = await _ask(runtime, attempt, _action(attempt, order, rule, cause))
     approval = standing.approval
     attempt.approval_id, attempt.continues_call = approval.pk, None
-    if standing.is_new and approval.has_dry_run:
-        await asyncio.wait([runtime.spawn(_dry_run(runtime, attempt, approval.pk, run))], timeout=DRY_RUN_WAIT_SECONDS)
+    if standing.needs_dry_run:
+        preview = Attempt(attempt.live, caller, attempt.grouping, attempt.name, attempt.arguments)
+        await asyncio.wait([runtime.spawn(dry_run(runtime, preview, approval.pk, run))], timeout=DRY_RUN_WAIT_SECONDS)
 
     match approval.status:
         case Approval.Status.APPROVED:
@@ -65,19 +66,24 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
             await _hold(runtime, attempt, approval, at_least=RESULT_WAIT_SECONDS)
             raise _unanswered(approval)
     await _hold(runtime, attempt, approval)
-    raise _pending(approval)
+    if approval.standing == Approval.Status.EXPIRED and not attempt.is_stopped:
+        raise StartOver
+    raise _pending(approval, standing.previous)
 
 
 def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
     tool = order.tool
-    definition_hash = attempt.live.snapshot.definition_hash(tool)
+    definition_hash, captured = attempt.live.snapshot.definition_hash(tool), is_captured(attempt)
     return Action(
         key=digest([attempt.caller.agent_id, attempt.caller.run_id, tool.key, definition_hash, order.arguments]),
+        call_key=digest([attempt.caller.agent_id, tool.key, order.arguments]),
         definition_hash=definition_hash,
         gate=rule,
         cause=cause,
         exact=dumps(without_secrets(order.arguments, attempt.secrets)),
-        redacted=for_log(redact(order.arguments, attempt.secrets)),
+        asked=dumps(attempt.arguments) if tool.policy.dry_run else "",
+        logged=for_log(redact(order.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        captured=captured,
         has_dry_run=tool.policy.dry_run is not None,
     )
 
@@ -102,12 +108,13 @@ async def _ask(runtime: Runtime, attempt: Attempt, action: Action) -> HoldState:
     return standing
 
 
-async def _dry_run(runtime: Runtime, held: Attempt, approval_id: int, run: Run) -> None:
-    """The reviewer's dry run is a call like any other, made as the agent."""
-    attempt = Attempt(held.live, held.caller, held.grouping, held.name, {**held.arguments, DRY_RUN: True})
+async def dry_run(runtime: Runtime, attempt: Attempt, approval_id: int, run: Run) -> None:
+    """Makes a copy of the held call into the reviewer's dry run: a call like any other, made as the agent."""
+    attempt.arguments = {**attempt.arguments, DRY_RUN: True}
     attempt.kind, attempt.approval_id, attempt.is_the_agents_own = Call.Kind.DRY_RUN, approval_id, False
-    call_id = (await run(attempt)).call_id
-    await runtime.database.write(lambda _: attach_dry_run(approval_id, call_id), locks=())
+    ending = await run(attempt)
+    unlogged = "" if is_captured(attempt) else ending.logged
+    await runtime.database.write(lambda _: attach_dry_run(approval_id, ending.call_id, unlogged), locks=())
 
 
 async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, *, at_least: float = 0) -> None:
@@ -130,15 +137,31 @@ def _replay(approval: Approval) -> Json:
     return with_notice(result, _REPLAY_NOTE, replay=True, approval=approval.pk)
 
 
-def _pending(approval: Approval) -> Refusal:
+def _pending(approval: Approval, previous: Approval | None) -> Refusal:
     minutes = max(1, round((approval.expires_at - timezone.now()).total_seconds() / 60))
+    before = f"This is a new request: the earlier one for the same call {_fate_of(previous)}. " if previous else ""
     return Refusal(
         Outcome.APPROVAL_PENDING,
-        f"{approval.tool} has not run: it needs a person's approval. Tell the user that it can be reviewed at "
-        f"{approval.url} for the next {minutes} minutes. Once it is approved, call {approval.tool} again with exactly "
+        f"{approval.tool} has not run{' this time' * bool(previous)}: it needs a person's approval. {before}"
+        f"Tell the user that it can be reviewed at {approval.url} for the next {minutes} minutes. "
+        f"Once it is approved, call {approval.tool} again with exactly "
         "the same arguments, and it will run once. Calling earlier is safe; other arguments make a new request.",
         approval=approval.pk,
+        **({"previousApproval": previous.pk} if previous else {}),
     )
+
+
+def _fate_of(previous: Approval) -> str:
+    match previous.standing:
+        case Approval.Status.USED:
+            return "was approved and sent, so check that the user wants it done again"
+        case Approval.Status.REJECTED:
+            return "was rejected by a reviewer"
+        case Approval.Status.EXPIRED if previous.decided_at:
+            return "was approved, but the approval expired unused because the call was not made again in time"
+        case Approval.Status.EXPIRED:
+            return "expired before anyone had decided it"
+    return "no longer applies, because the tool was changed"
 
 
 def _rejected(approval: Approval, reason: str) -> Refusal:

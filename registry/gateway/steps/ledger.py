@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
-_NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
+NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
 _QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS)
 """Outcomes whose message may quote a payload."""
 
@@ -84,8 +84,8 @@ async def _settle_barely(database: Database, attempt: Attempt, ending: Ending) -
 def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
     return Settlement(
         outcome=ending.outcome,
-        message=ending.message if _is_captured(attempt) or ending.outcome not in _QUOTING else "",
-        result=ending.logged if _is_captured(attempt) else "",
+        message=ending.message if is_captured(attempt) or ending.outcome not in _QUOTING else "",
+        result=ending.logged if is_captured(attempt) else "",
         result_tokens=0 if attempt.parent else ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
@@ -138,10 +138,15 @@ def _is_plain(attempt: Attempt) -> bool:
     return not (attempt.caller.run_id or attempt.claims_approval)
 
 
-def _is_captured(attempt: Attempt) -> bool:
-    """The dry run that was made for a reviewer is always kept: they decide by it."""
-    upstream = attempt.served and attempt.live.snapshot.upstreams.get(attempt.served.tool.upstream)
-    return not upstream or upstream.capture or (attempt.kind == Call.Kind.DRY_RUN and not attempt.is_the_agents_own)
+def is_captured(attempt: Attempt) -> bool:
+    """A dry run may be answered by a tool of another upstream, which then has its say too."""
+    if attempt.served is None:
+        return True
+    tool, upstreams = attempt.served.tool, attempt.live.snapshot.upstreams
+    names = [tool.upstream]
+    if attempt.kind == Call.Kind.DRY_RUN and tool.policy.dry_run and tool.policy.dry_run.tool:
+        names.append(tool.policy.dry_run.tool.partition("/")[0])
+    return all(upstreams[name].capture for name in names if name in upstreams)
 
 
 def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
@@ -169,7 +174,7 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
 def call_record(attempt: Attempt) -> CallRecord:
     caller, tool = attempt.caller, attempt.served and attempt.served.tool
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
-    seconds, is_captured = upstream.timeout if upstream else 0, _is_captured(attempt)
+    seconds, captured = upstream.timeout if upstream else 0, is_captured(attempt)
     if attempt.served and attempt.served.fixes.changes_rows:
         seconds += MAX_SECONDS
     return CallRecord(
@@ -186,8 +191,8 @@ def call_record(attempt: Attempt) -> CallRecord:
         tool_key=tool.key if tool else "",
         upstream=tool.upstream if tool else "",
         effect=tool.effect if tool else "",
-        arguments=for_log(redact(attempt.arguments, attempt.secrets)) if is_captured else _NOT_CAPTURED,
-        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and is_captured else "",
+        arguments=for_log(redact(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and captured else "",
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )

@@ -150,12 +150,21 @@ def _supplied(attempt: Attempt, tool: Tool) -> Json:
 
 
 def _from_caller(attempt: Attempt, tool: Tool, parameter: str, field: str) -> str | int:
-    value = attempt.caller.identity(field)
+    value = attempt.caller.identity(field, tool.upstream)
+    wanted = f"identity in {tool.upstream}" if field == "identity" else field
     if value is None:
         raise Refusal(
             Outcome.BLOCKED,
-            f"This tool needs the {field} of the person you act for, and none is on record. "
+            f"This tool needs the {wanted} of the person you act for, and none is on record. "
             "Do not retry; ask the user to have an admin add it.",
         )
     kind = parameters_of(tool.original["inputSchema"]).get(parameter, {}).get("type")
-    return int(value) if kind in ("integer", "number") and value.isdecimal() else value
+    kinds = set(kind if isinstance(kind, list) else [kind]) - {"null"}
+    is_numeric = bool(kinds) and kinds <= {"integer", "number"}
+    if is_numeric and field == "identity" and not value.isdecimal():
+        raise Refusal(
+            Outcome.BLOCKED,
+            f"This tool needs a number as the {wanted} of the person you act for, and the one on record is not one. "
+            "Do not retry; ask the user to have an admin correct it.",
+        )
+    return int(value) if is_numeric and value.isdecimal() else value

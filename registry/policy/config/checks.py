@@ -53,6 +53,16 @@ def _gate_problems(snapshot: Snapshot, tool: Tool, parameters: Collection[str]) 
             yield ("confirm", "when", index, "argument"), message
 
 
+def own_numbers(tool: Tool) -> Iterator[tuple[str, str]]:
+    """Each parameter that takes `from_caller: id`, as what is wrong with that and what to do."""
+    for name in (name for name, rule in tool.supplied.items() if rule.from_caller == "id"):
+        yield (
+            f"{name} takes from_caller: id, which is the person's number in Toolweir. "
+            f"In {tool.upstream}, that number may be someone else's.",
+            "Use from_caller: identity, and set each person's identity under People.",
+        )
+
+
 def _field_naming(tool: Tool, key: str) -> Path:
     fields = tool.policy.model_dump(exclude_defaults=True)
     return (next((name for name, value in fields.items() if f"[[{key}]]" in str(value)), "confused_with"),)
@@ -107,6 +117,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     ]
     edited = [snapshot.tools[key] for key in snapshot.texts("tools") if key in snapshot.tools]
     found += [warning for tool in edited for warning in (*stray_names(tool, snapshot.tools), *hint_warnings(tool))]
+    found += [f"{tool.key}: {fault} {fix}" for tool in edited for fault, fix in own_numbers(tool)]
     found += access.relay_warnings(snapshot)
     for name, role in snapshot.roles.items():
         found += [

@@ -45,7 +45,7 @@ from registry.policy.upstreams.openapi.auth import Auth
 from registry.policy.upstreams.relays import Relay
 
 Effect = Literal["read", "write", "destructive"]
-CallerField = Literal["id", "name", "email", "role"]
+CallerField = Literal["identity", "id", "name", "email", "role"]
 UpstreamKind = Literal["stdio", "url", "openapi", "catalog"]
 Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
 Lines = Annotated[tuple[Text, ...], OneOrMany]

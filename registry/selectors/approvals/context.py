@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
 from registry.models import Approval, Block, Call
 from registry.policy.tools.surface import surface
-from registry.selectors.approvals.requests import OPEN, approvals
+from registry.selectors.approvals.requests import OPEN, approvals, without_payloads
 from registry.selectors.releases.draft import live_snapshot, suspended_keys
 
 LEAD_UP_CALLS = 10
@@ -25,19 +25,29 @@ def lead_up(approval: Approval) -> Sequence[Call]:
 
 def earlier_twin(approval: Approval) -> Approval | None:
     """The last time that the same call was sent or rejected: approving this one might do the thing twice."""
-    same = approvals().filter(
-        agent=approval.agent_id, tool_key=approval.tool_key, arguments=approval.arguments, pk__lt=approval.pk
-    )
-    return same.filter(status__in=[Approval.Status.USED, Approval.Status.REJECTED]).first()
+    return _asked_before(approval).filter(status__in=[Approval.Status.USED, Approval.Status.REJECTED]).first()
+
+
+def previous_request(approval: Approval) -> Approval | None:
+    """The request for the same call that this one takes the place of. One that still stands for another run is none."""
+    last = _asked_before(approval).first()
+    return None if last and last.standing in OPEN and last.definition_hash == approval.definition_hash else last
+
+
+def _asked_before(approval: Approval) -> QuerySet[Approval]:
+    # Requests that earlier versions stored have no key.
+    same = Q(call_key="", agent=approval.agent_id, tool_key=approval.tool_key, arguments=approval.arguments)
+    same |= Q(call_key=approval.call_key) if approval.call_key else Q()
+    return without_payloads(approvals()).filter(same, pk__lt=approval.pk)
 
 
 def awaits_dry_run(approval: Approval) -> bool:
     """False too when the process that was making it stopped."""
-    if not approval.has_dry_run or approval.dry_run_id:
+    asked, now = approval.previewed_at or approval.created_at, timezone.now()
+    if not approval.has_dry_run or (approval.dry_run and approval.dry_run.started_at >= asked):
         return False
-    now = timezone.now()
-    running = approval.calls.filter(kind=Call.Kind.DRY_RUN, deadline__gt=now)
-    return now - approval.created_at < _DRY_RUN_STARTS_WITHIN or running.exists()
+    running = approval.calls.filter(kind=Call.Kind.DRY_RUN, deadline__gt=now, duration_ms=None)
+    return now - asked < _DRY_RUN_STARTS_WITHIN or running.exists()
 
 
 def obstacle(approval: Approval) -> str:

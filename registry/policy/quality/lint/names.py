@@ -11,6 +11,7 @@ Rule = Literal[
     "hidden_text",
     "contradicting_hints",
     "unusable_definition",
+    "caller_id",
     "look_alike",
     "thin_description",
     "hidden_tool_mention",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
+from registry.policy.config.checks import own_numbers
 from registry.policy.config.entries import RolePolicy
 from registry.policy.config.patterns import granted_by
 from registry.policy.config.snapshot import Snapshot
@@ -62,6 +63,11 @@ class _Policy:
     def together(self, one: Subject, other: Subject) -> bool:
         return bool(self.holders(one.key) & self.holders(other.key))
 
+    def caller_ids(self, keys: Iterable[str]) -> Iterator[Note]:
+        for tool in (self.tools[key] for key in keys):
+            for fault, fix in own_numbers(tool):
+                yield Note("caller_id", "warning", (self.subject(tool),), f"In {tool.name}, {fault}", fix)
+
     def unseen_mentions(self, keys: Iterable[str]) -> Iterator[Note]:
         by_name = {tool.name: tool for tool in self.snapshot.tools.values()}
         for key in keys:
@@ -87,6 +93,7 @@ def lint_policy(snapshot: Snapshot, role: str | None = None) -> list[Note]:
         notes = [
             *lint_subjects(list(subjects.values()), policy.glossary, policy.together),
             *policy.unseen_mentions(subjects),
+            *policy.caller_ids(subjects),
         ]
         snapshot.memo["lint", role] = in_order(
             [*notes, *_limits(snapshot, [role] if role else snapshot.roles, subjects)]
@@ -118,6 +125,7 @@ def lint_tool(snapshot: Snapshot, key: str) -> list[Note]:
         *thin_descriptions([subject]),
         *unexplained([subject], policy.glossary),
         *policy.unseen_mentions([key]),
+        *policy.caller_ids([key]),
     ]
     return in_order([*notes, *over_limits([subject]), *([note_for([subject, *alike])] if alike else [])])
 
