@@ -4,6 +4,7 @@ from django.utils import timezone
 from registry.models.agents import Agent
 from registry.models.calls import Session
 from registry.models.runs import Run
+from registry.policy.text.jsontext import digest
 
 
 class Counter(models.Model):
@@ -46,3 +47,7 @@ class Incident(models.Model):
 
     def __str__(self) -> str:
         return self.message
+
+    @staticmethod
+    def key_of(rule: str, source: str, occasion: str, response: str, agent_id: int, parameter: str = "") -> str:
+        return digest([rule, source, occasion, parameter, response, agent_id])

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from datetime import timedelta
 from importlib import import_module
 
 import pytest
@@ -15,6 +16,8 @@ from registry.gateway.trial import try_tool
 from registry.models import Call, Session, Usage
 from registry.policy.approvals.gates import DRY_RUN
 from registry.services.access import Actor
+from registry.services.operations.jobs import JOBS
+from tests.support import records
 from tests.support.clients import at_once, outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, person, publish, put
@@ -135,3 +138,14 @@ def test_totals_as_the_first_release_kept_them_migrate_to_the_same_figures(traff
 
     import_module("registry.migrations.0002_gateway_calls_apart").count_apart(apps, None)
     assert stored() == wanted
+
+
+def test_a_call_lost_with_its_process_joins_the_totals_once(api):
+    records.publish_notes()
+    session, long_ago = records.session(agent=records.agent()), timezone.now() - timedelta(hours=1)
+    records.call(session, outcome="unknown", duration_ms=None, started_at=long_ago, deadline=long_ago)
+    records.call(session, outcome="unknown", duration_ms=None)
+    for _ in range(2):
+        JOBS["count_lost_calls"].run()
+    assert summed(api.get("usage/totals/")["results"], "calls", "not_ok") == {"calls": 1, "not_ok": 1}
+    assert api.column("sessions/", "error_count") == [1]

@@ -38,6 +38,10 @@ class BudgetLimitSerializer(Shape):
     used = amount()
     agent = serializers.CharField(help_text="Of a budget for each agent: the one that has used the most.")
     standing = serializers.ChoiceField(["ok", "near", "spent"])
+    refused = serializers.IntegerField(help_text="Calls that this limit has refused in this period.")
+    counts_from = serializers.DateTimeField(
+        allow_null=True, help_text="The period's start, or the later release that brought the budget."
+    )
     resets_at = serializers.DateTimeField()
     live = serializers.BooleanField()
     drafted = serializers.BooleanField()
@@ -57,6 +61,8 @@ def list_budgets() -> list[Json]:
             "used": shown(use.dimension, use.used),
             "agent": use.agent,
             "standing": use.state,
+            "refused": use.refused,
+            "counts_from": it.counts_from,
             "resets_at": it.resets_at,
             "live": it.is_live,
             "drafted": it.is_drafted,

@@ -33,7 +33,7 @@ class DecisionSerializer(Shape):
 
 
 def with_state(run: Run, state: RunState) -> Run:
-    vars(run)["state"] = state
+    vars(run).update(state=state, standing=state.standing)
     return run
 
 
@@ -45,6 +45,7 @@ class _Runs(serializers.ListSerializer[Any]):
 
 class RunSerializer(ModelShape):
     agent = serializers.CharField(source="agent.name")
+    status = serializers.ChoiceField(Run.Status.values, source="standing", help_text="Paused while an ancestor is.")
     profile = serializers.CharField(source="profile_name")
     parent = serializers.IntegerField(source="parent_id", allow_null=True)  # type: ignore[assignment]
     root = serializers.IntegerField(source="root_id", allow_null=True)  # type: ignore[assignment]

@@ -10,11 +10,11 @@ from django.urls import path
 from console.web.access import requires
 from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate
-from registry.models import Incident
+from registry.models import Block, Incident
 from registry.policy.config.sections import clean
 from registry.policy.errors import Refused
 from registry.policy.limits.wording import LOOP_RULES
-from registry.selectors.identity.agents import agent_names
+from registry.selectors.identity.agents import agent_names, blocks
 from registry.selectors.limits.incidents import find_incident, incidents
 from registry.selectors.limits.remedies import Remedy, remedy_for_incident
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
@@ -44,7 +44,9 @@ def incident_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     if request.method == "POST":
         return after_drafting(request, draft_rule_for_incident(actor=actor, incident_id=pk))
     incident = find_incident(pk)
-    return render(request, "limits/incidents/detail.html", {"incident": incident, **_advice(incident)})
+    is_blocked = blocks().filter(kind=Block.Kind.AGENT, target=incident.agent.name).exists()
+    context = {"incident": incident, "is_blocked": is_blocked, **_advice(incident)}
+    return render(request, "limits/incidents/detail.html", context)
 
 
 def _advice(incident: Incident) -> dict[str, Any]:

@@ -131,6 +131,10 @@ class Meter:
     warn_at: float = 0.8
     shared: bool = False
 
+    def occasion(self, dimension: str) -> str:
+        """Refusals on one occasion are one incident. A new window or a new limit starts another."""
+        return f"{self.key}|{self.limits[dimension]}"
+
     def room_needed(self, spend: Amounts) -> dict[str, int]:
         """For each limit that bears on this spend, the most that may already be used."""
         most = {}
@@ -152,12 +156,17 @@ class Reading:
     meter: Meter
     dimension: str
     used: int
+    price: int = 0
+    """Of the call that a limit on cost refused."""
+    needed: int = 0
+    """Of a limit that refused: by how much it would have to rise."""
 
     def __str__(self) -> str:
         used, limit = (shown(self.dimension, amount) for amount in (self.used, self.meter.limits[self.dimension]))
         resets = f" It resets at {self.meter.resets_at:%Y-%m-%d %H:%M} UTC." if self.meter.resets_at else ""
         unit = "in cost" if self.dimension == "cost" else self.dimension.replace("_", " ")
-        return f"{self.meter.label} has used {used} of {limit} {unit}.{resets}"
+        price = f" This call costs {money_text(self.price)}, which is more than is left." if self.price else ""
+        return f"{self.meter.label} has used {used} of {limit} {unit}.{price}{resets}"
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -167,12 +176,15 @@ class Reading:
             "used": shown(self.dimension, self.used),
             "limit": shown(self.dimension, self.meter.limits[self.dimension]),
             "resets_at": self.meter.resets_at and self.meter.resets_at.isoformat(),
+            **({"price": money_text(self.price)} if self.price else {}),
         }
 
 
 def overrun(meter: Meter, used: Amounts, spend: Amounts) -> Reading | None:
-    over = (name for name, most in meter.room_needed(spend).items() if used.get(name, 0) > most)
-    return next((Reading(meter, name, used.get(name, 0)) for name in over), None)
+    for name, most in meter.room_needed(spend).items():
+        if (amount := used.get(name, 0)) > most:
+            return Reading(meter, name, amount, spend.get(name, 0) if name == "cost" else 0, amount - most)
+    return None
 
 
 def crossings(meter: Meter, used: Amounts, spend: Amounts) -> list[Reading]:

@@ -24,6 +24,12 @@ def figure(dimension: str, amount: int) -> str:
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 
+def least_grant(dimension: str, needed: int) -> str:
+    """Money is counted in billionths, and nobody wants to read that they must grant 0.050000001."""
+    is_just_over = dimension == "cost" and needed % 10 == 1
+    return f"more than {figure(dimension, needed - 1)}" if is_just_over else f"at least {figure(dimension, needed)}"
+
+
 def unit(dimension: str) -> str:
     return {"cost": "in cost", "depth": "levels deep", "handoffs": "hand-offs"}.get(
         dimension, dimension.replace("_", " ")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.db.models import Case, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import Cast, Concat
 from django.utils import timezone
 
 from registry.models import Escalation, Run, RunEvent
@@ -32,6 +33,12 @@ class RunState:
     children: list[int]
 
     @property
+    def standing(self) -> str:
+        """The run's status, but that it waits with any run above it."""
+        is_held = any(run.status == Run.Status.PAUSED for run in self.lineage)
+        return Run.Status.PAUSED.value if is_held and not self.lineage[-1].ended_at else self.lineage[-1].status
+
+    @property
     def limits(self) -> Json:
         return _shown(limits_of(self.lineage))
 
@@ -45,10 +52,16 @@ def _shown(amounts: Amounts) -> Json:
 
 
 def runs(*, search: str = "", agent: str = "", status: str = "", since: datetime | None = None) -> QuerySet[Run]:
-    found = Run.objects.select_related("agent").order_by("-pk")
+    """`standing` is as in `RunState`, and `status` filters by it."""
+    paused = Run.objects.filter(status=Run.Status.PAUSED)
+    above = paused.alias(line=ExpressionWrapper(OuterRef("ancestors"), TextField())).filter(
+        line__contains=Concat(Value("/"), Cast("pk", TextField()), Value("/"), output_field=TextField())
+    )
+    held = When(Exists(above), status=Run.Status.RUNNING, then=Value(Run.Status.PAUSED.value))
+    found = Run.objects.select_related("agent").annotate(standing=Case(held, default=F("status"))).order_by("-pk")
     for word in search.split():
         found = found.filter(Q(name__icontains=word) | Q(agent__name__icontains=word) | Q(profile_name__icontains=word))
-    wanted = {"agent__name": agent, "status": status, "started_at__gte": since}
+    wanted = {"agent__name": agent, "standing": status, "started_at__gte": since}
     return found.filter(**{name: value for name, value in wanted.items() if value})
 
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 from registry.models import Escalation, Incident, Outcome, Run, RunEvent
 from registry.policy.limits.budgets import Reading
 from registry.policy.runs.profiles import ProfilePolicy
-from registry.policy.text.jsontext import Json, digest, dumps, storable
+from registry.policy.text.jsontext import Json, dumps, storable
 from registry.services.notifications.outbox import announce
 
 _LEAVE_THE_REST = {f"budget.{name}" for name in ("reads", "writes", "external_calls", "forks", "depth")}
@@ -29,11 +29,14 @@ class LimitEvent:
     parameter: str = ""
     question: str = ""
     figures: Json = field(default_factory=dict)
+    needed: int = 1
+    """The least by which the limit must rise."""
 
     @classmethod
     def of_limit(cls, reading: Reading) -> "LimitEvent":
-        meter = reading.meter
-        return cls(f"budget.{reading.dimension}", meter.source, str(reading), meter.key, figures=reading.figures)
+        meter, name = reading.meter, reading.dimension
+        rule, occasion = f"budget.{name}", meter.occasion(name)
+        return cls(rule, meter.source, str(reading), occasion, figures=reading.figures, needed=reading.needed)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def outcome_of(rule: str) -> Outcome:
 
 def note_incident(trip: LimitEvent, response: str, *, agent_id: int, **where: Any) -> bool:
     """True the first time. `where` may give `session_id`, `run_id` and `tool_key`."""
-    key = digest([trip.rule, trip.source, trip.occasion, trip.parameter, response, agent_id])
+    key = Incident.key_of(trip.rule, trip.source, trip.occasion, response, agent_id, trip.parameter)
     if Incident.objects.filter(key=key).update(count=F("count") + 1, last_at=timezone.now()):
         return False
     message = storable(trip.reason, 1000)
@@ -125,6 +128,7 @@ def _escalate(run: Run, trip: LimitEvent, profile: ProfilePolicy) -> Escalation:
         rule=trip.rule,
         reason=trip.reason,
         parameter=trip.parameter,
+        needed=trip.needed,
         question=storable(trip.question, 2000),
         created_at=run.paused_at,
         expires_at=run.paused_at + timedelta(seconds=profile.answer_within),

@@ -15,6 +15,7 @@ from registry.services.operations.reports import make_monthly_reports
 from registry.services.operations.retention import prune_log
 from registry.services.quality.selection import do_waiting_runs, has_waiting_runs
 from registry.services.runs.escalations import sweep_runs
+from registry.services.sessions.lost_calls import count_lost_calls
 from registry.services.upstreams.sync import sync_stale_upstreams
 
 
@@ -29,6 +30,7 @@ class Job:
 JOBS: dict[str, Job] = {
     "send_deliveries": Job(timedelta(seconds=2), send_due_deliveries, has_due_deliveries),
     "prune_deliveries": Job(timedelta(hours=1), prune_deliveries),
+    "count_lost_calls": Job(timedelta(minutes=10), count_lost_calls),
     "prune_log": Job(timedelta(hours=1), prune_log),
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),
     "close_lapsed_requests": Job(timedelta(minutes=1), close_lapsed_requests),

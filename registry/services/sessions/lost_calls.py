@@ -1,0 +1,30 @@
+"""Calls whose process died before it settled them."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from registry.calllog.calls import Settlement, count_ending
+from registry.calllog.sql import Sql
+from registry.models import Call, Outcome
+from registry.services.operations.retention import PRUNED
+
+GRACE = timedelta(minutes=30)
+"""Past a call's deadline. A process that was only slow has settled it by then, so it is not counted twice."""
+_LOST = "No answer was recorded. The upstream may or may not have acted."
+_BATCH = 500
+
+
+def count_lost_calls() -> None:
+    """Adds each to the totals as a call with an unknown outcome. Its message marks it as counted."""
+    unsettled = Call.objects.filter(outcome=Outcome.UNKNOWN, duration_ms=None, message="")
+    lost = unsettled.filter(deadline__lt=timezone.now() - GRACE).exclude(arguments=PRUNED)
+    ending = Settlement(Outcome.UNKNOWN, _LOST, "", result_tokens=0, truncated=False, duration_ms=0, cost=0)
+    for call in lost.select_related("agent").defer("arguments", "supplied", "result")[:_BATCH]:
+        with transaction.atomic():
+            sql = Sql()
+            sql.lock({call.agent.lock if call.agent else "console"})
+            if unsettled.filter(pk=call.pk).update(message=_LOST):
+                row_key = (call.started_at, call.agent.name if call.agent else "", call.role, call.tool_key)
+                count_ending(sql, call.session_id, call.origin, row_key, ending)
