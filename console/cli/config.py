@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from console.cli.database import open_database
+from console.cli.releases import signing_option
 from console.cli.terminal import Failure, note, say, warn
 
 
@@ -14,7 +15,8 @@ from console.cli.terminal import Failure, note, say, warn
 @click.option("--check", is_flag=True, help="Only print the diff.")
 @click.option("--accept-changes", is_flag=True, help="Accept what upstreams changed, in place of leaving it waiting.")
 @click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
-def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
+@signing_option
+def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as: str) -> None:
     """Sync the upstreams, make the draft equal FILE, and publish."""
     from registry.policy.config.file import MAX_BYTES, read_config
 
@@ -26,12 +28,12 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
     config = read_config(data, name=str(file), environment=os.environ)
 
     open_database()
-    from console.cli.reports import say_diff, say_upstreams, waiting_for_second_person
+    from console.cli.reports import say_review, say_upstreams, waiting_for_second_person
     from registry.services.access import Actor
     from registry.services.releases.apply import apply_config
 
     result = apply_config(
-        actor=Actor.operator(),
+        actor=Actor.operator(signed_as=signed_as),
         config=config,
         folder=file.parent.resolve(),
         environment=os.environ,
@@ -40,10 +42,10 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
         force=force,
         progress=note,
     )
-    if result.diff.changes:
-        say_diff(result.diff)
+    if result.review.diff.changes:
+        say_review(result.review)
     else:
-        for warning in result.diff.warnings:
+        for warning in result.review.diff.warnings:
             warn(warning)
     say_upstreams(result.upstreams)
     if result.refusal:
@@ -55,7 +57,7 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool) -> None:
     if result.release:
         say(f"Published release {result.release}.")
     else:
-        say("Nothing was changed (--check)." if result.diff.changes else "No changes: this is what is live.")
+        say("Nothing was changed (--check)." if result.review.diff.changes else "No changes: this is what is live.")
 
 
 @click.command()

@@ -5,6 +5,10 @@ import click
 from console.cli.database import open_database
 from console.cli.terminal import counted, json_option, say, say_json, say_rows
 
+signing_option = click.option(
+    "--as", "signed_as", default="", metavar="USER", help="Your user name, which the edits and the release then carry."
+)
+
 
 @click.command()
 @click.option("--role", required=True)
@@ -42,26 +46,28 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
 @click.command()
 @click.option("--note", default="", help="Why, for the release history.")
 @click.option("--check", is_flag=True, help="Only print the diff.")
-def publish(note: str, check: bool) -> None:
+@signing_option
+def publish(note: str, check: bool, signed_as: str) -> None:
     """Make the draft live, and print what that changes for each role."""
     open_database()
-    from console.cli.reports import say_diff, waiting_for_second_person
+    from console.cli.reports import say_review, waiting_for_second_person
     from registry.policy.errors import Refused
-    from registry.selectors.releases.draft import unpublished
+    from registry.selectors.releases.review import review_draft
     from registry.services.access import Actor
     from registry.services.releases.proposals import propose_release
     from registry.services.releases.publishing import publish_release
 
-    diff = unpublished()
+    actor, review = Actor.operator(signed_as=signed_as), review_draft()
+    diff = review.diff
     if not diff.changes:
         say("Nothing to publish: the draft is what is live.")
         return
-    say_diff(diff)
+    say_review(review)
     if diff.blockers:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
     if check:
         say("Nothing was changed (--check).")
     elif diff.needs_second_person:
-        raise waiting_for_second_person(propose_release(actor=Actor.operator(), reviewed=diff.digest, note=note).url)
+        raise waiting_for_second_person(propose_release(actor=actor, reviewed=diff.digest, note=note).url)
     else:
-        say(f"Published release {publish_release(actor=Actor.operator(), reviewed=diff.digest, note=note).number}.")
+        say(f"Published release {publish_release(actor=actor, reviewed=diff.digest, note=note).number}.")

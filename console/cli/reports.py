@@ -4,20 +4,29 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from console.cli.terminal import Failure, counted, say, warn
+from registry.models.proposals import OPERATOR
 from registry.policy.config.sections import DEFINITIONS, upstream_of
-from registry.policy.releases.diff import Diff, RoleDiff
+from registry.policy.releases.diff import RoleDiff
+from registry.selectors.releases.review import Review
 from registry.services.releases.apply import UpstreamReport
 
 _MARKS = {"added": "+", "changed": "~", "removed": "-"}
 _LISTED = 50
 
 
-def say_diff(diff: Diff) -> None:
-    for line in _entry_lines(diff):
+def say_review(review: Review) -> None:
+    diff = review.diff
+    for line in _entry_lines(review):
         say(line)
-    for role in diff.roles:
+    for role in (*diff.roles, *(role for roles in diff.scenes.values() for role in roles)):
         for line in _role_lines(role):
             say(line)
+    for group in review.agents:
+        verb = "left with no tools" if group.diff.is_cut_off else "affected"
+        more = f" and {len(group.names) - _LISTED:,} more" if group.names[_LISTED:] else ""
+        say(f"Agents {verb} ({_place(group.diff)}): {', '.join(group.names[:_LISTED])}{more}")
+    if diff.withheld:
+        say(f"Suspended, and so not served: {', '.join(diff.withheld)}")
     for widening in diff.widenings:
         say(f"Widens access: {widening}")
     if diff.needs_second_person:
@@ -46,21 +55,29 @@ def say_upstreams(reports: Collection[UpstreamReport]) -> None:
         say(f"{counted(waiting, 'upstream change')} waiting: review the console's inbox, or use --accept-changes.")
 
 
-def _entry_lines(diff: Diff) -> Iterator[str]:
+def _entry_lines(review: Review) -> Iterator[str]:
+    diff = review.diff
     for change in diff.changes:
         if change.section != DEFINITIONS:
             fields = f" ({', '.join(change.fields)})" if change.kind == "changed" or change.section == "tools" else ""
+            editors = review.editors(change.address)
+            by = f" by {', '.join(editors)}" if editors.keys() - {OPERATOR} else ""
             mark = "~" if change.section == "tools" else _MARKS[change.kind]
-            yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}"
+            yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}{by}"
     pins = Counter((upstream_of(it.key), it.kind) for it in diff.changes if it.section == DEFINITIONS)
     for (upstream, kind), number in pins.items():
         yield f"{_MARKS[kind]} {counted(number, 'tool definition')} of {upstream}"
 
 
+def _place(role: RoleDiff) -> str:
+    return f"{role.role} in scene {role.scene}" if role.scene else role.role
+
+
 def _role_lines(role: RoleDiff) -> Iterator[str]:
     size = f"{counted(len(role.after.listed), 'tool')}, {role.after.tokens:,} tokens"
-    yield f"Role {role.role}: {size} ({'no change' if role.is_empty else f'{role.token_change:+,} tokens'})"
+    yield f"Role {_place(role)}: {size} ({'no change' if role.is_empty else f'{role.token_change:+,} tokens'})"
     yield from (f"  + {served.tool.name} ({served.tool.effect})" for served in role.gained)
     yield from (f"  - {served.tool.name}" for served in role.lost)
     for was, now in role.changed:
         yield f"  ~ {now.tool.name}" + ("" if was.tool.name == now.tool.name else f" (was {was.tool.name})")
+    yield from (f"  {sentence}" for sentence in role.resources)

@@ -9,7 +9,7 @@ from registry.models.calls import Call, Outcome, Session, Usage
 from registry.models.findings import Finding, Sighting
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
-from registry.models.policy import DraftEntry, Release, State
+from registry.models.policy import Contribution, DraftEntry, Release, State
 from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
@@ -25,6 +25,7 @@ __all__ = [
     "Block",
     "Call",
     "Channel",
+    "Contribution",
     "Counter",
     "Delivery",
     "DraftEntry",

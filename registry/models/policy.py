@@ -1,4 +1,5 @@
 import json
+from typing import Literal
 
 from django.db import models
 from django.utils import timezone
@@ -31,6 +32,9 @@ class Release(models.Model):
     author = models.TextField()
     restores = models.PositiveIntegerField(null=True, help_text="For a rollback, the release that it brings back.")
     sizes = models.TextField(help_text='JSON: {role: {"tools": N, "tokens": N}}.')
+    suspended = models.TextField(
+        blank=True, db_default="", help_text='JSON: the keys of the tools that were suspended "before" and "after" it.'
+    )
     change_count = models.PositiveIntegerField()
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -43,6 +47,25 @@ class Release(models.Model):
     @property
     def role_sizes(self) -> Json:
         return dict(json.loads(self.sizes))
+
+    def suspended_keys(self, side: Literal["before", "after"]) -> frozenset[str]:
+        return frozenset(json.loads(self.suspended or "{}").get(side, ()))
+
+
+class Contribution(models.Model):
+    """That someone edited one field of an entry. A change keeps all its authors, in the draft and in its release."""
+
+    section = models.CharField(max_length=32)
+    key = models.TextField()
+    field = models.TextField(blank=True, help_text="Empty for the entry as a whole.")
+    author = models.TextField()
+    at = models.DateTimeField(default=timezone.now)
+    release = models.ForeignKey(
+        Release, null=True, on_delete=models.CASCADE, related_name="+", help_text="None while it is unpublished."
+    )
+
+    def __str__(self) -> str:
+        return f"{self.author} in {self.section}: {self.key}"
 
 
 class State(models.Model):

@@ -4,6 +4,11 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from registry.policy.releases.parts import Part
+
+OPERATOR = "(operator)"
+"""The name of whoever uses the command line and gives none."""
+
 
 class Proposal(models.Model):
     """A release that waits for a second person. It stands for one diff, and lapses when either side of it changes."""
@@ -18,6 +23,9 @@ class Proposal(models.Model):
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
     digest = models.CharField(max_length=32, help_text="Of the diff that was proposed.")
     restores = models.PositiveIntegerField(null=True, help_text="For a rollback, the release that it brings back.")
+    part = models.TextField(
+        blank=True, db_default="", help_text="JSON: each entry and its `fields`, if it is for a part of the draft."
+    )
     note = models.TextField(blank=True)
     widenings = models.TextField(help_text="JSON: each way in which it widens access.")
     proposer = models.TextField()
@@ -37,6 +45,17 @@ class Proposal(models.Model):
     @property
     def url(self) -> str:
         return f"{settings.PUBLIC_URL}/approvals/releases/{self.pk}/"
+
+    @property
+    def chosen(self) -> Part | None:
+        if not self.part:
+            return None
+        return {(it["section"], it["key"]): it["fields"] and tuple(it["fields"]) for it in json.loads(self.part)}
+
+    @property
+    def is_unsigned(self) -> bool:
+        """It came from the command line, under nobody's name."""
+        return self.proposer == OPERATOR
 
     @property
     def widening_list(self) -> list[str]:

@@ -7,7 +7,8 @@ from typing import Self
 
 from django.contrib.auth.models import User
 
-from registry.policy.errors import Forbidden
+from registry.models.proposals import OPERATOR
+from registry.policy.errors import Forbidden, NotFound
 
 
 class Ability(StrEnum):
@@ -33,14 +34,18 @@ class Actor:
 
     user: User | None
     via: str
+    signed_as: str = ""
+    """The user name that the operator gives as their own."""
 
     @classmethod
     def of(cls, user: User, via: str = "console") -> Self:
         return cls(user, via)
 
     @classmethod
-    def operator(cls, via: str = "cli") -> Self:
-        return cls(None, via)
+    def operator(cls, via: str = "cli", *, signed_as: str = "") -> Self:
+        if signed_as and not User.objects.filter(username=signed_as, is_active=True).exists():
+            raise NotFound("active user", signed_as, User.objects.values_list("username", flat=True))
+        return cls(None, via, signed_as)
 
     @classmethod
     def system(cls) -> Self:
@@ -58,7 +63,9 @@ class Actor:
 
     @property
     def name(self) -> str:
-        return self.user.username if self.user else "(toolweir)" if self.via == "system" else "(operator)"
+        if self.user:
+            return self.user.username
+        return "(toolweir)" if self.via == "system" else self.signed_as or OPERATOR
 
     @cached_property
     def groups(self) -> frozenset[str]:

@@ -189,3 +189,23 @@ def test_apply_and_publish_leave_one_proposal_and_exit_1_with_its_link(api, revi
 
     file.write_text(yaml.safe_dump(config | {"safeguards": {"publish": {"second_person": True}}}))
     assert "'publishing'" in run("apply", file).output
+
+
+def test_whoever_used_the_command_line_cannot_approve(api, api_as, reviewer):
+    def proposed(*flags):
+        assert CliRunner().invoke(main, ["publish", *flags]).exit_code == 1
+        return f"proposals/{api.get('proposals/')['results'][0]['id']}/"
+
+    other = api_as("admin")
+    put("roles", "reader", **WIDER)
+    proposal = proposed()
+    assert "may be your own" in api.post(f"{proposal}approve/", {}, 403)["detail"]
+    pages.submit(browser_of(api), api.get(proposal)["url"], decision="sign")
+    assert "You proposed" in api.post(f"{proposal}approve/", {}, 403)["detail"]
+    other.post(f"{proposal}approve/", {})
+
+    put("roles", "reader", allow=["*"])
+    assert CliRunner().invoke(main, ["publish", "--as", "nobody"]).exit_code == 2
+    proposal = proposed("--as", reviewer.user.username)
+    reviewer.post(f"{proposal}approve/", {}, 403)
+    api.post(f"{proposal}approve/", {})

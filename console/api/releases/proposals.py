@@ -6,18 +6,23 @@ from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape, StoredJson
 from console.api.releases.diffs import DiffSerializer
+from console.api.releases.draft import Choice
 from registry.models import Proposal
 from registry.policy.config.fields import Entry
-from registry.policy.releases.diff import Diff
+from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.releases.proposals import find_proposal, proposals
+from registry.selectors.releases.review import Review
 from registry.services.access import Ability, Actor
 from registry.services.releases import proposals as services
 
 
 class ProposalSerializer(ModelShape):
     widenings = StoredJson()
+    part = StoredJson(
+        allow_null=True, help_text="If it is for a part of the draft: each entry, and its `fields` or null."
+    )
     authors = StoredJson(help_text="All who proposed it or made its edits. None of them may approve.")
     release = serializers.IntegerField(source="release_id", allow_null=True, help_text="Once it is approved.")
     url = serializers.SerializerMethodField()
@@ -35,8 +40,8 @@ class PublishingSafeguardSerializer(Shape):
     second_person_live = serializers.BooleanField(help_text="In the live release, which is what decides.")
 
 
-class NewProposal(Entry):
-    digest: str = Field(description="From `GET draft/`, or for a rollback from `GET releases/{number}/rollback/`.")
+class NewProposal(Choice):
+    digest: str = Field(description="From the review of the draft, of the same choice from it, or of the rollback.")
     restores: int | None = Field(None, ge=1, le=2**31 - 1, description="For a rollback, the release to bring back.")
     note: str = Field("", max_length=services.MAX_TEXT)
 
@@ -61,8 +66,12 @@ def list_proposals() -> QuerySet[Proposal]:
 
 @operation(Ability.PUBLISH, takes=NewProposal, returns=ProposalSerializer, status=201)
 def propose_release(actor: Actor, body: NewProposal) -> Proposal:
-    """Ask a second person to publish the draft, or to roll back."""
-    return services.propose_release(actor=actor, reviewed=body.digest, note=body.note, restores=body.restores)
+    """Ask a second person to publish the draft or a part of it, or to roll back."""
+    if body.restores and (body.entries or body.mine):
+        raise Invalid(fields={"restores": "A rollback is of a whole release. Leave out entries and mine."})
+    return services.propose_release(
+        actor=actor, reviewed=body.digest, note=body.note, restores=body.restores, selection=body.selection(actor)
+    )
 
 
 @operation(Ability.VIEW, returns=ProposalSerializer)
@@ -72,9 +81,9 @@ def get_proposal(id: int) -> Proposal:
 
 
 @operation(Ability.VIEW, returns=DiffSerializer)
-def review_proposal(id: int) -> Diff:
+def review_proposal(id: int) -> Review:
     """What approving it would change, while it waits."""
-    return services.proposed_diff(find_proposal(id))
+    return services.proposed_review(find_proposal(id))
 
 
 @operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer)

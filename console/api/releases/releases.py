@@ -9,9 +9,9 @@ from console.api.releases.diffs import DiffSerializer
 from registry.models import Release, State
 from registry.policy.config.fields import Entry
 from registry.policy.errors import NotFound
-from registry.policy.releases.diff import Diff
-from registry.selectors.releases.draft import release_diff, rollback_diff
+from registry.selectors.releases import review as reviews
 from registry.selectors.releases.history import releases as history
+from registry.selectors.releases.review import Review
 from registry.services.access import Ability, Actor
 from registry.services.releases import publishing
 
@@ -66,15 +66,15 @@ def get_release(number: int) -> Release:
 
 
 @operation(Ability.VIEW, returns=DiffSerializer)
-def get_release_diff(number: int) -> Diff:
+def get_release_diff(number: int) -> Review:
     """What this release changed."""
-    return release_diff(shown_release(number).number)
+    return reviews.review_release(number)
 
 
 @operation(Ability.VIEW, returns=DiffSerializer)
-def review_rollback(number: int) -> Diff:
+def review_rollback(number: int) -> Review:
     """What going back to this release would change."""
-    return rollback_diff(number)
+    return reviews.review_rollback(number)
 
 
 @operation(Ability.PUBLISH, takes=Rollback, returns=ReleaseSerializer, status=201)

@@ -7,9 +7,10 @@ from django.shortcuts import redirect
 from console.web.forms.entry_form import EntryForm
 from registry.policy.errors import Conflict, Refused
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.releases.review import credits_of
 from registry.services.access import Actor
 from registry.services.releases.draft import save_entry
-from registry.services.releases.publishing import publish_entries
+from registry.services.releases.publishing import publish_saved
 
 
 def save_form(actor: Actor, form: EntryForm, key: str) -> EntryForm:
@@ -35,9 +36,13 @@ def after_saving(request: HttpRequest, actor: Actor, section: str, key: str, url
         messages.success(request, "Saved to the draft. Agents get it once it is published.")
     else:
         try:
-            release = publish_entries(actor=actor, only=[address], note=f"Edited {section.removesuffix('s')} {key}")
+            release = publish_saved(actor=actor, address=address, note=f"Edited {section.removesuffix('s')} {key}")
         except Refused as refusal:
             messages.warning(request, f"Saved to the draft, but not published. {refusal}")
             return redirect("publish")
-        messages.success(request, f"Saved and published as release {release.number}.")
+        added = sorted(live_snapshot().upstreams.keys() - live.upstreams.keys())
+        along = f", with the tools of {', '.join(added)}" if added else ""
+        messages.success(request, f"Saved and published as release {release.number}{along}.")
+        if left := sorted({name for people in credits_of().get(address, {}).values() for name in people}):
+            messages.info(request, f"What {', '.join(left)} changed here is not published, and stays in the draft.")
     return redirect(url)

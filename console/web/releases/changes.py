@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -12,18 +13,23 @@ from django.http import HttpRequest
 
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
-from registry.models import AuditEntry
 from registry.policy.config.entries import DERIVED_FIELDS
 from registry.policy.config.sections import DEFINITIONS, SECTIONS, upstream_of
+from registry.policy.config.snapshot import Address
 from registry.policy.limits.wording import in_words
-from registry.policy.releases.diff import Change, Diff
+from registry.policy.releases.diff import Change
+from registry.policy.releases.parts import Part
 from registry.policy.text.jsontext import Json, digest
-from registry.selectors.releases.history import last_edits
+from registry.policy.tools.served import serve
+from registry.policy.tools.tool import resolve_tool
+from registry.selectors.releases.history import lacking_secrets
+from registry.selectors.releases.review import RECENT_DAYS, Review
 
 # Tools come last: there may be thousands.
 _SECTIONS = {name: name.removesuffix("s").title() for name in (*sorted(SECTIONS, key="tools".__eq__), DEFINITIONS)}
 _SECTIONS |= {"agents": "Agent budget", "profiles": "Run profile", "actions": "Hand-off action"}
 _MOST_FIELDS = 20
+_OPEN_FOLDS = 5
 _LONG_VALUE = 400
 _ABSENT = object()
 
@@ -72,11 +78,21 @@ def _json(value: Any) -> str:
 
 
 @dataclass(frozen=True)
+class ServedFields:
+    roles: list[str]
+    """Empty if no role is served the tool both before and after."""
+    fields: list[FieldChange]
+
+
+@dataclass(frozen=True)
 class Row:
+    review: Review
     change: Change
-    edit: AuditEntry | None
     tools: int
     """For an upstream that comes or goes, how many tools do so with it."""
+    has_own_part: bool = False
+    """The viewer's edits to it can be told from a colleague's."""
+    may_discard: bool = False
 
     @property
     def label(self) -> str:
@@ -88,40 +104,98 @@ class Row:
         return "changed" if self.change.section == "tools" else self.change.kind
 
     @property
+    def is_edit(self) -> bool:
+        """Otherwise the tool reads differently only because of another change, such as renaming one that it names."""
+        return self.change.before is not None or self.change.after is not None
+
+    @property
     def address(self) -> str:
-        return quote(f"{self.change.section}:{self.change.key}")
+        return quote(":".join(self.change.address))
+
+    @cached_property
+    def editors(self) -> dict[str, datetime]:
+        return self.review.editors(self.change.address)
+
+    @property
+    def edited_at(self) -> datetime | None:
+        return max(self.editors.values(), default=None)
+
+    @property
+    def fields_by_editor(self) -> list[tuple[str, list[str]]]:
+        credits = self.review.credits.get(self.change.address, {})
+        return [(name, [it for it in self.change.fields if name in credits.get(it, ())]) for name in self.editors]
+
+    @cached_property
+    def served(self) -> list[ServedFields]:
+        """Shown once for a tool: with its overrides if they change, else with its definition."""
+        diff, (section, key) = self.review.diff, self.change.address
+        overridden = diff.before.entries.get(("tools", key)) != diff.after.entries.get(("tools", key))
+        if not (section == "tools" or (section == DEFINITIONS and not overridden)) or key not in diff.after.tools:
+            return []
+        if changes := diff.served.get(key):
+            return [ServedFields(it.roles, field_changes(it.before.definition, it.after.definition)) for it in changes]
+        if section == DEFINITIONS:
+            return []
+        now = diff.after.tools[key]
+        prefix = diff.after.upstreams[now.upstream].prefix
+        was = diff.before.tools.get(key) or resolve_tool(key, diff.after.entries[DEFINITIONS, key], "{}", prefix)
+        fields = field_changes(serve(was, diff.before.tools).definition, serve(now, diff.after.tools).definition)
+        return [ServedFields([], fields)] if fields else []
 
     @property
     def fields(self) -> list[FieldChange]:
-        found = field_changes(*(in_words(self.change.section, it) for it in (self.change.before, self.change.after)))
-        return [field for field in found if self.change.section != "upstreams" or field.name not in DERIVED_FIELDS]
+        """Of the stored entry, but for what `served` shows."""
+        section = self.change.section
+        shown = {field.name for it in self.served for field in it.fields}
+        if section == "tools":
+            shown &= {"name", "title", "description"}
+        hidden = shown.union(DERIVED_FIELDS if section == "upstreams" else ())
+        found = field_changes(*(in_words(section, it) for it in (self.change.before, self.change.after)))
+        return [field for field in found if field.name not in hidden]
 
 
 def review_context(
-    request: HttpRequest, diff: Diff, *, credited: bool = True, until: datetime | None = None
+    request: HttpRequest, review: Review, *, own: Part | None = None, discardable: Collection[Address] = ()
 ) -> dict[str, Any]:
-    """What releases/review.html shows. `credited` looks up who made each change, as of `until`."""
+    """What releases/review.html shows. The viewer may discard `discardable`, and `own` without a colleague's edit."""
+    diff = review.diff
     whole = diff.before.upstreams.keys() ^ diff.after.upstreams.keys()
+    edited = {change.key for change in diff.changes if change.section in ("tools", DEFINITIONS)}
+    following = [Change("tools", key, None, None) for key in diff.served if key not in edited]
     carried: Counter[str] = Counter()
     changes, words = [], search_text(request).lower().split()
-    for change in sorted(diff.changes, key=lambda change: list(_SECTIONS).index(change.section)):
+    for change in [*sorted(diff.changes, key=lambda change: list(_SECTIONS).index(change.section)), *following]:
         is_carried = change.section == DEFINITIONS and upstream_of(change.key) in whole
         carried[upstream_of(change.key)] += is_carried
         if all(word in change.key.lower() for word in words) and (words or not is_carried):
             changes.append(change)
     page = paginate(request, changes)
-    edits = last_edits([(it.section, it.key) for it in page.rows], until=until) if credited else {}
     rows = [
-        Row(it, edits.get((it.section, it.key)), carried[it.key] if it.section == "upstreams" else 0)
+        Row(
+            review,
+            it,
+            carried[it.key] if it.section == "upstreams" else 0,
+            bool((own or {}).get(it.address)),
+            it.address in discardable,
+        )
         for it in page.rows
     ]
+    in_scenes = [role for roles in diff.scenes.values() for role in roles]
     return {
-        "review": diff,
+        "review": review,
+        "diff": diff,
         "page": page,
         "rows": rows,
         "matching": len(changes),
         "carried": 0 if words else carried.total(),
-        "changed_roles": [role for role in diff.roles if not role.is_empty],
         "same_roles": [role.role for role in diff.roles if role.is_empty],
-        "scale": max((side.tokens for role in diff.roles for side in (role.before, role.after)), default=0),
+        "scene_rows": sorted(in_scenes, key=lambda it: not (it.gained or it.lost)),
+        "few_roles": len(diff.changed_roles) < _OPEN_FOLDS,
+        "few_scenes": len(diff.changed_roles) + len(in_scenes) < _OPEN_FOLDS,
+        "agent_count": len({name for group in review.agents for name in group.names}),
+        "recent_days": RECENT_DAYS,
+        "lacking": [] if review.is_past else lacking_secrets(diff.after),
+        "scale": max(
+            (side.tokens for role in diff.changed_roles or in_scenes for side in (role.before, role.after)), default=0
+        ),
     }

@@ -12,7 +12,6 @@ from console.web.forms.base import errors_onto, posted, render_form
 from console.web.releases.changes import review_context
 from registry.models import Proposal
 from registry.selectors.releases.draft import live_snapshot
-from registry.selectors.releases.history import lacking_secrets
 from registry.selectors.releases.proposals import find_proposal
 from registry.services.access import Ability, Actor
 from registry.services.releases import proposals as services
@@ -20,6 +19,7 @@ from registry.services.releases import proposals as services
 _DECISIONS = {
     "approve": services.approve_proposal,
     "reject": services.reject_proposal,
+    "sign": services.sign_proposal,
     "withdraw": services.withdraw_proposal,
 }
 
@@ -41,13 +41,15 @@ def proposal_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             decide = _DECISIONS[form.cleaned_data["decision"]]
             closed = decide(actor=actor, proposal_id=pk, reason=form.cleaned_data["reason"])
             outcome = f"Release {closed.release_id} is live." if closed.release_id else "Nothing was published."
-            messages.success(request, f"The proposal is {closed.status}. {outcome}")
+            if closed.status == Proposal.Status.PENDING:
+                messages.success(request, "It is now your proposal. Another admin or a reviewer can approve it.")
+            else:
+                messages.success(request, f"The proposal is {closed.status}. {outcome}")
             return redirect("proposal", pk)
     proposal, context = find_proposal(pk), {}
     if proposal.status == Proposal.Status.PENDING:
-        diff = services.proposed_diff(proposal)
-        context = review_context(request, diff, credited=not proposal.restores)
-        context |= {"lacking": lacking_secrets(diff.after), "objection": services.objection(actor, proposal)}
+        context = review_context(request, services.proposed_review(proposal))
+        context["objection"] = services.objection(actor, proposal)
     return render_form(request, "releases/proposal.html", form, proposal=proposal, **context)
 
 

@@ -1,37 +1,46 @@
 """Reviewing and publishing the draft, the history of releases, and rolling back."""
 
-from urllib.parse import unquote
+from typing import Any
+from urllib.parse import unquote, urlencode
 
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from console.web.access import back, requires
+from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
-from console.web.layout.paging import paginate
+from console.web.layout.filters import search_text
+from console.web.layout.paging import paginate, whole_number
 from console.web.releases.changes import review_context
 from registry.models import Proposal
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.snapshot import Address
 from registry.policy.errors import Invalid
+from registry.policy.releases.diff import changed_addresses
+from registry.policy.releases.parts import Selection, part_of
 from registry.selectors.releases.draft import (
     current_state,
     draft_snapshot,
     live_snapshot,
-    release_diff,
-    rollback_diff,
     unpublished,
+    unpublished_count,
 )
-from registry.selectors.releases.history import find_release, lacking_secrets, releases
+from registry.selectors.releases.history import find_release, releases
 from registry.selectors.releases.proposals import proposal_for, proposals
+from registry.selectors.releases.review import Review, review_draft, review_release, review_rollback
 from registry.services.access import Ability, Actor
 from registry.services.releases.draft import discard_changes
 from registry.services.releases.proposals import publish_or_propose
 
+_READING = "review_in_progress"
+
 
 class ReleaseForm(forms.Form):
-    # The page always writes the digest of what it shows, never the one that was posted.
+    # The page writes the digest of what it shows, never the one that was posted.
     reviewed = forms.CharField(required=False)
     note = forms.CharField(
         required=False,
@@ -40,19 +49,71 @@ class ReleaseForm(forms.Form):
     )
 
 
+def _address(text: str) -> Address:
+    section, _, key = unquote(text).partition(":")
+    return section, key
+
+
+def _selection(request: HttpRequest, actor: Actor) -> Selection:
+    entries = frozenset(map(_address, request.GET.getlist("only")))
+    return Selection(entries or None, actor.name if request.GET.get("mine") else "")
+
+
+def _review_url(request: HttpRequest) -> str:
+    """The first page of this review, as it is now."""
+    chosen = urlencode({name: request.GET.getlist(name) for name in ("mine", "only")}, doseq=True)
+    return f"{request.path}?{chosen}" if chosen else request.path
+
+
+def _reading(request: HttpRequest, review: Review) -> dict[str, Any]:
+    """One digest for all pages of a review: that of the first, so that no edit slips onto a page already read.
+
+    Links carry it, which keeps two windows apart. The session has it for a page that is opened in any other way.
+    """
+    start, digest = _review_url(request), review.diff.digest
+    begun = request.session.get(_READING) or ["", ""]
+    if "reviewed" in request.GET:
+        digest = request.GET["reviewed"]
+    elif whole_number(request, "page", 1) > 1 or search_text(request):
+        digest = begun[1] if begun[0] == start else digest
+    elif begun != [start, digest]:
+        request.session[_READING] = [start, digest]
+    query = request.GET.copy()
+    query["reviewed"] = digest
+    request.GET = query  # type: ignore[assignment]
+    return {"reviewed": digest, "is_outdated": digest != review.diff.digest, "review_url": start}
+
+
 @requires(Ability.VIEW, post=Ability.PUBLISH)
 def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = ReleaseForm(posted(request))
+    form, selection = ReleaseForm(posted(request)), _selection(request, actor)
     if form.is_valid():
         with errors_onto(form):
-            release = publish_or_propose(actor=actor, **form.cleaned_data)
+            release = publish_or_propose(actor=actor, selection=selection, **form.cleaned_data)
             if isinstance(release, Proposal):
                 return _proposed(request, release)
             messages.success(request, f"Release {release.number} is live. Agents get it with their next request.")
             return redirect("release", release.number)
-    diff, live = unpublished(), current_state().release_id or 0
-    context = {"live": live, "next": live + 1, "lacking": lacking_secrets(diff.after), **review_context(request, diff)}
-    return render_form(request, "releases/publish.html", form, proposal=proposal_for(diff, None), **context)
+    review, whole, number = review_draft(selection), unpublished(), current_state().release_id or 0
+    live, draft, mine = whole.before, whole.after, Selection(author=actor.name)
+    authors = {name for fields in review.credits.values() for people in fields.values() for name in people}
+    addresses = changed_addresses(live, draft)
+    discardable = _discardable(actor)
+    context = {
+        "live": number,
+        "next": number + 1,
+        "selection": selection,
+        "total": len(addresses),
+        "left": len(addresses) - len(review.diff.changes),
+        "own_count": len(part_of(live, draft, mine, review.credits)),
+        "has_edited": actor.name in authors,
+        "colleagues": sorted(authors - {actor.name}),
+        "discardable": len(discardable),
+        "proposal": proposal_for(review),
+        **_reading(request, review),
+        **review_context(request, review, own=part_of(draft, live, mine, review.credits), discardable=discardable),
+    }
+    return render_form(request, "releases/publish.html", form, **context)
 
 
 def _proposed(request: HttpRequest, proposal: Proposal) -> HttpResponse:
@@ -60,15 +121,39 @@ def _proposed(request: HttpRequest, proposal: Proposal) -> HttpResponse:
     return redirect("proposal", proposal.pk)
 
 
+def _discardable(actor: Actor) -> frozenset[Address]:
+    """Only an admin may undo a change to an upstream, or what came or went with it."""
+    diff = unpublished()
+    changed = changed_addresses(diff.before, diff.after)
+    names = {key for section, key in changed if section == "upstreams"}
+    if not names or actor.can(Ability.ADMINISTER):
+        return frozenset(changed)
+    added, removed = names - diff.before.upstreams.keys(), names - diff.after.upstreams.keys()
+    kept = {("upstreams", name) for name in names}.union(
+        diff.before.belonging_to(removed), (it for it in diff.after.belonging_to(added) if it[0] == DEFINITIONS)
+    )
+    return frozenset(changed) - kept
+
+
 @requires(Ability.EDIT)
 @require_POST
 def discard(request: HttpRequest, actor: Actor) -> HttpResponse:
-    section, _, key = unquote(request.POST.get("change", "")).partition(":")
+    """`change` names an entry or is "all"; `mine` does so for the person's own edits only."""
+    own = "mine" in request.POST
+    section, key = _address(request.POST.get("mine" if own else "change", ""))
     if not key and section != "all":
         raise Invalid("Choose a change to discard.")
-    discard_changes(actor=actor, only=[(section, key)] if key else None, reviewed=request.POST.get("reviewed", ""))
-    messages.success(request, f"The change to {key} is discarded." if key else "The draft now equals what is live.")
-    return back(request, "/publish/")
+    selection = Selection(frozenset([(section, key)]) if key else _discardable(actor), actor.name if own else "")
+    count = discard_changes(actor=actor, selection=selection, reviewed=request.POST.get("reviewed", ""))
+    if not count:
+        messages.warning(request, "Nothing was discarded: there is no such change.")
+    elif key:
+        messages.success(request, f"{'Your' if own else 'The'} change to {key} is discarded.")
+    elif left := unpublished_count():
+        messages.success(request, f"{count:,} change{pluralize(count)} discarded, and {left:,} left in the draft.")
+    else:
+        messages.success(request, "The draft now equals what is live.")
+    return redirect("publish")
 
 
 @requires(Ability.VIEW)
@@ -81,7 +166,7 @@ def release_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.VIEW)
 def release_page(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     release = find_release(number)
-    review = review_context(request, release_diff(number), credited=not release.restores, until=release.created_at)
+    review = review_context(request, review_release(number))
     return render(request, "releases/detail.html", {"release": release, "live": current_state().release_id, **review})
 
 
@@ -95,10 +180,10 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
                 return _proposed(request, made)
             messages.success(request, f"Release {number} is live again, as release {made.number}.")
             return redirect("release", made.number)
-    diff = rollback_diff(number)
-    context = {"release": release, "live": current_state().release_id, "lacking": lacking_secrets(diff.after)}
-    review = review_context(request, diff, credited=False) | {"proposal": proposal_for(diff, number)}
-    return render_form(request, "releases/rollback.html", form, **context, **review)
+    review = review_rollback(number)
+    context = {"release": release, "live": current_state().release_id, "proposal": proposal_for(review)}
+    context |= _reading(request, review) | review_context(request, review)
+    return render_form(request, "releases/rollback.html", form, **context)
 
 
 urlpatterns = [

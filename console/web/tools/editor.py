@@ -19,9 +19,9 @@ from registry.outside.language_model import ModelEndpoint
 from registry.policy.config.checks import override_problems
 from registry.policy.config.sections import InvalidEntry
 from registry.policy.quality.lint.policy import lint_tool
+from registry.policy.releases.parts import text_of
 from registry.selectors.tools.matrix import Inventory, find_tools, inventory, preview_tool
 from registry.services.access import Ability, Actor
-from registry.services.releases.entries import text_of
 
 _SUGGESTIONS = 8
 

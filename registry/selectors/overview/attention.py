@@ -15,7 +15,7 @@ from registry.selectors.findings.findings import open_finding_count
 from registry.selectors.identity.agents import block_count
 from registry.selectors.limits.incidents import recent_counts
 from registry.selectors.limits.usage import Span, totals
-from registry.selectors.overview.figures import recent_releases
+from registry.selectors.overview.figures import live_sizes, recent_releases
 from registry.selectors.releases.draft import current_state, live_snapshot
 from registry.selectors.runs.states import waiting_escalations
 from registry.selectors.upstreams.status import inbox, suspensions
@@ -96,7 +96,7 @@ def _of_policy() -> Iterator[Concern]:
         advice = "Without an effect, a tool is treated as destructive."
         yield Concern("unclassified", "warning", f"{_counted(count, 'tool is', 'tools are')} unclassified", advice)
     for release in recent_releases(1):
-        for role, size in release.role_sizes.items():
+        for role, size in live_sizes(release).items():
             if size["tools"] > VS_CODE_TOOLS:
                 advice = f"VS Code takes {VS_CODE_TOOLS} at most. Narrow the role, or use a scene."
                 yield Concern("long_list", "warning", f"Role {role} lists {size['tools']:,} tools", advice, role)

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from registry.models import Release
+from registry.policy.releases.diff import sizes_of
 from registry.policy.text.jsontext import Json
+from registry.policy.tools.surface import surface
 from registry.selectors.limits.usage import Span, hourly, totals
+from registry.selectors.releases.draft import live_snapshot, suspended_keys
 
 _HOUR = timedelta(hours=1)
 
@@ -48,9 +51,22 @@ def recent_releases(limit: int = 20) -> list[Release]:
     return list(Release.objects.defer("snapshot")[:limit])[::-1]
 
 
+def live_sizes(release: Release) -> Json:
+    """Counting the tokens of every role takes seconds on a large policy, so those that are stored serve if they can."""
+    suspended = suspended_keys()
+    if suspended == release.suspended_keys("after"):
+        return release.role_sizes
+    live = live_snapshot()
+    return sizes_of({role: surface(live, role, None, suspended) for role in live.roles})
+
+
 def role_sizes(releases: list[Release]) -> dict[str, list[RoleSize]]:
-    """What each role of the last release saw in each of them. Before a role existed, it saw nothing."""
-    sizes = [(release.number, release.role_sizes) for release in releases]
+    """What each role of the last release saw in each of them. Before a role existed, it saw nothing.
+
+    The live release counts as it is served now, since tools may have been suspended or resumed after it was published.
+    """
+    sizes = [(release.number, release.role_sizes) for release in releases[:-1]]
+    sizes += [(release.number, live_sizes(release)) for release in releases[-1:]]
     absent = {"tools": 0, "tokens": 0}
     return {
         role: [RoleSize(number, (size := roles.get(role, absent))["tools"], size["tokens"]) for number, roles in sizes]

@@ -7,6 +7,9 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
 from registry.policy.releases.diff import Diff, changed_addresses
 
+_Version = tuple[int | None, str]
+_live: dict[_Version, Snapshot] = {}
+
 
 def current_state() -> State:
     return State.objects.defer("applied").first() or State(pk=1)
@@ -19,7 +22,24 @@ def draft_snapshot() -> Snapshot:
 def live_snapshot(state: State | None = None) -> Snapshot:
     """Empty until the first release."""
     state = state or current_state()
-    return _live(state.release_id, state.release_version)
+    version = (state.release_id, state.release_version)
+    if (kept := _live.get(version)) is None:
+        kept = _keep(version, Snapshot() if state.release_id is None else release_snapshot(state.release_id))
+    return kept
+
+
+def keep_live(snapshot: Snapshot) -> None:
+    """For whoever has just published it, and would otherwise read and compile it again under the lock."""
+    state = current_state()
+    _keep((state.release_id, state.release_version), snapshot)
+
+
+def _keep(version: _Version, snapshot: Snapshot) -> Snapshot:
+    """The one before stays too: other threads still see it until the release commits."""
+    _live[version] = snapshot
+    for old in list(_live)[:-2]:
+        _live.pop(old, None)
+    return snapshot
 
 
 def release_snapshot(number: int) -> Snapshot:
@@ -35,9 +55,9 @@ def suspended_keys() -> frozenset[str]:
 
 
 def unpublished() -> Diff:
-    """What publishing the draft would change."""
+    """How the draft's entries differ from the live ones. What agents would be served is in `review_draft`."""
     state = current_state()
-    return _between(live_snapshot(state), _draft(state.draft_version))
+    return Diff(live_snapshot(state), _draft(state.draft_version))
 
 
 def unpublished_count() -> int:
@@ -45,31 +65,8 @@ def unpublished_count() -> int:
     return len(changed_addresses(diff.before, diff.after))
 
 
-def release_diff(number: int) -> Diff:
-    """What that release changed."""
-    return _release_diff(number, current_state().release_version)
-
-
-@lru_cache(maxsize=1)
-def _release_diff(number: int, version: str) -> Diff:
-    return Diff(release_snapshot(number - 1) if number > 1 else Snapshot(), release_snapshot(number))
-
-
-def rollback_diff(number: int) -> Diff:
-    """What going back to that release would change."""
-    return Diff(live_snapshot(), release_snapshot(number))
-
-
 # The version is read before the entries, so a snapshot is never older than the version that it is kept under.
 @lru_cache(maxsize=2)
 def _draft(version: str) -> Snapshot:
     rows = DraftEntry.objects.values_list("section", "key", "body")
     return Snapshot({(section, key): body for section, key, body in rows})
-
-
-@lru_cache(maxsize=2)
-def _live(number: int | None, version: str) -> Snapshot:
-    return Snapshot() if number is None else release_snapshot(number)
-
-
-_between = lru_cache(maxsize=1)(Diff)

@@ -4,8 +4,7 @@ from django.db.models import QuerySet
 
 from registry.models import Proposal
 from registry.policy.errors import NotFound
-from registry.policy.releases.diff import Diff
-from registry.selectors.releases.draft import rollback_diff, unpublished
+from registry.selectors.releases.review import Review, review_draft, review_part, review_rollback
 
 
 def proposals() -> QuerySet[Proposal]:
@@ -24,13 +23,15 @@ def find_proposal(pk: int) -> Proposal:
     return proposal
 
 
-def diff_to_publish(restores: int | None) -> Diff:
-    """Of going back to that release, or with None of publishing the draft."""
-    return unpublished() if restores is None else rollback_diff(restores)
+def review_proposal(proposal: Proposal) -> Review:
+    """What it asks for, against the policy as it is now."""
+    if proposal.restores is not None:
+        return review_rollback(proposal.restores)
+    return review_draft() if proposal.chosen is None else review_part(proposal.chosen)
 
 
-def proposal_for(diff: Diff, restores: int | None) -> Proposal | None:
+def proposal_for(review: Review) -> Proposal | None:
     """The one that waits for exactly this."""
-    if not diff.needs_second_person:
+    if not review.diff.needs_second_person:
         return None
-    return pending_proposals().filter(digest=diff.digest, restores=restores).first()
+    return pending_proposals().filter(digest=review.diff.digest, restores=review.restores).first()

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from registry.policy.config.sections import check_key, clean
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.releases.parts import text_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.limits.budgets import agent_entry
 from registry.selectors.limits.incidents import find_incident
@@ -11,7 +12,7 @@ from registry.selectors.limits.remedies import Remedy, remedy_for_anomaly, remed
 from registry.selectors.limits.usage import find_anomaly
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
-from registry.services.releases.entries import merged_with_draft, text_of, write_entries
+from registry.services.releases.entries import merged_with_draft, write_entries
 from registry.services.releases.state import policy_lock
 
 

@@ -2,33 +2,36 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from django.db import connections, transaction
+from django.db.models import F
 from django.utils import timezone
 
-from registry.models import AuditEntry, Listing, Offer, State, Upstream
+from registry.models import Contribution, Listing, Offer, Proposal, Release, State, Upstream
 from registry.policy.config.entries import UPLOADED
 from registry.policy.config.file import MAX_PROBLEMS, Config, Problem, problems_of
 from registry.policy.config.file_checks import misplaced_overrides, overwritten_edits
 from registry.policy.config.sections import DEFINITIONS, SECTIONS
 from registry.policy.config.snapshot import Address, Snapshot
-from registry.policy.errors import Invalid
+from registry.policy.errors import Conflict, Invalid
 from registry.policy.releases.diff import Diff
+from registry.policy.releases.parts import text_of
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.offers import connection_of
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.policy.upstreams.variables import REFERENCE
-from registry.selectors.releases.draft import draft_snapshot, live_snapshot, unpublished
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.releases.review import Review, review_draft, review_of
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
-from registry.services.releases.entries import text_of, write_entries
-from registry.services.releases.proposals import propose_release
-from registry.services.releases.publishing import publish_release
+from registry.services.releases.entries import write_entries
+from registry.services.releases.proposals import release_or_proposal
+from registry.services.releases.publishing import work_out
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
@@ -39,6 +42,7 @@ from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
 
 FETCHES_AT_ONCE = 16
+_ATTEMPTS = 4
 
 Listings = dict[str, list[Any] | UpstreamError]
 
@@ -58,7 +62,7 @@ class UpstreamReport:
 
 @dataclass(frozen=True)
 class Applied:
-    diff: Diff
+    review: Review
     upstreams: list[UpstreamReport]
     new_secrets: list[str]
     """The live upstreams whose secrets change. That needs no release."""
@@ -80,37 +84,61 @@ def apply_config(
     force: bool = False,
     progress: Progress | None = None,
 ) -> Applied:
-    """Relative paths start at `folder`. With `check`, or on a refusal, the same work is done and rolled back."""
+    """Relative paths start at `folder`. With `check`, or on a refusal, the same work is done and rolled back.
+
+    Which draft the file gives is known only once it is written, and its diff must not be worked out under the lock. So
+    the diff is of a guess; if the guess was wrong, the writes are rolled back and made again with the right one.
+    """
     actor.require(Ability.ADMINISTER)
     started = timezone.now()
     prepared, listings = _prepare(actor, config, folder, environment, progress)
     listings |= _fetch([upstream for upstream in prepared if upstream.policy.command or upstream.target.url], progress)
     names = [upstream.name for upstream in prepared]
 
-    with policy_lock():
-        before, secrets = draft_snapshot(), upstream_secrets()
-        wanted = _wanted(config, prepared)
-        overwritten = "" if force else _overwritten(before, wanted)
-        _write_draft(actor, wanted, prepared)
-        _record(actor, listings, started)
-        if accept:
-            accept_waiting(actor=actor, names=names)
-        _require_known_tools(config, before)
+    wanted = _wanted(config, prepared)
+    expected = review_of(draft_snapshot().replacing(_texts(wanted)))
 
-        diff, release, proposal_url = unpublished(), None, ""
-        refusal = overwritten or ("\n".join(["This cannot be published.", *diff.blockers]) if diff.blockers else "")
-        if diff.changes and not (check or refusal):
-            note = f"Applied {Path(config.name).name}"
-            if diff.needs_second_person:
-                proposal_url = propose_release(actor=actor, reviewed=None, note=note).url
-            else:
-                release = publish_release(actor=actor, reviewed=None, note=note).number
-        State.objects.update(applied=wanted.to_text())
-        new_secrets = [it.name for it in prepared if secrets.get((it.name, it.policy.origin), it.values) != it.values]
-        result = Applied(diff, upstream_reports(names), new_secrets, refusal, release, proposal_url)
-        if check or refusal:
-            transaction.set_rollback(True)
-    return result
+    for _ in range(_ATTEMPTS):
+        if not check:
+            work_out(expected.diff)
+        with policy_lock():
+            before, secrets = draft_snapshot(), upstream_secrets()
+            overwritten = "" if force else _overwritten(before, wanted)
+            _write_draft(actor, wanted, prepared)
+            _record(actor, listings, started)
+            if accept:
+                accept_waiting(actor=actor, names=names)
+            _require_known_tools(config, before)
+
+            review, made = review_draft(), None
+            if as_expected := _is_same(review.diff, expected.diff):
+                review = replace(review, diff=expected.diff)
+            commits = as_expected and not (check or overwritten or review.diff.blockers)
+            if commits:
+                State.objects.update(applied=wanted.to_text())
+                if review.diff.changes:
+                    made = release_or_proposal(actor, review, f"Applied {Path(config.name).name}")
+            reports = upstream_reports(names)
+            transaction.set_rollback(not commits)
+        if as_expected or check or overwritten:
+            blockers = [] if overwritten else review.diff.blockers
+            return Applied(
+                review=review,
+                upstreams=reports,
+                new_secrets=[
+                    it.name for it in prepared if secrets.get((it.name, it.policy.origin), it.values) != it.values
+                ],
+                refusal=overwritten or ("\n".join(["This cannot be published.", *blockers]) if blockers else ""),
+                release=made.number if isinstance(made, Release) else None,
+                proposal_url=made.url if isinstance(made, Proposal) else "",
+            )
+        expected = review
+    raise Conflict("The policy keeps changing while the file is applied. Nothing was changed; try again in a moment.")
+
+
+def _is_same(one: Diff, other: Diff) -> bool:
+    sides = ((it.digest, it.suspended_before, it.suspended_after) for it in (one, other))
+    return len(set(sides)) == 1
 
 
 def accept_waiting(*, actor: Actor, names: Collection[str]) -> None:
@@ -230,28 +258,34 @@ def _overwritten(draft: Snapshot, wanted: Snapshot) -> str:
     edits = list(overwritten_edits(applied=applied, draft=draft, wanted=wanted))
     if not edits:
         return ""
-    lines = [f"  {it[0].removesuffix('s')} {it[1]}: {what}{_editor(it)}" for it, what in edits[:MAX_PROBLEMS]]
+    lines = [f"  {it[0].removesuffix('s')} {it[1]}: {what}{_editors(it)}" for it, what in edits[:MAX_PROBLEMS]]
     if len(edits) > MAX_PROBLEMS:
         lines.append(f"  and {len(edits) - MAX_PROBLEMS:,} more")
     fix = "Copy them into the file (`toolweir export` prints the published ones), or overwrite them with --force."
     return "\n".join(["Nothing was changed. The file would overwrite these edits, made outside it:", *lines, fix])
 
 
-def _editor(address: Address) -> str:
-    section, key = address
-    entry = AuditEntry.objects.filter(subject=key, action__startswith=f"{section.removesuffix('s')}.").order_by("id")
-    last = entry.exclude(via="system").last()
-    return f" by {last.actor} ({last.via})" if last else ""
+def _editors(address: Address) -> str:
+    """Those of its unpublished edits, or else of the release that last changed it."""
+    rows = Contribution.objects.filter(section=address[0], key=address[1])
+    release = rows.order_by(F("release").desc(nulls_first=True)).values_list("release", flat=True).first()
+    names = sorted(set(rows.filter(release=release).values_list("author", flat=True)))
+    return f" by {', '.join(names)}" if names else ""
 
 
-def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
+def _texts(wanted: Snapshot) -> dict[Address, str | None]:
+    """What to write so that the draft equals the file."""
     draft, live = draft_snapshot(), live_snapshot()
     texts: dict[Address, str | None] = {address: None for address in draft.entries if address[0] in SECTIONS}
     texts |= dict.fromkeys(draft.belonging_to(draft.upstreams.keys() - wanted.upstreams.keys()))
     # A live upstream that someone took out of the draft comes back with the pins that it has.
     returning = live.belonging_to(wanted.upstreams.keys() - draft.upstreams.keys())
     texts |= {address: live.entries[address] for address in returning if address[0] == DEFINITIONS}
-    write_entries(actor, {**texts, **wanted.entries})
+    return {**texts, **wanted.entries}
+
+
+def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
+    write_entries(actor, _texts(wanted))
     for upstream in prepared:
         store_upstream(actor=actor, prepared=upstream)
     reconcile()

@@ -6,14 +6,16 @@ from registry.policy.config.checks import override_problems
 from registry.policy.config.entries import RolePolicy
 from registry.policy.config.patterns import denied_by, granted_by
 from registry.policy.config.sections import InvalidEntry, check_key, clean, upstream_of
-from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
-from registry.policy.releases.diff import changed_addresses
+from registry.policy.releases.parts import EVERYTHING, Selection, part_of, taken, text_of
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, unpublished
+from registry.selectors.releases.review import Review, credits_of
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.entries import merged_with_draft, text_of, write_entries
+from registry.services.releases.entries import merged_with_draft, write_entries
+from registry.services.releases.publishing import require_own
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.offers import reconcile
 
@@ -85,28 +87,26 @@ def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: 
     change_entries(actor=actor, section="roles", keys=[role], change=change)
 
 
-def discard_changes(*, actor: Actor, only: Collection[Address] | None = None, reviewed: str | None = None) -> None:
-    """Put entries back as they are live. `reviewed` is the digest of the diff that the person was looking at."""
+def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed: str | None = None) -> int:
+    """Put entries back as they are live, and say how many.
+
+    `reviewed` is the digest of the diff that the person was looking at. Without it, they can lose only their own edits.
+    """
     actor.require(Ability.EDIT)
     with policy_lock():
-        diff = unpublished()
+        diff, credits = unpublished(), credits_of()
         if reviewed is not None and reviewed != diff.digest:
             raise Conflict("The draft changed while you were looking at it. Nothing was discarded; review it again.")
         live, draft = diff.before, diff.after
-        addresses = set(changed_addresses(live, draft))
-        if only is not None:
-            # An upstream that comes or goes takes its tools with it.
-            whole = [key for section, key in only if section == "upstreams" and _in_one(live, draft, key)]
-            addresses &= {*only, *live.belonging_to(whole), *draft.belonging_to(whole)}
-        if any(section == "upstreams" for section, _ in addresses):
+        part = part_of(draft, live, selection, credits)
+        if any(section == "upstreams" for section, _ in part):
             actor.require(Ability.ADMINISTER)
-        write_entries(actor, {address: live.entries.get(address) for address in addresses})
-        record(actor, "draft.discarded", "draft", changes=len(addresses))
-        reconcile({upstream_of(key) for _, key in addresses})
-
-
-def _in_one(live: Snapshot, draft: Snapshot, upstream: str) -> bool:
-    return (upstream in live.upstreams) != (upstream in draft.upstreams)
+        if reviewed is None:
+            require_own(Review(diff, credits, part), {actor.name}, "discarded")
+        write_entries(actor, taken(draft, live, part), credited=False)
+        record(actor, "draft.discarded", "draft", changes=len(part))
+        reconcile({upstream_of(key) for _, key in part})
+    return len(part)
 
 
 def _require_editable(actor: Actor, section: str) -> None:

@@ -1,36 +1,34 @@
 """The one place that writes the draft. Callers hold `policy_lock` and have checked permission."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from django.utils import timezone
 
 from registry.models import AuditEntry, DraftEntry, Proposal
-from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict
 from registry.policy.releases.diff import Change
 from registry.policy.releases.merge import merge
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.releases.parts import Part
+from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.releases.proposals import pending_proposals
 from registry.services.access import Actor
 from registry.services.audit import audit_entry
+from registry.services.releases.credits import credit_edits
 from registry.services.releases.state import bump
 
 _VERBS = {"added": "created", "changed": "edited", "removed": "deleted"}
 _BATCH = 500
 
 
-def text_of(section: str, body: Json | None) -> str | None:
-    """A tool with no overrides has no entry."""
-    return None if body is None or (section == "tools" and not body) else dumps(body)
-
-
-def write_entries(actor: Actor, texts: Mapping[Address, str | None]) -> None:
+def write_entries(actor: Actor, texts: Mapping[Address, str | None], *, credited: bool = True) -> None:
     """Replace these entries (None removes one), with an audit entry for each that changes.
 
-    Pinned definitions are the exception: whoever accepts them records that once for all.
+    Pinned definitions are the exception: whoever accepts them records that once for all. A write that only
+    follows a release is not `credited`: it makes nobody an author.
     """
     draft = draft_snapshot()
     changed = {address: text for address, text in texts.items() if draft.entries.get(address) != text}
@@ -59,8 +57,18 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None]) -> None:
         ],
         batch_size=_BATCH,
     )
-    pending_proposals().filter(restores=None).update(status=Proposal.Status.LAPSED, closed_at=now)
+    credit_edits(actor if credited else None, draft, changed)
+    outdated = [it.pk for it in pending_proposals().filter(restores=None) if _is_touched(it.chosen, changed)]
+    Proposal.objects.filter(pk__in=outdated).update(status=Proposal.Status.LAPSED, closed_at=now)
     bump("draft_version")
+
+
+def _is_touched(part: Part | None, addresses: Collection[Address]) -> bool:
+    """A proposal of part of the draft outlives edits to the rest."""
+    return part is None or any(
+        (section, key) in part or (section in ("tools", DEFINITIONS) and ("upstreams", upstream_of(key)) in part)
+        for section, key in addresses
+    )
 
 
 def _audited(actor: Actor, change: Change) -> AuditEntry:

@@ -1,15 +1,18 @@
 """Second-person publishing: proposing a release that widens access, and deciding on it."""
 
+from collections.abc import Callable
+from functools import partial
+
 from django.utils import timezone
 
 from registry.models import Proposal, Release
 from registry.policy.errors import Forbidden, Refused, ToolweirError
-from registry.policy.releases.diff import Diff
+from registry.policy.releases.parts import EVERYTHING, Selection
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS
 from registry.policy.text.jsontext import dumps, storable
 from registry.selectors.approvals.requests import is_solo
-from registry.selectors.releases.history import editors_of
-from registry.selectors.releases.proposals import diff_to_publish, find_proposal, proposal_for
+from registry.selectors.releases.proposals import find_proposal, proposal_for, review_proposal
+from registry.selectors.releases.review import Review, review_draft, review_rollback
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.notifications.outbox import announce
@@ -29,50 +32,92 @@ def set_second_person(*, actor: Actor, required: bool) -> None:
 
 
 def publish_or_propose(
-    *, actor: Actor, reviewed: str | None, note: str = "", restores: int | None = None
+    *,
+    actor: Actor,
+    reviewed: str | None,
+    note: str = "",
+    restores: int | None = None,
+    selection: Selection = EVERYTHING,
 ) -> Release | Proposal:
-    """Publish the draft or roll back, unless that needs a second person: then leave a proposal."""
-    with policy_lock():
-        if diff_to_publish(restores).needs_second_person:
-            return propose_release(actor=actor, reviewed=reviewed, note=note, restores=restores)
-        if restores is None:
-            return publishing.publish_release(actor=actor, reviewed=reviewed, note=note)
-        return publishing.roll_back(actor=actor, number=restores, reviewed=reviewed, note=note)
+    """Publish the draft or a part of it, or roll back, unless that needs a second person: then leave a proposal."""
+    actor.require(Ability.PUBLISH)
+    with publishing.locked_review(_reader(restores, selection), reviewed) as review:
+        return release_or_proposal(actor, review, note)
 
 
-def propose_release(*, actor: Actor, reviewed: str | None, note: str = "", restores: int | None = None) -> Proposal:
+def propose_release(
+    *,
+    actor: Actor,
+    reviewed: str | None,
+    note: str = "",
+    restores: int | None = None,
+    selection: Selection = EVERYTHING,
+) -> Proposal:
+    actor.require(Ability.PUBLISH)
+    with publishing.locked_review(_reader(restores, selection), reviewed) as review:
+        return _propose(actor, review, note)
+
+
+def release_or_proposal(actor: Actor, review: Review, note: str) -> Release | Proposal:
+    """Call under the lock, with a review that stands."""
+    return (_propose if review.diff.needs_second_person else publishing.make_release)(actor, review, note)
+
+
+def _reader(restores: int | None, selection: Selection) -> Callable[[], Review]:
+    return partial(review_draft, selection) if restores is None else partial(review_rollback, restores)
+
+
+def _propose(actor: Actor, review: Review, note: str) -> Proposal:
     """Proposing the same thing again joins the proposal that waits, and notifies nobody again."""
+    diff = review.diff
+    publishing.require_publishable(diff)
+    if not diff.needs_second_person:
+        raise Refused("This needs no second person. Publish it yourself.")
+    if waiting := proposal_for(review):
+        waiting.authors = dumps(sorted({*waiting.author_list, actor.name}))
+        if waiting.is_unsigned:
+            waiting.proposer = actor.name
+        waiting.save(update_fields=["authors", "proposer"])
+        return waiting
+    part = [{"section": section, "key": key, "fields": it} for (section, key), it in (review.part or {}).items()]
+    proposal = Proposal.objects.create(
+        digest=diff.digest,
+        restores=review.restores,
+        part=dumps(part) if part else "",
+        note=storable(note.strip(), MAX_TEXT),
+        widenings=dumps(diff.widenings),
+        proposer=actor.name,
+        authors=dumps(sorted({actor.name, *review.authors})),
+    )
+    record(
+        actor, "proposal.created", proposal.pk, note=proposal.note, restores=review.restores, widenings=diff.widenings
+    )
+    _announce_proposal(proposal)
+    return proposal
+
+
+def sign_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Proposal:
+    """Become the proposer of one that came from the command line under no name, so that an admin can approve it."""
     actor.require(Ability.PUBLISH)
     with policy_lock():
-        diff = diff_to_publish(restores)
-        publishing.require_reviewed(diff, reviewed)
-        publishing.require_publishable(diff)
-        if not diff.needs_second_person:
-            raise Refused("This needs no second person. Publish it yourself.")
-        if waiting := proposal_for(diff, restores):
-            waiting.authors = dumps(sorted({*waiting.author_list, actor.name}))
-            waiting.save(update_fields=["authors"])
-            return waiting
-        proposal = Proposal.objects.create(
-            digest=diff.digest,
-            restores=restores,
-            note=storable(note.strip(), MAX_TEXT),
-            widenings=dumps(diff.widenings),
-            proposer=actor.name,
-            authors=dumps(sorted({actor.name, *(editors_of(diff) if restores is None else ())})),
-        )
-        record(actor, "proposal.created", proposal.pk, note=proposal.note, restores=restores, widenings=diff.widenings)
-        _announce_proposal(proposal)
+        proposal = find_proposal(proposal_id)
+        _require_pending(proposal)
+        if not proposal.is_unsigned and proposal.proposer != actor.name:
+            raise Refused(f"{proposal.proposer} has already put their name to it.")
+        proposal.proposer, proposal.authors = actor.name, dumps(sorted({*proposal.author_list, actor.name}))
+        proposal.save(update_fields=["authors", "proposer"])
+        record(actor, "proposal.signed", proposal.pk, reason=storable(reason.strip(), MAX_TEXT))
     return proposal
 
 
 def approve_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Proposal:
     """Publishes it."""
-    with policy_lock():
+    _require_approver(actor, find_proposal(proposal_id))
+    with publishing.locked_review(lambda: proposed_review(find_proposal(proposal_id))) as review:
         proposal = find_proposal(proposal_id)
         _require_approver(actor, proposal)
         _close(actor, proposal, Proposal.Status.APPROVED, reason)
-        proposal.release = publishing.publish_approved(actor=actor, proposal=proposal)
+        proposal.release = publishing.make_release(actor, review, proposal.note, proposer=proposal.proposer)
         proposal.save(update_fields=["release"])
         _announce_decision(proposal)
     return proposal
@@ -97,11 +142,11 @@ def withdraw_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Pr
     return proposal
 
 
-def proposed_diff(proposal: Proposal) -> Diff:
+def proposed_review(proposal: Proposal) -> Review:
     _require_pending(proposal)
-    diff = diff_to_publish(proposal.restores)
-    publishing.require_reviewed(diff, proposal.digest)
-    return diff
+    review = review_proposal(proposal)
+    publishing.require_reviewed(review.diff, proposal.digest)
+    return review
 
 
 def objection(actor: Actor, proposal: Proposal) -> str:
@@ -120,6 +165,12 @@ def _require_approver(actor: Actor, proposal: Proposal) -> None:
     if actor.name in proposal.author_list and not is_solo():
         part = "proposed this release" if actor.name == proposal.proposer else "had a hand in this release"
         raise Forbidden(f"You {part}, so someone else must approve it.")
+    # The command line has an admin's powers and no sign-in, so any admin may be the one who used it.
+    if proposal.is_unsigned and actor.can(Ability.ADMINISTER) and not is_solo():
+        raise Forbidden(
+            "This came from the command line under no name, so it may be your own. A reviewer can approve it; an admin "
+            "can once someone else has put their name to it, on its page or with `--as NAME`."
+        )
 
 
 def _require_pending(proposal: Proposal) -> None:

@@ -1,7 +1,9 @@
 """Publishing and rolling back. Either makes a new, numbered release, which is then the live one."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from django.utils import timezone
 
@@ -11,56 +13,125 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.releases.diff import Diff, changed_addresses
 from registry.policy.releases.merge import merge
+from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
 from registry.policy.text.jsontext import dumps, storable
-from registry.selectors.releases.draft import current_state, draft_snapshot, rollback_diff, unpublished
-from registry.selectors.releases.proposals import diff_to_publish, pending_proposals
+from registry.policy.tools.surface import surface
+from registry.selectors.releases.draft import (
+    current_state,
+    draft_snapshot,
+    keep_live,
+    live_snapshot,
+)
+from registry.selectors.releases.proposals import pending_proposals
+from registry.selectors.releases.review import Review, review_draft, review_rollback
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.entries import text_of, write_entries
+from registry.services.releases.credits import credit_release, credit_rollback
+from registry.services.releases.entries import write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
 from registry.services.upstreams.offers import reconcile
 
+_ATTEMPTS = 3
 
-def publish_release(*, actor: Actor, reviewed: str | None, note: str = "") -> Release:
-    """Publish the whole draft, if `reviewed` is still the digest of `unpublished()`.
 
-    Only a caller that made the draft under the lock that it still holds may pass None.
+@contextmanager
+def locked_review(read: Callable[[], Review], reviewed: str | None = None) -> Iterator[Review]:
+    """`policy_lock`, and a review that still stands under it. `reviewed` is the digest of what the person saw.
+
+    Comparing lists and counting tokens takes seconds on a large policy, and on SQLite the lock stops every call. So
+    that is done first, and under the lock only the digest is compared.
+    """
+    for _ in range(_ATTEMPTS):
+        versions, review = _versions(), read()
+        require_reviewed(review.diff, reviewed)
+        work_out(review.diff)
+        with policy_lock():
+            current = review if _versions() == versions else read()
+            if current.diff.digest == review.diff.digest:
+                yield replace(current, diff=review.diff)
+                return
+    raise Conflict("The policy keeps changing. Nothing was published; try again in a moment.")
+
+
+def _versions() -> tuple[str, str]:
+    state = current_state()
+    return state.draft_version, state.release_version
+
+
+def work_out(diff: Diff) -> None:
+    """All that `make_release` reads of a diff, which keeps it."""
+    _ = diff.digest, diff.changes, diff.blockers, diff.widenings, diff.sizes, diff.stored_text
+
+
+def publish_release(
+    *, actor: Actor, reviewed: str | None, note: str = "", selection: Selection = EVERYTHING
+) -> Release:
+    """Publish the draft or a part of it, if `reviewed` is still the digest of its review.
+
+    Only a caller that has just made the whole draft itself may pass None.
     """
     actor.require(Ability.PUBLISH)
-    with policy_lock():
-        diff = unpublished()
-        require_reviewed(diff, reviewed)
-        return _release(actor, diff, note)
+    with locked_review(lambda: review_draft(selection), reviewed) as review:
+        return make_release(actor, review, note)
 
 
-def publish_entries(*, actor: Actor, only: Collection[Address], note: str = "") -> Release:
-    """Publish a small edit by itself, leaving the rest of the draft. One that widens access must be reviewed."""
+def publish_unreviewed(*, actor: Actor, selection: Selection, note: str = "") -> Release:
+    """Publish small edits of one's own, leaving the rest of the draft. Anything more must be reviewed."""
     actor.require(Ability.PUBLISH)
-    with policy_lock():
-        whole = unpublished()
-        live, draft = whole.before, whole.after
-        if early := [key for section, key in only if section == "tools" and key not in live.tools]:
-            raise Refused(f"{early[0]} is not live yet. Review and publish the whole draft.")
-        diff = Diff(live, live.replacing({address: draft.entries.get(address) for address in only}))
-        if diff.widenings:
-            raise Refused(f"This widens access, so review it before publishing. {' '.join(diff.widenings)}")
-        return _release(actor, diff, note)
+
+    def read() -> Review:
+        review, live = review_draft(selection), live_snapshot()
+        if early := [key for section, key in selection.entries or () if section == "tools" and key not in live.tools]:
+            raise Refused(f"{early[0]} is not live yet. Review and publish it with its upstream's changes.")
+        asked = review if review.part or not selection.author else review_draft(replace(selection, author=""))
+        require_own(asked, {actor.name}, "published")
+        if review.shortfalls:
+            raise Refused(f"{' '.join(review.shortfalls)} Review and publish them together.")
+        if review.diff.widenings:
+            raise Refused(f"This widens access, so review it before publishing. {' '.join(review.diff.widenings)}")
+        return review
+
+    with locked_review(read) as review:
+        return make_release(actor, review, note)
+
+
+def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
+    """Publish one's edits to an entry, from the editor that shows what they give.
+
+    The first role of all takes its upstreams along, as long as no colleague has shaped them: nobody is served yet.
+    """
+    actor.require(Ability.PUBLISH)
+    if address[0] != "roles" or live_snapshot().roles:
+        return publish_unreviewed(actor=actor, selection=Selection(frozenset([address]), actor.name), note=note)
+
+    def read() -> Review:
+        live, draft = live_snapshot(), draft_snapshot()
+        sides = (draft, live.replacing({address: draft.entries.get(address)}))
+        keys = {key for side in sides for key in surface(side, address[1]).by_key}
+        needed = [(section, key) for key in keys for section in ("tools", DEFINITIONS)]
+        review = review_draft(Selection(frozenset([address, *needed])))
+        require_own(review, {actor.name, Actor.operator().name}, "published")
+        if live.roles or review.shortfalls or review.diff.needs_second_person:
+            raise Refused(" ".join([*review.shortfalls, "Review it before publishing."]))
+        return review
+
+    with locked_review(read) as review:
+        return make_release(actor, review, note)
 
 
 def roll_back(*, actor: Actor, number: int, reviewed: str | None = None, note: str = "") -> Release:
     """Make an earlier release live again. The draft follows it, and keeps its unpublished edits."""
     actor.require(Ability.PUBLISH)
-    with policy_lock():
-        diff = rollback_diff(number)
-        require_reviewed(diff, reviewed)
-        return _release(actor, diff, note, restores=number)
+    with locked_review(lambda: review_rollback(number), reviewed) as review:
+        return make_release(actor, review, note)
 
 
-def publish_approved(*, actor: Actor, proposal: Proposal) -> Release:
-    """For `proposals.approve_proposal`, which holds the lock and has checked that `actor` is a second person."""
-    diff = diff_to_publish(proposal.restores)
-    require_reviewed(diff, proposal.digest)
-    return _release(actor, diff, proposal.note, restores=proposal.restores, proposer=proposal.proposer)
+def require_own(review: Review, own: Collection[str], verb: str) -> None:
+    """For someone who acts without having seen the review."""
+    if others := [name for name in review.authors if name not in own]:
+        keys = [address[1] for address in review.addresses if review.editors(address).keys() - set(own)]
+        where = keys[0] + (f" and {len(keys) - 1:,} more" if keys[1:] else "")
+        raise Refused(f"{', '.join(others)} also edited {where}, and that is not {verb} unseen. Review it first.")
 
 
 def require_reviewed(diff: Diff, reviewed: str | None) -> None:
@@ -75,35 +146,39 @@ def require_publishable(diff: Diff) -> None:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
 
 
-def _release(actor: Actor, diff: Diff, note: str, *, restores: int | None = None, proposer: str = "") -> Release:
-    """Every release is made here, so that no route gets round the second person."""
+def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "") -> Release:
+    """Call within `locked_review`. Every release is made here, so that no route gets round the second person.
+
+    With `proposer`, the caller has checked that `actor` is that second person.
+    """
+    diff, restores = review.diff, review.restores
     require_publishable(diff)
     if diff.needs_second_person and not proposer:
         raise Refused(
             "This widens access, so a second person must approve it. Propose it on the console's Publish page, "
             "with `toolweir publish`, or with POST /api/v1/proposals/."
         )
-    if restores is not None:
-        note, draft = note or f"Rolled back to release {restores}", draft_snapshot()
-        following = set(changed_addresses(diff.before, diff.after)) - _left_alone(diff, draft)
-        write_entries(actor, {address: _following(address, diff, draft) for address in sorted(following)})
-    sizes = {
-        role.role: {"tools": len(role.after.listed), "tokens": role.after.tokens}
-        for role in diff.roles
-        if role.role in diff.after.roles
-    }
     release = Release.objects.create(
         number=(current_state().release_id or 0) + 1,
-        snapshot=diff.after.to_text(),
-        note=storable(note.strip(), 2000),
+        snapshot=diff.stored_text,
+        note=storable(note.strip(), 2000) or ("" if restores is None else f"Rolled back to release {restores}"),
         author=proposer or actor.name,
         restores=restores,
-        sizes=dumps(sizes),
+        sizes=dumps(diff.sizes),
+        suspended=dumps({"before": sorted(diff.suspended_before), "after": sorted(diff.suspended_after)}),
         change_count=len(diff.changes),
     )
     State.objects.update(release=release)
     pending_proposals().update(status=Proposal.Status.LAPSED, closed_at=timezone.now())
     bump("release_version")
+    keep_live(diff.after)
+    if restores is None:
+        credit_release(release, diff)
+    else:
+        draft = draft_snapshot()
+        following = sorted(set(changed_addresses(diff.before, diff.after)) - _left_alone(diff, draft))
+        write_entries(actor, {address: _following(address, diff, draft) for address in following}, credited=False)
+        credit_rollback(release, diff)
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
     reconcile()
     announce_live_change()
@@ -131,8 +206,7 @@ def _following(address: Address, rollback: Diff, draft: Snapshot) -> str | None:
     section = address[0]
     if edited == live:
         return restored
-    # An upstream's address, origin and headers only make sense together.
-    if section in {DEFINITIONS, "upstreams"} or (section != "tools" and None in (live, restored, edited)):
+    if section in UNSPLIT or (section != "tools" and None in (live, restored, edited)):
         return edited
     merged, _ = merge(*(json.loads(text or "{}") for text in (live, edited, restored)))
     try:

@@ -11,6 +11,7 @@ from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, NotFound, Refused
+from registry.policy.releases.parts import text_of
 from registry.policy.upstreams.offers import (
     GONE,
     UNFIT,
@@ -27,7 +28,7 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.inbox import proposals
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.entries import text_of, write_entries
+from registry.services.releases.entries import write_entries
 from registry.services.releases.state import announce_live_change, policy_lock
 from registry.services.upstreams.listings import current_listings, record_check
 from registry.upstreams.protocol import UpstreamError

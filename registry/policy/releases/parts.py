@@ -1,0 +1,179 @@
+"""Taking only some of the changes between two snapshots: chosen entries, or one person's edits.
+
+Publishing takes changes from the draft onto the live policy, and discarding takes them the other way.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from registry.policy.config import checks
+from registry.policy.config.entries import RolePolicy, ScenePolicy
+from registry.policy.config.patterns import granted_by, selected_by
+from registry.policy.config.sections import DEFINITIONS, clean, upstream_of
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.errors import Invalid
+from registry.policy.releases.diff import changed_addresses
+from registry.policy.releases.merge import changed_fields
+from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.tool import Tool
+
+WHOLE = ""
+"""Stands among an entry's fields for its coming or going, and for any change to one that cannot be split."""
+Part = Mapping[Address, tuple[str, ...] | None]
+"""The fields that are taken of each entry; None for all of it."""
+Credits = Mapping[Address, Mapping[str, Mapping[str, datetime]]]
+"""For each entry and each of its changed fields, who edited it and when they last did."""
+
+# A definition is pinned as it came, and an upstream's address, origin and headers only make sense together.
+UNSPLIT = (DEFINITIONS, "upstreams")
+_OF_UPSTREAMS = (*UNSPLIT, "tools")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of the draft's changes. What they cannot do without comes along."""
+
+    entries: frozenset[Address] | None = None
+    author: str = ""
+    """Only this person's edits, where they can be told from other people's."""
+
+
+EVERYTHING = Selection()
+
+
+def text_of(section: str, body: Json | None) -> str | None:
+    """A tool with no overrides has no entry."""
+    return None if body is None or (section == "tools" and not body) else dumps(body)
+
+
+def edited_fields(section: str, before: str | None, after: str | None) -> set[str]:
+    if before == after:
+        return set()
+    if section in UNSPLIT:
+        return {WHOLE}
+    fields = set(changed_fields(json.loads(before or "{}"), json.loads(after or "{}")))
+    return fields | {WHOLE} if not fields or (section != "tools" and None in (before, after)) else fields
+
+
+def fields_between(one: Snapshot, other: Snapshot, address: Address) -> set[str]:
+    return edited_fields(address[0], one.entries.get(address), other.entries.get(address))
+
+
+def taken(base: Snapshot, source: Snapshot, part: Part) -> dict[Address, str | None]:
+    """The entries of `base` that change when that part of `source` is laid over it."""
+    return {address: _text(base, source, address, fields) for address, fields in part.items()}
+
+
+def _text(base: Snapshot, source: Snapshot, address: Address, fields: Collection[str] | None) -> str | None:
+    if fields is None:
+        return source.entries.get(address)
+    kept = {name: value for name, value in (base.body(*address) or {}).items() if name not in fields}
+    new = {name: value for name, value in (source.body(*address) or {}).items() if name in fields}
+    return text_of(address[0], clean(address[0], kept | new))
+
+
+def part_of(base: Snapshot, source: Snapshot, selection: Selection, credits: Credits) -> Part:
+    changed = changed_addresses(base, source)
+    needs = _needs(base, source, changed)
+    chosen = [address for address in changed if selection.entries is None or address in selection.entries]
+    if not selection.author:
+        return dict.fromkeys(sorted(set(chosen).union(*map(needs, chosen))))
+
+    def others(address: Address) -> set[str]:
+        return {name for people in credits.get(address, {}).values() for name in people} - {selection.author}
+
+    part: dict[Address, tuple[str, ...] | None] = {}
+    for address in chosen:
+        own = _own_fields(base, source, address, credits.get(address, {}), selection.author)
+        if own and address not in part and not any(map(others, needs(address))):
+            part[address] = tuple(sorted(own)) if others(address) else None
+            part |= dict.fromkeys(needs(address))
+    return part
+
+
+def _own_fields(
+    base: Snapshot, source: Snapshot, address: Address, editors: Mapping[str, Collection[str]], author: str
+) -> set[str]:
+    """None of them if they cannot be taken without a colleague's edit, or without undoing one."""
+    own = {field for field, people in editors.items() if author in people}
+    if any(len(editors[field]) > 1 for field in own) or (WHOLE in editors and WHOLE not in own):
+        return set()
+    if own and own != editors.keys():
+        if WHOLE in own and address not in source.entries:
+            return set()
+        try:
+            _text(base, source, address, own)
+        except Invalid:
+            return set()
+    return own
+
+
+def _needs(base: Snapshot, source: Snapshot, changed: Collection[Address]) -> Callable[[Address], Collection[Address]]:
+    """An upstream comes and goes with its tools, and a tool comes with its overrides, one of which may hide it."""
+    by_upstream: dict[str, set[Address]] = defaultdict(set)
+    for section, key in changed:
+        if section in _OF_UPSTREAMS:
+            by_upstream[upstream_of(key)].add((section, key))
+
+    def needs(address: Address) -> Collection[Address]:
+        section, key = address
+        if section not in _OF_UPSTREAMS:
+            return ()
+        name = upstream_of(key)
+        if name not in base.upstreams or (section == "upstreams" and name not in source.upstreams):
+            return by_upstream[name]
+        if (DEFINITIONS, key) not in base.entries and (DEFINITIONS, key) in source.entries:
+            return by_upstream[name] & {(DEFINITIONS, key), ("tools", key)}
+        return ()
+
+    return needs
+
+
+def shortfalls(live: Snapshot, draft: Snapshot, after: Snapshot) -> list[str]:
+    """How `after`, a part of the draft, does less than it did there, for want of the rest."""
+    found = []
+    for (section, key), tools in awaited_tools(live, draft, after).items():
+        names = ", ".join(sorted({tool.upstream for tool in tools}))
+        count = f"{len(tools):,} tool{'s' if tools[1:] else ''}"
+        found.append(
+            f"The {section.removesuffix('s')} {key} would lack {count} of {names}, which it has only with other "
+            "unpublished changes."
+        )
+    if warnings := checks.warnings(after):
+        known = {*checks.warnings(draft), *checks.warnings(live)}
+        found += [f"Without other unpublished changes: {it}" for it in warnings if it not in known]
+    return found
+
+
+def awaited_tools(live: Snapshot, draft: Snapshot, after: Snapshot) -> dict[Address, list[Tool]]:
+    """For each role and scene that `after` changes, the tools that this gives it in the draft but not there."""
+    found = {}
+    for section, key in changed_addresses(live, after):
+        if section in ("roles", "scenes") and (section, key) in after.entries:
+            lacking = _of_role if section == "roles" else _of_scene
+            found[section, key] = list(lacking(live, draft, after, key))
+    return {address: tools for address, tools in found.items() if tools}
+
+
+def _shown(snapshot: Snapshot, holds: Callable[[Tool], bool]) -> dict[str, Tool]:
+    return {key: tool for key, tool in snapshot.tools.items() if not tool.policy.hidden and holds(tool)}
+
+
+def _of_role(live: Snapshot, draft: Snapshot, after: Snapshot, name: str) -> Iterator[Tool]:
+    held, holds = granted_by(live.roles.get(name, RolePolicy())), granted_by(after.roles[name])
+    served = _shown(after, holds)
+    return (tool for key, tool in _shown(draft, holds).items() if key not in served and not held(tool))
+
+
+def _of_scene(live: Snapshot, draft: Snapshot, after: Snapshot, name: str) -> Iterator[Tool]:
+    held, holds = selected_by(live.scenes.get(name, ScenePolicy())), selected_by(after.scenes[name])
+    there = _shown(after, holds)
+    drafted_roles, roles = ([granted_by(role) for role in side.roles.values()] for side in (draft, after))
+    for key, tool in _shown(draft, holds).items():
+        if not held(tool) and (
+            key not in there or (any(it(tool) for it in drafted_roles) and not any(it(there[key]) for it in roles))
+        ):
+            yield tool
