@@ -1,7 +1,10 @@
 # Each target sets up what it needs, in .venv/ and .tools/. Pass options with ARGS, as in: make run ARGS="--port 9000"
 
 UV := scripts/uv
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
+# Without bytecode, every test process would compile the product and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help run test lint format bench install clean
 
@@ -13,7 +16,7 @@ run: ## Start the demo, with a sample upstream, roles and traffic
 
 test: install ## Run the tests, on SQLite or on DATABASE_URL
 	@scripts/install-test-servers
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -ra $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal -ra $(ARGS)
 
 lint: install ## Check style, types, imports and migrations
 	$(BIN)/ruff check .
@@ -30,7 +33,7 @@ bench: install .tools/fastmcp/installed ## Compare speed with FastMCP's proxy (A
 	$(BIN)/python -m benchmarks $(ARGS)
 
 install: ## Install Toolweir and its development tools into .venv/
-	@$(UV) sync --frozen --quiet
+	@UV_PROJECT_ENVIRONMENT=$(VENV) $(UV) sync --frozen --quiet
 	@$(BIN)/python -m compileall -q console registry
 
 clean: ## Remove what the other targets installed

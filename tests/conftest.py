@@ -1,10 +1,30 @@
+import os
+import shutil
 from unittest import mock
 
 import pytest
 
 from tests.support.upstream import FakeUpstream
 
-pytest_plugins = ["tests.support.api", "tests.support.browser", "tests.support.clock"]
+pytest_plugins = ["tests.support.api", "tests.support.browser", "tests.support.clock", "tests.support.databases"]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because many tests wait for a server."""
+    return min((os.cpu_count() or 1) + 1, 6)
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(django_db_modify_db_settings):
+    """On SQLite the tests start from a copy, because migrating takes seconds."""
+    from django.db import connection
+
+    from tests.support.processes import migrated_sqlite
+
+    if connection.vendor == "sqlite":
+        shutil.copy(migrated_sqlite(), connection.settings_dict["TEST"]["NAME"])
+    return connection.vendor == "sqlite"
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,12 @@ _database = DATABASES["default"]
 if _database["ENGINE"].endswith("sqlite3"):
     # A file, not memory: the server under test has threads and processes of its own.
     _database["TEST"] = {"NAME": f"{_folder}/test.sqlite3"}
+    # Tests of crashes start real processes, which keep the product's own setting.
+    _database["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 else:
     _database["TEST"] = {"NAME": f"test_toolweir_{os.getpid()}"}
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 APPROVAL_WAIT = 0
+# Otherwise each test client indexes every static file.
+WHITENOISE_AUTOREFRESH = True

@@ -90,6 +90,7 @@ def test_a_strange_address_is_refused_in_json(api, catalog, row, name):
             assert response.json()["detail"]
 
 
+@pytest.mark.postgres  # It refuses more values than SQLite does.
 def test_no_value_of_any_filter_is_a_server_error(api, catalog):
     records.call(records.session(agent=records.agent()))
     for pattern, method, served in operations():
@@ -98,6 +99,7 @@ def test_no_value_of_any_filter_is_a_server_error(api, catalog):
                 assert api.send(method, f"{pattern}?{name}={value}").status_code in {200, 400, 404}, (pattern, name)
 
 
+@pytest.mark.postgres  # It refuses more values than SQLite does.
 def test_no_value_of_any_field_is_a_server_error(api, catalog):
     agent, names = records.agent(), {"roles": "reader", "upstreams": "notes", "users": api.user.username}
     usual = {
@@ -159,6 +161,7 @@ def test_changes_are_audited_as_the_person_through_the_api(api):
     assert api.get(f"audit/{entry['id']}/") == entry
 
 
+@pytest.mark.any_database
 def test_the_schema_is_valid_and_has_no_warnings(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
 

@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks import load, report, servers
 
+pytestmark = pytest.mark.any_database
+
 
 @pytest.fixture(scope="module")
 def upstream():

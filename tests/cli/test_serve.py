@@ -59,6 +59,7 @@ def approve_the_waiting_deletion(demo):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.any_database
 def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restart(tmp_path):
     with Installation(tmp_path, migrated=False) as site:
 

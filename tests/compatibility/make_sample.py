@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -25,9 +26,8 @@ import yaml
 
 from tests.compatibility import world
 from tests.compatibility.world import HERE, ORIGIN, PASSWORD, SECRETS, Browser
-from tests.support import processes
 from tests.support.clients import LEGACY, RawClient, outcome_of
-from tests.support.processes import Installation
+from tests.support.processes import ROOT, Installation
 from tests.support.runs import Caller
 from tests.support.upstream import wait_until
 from tests.support.wire import fetch
@@ -233,15 +233,15 @@ def entry_points(checkout):
 
 
 def write(path, text):
-    here = (f"{tempfile.gettempdir()}/tmp", f"{Path.home()}/", f"{processes.ROOT.parent}/")
+    here = (f"{tempfile.gettempdir()}/tmp", f"{Path.home()}/", f"{ROOT.parent}/")
     assert not any(folder in text for folder in here), f"{path.name} would hold a path of this machine"
     path.write_bytes(gzip.compress(text.encode(), mtime=0) if path.suffix == ".gz" else text.encode())
 
 
 def main(checkout, scratch):
     python = checkout / ".venv/bin/python"
-    processes.COMMAND[:] = [str(python), "-m", "console"]
-    with Installation(scratch / "site", sqlite=True, env=world.environment(scratch, at=BEGUN)) as site:
+    released = partial(Installation, command=[python, "-m", "console"])
+    with released(scratch / "site", sqlite=True, env=world.environment(scratch, at=BEGUN)) as site:
         folder = HERE / "releases" / site.run("--version").stdout.split()[-1]
         folder.mkdir(exist_ok=True)
         surface = json.loads(subprocess.check_output([python, HERE / "surface.py"], cwd=checkout, env=site.env))
@@ -266,7 +266,7 @@ def main(checkout, scratch):
             maker.server = site.serve(env=world.environment(scratch, at=OPENED) | world.NO_JOBS)
             maker.observe(surface.pop("pages"))
 
-    with Installation(scratch / "postgres", migrated=False, env=world.environment(scratch, at=RESUMED)) as site:
+    with released(scratch / "postgres", migrated=False, env=world.environment(scratch, at=RESUMED)) as site:
         site.run("restore", folder / "backup.zip")
         for key, data, expiry in sessions:
             site.execute(f"INSERT INTO django_session VALUES ('{key}', '{data}', '{expiry}+00')")

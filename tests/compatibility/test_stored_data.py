@@ -89,7 +89,7 @@ def test_an_exported_file_is_applied_and_exported_again(release, tmp_path, trans
 
 
 def lost_rows(release, site):
-    site.run("backup", site.folder / "now.zip")
+    site.prepare("backup", site.folder / "now.zip")
     return losses(rows_in(HERE / "releases" / release / "backup.zip"), rows_in(site.folder / "now.zip"), "rows")
 
 

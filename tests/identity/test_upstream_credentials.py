@@ -52,6 +52,7 @@ def sent_with_calls(upstream, header="authorization"):
     return [it.get(header) for it in lower if it.get("mcp-method") == "tools/call"]
 
 
+@pytest.mark.any_database
 def test_two_people_call_gitea_at_once_and_each_is_seen_as_themselves(server):
     shared, *accounts = (gitea().user() for _ in range(3))
     where = {"openapi": gitea().document_url, "base_url": gitea().base_url}
@@ -215,6 +216,7 @@ def test_every_column_that_says_it_is_encrypted_is_rotated():
 
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
+@pytest.mark.any_database
 def test_a_planted_secret_is_in_no_page_export_log_or_error(server, upstream, api, caplog):
     caplog.set_level(logging.INFO)
     planted = {"shared": "planted-shared-0001", "own": "planted-personal-0002"}

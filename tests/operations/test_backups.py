@@ -2,9 +2,11 @@ import json
 import stat
 import zipfile
 
+import pytest
+
 from tests.support.clients import RawClient, outcome_of, text_of
 from tests.support.processes import Installation
-from tests.support.wire import fetch, on_sqlite
+from tests.support.wire import fetch
 
 ODD = 'nul \x00, "quotes", 漢字 and a line\nbreak'
 
@@ -26,12 +28,12 @@ def test_an_installation_on_sqlite_moves_whole_into_a_new_database(tmp_path, ups
         client = RawClient(old.serve().mcp_url, key)
         client.call("notes_echo", text=ODD)
         held = client.call("notes_delete_note", id=1)["_meta"]["toolweir/approval"]
-        old.run("backup", file)
+        old.prepare("backup", file)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
     with Installation(tmp_path / "new", env=env, migrated=False) as new:
         assert new.run("restore", file).stderr == ""
-        new.run("backup", again)
+        new.prepare("backup", again)
         before, after = tables(file), tables(again)
         changed = {name for name in before if before[name] != after[name]}
         assert changed == {"tables/registry.auditentry.jsonl", "tables/registry.state.jsonl"}
@@ -46,14 +48,14 @@ def test_an_installation_on_sqlite_moves_whole_into_a_new_database(tmp_path, ups
         assert upstream.headers[-1]["Authorization"] == "Bearer sample-secret"
 
 
-@on_sqlite
+@pytest.mark.sqlite
 def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(site, tmp_path):
     file, cut, partial, newer = (tmp_path / name for name in ("whole", "cut", "partial", "newer"))
     site.execute("INSERT INTO django_session VALUES ('sample-cookie', '', '2999-01-01')")
     site.run("backup", file, "--without-keys")
     assert "sample-cookie" not in str(tables(file))
-    assert "already exists" in site.run("backup", file, check=False).stderr
-    assert "in use" in site.run("restore", file, check=False).stderr
+    assert "already exists" in site.prepare("backup", file, check=False).stderr
+    assert "in use" in site.prepare("restore", file, check=False).stderr
 
     cut.write_bytes(file.read_bytes()[:-100])
     with zipfile.ZipFile(file) as whole, zipfile.ZipFile(partial, "w") as some, zipfile.ZipFile(newer, "w") as later:
@@ -63,10 +65,10 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(s
             some.writestr(name, whole.read(name))
     assert manifest["encryption_keys"] == []
     with Installation(tmp_path / "new") as new:
-        assert "is empty" in new.run("backup", tmp_path / "nothing", check=False).stderr
+        assert "is empty" in new.prepare("backup", tmp_path / "nothing", check=False).stderr
         assert not (tmp_path / "nothing").exists()
         for bad, code, says in ((cut, 2, "not a whole file"), (partial, 2, "not a whole file"), (newer, 1, "newer")):
-            done = new.run("restore", bad, check=False)
+            done = new.prepare("restore", bad, check=False)
             assert (done.returncode, says in done.stderr) == (code, True), done.stderr
         assert new.execute("SELECT * FROM registry_agent") == []
         new.run("restore", file)

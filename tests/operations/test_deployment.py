@@ -18,7 +18,7 @@ from tests.support.clients import RawClient, outcome_of, text_of
 from tests.support.processes import PATIENCE, ROOT, Installation, Server, free_port
 from tests.support.receivers import Receiver
 from tests.support.upstream import tool, wait_until
-from tests.support.wire import fetch, on_postgres, on_sqlite
+from tests.support.wire import fetch
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 BIN = Path(sys.executable).parent
@@ -34,7 +34,7 @@ def test_the_compose_file_has_health_checks_no_default_secret_and_every_setting(
     assert documented - set(environment) == {"TOOLWEIR_DATA_DIR"}
 
 
-@on_sqlite
+@pytest.mark.sqlite
 def test_djangos_deployment_check_is_clean_and_pages_work_behind_a_tls_proxy(site):
     site.env["TOOLWEIR_PUBLIC_URL"] = "https://tools.example.com"
     check = [sys.executable, ROOT / "manage.py", "check", "--deploy", "--fail-level", "WARNING"]
@@ -63,7 +63,7 @@ def start(service, site, stack):
     return server
 
 
-@on_postgres
+@pytest.mark.postgres
 @pytest.mark.timeout(400)
 @pytest.mark.skipif(not os.environ.get("TEST_REDIS_URL"), reason="TEST_REDIS_URL is not set")
 def test_two_web_processes_act_as_one_and_celery_syncs_analyses_and_notifies(tmp_path, upstream):

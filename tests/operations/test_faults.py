@@ -19,7 +19,7 @@ import pytest
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.processes import PATIENCE, ROOT, Installation, free_port
 from tests.support.upstream import FakeUpstream, stdio_command, wait_until
-from tests.support.wire import fetch, on_postgres, on_sqlite, post_without_reading
+from tests.support.wire import fetch, post_without_reading
 
 LEAD = {"lead": {"allow": ["*"]}}
 
@@ -86,7 +86,7 @@ def pg_ctl(folder, *arguments):
     subprocess.run([*user, program, *arguments, *options], cwd="/", check=True)
 
 
-@on_postgres
+@pytest.mark.postgres
 def test_calls_are_refused_while_postgresql_is_down_and_go_on_when_it_is_back(tmp_path, upstream):
     with own_postgres() as url, Installation(tmp_path, env={"DATABASE_URL": url}, migrated=False) as site:
         site.apply({"upstreams": {"notes": {"url": upstream.url}}, "roles": LEAD})
@@ -105,7 +105,7 @@ def test_calls_are_refused_while_postgresql_is_down_and_go_on_when_it_is_back(tm
         assert_each_was_logged_and_sent_once(site, upstream)
 
 
-@on_sqlite
+@pytest.mark.sqlite
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_on_a_full_disk_nothing_runs_unlogged_and_calls_go_on_when_there_is_room(site, upstream):
     server = site.serve()
@@ -124,6 +124,7 @@ def test_on_a_full_disk_nothing_runs_unlogged_and_calls_go_on_when_there_is_room
     assert_each_was_logged_and_sent_once(site, upstream)
 
 
+@pytest.mark.any_database
 def test_with_the_broker_down_calls_and_approvals_work_and_the_doctor_says_why_jobs_wait(site, upstream):
     site.env["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}/0"
     token, server = site.token("sample-admin"), site.serve()
@@ -138,6 +139,7 @@ def test_with_the_broker_down_calls_and_approvals_work_and_the_doctor_says_why_j
     assert (done.returncode, failed) == (1, ["broker"])
 
 
+@pytest.mark.any_database
 def test_upstreams_that_hang_die_flood_or_babble_fail_alone(site, upstream):
     with FakeUpstream() as hangs, FakeUpstream() as dies, FakeUpstream() as floods, FakeUpstream() as babbles:
         everyone = {"notes": upstream, "hangs": hangs, "dies": dies, "floods": floods, "babbles": babbles}
@@ -161,6 +163,7 @@ def test_upstreams_that_hang_die_flood_or_babble_fail_alone(site, upstream):
         assert {text_of(call.result()) for call in hung} == {"at last"}
 
 
+@pytest.mark.any_database
 def test_clients_that_leave_or_never_read_hold_up_nobody(site, upstream):
     server = site.serve()
     client = RawClient(server.mcp_url, site.agent_key)
@@ -184,6 +187,7 @@ def test_clients_that_leave_or_never_read_hold_up_nobody(site, upstream):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.any_database
 def test_sigterm_lets_calls_finish_and_leaves_no_process(site, tmp_path, workers):
     log = tmp_path / "child.log"
     site.apply({"upstreams": {"local": {"command": stdio_command("--log", log, "--grandchild")}}, "roles": LEAD})

@@ -115,6 +115,7 @@ def celery(site, *arguments):
 
 
 @pytest.mark.skipif(not os.environ.get("TEST_REDIS_URL"), reason="TEST_REDIS_URL is not set")
+@pytest.mark.any_database
 def test_with_a_broker_a_celery_worker_and_beat_sync_and_deliver(tmp_path, upstream):
     env = {"CELERY_BROKER_URL": os.environ["TEST_REDIS_URL"], "TOOLWEIR_APPROVAL_WAIT": "0"}
     with Receiver() as receiver, Installation(tmp_path, env=env) as site:

@@ -4,12 +4,14 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import httpx2
 import pytest
 
 from tests.support.processes import ROOT, Installation, Server, free_port
-from tests.support.wire import on_sqlite
+
+pytestmark = pytest.mark.any_database
 
 
 def uv(*arguments):
@@ -18,25 +20,31 @@ def uv(*arguments):
     return done.stdout
 
 
-def wheel(folder):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
     uv("build", "--wheel", "--out-dir", folder)
     return next(folder.glob("*.whl"))
 
 
-def git_url(folder):
+def test_an_install_from_git_has_every_file_of_the_wheel(wheel, tmp_path):
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("this is not a git checkout")
-    return f"toolweir @ git+{ROOT.as_uri()}"
+    source = f"toolweir @ git+{ROOT.as_uri()}"
+    uv("pip", "install", "--no-config", "--no-deps", "--python", sys.executable, "--target", tmp_path, source)
+    status = subprocess.check_output(["git", "status", "--porcelain", "-z", "-uall"], cwd=ROOT, text=True)
+    uncommitted = {f"{folder}{entry[3:]}" for entry in status.split("\0") for folder in ("", "console/")}
+    with zipfile.ZipFile(wheel) as archive:
+        assert [name for name in set(archive.namelist()) - uncommitted if not (tmp_path / name).exists()] == []
+    assert (tmp_path / "bin/toolweir").exists()
 
 
-@on_sqlite
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_installed_demo_has_its_styles_and_scripts(source, tmp_path):
+def test_the_installed_demo_has_its_styles_and_scripts(wheel, tmp_path):
     locked, python = tmp_path / "locked.txt", tmp_path / "venv/bin/python"
     locked.write_text(uv("export", "--frozen", "--no-dev", "--no-emit-project", "--no-hashes"))
     uv("venv", "--python", sys.executable, tmp_path / "venv")
-    uv("pip", "install", "--no-config", "--python", python, "--constraint", locked, source(tmp_path))
+    uv("pip", "install", "--no-config", "--python", python, "--constraint", locked, wheel)
 
     with Installation(tmp_path / "elsewhere", migrated=False) as site:
         env = {name: value for name, value in site.env.items() if not name.startswith("PYTHON")}

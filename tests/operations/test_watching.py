@@ -2,12 +2,13 @@
 
 import json
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.clients import RawClient, at_once
 from tests.support.receivers import Receiver
-from tests.support.wire import fetch, on_sqlite
+from tests.support.wire import fetch
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 PARENT = f"00-{TRACE}-{SPAN}-01"
@@ -18,6 +19,7 @@ def sent_traces(upstream):
     return [call["params"].get("_meta", {}).get("traceparent") for call in calls]
 
 
+@pytest.mark.any_database
 def test_any_worker_reports_every_workers_calls_to_a_viewer(site):
     token, server = site.token("sample-viewer", "viewer"), site.serve("--workers", 2)
     client = RawClient(server.mcp_url, site.agent_key)
@@ -38,6 +40,7 @@ def test_any_worker_reports_every_workers_calls_to_a_viewer(site):
         assert "made-up" not in text
 
 
+@pytest.mark.any_database
 def test_with_no_collector_a_well_formed_trace_passes_through_unchanged(site, upstream):
     url = site.serve().mcp_url
     RawClient(url, site.agent_key, headers={"traceparent": PARENT}).call("notes_echo", text="hi")
@@ -51,6 +54,7 @@ def test_with_no_collector_a_well_formed_trace_passes_through_unchanged(site, up
     assert not any("X" in headers or "tracestate" in headers for headers in upstream.headers)
 
 
+@pytest.mark.any_database
 def test_spans_join_the_client_to_the_upstream_and_the_log_names_the_trace(site, upstream):
     with Receiver() as collector:
         server = site.serve(env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin, "TOOLWEIR_LOG_FORMAT": "JSON"})
@@ -69,7 +73,7 @@ def test_spans_join_the_client_to_the_upstream_and_the_log_names_the_trace(site,
     assert "private" not in server.output + str(exports)
 
 
-@on_sqlite
+@pytest.mark.sqlite
 def test_the_doctor_names_what_is_broken(site, upstream):
     def verdicts(**env):
         done = site.run("doctor", "--json", env=env, check=False)

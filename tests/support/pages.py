@@ -1,6 +1,7 @@
 """Reads a page as a person would, and submits its forms as a browser would."""
 
 import re
+from functools import lru_cache
 from html.parser import HTMLParser
 
 from django.db import connection
@@ -19,10 +20,10 @@ def signed_in(group, name=None):
 
 
 class _Page(HTMLParser):
-    def __init__(self, response):
+    def __init__(self, content):
         super().__init__()
         self.words, self.elements = [], []
-        self.feed(response.content.decode())
+        self.feed(content.decode())
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
@@ -31,23 +32,30 @@ class _Page(HTMLParser):
         self.words.append(data)
 
 
+_parsed = lru_cache(4)(_Page)
+
+
 def words(response):
-    return re.sub(r"\s+", " ", "".join(_Page(response).words))
+    return re.sub(r"\s+", " ", "".join(_parsed(response.content).words))
 
 
 def elements(response, tag):
-    return [attributes for name, attributes in _Page(response).elements if name == tag]
+    return [attributes for name, attributes in _parsed(response.content).elements if name == tag]
 
 
 def values(response, name):
     """Of the inputs and buttons with this name."""
-    return [attributes.get("value", "") for _, attributes in _Page(response).elements if attributes.get("name") == name]
+    return [
+        attributes.get("value", "")
+        for _, attributes in _parsed(response.content).elements
+        if attributes.get("name") == name
+    ]
 
 
 def fields(response):
     """What a browser would send from the page's inputs and selects, untouched."""
     found, select = {}, None
-    for tag, attributes in _Page(response).elements:
+    for tag, attributes in _parsed(response.content).elements:
         if tag == "select":
             select = attributes["name"]
         elif tag == "option" and ("selected" in attributes or select not in found):

@@ -7,10 +7,15 @@
         ... one.url, one.mcp_url, one.output, one.kill() ...
 
 The database is SQLite in the folder, or a fresh PostgreSQL database when DATABASE_URL is set. Either is copied from
-a template that is migrated once for each test process.
+a template that is migrated already.
+
+`run` and `serve` start new processes, at a second or more each. `apply`, `key` and `token` only set the scene, and
+are several times quicker. Where no second process is the point, use the `server` fixture and `command.toolweir`.
 """
 
 import atexit
+import fcntl
+import hashlib
 import os
 import re
 import shutil
@@ -29,6 +34,9 @@ from urllib.parse import urlsplit
 
 import psycopg
 import yaml
+
+from tests.support.databases import postgres_url
+from tests.support.forking import Forker
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "console"]
@@ -93,30 +101,27 @@ class Installation:
     With `sqlite` it makes no PostgreSQL database even when the suite runs on one.
     """
 
-    def __init__(self, folder, *, env=None, migrated=True, sqlite=False):
+    def __init__(self, folder, *, env=None, migrated=True, sqlite=False, command=COMMAND):
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
         self.data_dir.mkdir(parents=True, exist_ok=True)
         self.servers = []
-        ours = ("TOOLWEIR_", "_TOOLWEIR_", "DJANGO_", "CELERY_", "OTEL_", "DATABASE_URL")
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-        self.env |= {"TOOLWEIR_DATA_DIR": str(self.data_dir), "PYTHONPATH": str(ROOT)}
+        self.env = _environment() | {"TOOLWEIR_DATA_DIR": str(self.data_dir)}
+        self._command, self._may_fork = command, migrated and command is COMMAND
         self._database = None
-        if sqlite:
-            self.run("user", "list")
-        elif _postgres_url():
+        if postgres_url() and not sqlite:
             self._database = f"toolweir_{uuid.uuid4().hex}"
             source = f" TEMPLATE {_template()._database}" if migrated else ""
             _administer(f"CREATE DATABASE {self._database}{source}")
-            self.env["DATABASE_URL"] = urlsplit(_postgres_url())._replace(path=f"/{self._database}").geturl()
+            self.env["DATABASE_URL"] = urlsplit(postgres_url())._replace(path=f"/{self._database}").geturl()
         elif migrated:
-            shutil.copytree(_template().data_dir, self.data_dir, dirs_exist_ok=True)
+            shutil.copy(migrated_sqlite(), self.data_dir / "toolweir.sqlite3")
         self.env |= env or {}
 
     def run(self, *arguments, input="", env=None, check=True):
         """The finished command, with `stdout`, `stderr` and `returncode`."""
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*self._command, *map(str, arguments)],
             input=input,
             env=self.env | (env or {}),
             cwd=self.folder,
@@ -124,27 +129,32 @@ class Installation:
             encoding="utf-8",
             timeout=PATIENCE,
         )
-        assert not (check and done.returncode), f"Exit code {done.returncode}:\n{done.stdout}{done.stderr}"
-        return done
+        return _checked(done, check)
+
+    def prepare(self, *arguments, env=None, check=True):
+        """Like `run`, in a copy of a process that has loaded Toolweir already, so it says nothing of how one starts."""
+        if not self._may_fork:
+            return self.run(*arguments, env=env, check=check)
+        return _checked(_forker().run(list(map(str, arguments)), self.env | (env or {}), self.folder), check)
 
     def apply(self, config, *options, **keywords):
         """`config` is YAML text, or a dict."""
         path = self.folder / "toolweir.yaml"
         path.write_text(config if isinstance(config, str) else yaml.safe_dump(config), encoding="utf-8")
-        return self.run("apply", path, *options, **keywords)
+        return self.prepare("apply", path, *options, **keywords)
 
     def key(self, name, role, *options):
-        return self.run("key", "create", name, "--role", role, *options).stdout.strip()
+        return self.prepare("key", "create", name, "--role", role, *options).stdout.strip()
 
     def token(self, username, group="admin"):
         """A new user's REST API token."""
-        self.run("user", "create", username, "--group", group)
-        return self.run("token", "create", username).stdout.strip()
+        self.prepare("user", "create", username, "--group", group)
+        return self.prepare("token", "create", username).stdout.strip()
 
     def serve(self, *options, port=None, env=None):
         """A server that answers requests."""
         arguments = ["serve", "--port", str(port or free_port()), *map(str, options)]
-        server = Server(arguments, env=self.env | (env or {}), folder=self.folder)
+        server = Server(arguments, env=self.env | (env or {}), folder=self.folder, command=self._command)
         self.servers.append(server)
         server.wait_for("Toolweir is running")
         return server
@@ -174,14 +184,44 @@ class Installation:
         self.close()
 
 
-def _postgres_url():
-    url = os.environ.get("DATABASE_URL", "")
-    return url if url.startswith("postgres") else ""
+def _environment():
+    # Without bytecode, each start would compile the product again.
+    ours = ("TOOLWEIR_", "_TOOLWEIR_", "DJANGO_", "CELERY_", "OTEL_", "DATABASE_URL", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {"PYTHONPATH": str(ROOT)}
+
+
+def _checked(done, check):
+    assert not (check and done.returncode), f"Exit code {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+@cache
+def _forker():
+    forker = Forker(_environment())
+    atexit.register(forker.close)
+    return forker
 
 
 def _administer(sql):
-    with psycopg.connect(_postgres_url(), autocommit=True) as connection:
+    with psycopg.connect(postgres_url(), autocommit=True) as connection:
         connection.execute(sql)
+
+
+@cache
+def migrated_sqlite():
+    """An empty database to copy. It is kept between runs, for as long as the migrations and libraries are the same."""
+    sources = [ROOT / "uv.lock", ROOT / "console/settings.py", *sorted(ROOT.glob("*/migrations/*.py"))]
+    path = ROOT / ".pytest_cache" / f"{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()}.sqlite3"
+    path.parent.mkdir(exist_ok=True)
+    with (path.parent / "migrating.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                site = Installation(folder, migrated=False, sqlite=True)
+                site.run("user", "list")
+                site.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                (site.data_dir / "toolweir.sqlite3").rename(path)
+    return path
 
 
 @cache

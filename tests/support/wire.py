@@ -1,14 +1,9 @@
 """HTTP below the level of a client: probes, and requests that are sent or read only in part."""
 
-import os
 import socket
 from urllib.parse import urlsplit
 
 import httpx2
-import pytest
-
-on_postgres = pytest.mark.skipif(not os.environ.get("DATABASE_URL"), reason="needs PostgreSQL (DATABASE_URL)")
-on_sqlite = pytest.mark.skipif(bool(os.environ.get("DATABASE_URL")), reason="runs with the tests on SQLite")
 
 
 def fetch(server, path, token="", *, method="GET", headers=None, **options):
