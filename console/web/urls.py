@@ -2,6 +2,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("console.web.layout.context")),
+    path("", include("console.web.layout.search")),
     path("", include("console.web.identity.sign_in")),
     path("", include("console.web.identity.sign_on")),
     path("", include("console.oauth.urls")),

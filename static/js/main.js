@@ -4,6 +4,7 @@ import "./copy.js";
 import "./entries.js";
 import "./filter.js";
 import "./forms.js";
+import "./jump.js";
 import "./keys.js";
 import "./matrix.js";
 import "./progress.js";

@@ -63,7 +63,7 @@ def test_a_group_opens_exactly_its_pages(group):
 
 def test_only_ones_own_affairs_take_no_group():
     own = {url.split("/")[1] for url, ability in guarded() if ability == Ability.SELF}
-    assert own == {"me", "account", "oauth"}
+    assert own == {"me", "account", "oauth", "search"}
 
 
 def test_a_viewer_changes_nothing_by_posting_to_any_page():

@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
 from registry.models import Agent
@@ -133,3 +134,38 @@ def test_the_sidebar_fits_a_short_window_and_a_phone_shows_the_present_tab(visit
     page.set_viewport_size({"width": 375, "height": 700})
     visit("/quality/surfaces/")
     expect(page.get_by_role("link", name="Smaller surfaces")).to_be_in_viewport(ratio=0.95)
+
+
+def test_the_search_box_jumps_from_the_keyboard_and_gives_the_focus_back(visit, page):
+    visit("/tools/notes/read")
+    page.get_by_label("Use when").focus()
+    page.keyboard.press("Control+k")
+    expect(page.get_by_role("option", name="Overview")).to_have_attribute("aria-selected", "true")
+    page.keyboard.press("ArrowUp")
+    expect(page.get_by_role("option", name="Your account")).to_have_attribute("aria-selected", "true")
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Use when")).to_be_focused()
+    page.keyboard.press("Control+k")
+    page.keyboard.type("reader\n")
+    page.wait_for_url("**/roles/reader/")
+
+
+def test_a_note_survives_a_refusal_and_a_description_a_lapsed_sign_in(visit, page, live_server):
+    records.add_role("one", "*:read")
+    visit("/publish/")
+    page.locator("[name=note]").fill("Why this goes out")
+    records.add_role("two", "*:read")
+    page.get_by_role("button", name="Publish release 2").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    expect(page.locator("[name=note]")).to_have_value("Why this goes out")
+
+    visit("/tools/notes/read")
+    page.locator("[name=description]").fill("Typed before lunch.")
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("What you typed is kept")).to_be_visible()
+    sign_in(page, live_server.url, User.objects.get(username="ada"))
+    page.reload()
+    page.get_by_role("button", name="Send it now").click()
+    expect(page.get_by_text("Saved to the draft")).to_be_visible()
+    expect(page.locator("[name=description]")).to_have_value("Typed before lunch.")

@@ -28,7 +28,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
 @requires(Ability.VIEW)
 def refresh(request: HttpRequest, actor: Actor) -> HttpResponse:
     shown = urlsplit(request.headers.get("HX-Current-URL", "")).path
-    return render(request, "components/frame_refresh.html", {"navigation": Navigation(actor, shown)})
+    return render(request, "layout/frame_refresh.html", {"navigation": Navigation(actor, shown)})
 
 
 urlpatterns = [path("frame/", refresh, name="frame")]
