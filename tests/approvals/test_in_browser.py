@@ -2,7 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from registry.models import Call
+from registry.models import Approval, Call
+from registry.services.access import Actor
+from registry.services.approvals.decisions import approve_request
 from registry.services.identity.agents import block, unblock
 from tests.support import real_servers
 from tests.support.browser import sign_in
@@ -59,3 +61,21 @@ def test_an_edit_is_previewed_by_the_filesystem_server_and_made_once_after_appro
     assert agent.call("files_edit_file", **edit)["_meta"]["toolweir/replay"]
     assert plan.read_text() == "test, then ship it\n"
     assert sorted(Call.objects.filter(outcome="ok").values_list("kind", flat=True)) == ["call", "dry_run", "replay"]
+
+
+def test_a_click_meant_for_approve_does_nothing_once_a_colleague_has_approved(server, published, page):
+    request = server.client(key_for("lead")).call("notes_delete_note", id=1)["_meta"]["toolweir/approval"]
+    sign_in(page, server.url, person("reviewer"))
+    page.goto(f"{server.url}/approvals/{request}/")
+    approve = page.locator("#approve").bounding_box()
+    approve_request(actor=Actor.of(person("reviewer", "sample-rita")), approval_id=request)
+    withdraw = page.get_by_role("button", name="Withdraw the approval")
+    expect(withdraw).to_be_visible(**PATIENCE)
+    box = withdraw.bounding_box()
+    assert box["x"] + box["width"] <= approve["x"] + 1
+
+    withdraw.click()
+    expect(page.get_by_role("dialog")).to_contain_text("sample-rita approved this request")
+    assert Approval.objects.get().status == "approved"
+    page.locator("#confirm-yes").click()
+    expect(page.locator("#status")).to_have_text("rejected", **PATIENCE)

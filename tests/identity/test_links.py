@@ -41,6 +41,14 @@ def test_a_corrected_address_ends_the_link_that_went_to_the_wrong_one(admin, ben
     assert Client().post(link).status_code == 410
 
 
+def test_a_corrected_address_signs_out_whoever_has_shown_nothing_but_the_link(admin, api, client):
+    added = admin.post("/people/add/", {"username": "sample-cy", "email": "yc@example.com"})
+    client.post(urlsplit(added.context["link"]).path)
+    assert client.get("/me/").status_code == 200
+    api.patch("users/sample-cy/", {"email": "cy@example.com"})
+    assert client.get("/me/").status_code == 302
+
+
 def test_a_new_link_replaces_the_last_but_a_reset_that_anyone_can_ask_for_does_not(admin, ben):
     first, second = invite(admin, ben), invite(admin, ben)
     reset = f"/invitation/{create_sign_in_link(actor=Actor.system(), user=ben)}/"

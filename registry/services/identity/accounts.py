@@ -19,7 +19,7 @@ from registry.services.approvals.reviewers import lone_reviewer_warning
 from registry.services.audit import record
 from registry.services.edits import apply_edit
 from registry.services.identity.links import end_links, new_link, require_active, require_local
-from registry.services.identity.retiring import retire_what_is_no_longer_theirs
+from registry.services.identity.retiring import retire_what_is_no_longer_theirs, sign_out_everywhere
 from registry.services.releases.state import policy_lock
 
 
@@ -91,6 +91,8 @@ def update_user(
             record(actor, "user.edited", user.username, before=before, after=after)
         if after["email"].casefold() != before["email"].casefold():
             end_links(actor, open_links().filter(user=user), "Their email address changed.")
+            if before["email"] and actor.user != user and not (user.has_usable_password() or comes_from_sign_on(user)):
+                sign_out_everywhere(user)  # Whoever is signed in has shown only a link, which went to the old address.
         retire_what_is_no_longer_theirs(actor, user)
     return user
 

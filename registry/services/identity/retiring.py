@@ -48,6 +48,10 @@ def retire_what_is_no_longer_theirs(actor: Actor, user: User) -> None:
     end_links(actor, open_links().filter(user=user), "They were deactivated.")
     for held in (user.api_tokens, user.connections):
         held.all().delete()
+    sign_out_everywhere(user)
+
+
+def sign_out_everywhere(user: User) -> None:
     for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
         if session.get_decoded().get(SESSION_KEY) == str(user.pk):
             session.delete()
