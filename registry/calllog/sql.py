@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Protocol
 
 from django.db import connections
@@ -90,21 +90,12 @@ class Sql:
                     bound = [it.isoformat(" ")[:-6] if isinstance(it, datetime) else it for it in bound]
                     self._cursor.execute(_with_marks(text), bound)
                 return
-            # psycopg quotes each value, as it does for the ORM. Its search for the placeholders is what is left out.
-            self._cursor.execute(
-                b"; ".join(text.encode() % tuple(map(self._quote, bound)) for text, bound in statements)
-            )
+            # psycopg binds on the client, as it does for the ORM, so several statements go in one message and nothing
+            # is prepared on the server. Its pipeline mode saves the same round trips at a third more CPU for one call.
+            script = "; ".join(text for text, _ in statements)
+            self._cursor.execute(script, [value for _, bound in statements for value in bound])
             while self._cursor.nextset():
                 pass
-
-    def _quote(self, value: Any) -> bytes:
-        return b"NULL" if value is None else bytes(self._adapter.as_literal(value))
-
-    @cached_property
-    def _adapter(self) -> Any:
-        from psycopg.adapt import Transformer
-
-        return Transformer(self._cursor)
 
 
 @lru_cache(maxsize=1024)
