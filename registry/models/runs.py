@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from registry.models.agents import Agent
-from registry.policy.limits.budgets import COUNTED, Amounts, Meter
+from registry.policy.limits.budgets import COUNTED, Amounts, Meter, shown
 from registry.policy.runs.profiles import ProfilePolicy
 from registry.policy.text.jsontext import dumps
 
@@ -146,6 +146,12 @@ class Escalation(models.Model):
 
     def __str__(self) -> str:
         return f"escalation {self.pk}"
+
+    @property
+    def least_grant(self) -> int | str | None:
+        """As it appears in JSON. None where no limit has to rise."""
+        kind, _, dimension = self.rule.partition(".")
+        return shown(dimension, self.needed) if kind == "budget" and not self.parameter else None
 
     @property
     def url(self) -> str:

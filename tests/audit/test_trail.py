@@ -70,6 +70,7 @@ def test_an_agents_budget_is_audited_as_its_budget(ada, api):
         "Changed the budget of agent bot in the draft",
         "Removed the budget of agent bot in the draft",
     ]
+    assert [it["action"] for it in entries[1:]] == ["agent.budget_set", "agent.budget_changed", "agent.budget_removed"]
     assert "from “300 calls per month" in entries[2]["summary"]
 
 

@@ -1,6 +1,6 @@
 """Budgets as they stand, their rehearsal, and the entries that hold nothing but limits and rules."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from rest_framework import serializers
@@ -22,8 +22,9 @@ from registry.services.access import Ability, Actor
 from registry.services.limits.editing import save_agent_budget
 
 
-def amount() -> AnyField:
-    return described_as({"oneOf": [{"type": "integer"}, {"type": "string"}]}, help_text="Money is a decimal string.")
+def amount(help_text: str = "", **options: Any) -> AnyField:
+    about = f"{help_text} Money is a decimal string.".strip()
+    return described_as({"oneOf": [{"type": "integer"}, {"type": "string"}]}, help_text=about, **options)
 
 
 class BudgetLimitSerializer(Shape):

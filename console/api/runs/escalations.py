@@ -5,6 +5,7 @@ from rest_framework import serializers
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, StoredJson
+from console.api.limits.budgets import amount
 from registry.models import Escalation
 from registry.policy.config.fields import Entry
 from registry.policy.limits.budgets import RunLimits
@@ -20,6 +21,9 @@ class EscalationSerializer(ModelShape):
     agent = serializers.CharField(source="run.agent.name")
     status = serializers.ChoiceField(Escalation.Status.values, source="standing")
     answer = StoredJson(allow_null=True)
+    needed = amount(
+        source="least_grant", allow_null=True, help_text="The least grant with which the refused step fits."
+    )
     granted = StoredJson(help_text="What was added to the run's limits.")
 
     class Meta:

@@ -15,6 +15,7 @@ from registry.models import Escalation
 from registry.policy.config.sections import parse
 from registry.policy.errors import Invalid
 from registry.policy.limits.budgets import RunLimits, shown
+from registry.policy.limits.wording import least_grant
 from registry.policy.text import jsontext
 from registry.selectors.runs.states import events_of, is_waiting, states_of
 from registry.selectors.runs.tree import burn_of
@@ -38,6 +39,8 @@ class AnswerForm(forms.Form):
         for name, limit in self.limits.items():
             kind = forms.DecimalField if name == "cost" else forms.IntegerField
             label, now = f"More {name.replace('_', ' ')}", f"The limit is {shown(name, limit)}."
+            if name == self.tripped:
+                now += f" To go on, the run needs {least_grant(name, escalation.needed)}."
             self.fields[f"grant_{name}"] = kind(required=False, min_value=0, label=label, help_text=now)
 
     @property

@@ -17,7 +17,7 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.limits.usage import AXES, FIGURES, Span, totals
 from registry.selectors.releases.draft import release_snapshot
 
-_OF_ACCESS = ("agent", "user", "token", "oauth", "grant", "client")
+_OF_ACCESS = ("agent", "user", "token", "oauth", "grant", "client", "sign_on", "connection")
 _STATUSES = [status for status in Approval.Status.values if status != Approval.Status.USED]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from django.utils import timezone
 
 from registry.models import AuditEntry, DraftEntry, Proposal
+from registry.policy.audit.actions import edit_action
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict
@@ -20,7 +21,6 @@ from registry.services.audit import audit_entry
 from registry.services.releases.credits import credit_edits
 from registry.services.releases.state import bump
 
-_VERBS = {"added": "created", "changed": "edited", "removed": "deleted"}
 _BATCH = 500
 
 
@@ -72,8 +72,7 @@ def _is_touched(part: Part | None, addresses: Collection[Address]) -> bool:
 
 
 def _audited(actor: Actor, change: Change) -> AuditEntry:
-    verb = "edited" if change.section == "tools" else _VERBS[change.kind]
-    action = f"{change.section.removesuffix('s')}.{verb}"
+    action = edit_action(change.section, change.kind)
     return audit_entry(actor, action, change.key, before=change.before or {}, after=change.after or {})
 
 

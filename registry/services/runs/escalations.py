@@ -11,6 +11,7 @@ from django.utils import timezone
 from registry.models import Counter, Escalation, RememberedReply, Run, RunEvent, Session
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.limits.budgets import RunLimits, shown
+from registry.policy.limits.wording import least_grant
 from registry.policy.text.jsontext import dumps, storable
 from registry.policy.text.redaction import redact
 from registry.selectors.runs.lookup import lineage_of
@@ -95,8 +96,9 @@ def _require_enough(escalation: Escalation, answer: Any, more: dict[str, int]) -
         raise Invalid(fields={f"grant.{unlimited[0]}": "The run has no such limit, so there is nothing to raise."})
     if escalation.parameter and answer is None and not more.get(dimension):
         raise Invalid(fields={"answer": f"Say what {escalation.parameter} should be, or end the run."})
-    if kind == "budget" and not escalation.parameter and not more.get(dimension):
-        raise Invalid(fields={f"grant.{dimension}": "Grant more of this, or the run would pause again at once."})
+    if kind == "budget" and not escalation.parameter and more.get(dimension, 0) < escalation.needed:
+        least = least_grant(dimension, escalation.needed)
+        raise Invalid(fields={f"grant.{dimension}": f"Grant {least}, or the run would pause again at once."})
 
 
 def stop_run(*, actor: Actor, run_id: int, reason: str = "") -> Run:
