@@ -10,6 +10,7 @@ import "./matrix.js";
 import "./progress.js";
 import "./references.js";
 import "./requests.js";
+import "./rows.js";
 import "./scrolling.js";
 import "./sections.js";
 import "./selection.js";

@@ -10,7 +10,7 @@ from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 
-_SPARE_HEADERS = 2
+_SPARE_HEADERS = 3
 PLAIN = {"autocomplete": "off", "spellcheck": "false"}
 
 

@@ -43,8 +43,10 @@ def import_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     servers: list[Candidate] = []
     if form.is_valid():
         with errors_onto(form):
-            text = form.cleaned_data["settings"]
-            servers = import_servers(actor=actor, settings=text, values=values, only=only, check=not connect)
+            text, earlier = form.cleaned_data["settings"], request.POST.getlist("connected")
+            servers = import_servers(
+                actor=actor, settings=text, values=values, only=only, check=not connect, earlier=earlier
+            )
     waiting = [server for server in servers if server.status in {"ready", "failed"}]
     connected = [server for server in servers if server.status == "connected"]
     context: dict[str, Any] = {

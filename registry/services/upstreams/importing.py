@@ -40,10 +40,12 @@ def import_servers(
     values: Mapping[str, str] | None = None,
     only: Collection[str] | None = None,
     check: bool = False,
+    earlier: Collection[str] = (),
 ) -> list[Candidate]:
     """Each server that answers goes into the draft, whatever the others do. With `check`, none is contacted.
 
-    A `${NAME}` is read from `values`, never from our own environment.
+    A `${NAME}` is read from `values`, never from our own environment. `earlier` names the servers that a first try
+    with these settings connected.
     """
     actor.require(Ability.ADMINISTER)
     try:
@@ -51,6 +53,8 @@ def import_servers(
     except Invalid as error:
         raise Invalid(fields={"settings": f"This cannot be imported. {error}"}) from None
     results = {server.name: _candidate(server, found.secrets) for server in found.servers}
+    for name in results.keys() & earlier & draft_snapshot().upstreams.keys():
+        results[name] = _connected(results[name])
     if unknown := next((name for name in only or () if name not in results), None):
         raise Invalid(fields={"only": f"The settings have no server {unknown[:80]!r}.{did_you_mean(unknown, results)}"})
     chosen = [it for it in found.servers if results[it.name].status == "ready" and (only is None or it.name in only)]
@@ -110,5 +114,9 @@ def _stored(
             record_listing(actor=actor, name=upstream.name, listing=listing)
     except Invalid as error:
         return replace(candidate, status="failed", reason=str(error))
-    tools = sum(tool.upstream == upstream.name for tool in draft_snapshot().tools.values())
-    return replace(candidate, status="connected", needs=[], tools=tools)
+    return _connected(candidate)
+
+
+def _connected(candidate: Candidate) -> Candidate:
+    tools = sum(tool.upstream == candidate.name for tool in draft_snapshot().tools.values())
+    return replace(candidate, status="connected", reason="", needs=[], tools=tools)

@@ -30,13 +30,16 @@ def test_a_paste_is_reviewed_and_then_its_ticked_servers_are_connected(upstream)
     assert "no-store" in review["Cache-Control"]
 
     chosen = {"step": "connect", "only": ["notes", "gone", "local"], "value:TOKEN": "typed-in"}
-    result = words(admin.post(PAGE, paste | chosen))
+    page = admin.post(PAGE, paste | chosen)
+    result = words(page)
     assert f"Connected {len(upstream.tools)} tools" in result
     assert "Failed" in result
     assert list(draft_snapshot().upstreams) == ["notes"]
     assert upstream.headers[-1]["authorization"] == "Bearer typed-in"
     stored = str([*DraftEntry.objects.values(), *AuditEntry.objects.values()])
     assert SECRET not in stored and "typed-in" not in stored
+    again = words(admin.post(PAGE, paste | chosen | {"only": ["gone"], "connected": values(page, "connected")}))
+    assert f"notes Connected {len(upstream.tools)} tools" in again and "already an upstream" not in again
     assert "already an upstream" in words(admin.post(PAGE, paste))
 
 
