@@ -101,10 +101,17 @@ def _listed(source: str, headers: list[str]) -> list[Any]:
 @click.option("--role", help="Pick among this role's tools in the draft. By default, among all.")
 @click.option("--catalog", metavar="FILE", help="Pick among a saved catalog's tools, with no database.")
 @click.option("--examples", metavar="FILE.csv", help="Example requests for the ranker, in the form of CASES.")
+@click.option("--encoding", default="", metavar="NAME", help="Of the CSV files, such as cp1251. By default, detected.")
 @click.option("--judge", "judged_by", type=click.Choice(["ranker", "model"]), default="ranker", show_default=True)
 @json_option
 def eval_(
-    cases_file: str, role: str | None, catalog: str | None, examples: str | None, judged_by: str, as_json: bool
+    cases_file: str,
+    role: str | None,
+    catalog: str | None,
+    examples: str | None,
+    encoding: str,
+    judged_by: str,
+    as_json: bool,
 ) -> None:
     """Measure how often the right tool is picked for each request in CASES.csv (columns: request, tool)."""
     from registry.outside.language_model import ModelEndpoint
@@ -114,23 +121,26 @@ def eval_(
     if catalog and role:
         raise Invalid("--role goes with the draft. Leave out either it or --catalog.")
     definitions, names, given = _of_catalog(catalog) if catalog else _of_draft(role)
-    cases = _cases(cases_file, names)
+    cases = _cases(cases_file, names, encoding)
     if role and not (cases := [case for case in cases if case.role.casefold() in ("", role.casefold())]):
         raise Invalid(f"{cases_file} has no case for the role {role}.")
-    for example in _cases(examples, names) if examples else ():
+    for example in _cases(examples, names, encoding) if examples else ():
         given[example.tool].append(example.request)
     model = ModelEndpoint.required() if judged_by == "model" else None
     method, picks = judge(definitions, given, [case.request for case in cases], model=model)
-    score = Score([Trial(case.request, case.tool, picked) for case, picked in zip(cases, picks, strict=True)])
+    held, judged = {it["name"] for it in definitions}, zip(cases, picks, strict=True)
+    score = Score([Trial(case.request, case.tool, picked, is_held=case.tool in held) for case, picked in judged])
     method = method if model else f"the local ranker ({method}), a proxy for a model"
     if as_json:
         misses = [
-            {"request": it.request, "tool": it.tool, "picked": it.first, "top5": it.picked} for it in score.misses
+            {"request": it.request, "tool": it.tool, "picked": it.first, "top5": it.picked, "is_held": it.is_held}
+            for it in score.misses
         ]
         say_json({"cases": len(cases), "top1": score.top1, "top5": score.top5, "judge": method, "misses": misses})
         return
     for miss in score.misses[:_MISSES_SHOWN]:
-        say(f"{miss.first or 'Nothing'} in place of {miss.tool}: {miss.request[:120]}")
+        cause = f"{miss.first or 'Nothing'} in place of {miss.tool}" if miss.is_held else f"{miss.tool} is not served"
+        say(f"{cause}: {miss.request[:120]}")
     if len(score.misses) > _MISSES_SHOWN:
         note(f"And {len(score.misses) - _MISSES_SHOWN:,} more. --json lists them all.")
     say(f"{counted(len(cases), 'case')}: top-1 {score.top1:.1%}, top-5 {score.top5:.1%}. Judged by {method}.")
@@ -169,11 +179,11 @@ def _of_draft(role: str | None) -> Offer:
     return [it.definition for it in held], {names[0]: names for names in names_by_key(draft).values()}, examples
 
 
-def _cases(path: str, names: dict[str, tuple[str, ...]]) -> list["Case"]:
+def _cases(path: str, names: dict[str, tuple[str, ...]], encoding: str) -> list["Case"]:
     from registry.policy.quality.case_files import read_cases, resolved
 
     data = _read(path)
     try:
-        return resolved(read_cases(data), names)
+        return resolved(read_cases(data, encoding), names)
     except Invalid as error:
         raise Invalid(f"{path}: {error}") from None

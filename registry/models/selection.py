@@ -58,7 +58,7 @@ class SelectionRun(models.Model):
         rows = json.loads(self.trials)
         return Score(
             [
-                Trial(ask, tool, tuple(picked), role, None if live is None else tuple(live))
-                for ask, tool, picked, role, live in rows
+                Trial(ask, tool, tuple(picked), role, None if live is None else tuple(live), *held)
+                for ask, tool, picked, role, live, *held in rows
             ]
         )

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from registry.policy.errors import Invalid
+from registry.policy.text.encodings import unicode_text
 from registry.policy.text.jsontext import Json, loads
 from registry.policy.text.yaml_text import unfenced
 from registry.upstreams.net.wire import MAX_TOOLS, readable_tool
@@ -17,10 +18,7 @@ def read_catalog(data: bytes) -> list[Any]:
     """The entries of a saved catalog as they were written, malformed ones included."""
     if len(data) > MAX_CATALOG_BYTES:
         raise Invalid(f"The catalog is larger than the limit of {MAX_CATALOG_BYTES >> 20} MiB. Split it into several.")
-    try:
-        text = unfenced(data.decode(json.detect_encoding(data)))
-    except UnicodeDecodeError:
-        raise Invalid("The catalog is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+    text = unfenced(unicode_text(data))
     if not text.strip():
         raise Invalid(f"The catalog is empty. {_EXPECTED}")
     try:

@@ -29,16 +29,19 @@ class TrialSerializer(Shape):
     tool = serializers.CharField()
     picked = strings()
     picked_live = strings(allow_null=True)
+    is_held = serializers.BooleanField(help_text="Whether the role has the tool.")
 
 
 class ScoreSerializer(Shape):
     top1 = serializers.FloatField()
     top5 = serializers.FloatField()
-    live_top1 = serializers.FloatField(allow_null=True)
+    live_top1 = serializers.FloatField(allow_null=True, help_text="Over the cases of published roles.")
+    compared_top1 = serializers.FloatField(source="compared.top1", help_text="The draft, over those same cases.")
     better = TrialSerializer(many=True)
     worse = TrialSerializer(many=True)
     misses = TrialSerializer(many=True)
     confused = serializers.JSONField(help_text="[meant, picked, times], commonest first.")
+    not_held = serializers.JSONField(help_text="[role, tool, cases] where the role lacks the tool that is expected.")
 
 
 class SelectionRunSerializer(ModelShape):
@@ -78,12 +81,16 @@ def add_selection_case(actor: Actor, body: NewCase) -> Json:
 @operation(
     Ability.EDIT,
     takes=Body(OpenApiTypes.STR, lambda request: request.body),
-    query={"role": filters.text("For rows that name none.")},
+    query={
+        "role": filters.text("For rows that name none."),
+        "encoding": filters.text("Such as cp1251. By default it is detected."),
+    },
     returns=AddedSerializer,
 )
 def import_selection_cases(actor: Actor, body: bytes, query: Json) -> Json:
     """Add all the cases of a CSV file, or none. The body is the file."""
-    return {"cases": add_cases(actor=actor, cases=read_cases(body), **query)}
+    found = read_cases(body, query.get("encoding", ""))
+    return {"cases": add_cases(actor=actor, cases=found, role=query.get("role", ""))}
 
 
 @operation(Ability.EDIT)

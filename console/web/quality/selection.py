@@ -1,5 +1,7 @@
 """Selection tests: the cases, and how the draft does on them."""
 
+import base64
+from itertools import islice
 from typing import Any
 
 from django import forms
@@ -12,17 +14,20 @@ from django.views.decorators.http import require_POST
 
 from console.downloads import csv_download
 from console.web.access import back, is_htmx, requires
-from console.web.forms.base import errors_onto
+from console.web.forms.base import errors_onto, render_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from registry.outside.language_model import ModelEndpoint
 from registry.policy.errors import Invalid
-from registry.policy.quality.case_files import MAX_BYTES, MAX_REQUEST, Case, read_cases, resolved
+from registry.policy.quality.case_files import MAX_BYTES, MAX_REQUEST, Case, read_cases, require_csv, resolved
+from registry.policy.text.encodings import ENCODINGS, detect
 from registry.policy.text.spreadsheets import csv_lines
 from registry.selectors.quality.selection import cases, names_by_key, present_run
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
-from registry.services.quality.selection import add_cases, delete_cases, start_run
+from registry.services.quality.selection import add_cases, checked_cases, delete_cases, start_run
+
+_ROWS_SHOWN = 10
 
 
 def _roles() -> list[tuple[str, str]]:
@@ -53,20 +58,70 @@ class ImportForm(forms.Form):
         label="CSV with the columns request and tool", widget=forms.FileInput({"accept": ".csv,.tsv,.txt"})
     )
 
+    def clean_file(self) -> bytes:
+        data: bytes = self.cleaned_data["file"].read(MAX_BYTES + 1)
+        try:
+            require_csv(data)
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
+        return data
+
     def cases(self) -> list[Case]:
-        return read_cases(self.cleaned_data["file"].read(MAX_BYTES + 1))
+        return read_cases(self.cleaned_data["file"])
+
+
+class PreviewForm(forms.Form):
+    """It carries the file's bytes, so that they can be read again in another encoding and nothing is stored."""
+
+    content = forms.CharField(widget=forms.HiddenInput)
+    encoding = forms.ChoiceField(choices=ENCODINGS.items())
+    role = forms.ChoiceField(choices=_roles, label="Role, where a row names none")
+
+    def clean_content(self) -> bytes:
+        try:
+            return base64.urlsafe_b64decode(self.cleaned_data["content"])
+        except ValueError:
+            raise forms.ValidationError("This form is damaged. Choose the file again.") from None
+
+    def cases(self) -> list[Case]:
+        return read_cases(self.cleaned_data["content"], self.cleaned_data["encoding"])
+
+
+def _preview(request: HttpRequest, actor: Actor, form: PreviewForm, rival: str = "") -> HttpResponse:
+    found: list[Case] = []
+    if form.is_valid():
+        with errors_onto(form):
+            found = form.cases()
+            if "import" in request.POST:
+                return _save(request, actor, found, form.cleaned_data["role"])
+            checked_cases(found, form.cleaned_data["role"])
+    affected = (case for case in found[_ROWS_SHOWN:] if not case.request.isascii())
+    shown = [*found[:_ROWS_SHOWN], *islice(affected, _ROWS_SHOWN // 2)]
+    return render_form(request, "quality/import.html", form, cases=found, shown=shown, rival=ENCODINGS.get(rival))
+
+
+def _save(request: HttpRequest, actor: Actor, found: list[Case], role: str) -> HttpResponse:
+    count = add_cases(actor=actor, cases=found, role=role)
+    messages.success(request, f"{count:,} case{pluralize(count)} saved.")
+    return redirect("selection")
 
 
 @requires(Ability.VIEW, post=Ability.EDIT)
 def selection_page(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if "content" in request.POST:
+        return _preview(request, actor, PreviewForm(request.POST))
     typed = CaseForm(request.POST if "request" in request.POST else None)
-    imported = ImportForm(request.POST if "import" in request.POST else None, request.FILES or None, "import-%s")
+    is_a_file = "import" in request.POST or "preview" in request.POST
+    imported = ImportForm(request.POST if is_a_file else None, request.FILES or None, "import-%s")
+    if "preview" in request.POST and imported.is_valid():
+        data, role = imported.cleaned_data["file"], imported.cleaned_data["role"]
+        detected = detect(data)
+        fields = {"content": base64.urlsafe_b64encode(data).decode(), "encoding": detected.encoding, "role": role}
+        return _preview(request, actor, PreviewForm(fields), detected.rival)
     for form in (typed, imported):
         if form.is_valid():
             with errors_onto(form):
-                count = add_cases(actor=actor, cases=form.cases(), role=form.cleaned_data["role"])
-                messages.success(request, f"{count:,} case{pluralize(count)} saved.")
-                return redirect("selection")
+                return _save(request, actor, form.cases(), form.cleaned_data["role"])
     found = cases(role=request.GET.get("role", ""), search=search_text(request))
     context = {"typed": typed, "imported": imported, "page": paginate(request, found), **_card_context()}
     draft = draft_snapshot()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from registry.policy.errors import Invalid, did_you_mean
+from registry.policy.text.encodings import spreadsheet_text
 from registry.policy.text.jsontext import storable
 from registry.policy.text.yaml_text import unfenced
 
@@ -32,8 +33,11 @@ class Case:
     line: int = 0
 
 
-def read_cases(data: bytes) -> list[Case]:
-    text = _decoded(data)
+def read_cases(data: bytes, encoding: str = "") -> list[Case]:
+    """By default the encoding is detected."""
+    require_csv(data)
+    text = spreadsheet_text(data, encoding).replace("\ufeff", "").replace("\0", "")
+    text = storable(unicodedata.normalize("NFC", unfenced(text)))
     separator, header_line, columns, width = _layout(text)
     cases, problems = [], []
     for line, cells in _rows(text, separator):
@@ -84,23 +88,11 @@ def _refuse(problems: list[str]) -> None:
         raise Invalid("\n".join([*problems[:_PROBLEMS_SHOWN], *more]))
 
 
-def _decoded(data: bytes) -> str:
+def require_csv(data: bytes) -> None:
     if len(data) > MAX_BYTES:
         raise Invalid(f"The file is larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise Invalid("This is a workbook or an archive, not CSV. Save the sheet as CSV UTF-8.")
-    wide = (
-        "utf-16"
-        if data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        else {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0"))
-    )
-    for encoding in [wide] if wide else ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(encoding).replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-        return storable(unicodedata.normalize("NFC", unfenced(re.sub(r"\r+\n?", "\n", text))))
-    raise Invalid("The file's encoding is not known. Save it as CSV UTF-8.")
 
 
 def _layout(text: str) -> tuple[str, int, dict[str, int], int]:

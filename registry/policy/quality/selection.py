@@ -16,6 +16,9 @@ class Trial:
     """Best first. A model picks only one, or none."""
     role: str = ""
     picked_live: tuple[str, ...] | None = None
+    """None if the role is not published."""
+    is_held: bool = True
+    """Whether the role has the tool at all. Without it, no wording could win the case."""
 
     @property
     def first(self) -> str | None:
@@ -46,9 +49,25 @@ class Score:
         return self._share(sum(trial.tool in trial.picked[:TOP] for trial in self.trials))
 
     @property
+    def compared(self) -> "Score":
+        """The cases of published roles: only on these can the draft be set against the live release."""
+        return Score([trial for trial in self.trials if trial.was_right is not None])
+
+    @property
+    def unpublished(self) -> "Score":
+        return Score([trial for trial in self.trials if trial.was_right is None])
+
+    @property
     def live_top1(self) -> float | None:
-        verdicts = [trial.was_right for trial in self.trials]
-        return None if all(verdict is None for verdict in verdicts) else self._share(verdicts.count(True))
+        """A share of the `compared` cases."""
+        verdicts = [trial.was_right for trial in self.compared.trials]
+        return verdicts.count(True) / len(verdicts) if verdicts else None
+
+    @property
+    def not_held(self) -> list[tuple[str, str, int]]:
+        """Each role and tool that cases expect though the role lacks the tool, and how many. Commonest first."""
+        pairs = Counter((trial.role, trial.tool) for trial in self.trials if not trial.is_held)
+        return [(role, tool, count) for (role, tool), count in pairs.most_common()]
 
     @property
     def misses(self) -> list[Trial]:
@@ -65,5 +84,5 @@ class Score:
     @property
     def confused(self) -> list[tuple[str, str, int]]:
         """The tool that was meant, the one that was picked, and how often. Commonest first."""
-        pairs = Counter((trial.tool, trial.first) for trial in self.misses if trial.first)
+        pairs = Counter((trial.tool, trial.first) for trial in self.misses if trial.first and trial.is_held)
         return [(meant, picked, count) for (meant, picked), count in pairs.most_common()]

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from registry.policy.errors import Invalid
+from registry.policy.text.encodings import NotUnicode, unicode_text
 
 _OPENING = re.compile(r"(\s*+)```[\w-]*+[ \t]*+(?=[\r\n])")
 
@@ -101,13 +102,10 @@ def load_yaml(data: bytes, *, max_bytes: int, max_values: int) -> Document:
 
 
 def _decoded(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidYaml(line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
-    text = re.sub(r"\r\n?", "\n", unfenced(text.lstrip("\ufeff").removesuffix("\x1a")))
+        text = unfenced(unicode_text(data))
+    except NotUnicode as error:
+        raise InvalidYaml(error.line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
     if found := _CONTROL.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise InvalidYaml(line, f"Remove the control character U+{ord(found[0]):04X}.")

@@ -31,10 +31,8 @@ _RUNS_KEPT = 20
 Status = SelectionRun.Status
 
 
-@transaction.atomic
-def add_cases(*, actor: Actor, cases: Sequence[Case], role: str = "") -> int:
-    """All or none. `role` is for cases that name none. A request that the role already has gets the new tool."""
-    actor.require(Ability.EDIT)
+def checked_cases(cases: Sequence[Case], role: str = "") -> dict[str, SelectionCase]:
+    """What `add_cases` would store, by mark."""
     draft = draft_snapshot()
     roles, rows = {name.casefold(): name for name in draft.roles} | {name: name for name in draft.roles}, {}
     for case in resolved(cases, names_by_key(draft)):
@@ -45,7 +43,17 @@ def add_cases(*, actor: Actor, cases: Sequence[Case], role: str = "") -> int:
         if not 0 < len(request := storable(" ".join(case.request.split()))) <= MAX_REQUEST:
             raise Invalid(fields={"request": f"Give a request of up to {MAX_REQUEST:,} characters."})
         mark = digest([name, request])
+        if mark in rows and rows[mark].tool_key != case.tool:
+            raise Invalid(f"{where}An earlier line expects {rows[mark].tool_key} for the same request. Keep one.")
         rows[mark] = SelectionCase(mark=mark, role=name, request=request, tool_key=case.tool)
+    return rows
+
+
+@transaction.atomic
+def add_cases(*, actor: Actor, cases: Sequence[Case], role: str = "") -> int:
+    """All or none. `role` is for cases that name none. A request that the role already has gets the new tool."""
+    actor.require(Ability.EDIT)
+    rows = checked_cases(cases, role)
     with policy_lock():
         SelectionCase.objects.filter(mark__in=list(rows)).delete()
         SelectionCase.objects.bulk_create(rows.values(), batch_size=500)
@@ -118,7 +126,8 @@ def _do(run: SelectionRun, mine: QuerySet[SelectionRun]) -> None:
         method, picks = judge_surface(surface(draft, role).held, requests, model, progress)
         before = judge_surface(surface(live, role).held, requests, model, progress)[1] if role in changed else picks
         for case, now, then in zip(cases, picks, before, strict=True):
-            trials.append(Trial(case.request, case.tool_key, now, role, then if role in live.roles else None))
+            is_held = case.tool_key in surface(draft, role).by_key
+            trials.append(Trial(case.request, case.tool_key, now, role, then if role in live.roles else None, is_held))
     mine.update(status=Status.DONE, method=method, done=F("total"), trials=dumps([astuple(it) for it in trials]))
 
 

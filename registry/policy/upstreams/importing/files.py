@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from registry.policy.errors import Invalid
+from registry.policy.text.encodings import unicode_text
 from registry.policy.text.jsontext import Json
 from registry.policy.text.yaml_text import unfenced
 
@@ -68,12 +69,7 @@ def _at(value: Any, path: tuple[str, ...]) -> Json:
 def _decoded(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise Invalid(f"It is larger than the limit of {MAX_BYTES >> 20} MiB. Copy the servers into a smaller file.")
-    try:
-        text = data.decode(json.detect_encoding(data))
-        text.encode()
-    except UnicodeError:
-        raise Invalid("It is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
-    text = re.sub(r"\r\n?", "\n", unfenced(text.lstrip("\ufeff").removesuffix("\x1a")))
+    text = unfenced(unicode_text(data))
     return _NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text) if "\xa0" in text else text
 
 
