@@ -15,6 +15,8 @@ from registry.models import Call, Session
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
 from registry.policy.findings.proposals import with_edits
+from registry.policy.approvals.gates import DRY_RUN
+from registry.policy.releases.trials import eased_guard, reached_by, widenings_in_reach, with_live_metering
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
 from registry.selectors.findings.findings import find_diagnosis
@@ -29,16 +31,19 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     draft = draft or draft_snapshot()
     tool = draft.tool(key)
     draft.require("roles", role)
-    _require_published_gate(actor, tool)
-    live = load_live(draft)
+    published, reached = live_snapshot(), reached_by(draft, tool)
+    is_live = draft.digest == published.digest
+    live = load_live(None if is_live else with_live_metering(published, draft, role, reached))
     caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
     if key not in live.surface(caller).by_key:
         raise Refused(f"The role {role} does not see {tool.name}, or it is suspended. Pick a role that has it.")
+    _require_what_is_live(actor, published, draft, role, reached)
+    _require_no_run(published, role, tool, arguments)
     group = grouping(caller, Session.Source.CONSOLE, f"{role}:{actor.name}", label=f"Tried by {actor.name}")
     attempt = Attempt(live, caller, group, tool.name, arguments)
 
     runtime = Runtime.serving
-    if runtime and live.targets[tool.upstream] == load_live().targets.get(tool.upstream):
+    if runtime and (is_live or live.targets[tool.upstream] == load_live().targets.get(tool.upstream)):
         ending = asyncio.run_coroutine_threadsafe(run_call(runtime, attempt), runtime.loop).result()
     else:
         with ThreadPoolExecutor(1) as thread:
@@ -59,14 +64,22 @@ def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> 
     return try_tool(actor=actor, key=logged.tool_key, role=logged.role, arguments=arguments, draft=draft)
 
 
-def _require_published_gate(actor: Actor, tool: Tool) -> None:
-    """Otherwise an editor could switch a gate off in the draft, run the tool, and switch it on again."""
-    published = live_snapshot().tools.get(tool.key)
-    if published is None or published.gate is None:
-        return
-    remapped = tool.policy.dry_run != published.policy.dry_run and not actor.can(Ability.ADMINISTER)
-    if remapped or not (tool.gate and tool.gate.is_as_strict_as(published.gate)):
-        raise Forbidden(f"{published.name} needs approval in the live release. Publish the change before you try it.")
+def _require_what_is_live(actor: Actor, published: Snapshot, draft: Snapshot, role: str, tools: list[Tool]) -> None:
+    if eased := eased_guard(published, tools, may_map_dry_runs=actor.can(Ability.ADMINISTER)):
+        raise Forbidden(f"{eased} Publish the change before you try it.")
+    is_their_own_decision = actor.can(Ability.PUBLISH) and not published.second_person
+    if not is_their_own_decision and (widenings := widenings_in_reach(published, draft, role, tools)):
+        raise Forbidden(
+            f"Nothing was called: the draft widens access, which a second person must approve. {' '.join(widenings)} "
+            "Have it published first, or try the live release."
+        )
+
+
+def _require_no_run(published: Snapshot, role: str, tool: Tool, arguments: Json) -> None:
+    """A run bounds what such a role may change, and a trial has none."""
+    changes_things = tool.effect != "read" and not (tool.policy.dry_run and arguments.get(DRY_RUN))
+    if changes_things and role in published.roles and published.roles[role].require_run:
+        raise Forbidden(f"The role {role} may change things only inside a run. Pick another role.")
 
 
 async def _run_alone(attempt: Attempt) -> Ending:

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from console.web.access import requires
 from console.web.tools.keys import KEY
 from registry.gateway.trial import try_tool
-from registry.policy.errors import Invalid, NotFound, Refused
+from registry.policy.errors import Forbidden, Invalid, NotFound, Refused
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.samples import sample_arguments
 from registry.policy.text import jsontext
@@ -59,7 +59,7 @@ def tool_trial(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
             arguments=read_arguments(request.POST.get("arguments", "")),
             draft=live_snapshot() if request.POST.get("policy") == "live" else draft_snapshot(),
         )
-    except (Invalid, NotFound, Refused) as error:
+    except (Forbidden, Invalid, NotFound, Refused) as error:
         return render(request, "tools/trial_result.html", {"problem": str(error)}, status=422)
     return render(request, "tools/trial_result.html", {"call": call})
 

@@ -44,8 +44,8 @@ class Caller:
     expires_at: datetime | None = None
     run_id: int | None = None
     run_name: str = ""
-    lock: str = "console"
-    """Names the rows that are this caller's own: its sessions, counters and totals."""
+    lock: str = "console trials"
+    """Names the rows that are this caller's own: its sessions, counters and totals. All trials count as one caller."""
 
     def account_in(self, upstream: str) -> Account | None:
         return next((it for it in self.person.accounts if it.upstream == upstream), None) if self.person else None

@@ -54,15 +54,15 @@ def _fixes(edit: Edit) -> tuple[Fixes, Fixes]:
 
 def of_select(edit: Edit) -> Iterator[str]:
     was, now = _fixes(edit)
-    if was.select and not now.select:
+    if was.selects and not now.selects:
         yield f"Results of {edit.name} show every field, and no longer only {', '.join(was.select)}."
-    elif was.select and (more := [path for path in now.select if path not in was.select]):
+    elif was.selects and (more := [path for path in now.select if path not in was.select]):
         yield f"Results of {edit.name} also show {', '.join(more)}."
 
 
 def of_rows(edit: Edit) -> Iterator[str]:
     was, now = _fixes(edit)
-    if was.select and now.select and was.rows != now.rows:
+    if was.selects and now.selects and was.rows != now.rows:
         yield f"The choice of fields in {edit.name} applies to another part of its results."
 
 
@@ -70,7 +70,7 @@ def of_filters(edit: Edit) -> Iterator[str]:
     """Asking which rows match tells what a field holds, though it is never shown."""
     was, now = _fixes(edit)
     known = {*now.select, *now.added_fields, *(rule.field for _, rule in was.filters)}
-    if was.select and now.select and (unseen := [rule.field for _, rule in now.filters if rule.field not in known]):
+    if was.selects and now.selects and (unseen := [rule.field for _, rule in now.filters if rule.field not in known]):
         yield f"{edit.name} can be filtered by {', '.join(dict.fromkeys(unseen))}, which its results do not show."
 
 
@@ -80,5 +80,5 @@ def of_expansions(edit: Edit) -> Iterator[str]:
     had = {(it.tool, path, *it.join.items()) for it in was.expansions for path in it.fields.values()}
     for it in now.expansions:
         added = [name for name, path in it.fields.items() if (it.tool, path, *it.join.items()) not in had]
-        if added and (was.select or edit.diff.after.tools[it.tool].policy.select):
+        if added and (was.selects or edit.diff.after.tools[it.tool].policy.select):
             yield f"Results of {edit.name} also show {', '.join(added)}, from {it.tool}."

@@ -7,7 +7,7 @@ from datetime import datetime
 from registry.calllog.calls import CallRecord, Logged, Settlement, log_call, read_trail, settle_call
 from registry.calllog.counters import charge, reserve
 from registry.calllog.sql import Sql
-from registry.models import Run
+from registry.models import Outcome, Run
 from registry.policy.config.entries import RolePolicy
 from registry.policy.limits import loops
 from registry.policy.limits.budgets import Amounts, Meter
@@ -18,6 +18,7 @@ from registry.services.limits import events
 from registry.services.limits.events import Halt, LimitEvent
 
 _DEFAULT_RULES = LoopRules()
+_TRIAL = "A trial in the console"
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None
     logged = log_call(sql, record)
     if ticket.claims:
         link_call(ticket.claims, logged.call_id)
-    if record.agent_id is None or not (ticket.spend or ticket.step):
+    if not (ticket.spend or ticket.step):
         return Admission(logged)
+    if record.agent_id is None:
+        return _admit_trial(sql, logged, ticket)
 
     lineage = lineage_of(record.run_id) if record.run_id else []
     run = lineage[-1] if lineage else None
@@ -90,13 +93,23 @@ def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None
     return Admission(logged, None, meters, (rules, source), deadline_of(lineage), warnings)
 
 
+def _admit_trial(sql: Sql, logged: Logged, ticket: Ticket) -> Admission:
+    """Budgets hold for a person too. Loop rules and incidents are about agents."""
+    if not ticket.spend:
+        return Admission(logged)
+    reservation = reserve(sql, ticket.budgets, ticket.spend)
+    if over := reservation.over:
+        return Admission(logged, Halt("stop", Outcome.BUDGET_EXCEEDED, str(over), {"budget": over.figures}))
+    return Admission(logged, meters=ticket.budgets, warnings=events.warn_of(reservation.warnings, agent_name=_TRIAL))
+
+
 def settle_admitted(
     sql: Sql, record: CallRecord, ticket: Ticket, admission: Admission, ending: Settlement, result: Result | None
 ) -> list[str]:
     """Records how the call ended and charges what is known only now. Returns what to warn the agent of."""
     warnings, trail, session_id = list(admission.warnings), None, admission.logged.session_id
     afterwards = {"result_tokens": ending.result_tokens, "cost": ending.cost - ticket.spend.get("cost", 0)}
-    warnings += events.warn_of(charge(sql, admission.meters, afterwards), agent_name=record.agent_name)
+    warnings += events.warn_of(charge(sql, admission.meters, afterwards), agent_name=record.agent_name or _TRIAL)
     if ticket.step and result and record.agent_id and not admission.halt:
         rules, source = admission.rules
         trail, found = loops.advance(read_trail(sql, session_id), ticket.step, result, rules)

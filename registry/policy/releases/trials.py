@@ -1,0 +1,67 @@
+"""A trial calls a real upstream under a draft, so it must not get round anything that publishing the draft would meet."""
+
+from collections.abc import Collection
+
+from registry.policy.config.sections import DEFINITIONS, upstream_of
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.releases.diff import Diff
+from registry.policy.releases.safeguards import SAFEGUARDS
+from registry.policy.text.jsontext import dumps
+from registry.policy.tools.tool import Tool
+
+_OF_AGENTS_ALONE = {"scenes", "agents", "profiles", "actions", SAFEGUARDS}
+"""Sections that bear on no trial. Any other does, a new one too."""
+_METERING = ("budget", "cost", "open_world")
+
+
+def reached_by(snapshot: Snapshot, tool: Tool) -> list[Tool]:
+    """The tool, and all that a call to it may call in turn."""
+    found = [tool]
+    for one in found:
+        keys = [*(it.tool for it in one.policy.expand), one.policy.dry_run and one.policy.dry_run.tool]
+        found += [it for key in dict.fromkeys(keys) if (it := snapshot.tools.get(key or "")) and it not in found]
+    return found
+
+
+def eased_guard(live: Snapshot, tools: Collection[Tool], *, may_map_dry_runs: bool) -> str | None:
+    """A live gate holds, and a write stays one: else an editor could edit the tool, run it, and undo the edit."""
+    for tool in tools:
+        if (was := live.tools.get(tool.key)) is None:
+            continue
+        remapped = tool.policy.dry_run != was.policy.dry_run and not may_map_dry_runs
+        if was.gate and (remapped or not (tool.gate and tool.gate.is_as_strict_as(was.gate))):
+            return f"{was.name} needs approval in the live release."
+        if was.effect != "read" and tool.effect == "read":
+            return f"{was.name} is not a read in the live release."
+    return None
+
+
+def widenings_in_reach(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Tool]) -> list[str]:
+    """How the draft widens what this role can do with these tools. The rest of the draft is not the trial's concern."""
+    keys = {tool.key for tool in tools}
+    own = {"tools": keys, DEFINITIONS: keys, "upstreams": set(map(upstream_of, keys)), "roles": {role}}
+
+    def part(snapshot: Snapshot) -> Snapshot:
+        return Snapshot(
+            {
+                (section, key): text
+                for (section, key), text in snapshot.entries.items()
+                if section not in _OF_AGENTS_ALONE and (section not in own or key in own[section])
+            }
+        )
+
+    return Diff(part(live), part(draft)).widenings
+
+
+def with_live_metering(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Tool]) -> Snapshot:
+    """The draft, with the budgets and prices that are in force for whatever is live already."""
+    addresses: list[Address] = [("tools", tool.key) for tool in tools if tool.key in live.tools]
+    addresses += [("roles", role)] if role in live.roles else []
+    changes = {}
+    for address in addresses:
+        drafted, published = draft.body(*address) or {}, live.body(*address) or {}
+        body = {name: value for name, value in drafted.items() if name not in _METERING}
+        body |= {name: published[name] for name in _METERING if name in published}
+        if body != drafted:
+            changes[address] = dumps(body)
+    return draft.replacing(changes) if changes else draft
