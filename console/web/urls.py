@@ -32,6 +32,7 @@ urlpatterns = [
     path("", include("console.web.upstreams.importing")),
     path("", include("console.web.upstreams.pages")),
     path("", include("console.web.upstreams.credentials")),
+    path("", include("console.web.upstreams.secrets")),
     path("", include("console.web.upstreams.inbox")),
     path("", include("console.web.tools.matrix")),
     path("", include("console.web.tools.editor")),

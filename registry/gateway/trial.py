@@ -12,10 +12,10 @@ from registry.gateway.runtime.live import load_live
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.ending import Ending
 from registry.models import Call, Session
+from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
 from registry.policy.findings.proposals import with_edits
-from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.releases.trials import eased_guard, reached_by, widenings_in_reach, with_live_metering
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool

@@ -2,15 +2,13 @@
 
 import json
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote, urlsplit
+from urllib.parse import quote, quote_plus
 
 from registry.policy.text.jsontext import storable
 from registry.upstreams.protocol import Interrupted, Rejected, Target, Unavailable, UpstreamError
 
 MAX_MESSAGE_CHARS = 2000
 MAX_DETAIL_CHARS = 4000
-# A header or query value that was not declared secret is hidden only if it is long enough to be one.
-_SHORTEST_GUESSED_SECRET = 8
 
 
 class Fault(Exception):
@@ -57,20 +55,8 @@ def explain(fault: Fault, target: Target) -> UpstreamError:
 
 def secrets_of(target: Target) -> list[str]:
     """Every spelling in which a secret might be echoed, longest first."""
-    try:
-        url = urlsplit(target.url)
-    except ValueError:
-        url = urlsplit("")
-    guessed = [part for _, value in target.headers for part in (value, value.rpartition(" ")[2])]
-    guessed += [unquote(pair.partition("=")[2]) for pair in url.query.split("&")]
-    values = [
-        *target.secrets,
-        *(target.caller_headers.secrets if target.caller_headers else ()),
-        unquote(url.password or ""),
-    ]
-    values += [value for value in guessed if len(value) >= _SHORTEST_GUESSED_SECRET]
     spellings = set()
-    for value in filter(None, values):
+    for value in filter(None, target.all_secrets):
         raw = value.encode(errors="replace")
         spellings |= {value, quote(raw, safe=""), quote_plus(raw), json.dumps(value)[1:-1]}
     return sorted(spellings, key=len, reverse=True)

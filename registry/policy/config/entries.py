@@ -30,9 +30,11 @@ from registry.policy.config.widening import (
     harmless,
     judged_by,
     when_changed,
+    when_extended,
     when_off,
     when_on,
     when_raised,
+    when_shortened,
 )
 from registry.policy.limits.budgets import Budgets, Money
 from registry.policy.limits.loops import LoopRules
@@ -59,6 +61,8 @@ UPLOADED = "(uploaded)"
 _CAPACITY = harmless("It decides how long and how many, and not what is reached.")
 _CAPTURE_OFF = when_off("Arguments and results of {key} are no longer logged.")
 _CAPTURE_ON = when_on("Arguments and results of {key} are now logged, for people to read.")
+_NO_LONGER_SECRET = when_shortened("{items} of {key} may no longer be cut out of its answers.")
+_NOW_A_SETTING = when_extended("{items} of {key} counts as a setting, and is not cut out of its answers.")
 _OTHER_CREDENTIAL = when_changed("Calls to {key} are made with another kind of credential ({now}).")
 _LONGER_RESULTS = when_raised("Results of {key} may be longer than {was:,} tokens.")
 _DECLARED = judged_by("tools.widenings:of_declared_effect")
@@ -82,6 +86,8 @@ class UpstreamPolicy(Entry):
     url: Annotated[Text | None, NEW_ADDRESS] = None
     transport: Annotated[Literal["auto", "http", "sse"], AnyCase, harmless("It is the same server.")] = "auto"
     headers: Annotated[dict[HeaderName, Text], NEW_ACCESS] = {}
+    secret_names: Annotated[Lines, _NO_LONGER_SECRET] = ()
+    setting_names: Annotated[Lines, _NOW_A_SETTING] = ()
     openapi: Annotated[Text | None, NEW_ADDRESS] = None
     base_url: Annotated[Text | None, NEW_ADDRESS] = None
     auth: Annotated[Auth | None, NEW_ACCESS] = None

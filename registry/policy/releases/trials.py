@@ -1,4 +1,4 @@
-"""A trial calls a real upstream under a draft, so it must not get round anything that publishing the draft would meet."""
+"""A trial calls a real upstream under a draft, so it must get round nothing that publishing would meet."""
 
 from collections.abc import Collection
 

@@ -20,6 +20,11 @@ def expand(text: str, values: Mapping[str, str]) -> str:
     return REFERENCE.sub(lambda match: values[match[1]], text)
 
 
+def is_among(name: str, names: tuple[str, ...]) -> bool:
+    """For the names of headers, variables and flags: letter case and a flag's dashes do not count."""
+    return name.lstrip("-").casefold() in (it.lstrip("-").casefold() for it in names)
+
+
 def referenced(upstream: UpstreamPolicy) -> Iterator[tuple[str, str]]:
     """The dotted field and the name of each reference."""
     texts = [("url", upstream.url or ""), *(("command", word) for word in upstream.command or ())]
@@ -54,7 +59,14 @@ def conceal(name: str, upstream: UpstreamPolicy) -> tuple[UpstreamPolicy, dict[s
         return "".join(f"${{{piece}}}" if at % 2 else swap(piece) for at, piece in pieces)
 
     def hide_word(before: str, word: str) -> str:
-        return hide("secret", word) if takes_a_secret(before) and not word.startswith("-") else hide_within(word)
+        flag, equals, value = word.partition("=")
+        if equals and is_declared(flag):
+            return f"{flag}={hide('secret', value)}"
+        is_secret = (takes_a_secret(before) or is_declared(before)) and not word.startswith("-")
+        return hide("secret", word) if is_secret else hide_within(word)
+
+    def is_declared(flag: str) -> bool:
+        return flag.startswith("-") and is_among(flag, upstream.secret_names)
 
     def hide_in(url: str | None) -> str | None:
         url = url and _USERINFO.sub(lambda match: hide("login", match[0]), url.strip(), count=1)

@@ -18,6 +18,8 @@ from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.offers import UNFIT
+from registry.policy.upstreams.secrecy import Value, values_of
+from registry.policy.upstreams.variables import referenced
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 
 Secrets = dict[tuple[str, str], dict[str, str]]
@@ -27,6 +29,13 @@ def upstream_secrets() -> Secrets:
     """The values of every upstream's references, by its name and origin."""
     rows = UpstreamSecret.objects.values_list("upstream_id", "origin", "ciphertext")
     return {(name, origin): decrypt(ciphertext) for name, origin, ciphertext in rows}
+
+
+def classable_values(name: str, policy: UpstreamPolicy) -> list[Value]:
+    """Empty while any of its values is missing."""
+    stored = upstream_secrets().get((name, policy.origin), {})
+    is_whole = all(variable in stored for _, variable in referenced(policy))
+    return list(values_of(name, policy, stored)) if is_whole else []
 
 
 def inbox(*, dismissed: bool = False) -> QuerySet[Offer]:

@@ -11,7 +11,8 @@ from registry.policy.config.sections import InvalidEntry, check_key, clean
 from registry.policy.config.snapshot import Address
 from registry.policy.errors import Forbidden, Invalid
 from registry.policy.text.jsontext import Json, dumps
-from registry.policy.upstreams.variables import REFERENCE, conceal, expand, origin_of, referenced
+from registry.policy.upstreams.secrecy import values_of
+from registry.policy.upstreams.variables import REFERENCE, conceal, expand, is_among, origin_of, referenced
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
@@ -126,6 +127,7 @@ def prepare_upstream(
 
     from_operator = was.from_operator if was and was.address == policy.address else actor.is_operator
     values = {variable: values[variable] for _, variable in referenced(policy)}
+    _check_classed_names(name, policy, was, values)
     prepared = PreparedUpstream(name, policy.model_copy(update={"from_operator": from_operator}), values)
     _check_target(prepared.target, policy.oauth.token_url if policy.oauth else "")
     return prepared
@@ -175,6 +177,21 @@ def _require_fresh_secret(policy: UpstreamPolicy, was: UpstreamPolicy | None, gi
         return
     if not before or (now.token_url, now.client_secret) != (before.token_url, before.client_secret):
         raise InvalidEntry([(("oauth", "client_secret"), "The token URL is new. Enter the client secret again.")])
+
+
+def _check_classed_names(
+    name: str, policy: UpstreamPolicy, was: UpstreamPolicy | None, values: Mapping[str, str]
+) -> None:
+    """A mistyped name would leave a secret in answers. One that was right once may outlive its header."""
+    known = tuple(dict.fromkeys(value.name for value in values_of(name, policy, values)))
+    for field in ("secret_names", "setting_names"):
+        for it in getattr(policy, field):
+            if field == "secret_names" and is_among(it, policy.setting_names):
+                raise InvalidEntry([((field,), f"{it} is in setting_names too. Keep it in one.")])
+            if not is_among(it, (*known, *getattr(was, field, ()))):
+                there = f"It has {', '.join(known)}." if known else "It has none."
+                problem = f"{name} has no stored header, variable, query parameter or flag of that name. {there}"
+                raise InvalidEntry([((field,), problem)])
 
 
 def _check_target(target: Target, token_url: str) -> None:

@@ -1,17 +1,14 @@
 """Joins an upstream's entry with its secrets, into what the adapters connect to."""
 
-import re
 from dataclasses import replace
 
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.upstreams.openapi.auth import SECRETS
+from registry.policy.upstreams.secrecy import secrets_in
 from registry.policy.upstreams.variables import expand, referenced
 from registry.selectors.upstreams.status import Secrets
 from registry.upstreams.http_api.credentials import basic_token
 from registry.upstreams.protocol import CallerHeaders, Target, Unavailable
-
-# A folder or a port may come from the environment too, and blanking those would make the log unreadable.
-_SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|AUTH|CRED|LOGIN|QUERY|DSN|(^|_)PAT($|_)", re.IGNORECASE)
 
 
 def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
@@ -22,15 +19,14 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
             f"The upstream {name} has no stored credentials. An admin must enter them again.",
             detail=f"No value for {', '.join(missing)}: the address or the encryption key has changed.",
         )
-    hidden = {values[it] for field, it in references if field.startswith("headers.") or _SECRET_NAME.search(it)}
+    hidden = secrets_in(name, upstream, values)
     auth = {it: expand(text, values) for it, text in (upstream.auth.given if upstream.auth else {}).items()}
     hidden |= {auth[it] for it in SECRETS if auth.get(it)}
+    hidden |= {auth[it].strip().removeprefix("Bearer ") for it in SECRETS if auth.get(it, "").strip()}
     if "password" in auth:
         hidden.add(basic_token(auth.get("username", ""), auth["password"]))
     client_secret = expand((upstream.oauth and upstream.oauth.client_secret) or "", values)
     hidden |= {client_secret} - {""}
-    # "Bearer abc" may come back as just "abc".
-    hidden |= {value.rpartition(" ")[2] for value in hidden}
     return Target(
         name=name,
         kind=upstream.kind,

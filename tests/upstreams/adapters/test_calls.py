@@ -153,7 +153,8 @@ async def test_a_read_whose_connection_drops_is_sent_once_more(pool, upstream):
     [(401, Unavailable), (429, Unavailable), (500, Interrupted), (504, Interrupted), (200, Interrupted)],
 )
 async def test_an_http_error_says_whether_the_call_may_have_run(pool, legacy, status, kind):
-    connection = pool.connection(url_target(legacy, headers=(("Authorization", "Bearer tok-12345678"),)))
+    headers = (("Authorization", "Bearer tok-12345678"),)
+    connection = pool.connection(url_target(legacy, headers=headers, secrets=("tok-12345678",)))
     await call(connection, "echo")
     before = len(legacy.headers)
     legacy.intercept = lambda request: (status, {"Content-Type": "text/html"}, b"<h1>No tok-12345678</h1>")
