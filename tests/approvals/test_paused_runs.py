@@ -36,6 +36,7 @@ def test_a_person_with_no_group_sees_their_own_run_and_nobody_elses(paused):
     run, address = paused(user)
     for page in (address, f"/runs/{run.id}/"):
         assert "Send the address of this page to sample-rita" in words(client_of(user).get(page))
+        assert "chain waiting for a person" in words(client_of(user).get(page))
         assert signed_in(None).get(page).status_code == 403
     assert client_of(user).post(address, {"answer": "9"}).status_code == 403
     reviewer.post(address, {"answer": "9"})

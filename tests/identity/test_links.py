@@ -7,6 +7,7 @@ from django.test import Client
 from registry.services.access import Actor
 from registry.services.identity.accounts import update_user
 from registry.services.identity.links import create_sign_in_link
+from tests.support.command import as_json, toolweir
 from tests.support.pages import elements, signed_in, words
 from tests.support.policy import OPERATOR, person
 from tests.support.records import client_of
@@ -72,6 +73,14 @@ def test_open_links_are_listed_and_cancelled_by_page_and_by_rest(admin, api, ben
     api.delete(f"users/sample-ada/links/{listed['id']}/", expect=404)
     api.delete(f"users/sample-ben/links/{listed['id']}/")
     assert (works(link), api.get("users/sample-ben/links/")["results"]) == (False, [])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_command_lists_and_cancels_links(ben):
+    first, second = (toolweir("user", "link", ben.username).stdout.strip() for _ in range(2))
+    assert (works(first), works(second), len(as_json("user", "links", ben.username))) == (False, True, 1)
+    toolweir("user", "links", ben.username, "--cancel")
+    assert not works(second)
 
 
 @pytest.mark.parametrize("change", [{"active": False}, {"groups": ["viewer"]}])

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from registry.models import Block, Channel, GroupMapping
+from registry.models import Block, Channel, GroupMapping, SelectionCase
 from registry.selectors.identity.people import editable_fields, identities_of, person_by_id
 from registry.services.identity.agents import block, unblock
 from registry.services.notifications.channels import create_channel
 from tests.support import records
-from tests.support.pages import signed_in, values, words
+from tests.support.pages import elements, signed_in, values, words
 from tests.support.policy import OPERATOR, person
 
 pytestmark = pytest.mark.usefixtures("catalog")
@@ -114,3 +114,13 @@ def test_a_block_that_was_set_again_is_not_lifted_unseen_and_keeps_its_reason(ad
     assert "so it stays. Their reason: It leaks." in words(admin.post("/blocks/lift/", opened, follow=True))
     admin.post("/blocks/lift/", tool | {"seen_at": values(admin.get("/blocks/"), "seen_at")[0]})
     assert not Block.objects.exists()
+
+
+def test_deleting_the_listed_cases_spares_one_that_was_added_meanwhile(admin):
+    case = {"role": "reader", "tool": "notes_echo"}
+    admin.post("/quality/tests/", case | {"request": "Seen"})
+    forms = elements(admin.get("/quality/tests/"), "form")
+    (address,) = [it["action"] for it in forms if it.get("action", "").startswith("/quality/tests/delete/")]
+    signed_in("editor").post("/quality/tests/", case | {"request": "Unseen"})
+    admin.post(address)
+    assert SelectionCase.objects.get().request == "Unseen"

@@ -243,3 +243,12 @@ def test_a_planted_secret_is_in_no_page_export_log_or_error(server, upstream, ap
     texts += [caplog.text, *(str(list(model.objects.values())) for model in apps.get_models())]
     assert len(texts) > 250
     assert [name for name, secret in planted.items() if any(secret in text for text in texts)] == []
+
+
+def test_a_connection_that_has_run_out_for_good_is_not_called_connected(transactional_db, upstream, api):
+    live("notes", upstream, credential="personal_token")
+    api.put("me/connections/notes/", {"token": "sample-token"})
+    assert api.column("me/connections/", "connected") == [True]
+    PersonalConnection.objects.update(expires_at=timezone.now())
+    assert api.column("me/connections/", "connected") == [False]
+    assert "not connected" in words(browser_of(api.user).get("/me/"))

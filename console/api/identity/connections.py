@@ -63,12 +63,12 @@ def reset_second_factor(actor: Actor, username: str) -> None:
 @listing(ConnectionSerializer, ability=Ability.SELF)
 def list_my_connections(actor: Actor) -> list[Json]:
     """The upstreams that take your own credential."""
-    made = set(actor.person.connections.values_list("upstream", "binding"))
+    made = connections.working_connections(actor)
     return [
         {
             "name": name,
             "credential": it.credential,
-            "connected": (name, it.binding) in made,
+            "connected": made[name] is not None,
             "url": connections.connection_url(name),
         }
         for name, it in connections.connectable(actor).items()

@@ -41,12 +41,11 @@ class TokenForm(forms.Form):
 @requires(Ability.SELF)
 def my_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     user = actor.person
-    made = {(it.upstream_id, it.binding): it for it in user.connections.all()}
     context = {
         "agents": agents(status="unrevoked").filter(user=user),
         "roles": held_roles(user),
         "endpoint": f"{settings.PUBLIC_URL}/mcp",
-        "connections": [(name, made.get((name, it.binding))) for name, it in connections.connectable(actor).items()],
+        "connections": connections.working_connections(actor).items(),
         "page": paginate(request, sessions().filter(agent__user=user), 15),
         "requests": without_payloads(approvals()).filter(agent__user=user)[:15],
         "questions": escalations().filter(run__agent__user=user)[:5],

@@ -16,7 +16,7 @@ from console.downloads import csv_download
 from console.web.access import back, is_htmx, requires
 from console.web.forms.base import errors_onto, render_form
 from console.web.layout.filters import search_text
-from console.web.layout.paging import paginate
+from console.web.layout.paging import paginate, whole_number
 from registry.outside.language_model import ModelEndpoint
 from registry.policy.errors import Invalid
 from registry.policy.quality.case_files import MAX_BYTES, MAX_REQUEST, Case, read_cases, require_csv, resolved
@@ -124,6 +124,7 @@ def selection_page(request: HttpRequest, actor: Actor) -> HttpResponse:
                 return _save(request, actor, form.cases(), form.cleaned_data["role"])
     found = cases(role=request.GET.get("role", ""), search=search_text(request))
     context = {"typed": typed, "imported": imported, "page": paginate(request, found), **_card_context()}
+    context["newest"] = found.order_by("-pk").values_list("pk", flat=True).first()
     draft = draft_snapshot()
     context |= {"roles": list(draft.roles), "tool_names": [tool.name for tool in draft.tools.values()], "in_full": True}
     return render(request, "quality/selection.html", context, status=422 if typed.errors or imported.errors else 200)
@@ -146,6 +147,8 @@ def card(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, actor: Actor, pk: int | None = None) -> HttpResponse:
     chosen = cases(role=request.GET.get("role", ""), search=search_text(request))
+    if newest := whole_number(request, "up_to"):  # What a colleague added after the page was drawn stays.
+        chosen = chosen.filter(pk__lte=newest)
     count = delete_cases(actor=actor, cases=chosen if pk is None else chosen.filter(pk=pk))
     messages.success(request, f"{count:,} case{pluralize(count)} deleted.")
     return back(request, "/quality/tests/")

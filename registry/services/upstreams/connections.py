@@ -67,6 +67,15 @@ def connections_to(name: str, policy: UpstreamPolicy) -> QuerySet[PersonalConnec
     return PersonalConnection.objects.filter(upstream=name, binding=policy.binding, user__is_active=True)
 
 
+def working_connections(actor: Actor) -> dict[str, PersonalConnection | None]:
+    """By upstream. None too for one whose token cannot be read, or has run out and cannot be refreshed."""
+    now, made = timezone.now(), {}
+    for it in actor.person.connections.all():
+        if (tokens := decrypt(it.sealed)) and (tokens["refresh"] or it.expires_at is None or it.expires_at > now):
+            made[it.upstream_id, it.binding] = it
+    return {name: made.get((name, policy.binding)) for name, policy in connectable(actor).items()}
+
+
 def connect_with_token(*, actor: Actor, name: str, token: str) -> None:
     policy, token = connectable_policy(actor, name), token.strip().removeprefix("Bearer ")
     if policy.credential != "personal_token":
