@@ -4,6 +4,7 @@ import gzip
 import json
 import zipfile
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from tests.compatibility.world import HERE
 
@@ -26,6 +27,7 @@ EXCUSED = {
     "rest/runs/*/remaining/seconds": "The clock goes on.",
     "rest/runs/*/used/seconds": "Likewise.",
     "rest/upstreams/*ed_at": "A server that starts looks at its upstreams again.",
+    "*/upstreams/*/resources/0": "`true` was stored as a pattern by mistake. See tests/config/test_switches.py.",
     "tools/*/toolweir_*/*description": "The wording of the gateway's own tools is ours to improve.",
 }
 """Where today's value may differ from the release's, and why: a corrected result, or a migration with its own test."""
@@ -51,15 +53,22 @@ def losses(old, new, at, *, values=True):
     return [f"{at} was {old!r:.300} and is {new!r:.300}"] if values and old != new else []
 
 
-def rows_in(backup):
-    """By table and primary key, which comes first."""
+def lost_rows(old_backup, new_backup):
+    """Rows are matched by the release's primary key, which is its first column."""
+    lost, now = [], _tables(new_backup)
+    for table, rows in _tables(old_backup).items():
+        for key in list(rows[0])[:1] if rows else ():
+            old, new = ({row.get(key): row for row in it} for it in (rows, now.get(table, ())))
+            lost += losses(old, new, f"rows/{table}")
+    return lost
+
+
+def _tables(backup):
     tables = {}
     with zipfile.ZipFile(backup) as archive:
         for name in filter(lambda it: it.startswith("tables/"), archive.namelist()):
             columns, *rows = map(json.loads, archive.read(name).splitlines())
-            tables[name.removeprefix("tables/").removesuffix(".jsonl")] = {
-                row[0]: dict(zip(columns, row, strict=True)) for row in rows
-            }
+            tables[Path(name).stem] = [dict(zip(columns, row, strict=True)) for row in rows]
     return tables
 
 

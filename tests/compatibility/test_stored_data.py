@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from tests.compatibility import world
-from tests.compatibility.samples import RELEASES, assert_none, losses, lost_tools, recorded, rows_in
+from tests.compatibility.samples import RELEASES, assert_none, losses, lost_rows, lost_tools, recorded
 from tests.compatibility.world import HERE, HOST, SECRETS, Browser
 from tests.support.clients import RawClient, outcome_of, text_of
 from tests.support.command import as_json, toolweir
@@ -60,7 +60,7 @@ def test_a_database_is_upgraded_in_place(release, tmp_path):
         else:
             with closing(sqlite3.connect(site.data_dir / "toolweir.sqlite3")) as database:
                 database.executescript(recorded(release, "sqlite.sql"))
-        assert_none(lost_rows(release, site))
+        assert_none(lost_since(release, site))
 
         with serving(site) as (server, upstream), Browser(server, sample["session"]) as still_signed_in:
             assert_none(lost_answers(server, sample) + lost_pages(still_signed_in, sample))
@@ -71,7 +71,7 @@ def test_a_database_is_upgraded_in_place(release, tmp_path):
 def test_a_backup_is_restored(release, tmp_path):
     with empty_site(release, tmp_path, migrated=True) as (site, sample):
         assert site.run("restore", HERE / "releases" / release / "backup.zip").stderr == ""
-        assert_none(lost_rows(release, site))
+        assert_none(lost_since(release, site))
         with serving(site) as (server, upstream):
             carry_on(server, sample, upstream)
 
@@ -88,9 +88,9 @@ def test_an_exported_file_is_applied_and_exported_again(release, tmp_path, trans
     assert_none(lost_tools(sample["tools"]["sample-lead"], served, "sample-lead"))
 
 
-def lost_rows(release, site):
+def lost_since(release, site):
     site.prepare("backup", site.folder / "now.zip")
-    return losses(rows_in(HERE / "releases" / release / "backup.zip"), rows_in(site.folder / "now.zip"), "rows")
+    return lost_rows(HERE / "releases" / release / "backup.zip", site.folder / "now.zip")
 
 
 def lost_answers(server, sample):
