@@ -50,7 +50,7 @@ class Caller:
     def account_in(self, upstream: str) -> Account | None:
         return next((it for it in self.person.accounts if it.upstream == upstream), None) if self.person else None
 
-    def identity(self, field: str, upstream: str) -> str | None:
+    def identity(self, field: str, upstream: str = "") -> str | None:
         """A `from_caller` value: of the person that the agent acts for, or of the agent when there is none."""
         person, account = self.person, self.account_in(upstream)
         values = {
