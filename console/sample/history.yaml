@@ -74,8 +74,9 @@
     tracker/preview_bulk_delete: {permission: "tasks:clean-up"}
 
 - by: sample-ada
-  note: Preview deletions for their reviewers, and send large expenses to finance
+  note: Preview deletions for their reviewers, send large expenses to finance, and put a price on searching
   tools:
+    tracker/search_tasks: {cost: "0.02"}
     tracker/delete_task: {dry_run: {argument: dry_run}}
     tracker/bulk_delete_tasks: {dry_run: {tool: tracker/preview_bulk_delete}}
     tracker/log_expense:

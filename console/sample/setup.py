@@ -33,7 +33,7 @@ _OPERATOR = Actor.operator()
 _CLIENT = "sample-your-client"
 _PEOPLE = {ADA: "admin", "sample-ben": "editor", "sample-cleo": "reviewer", "sample-dev": "viewer"}
 # Each agent's role, person and scene.
-_AGENTS = {
+AGENTS = {
     "sample-ada-assistant": ("contributor", ADA, None),
     "sample-ben-editor": ("contributor", "sample-ben", None),
     "sample-cleo-planner": ("lead", "sample-cleo", None),
@@ -63,7 +63,7 @@ def set_up(folder: Path) -> None:
     tracker.set_edition(LATEST_EDITION)
     _sync()
 
-    for name, (role, username, scene) in _AGENTS.items():
+    for name, (role, username, scene) in AGENTS.items():
         expiry = timezone.now() + timedelta(days=90) if scene else None
         add_agent(folder, name, role, username, scene=scene, expires_at=expiry)
 

@@ -9,7 +9,7 @@ async def play(stage: Stage) -> None:
     await stage.add_agent(_AGENT, "reader", "sample-dev")
     await stage.edit(
         by="sample-ada",
-        note="Put budgets on agents, and a price on searching",
+        note="Put budgets on agents",
         roles={
             "contributor": {
                 "budget": [{"calls": 1000, "per": "hour"}, {"writes": 500, "cost": 25, "per": "day", "shared": True}],
@@ -17,7 +17,6 @@ async def play(stage: Stage) -> None:
             }
         },
         agents={_AGENT: {"budget": {"cost": "0.10", "per": "day"}}},
-        tools={"tracker/search_tasks": {"cost": "0.02"}},
     )
     async with stage.session(_AGENT, "Wait for a new project") as agent:
         for _ in range(7):

@@ -16,6 +16,7 @@ STORIES = [
     "resources",
     "runs",
     "selection",
+    "week",
     # Last, because a later story's release would publish its edit.
     "unpublished",
 ]
