@@ -1,6 +1,7 @@
 """What a demo story acts with. Calls go through /mcp on the SDK's client, and edits through the services."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -63,7 +64,9 @@ class Stage:
         """A client for the REST API: `async with stage.http(key) as api: await api.post("/api/v1/runs/")`."""
         headers["Authorization"] = f"Bearer {token}"
         # The address is this machine's, so no proxy from the environment may stand in between.
-        return httpx2.AsyncClient(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        # It is plain HTTP too, so the system's certificates, which are slow to load, are left out.
+        trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx2.AsyncClient(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=trusts_nobody)
 
     @asynccontextmanager
     async def session(self, agent: str, label: str, mode: str = "auto") -> AsyncIterator[Conversation]:

@@ -72,6 +72,14 @@ def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restar
         assert [path.name for path in site.data_dir.iterdir()] == ["demo"]
         outcomes = rows("SELECT outcome FROM registry_call")
         assert {"ok", "error", "invalid_arguments", "approval_pending", "blocked"} <= set(outcomes)
+        assert len(rows("SELECT DISTINCT date(hour) FROM registry_usage")) >= 7
+        assert (
+            rows("SELECT sum(calls) FROM registry_usage")
+            == rows("SELECT sum(call_count) FROM registry_session")
+            == rows("SELECT count(*) FROM registry_call WHERE origin = 'agent'")
+        )
+        earlier = rows("SELECT label FROM registry_session WHERE started_at < datetime('now', '-1 hour')")
+        assert earlier and all(label.endswith("(sample)") for label in earlier)
         with httpx2.Client(follow_redirects=True, trust_env=False) as browser:
             overview = browser.get(re.search(r"http://\S+/sign-in/\S+", demo.output)[0])
             assert (overview.url.path, "sample-ada" in overview.text) == ("/", True)
