@@ -140,14 +140,14 @@ def _replay(approval: Approval) -> Json:
 def _pending(approval: Approval, previous: Approval | None) -> Refusal:
     minutes = max(1, round((approval.expires_at - timezone.now()).total_seconds() / 60))
     before = f"This is a new request: the earlier one for the same call {_fate_of(previous)}. " if previous else ""
+    meta: Json = {"approval": approval.pk, **({"previousApproval": previous.pk} if previous else {})}
     return Refusal(
         Outcome.APPROVAL_PENDING,
         f"{approval.tool} has not run{' this time' * bool(previous)}: it needs a person's approval. {before}"
         f"Tell the user that it can be reviewed at {approval.url} for the next {minutes} minutes. "
         f"Once it is approved, call {approval.tool} again with exactly "
         "the same arguments, and it will run once. Calling earlier is safe; other arguments make a new request.",
-        approval=approval.pk,
-        **({"previousApproval": previous.pk} if previous else {}),
+        **meta,
     )
 
 

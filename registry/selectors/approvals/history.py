@@ -49,7 +49,8 @@ def history(wanted: Wanted) -> QuerySet[Any, Reference]:
         .values_list("created_at", "kind", "id")
         for kind, rows in found.items()
     )
-    return first.union(*others, all=True).order_by("-created_at", "kind", "-id")
+    merged: QuerySet[Any, Reference] = first.union(*others, all=True)
+    return merged.order_by("-created_at", "kind", "-id")
 
 
 def load(references: Sequence[Reference]) -> list[tuple[str, Any]]:
