@@ -1,8 +1,6 @@
 """The editor's "Try it": a call through the real pipeline, against the draft, made by a person."""
 
-import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 from registry.gateway.attempt import Attempt
 from registry.gateway.clients.callers import Caller, Person
@@ -10,7 +8,6 @@ from registry.gateway.clients.sessions import grouping
 from registry.gateway.pipeline import run_call
 from registry.gateway.runtime.live import load_live
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.ending import Ending
 from registry.models import Call, Session
 from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.config.snapshot import Snapshot
@@ -42,12 +39,9 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     group = grouping(caller, Session.Source.CONSOLE, f"{role}:{actor.name}", label=f"Tried by {actor.name}")
     attempt = Attempt(live, caller, group, tool.name, arguments)
 
-    runtime = Runtime.serving
-    if runtime and (is_live or live.targets[tool.upstream] == load_live().targets.get(tool.upstream)):
-        ending = asyncio.run_coroutine_threadsafe(run_call(runtime, attempt), runtime.loop).result()
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            ending = thread.submit(asyncio.run, _run_alone(attempt)).result()
+    # An upstream that is not live as it stands gets a connection of its own.
+    alone = not is_live and live.targets[tool.upstream] != load_live().targets.get(tool.upstream)
+    ending = Runtime.run_blocking(lambda runtime: run_call(runtime, attempt), alone=alone)
     if ending.call_id is None:
         raise Refused("The call could not be logged. Check the database, and try again.")
     return Call.objects.get(pk=ending.call_id)
@@ -80,9 +74,3 @@ def _require_no_run(published: Snapshot, role: str, tool: Tool, arguments: Json)
     changes_things = tool.effect != "read" and not (tool.policy.dry_run and arguments.get(DRY_RUN))
     if changes_things and role in published.roles and published.roles[role].require_run:
         raise Forbidden(f"The role {role} may change things only inside a run. Pick another role.")
-
-
-async def _run_alone(attempt: Attempt) -> Ending:
-    """With a connection of its own, for an upstream that is not live as it stands."""
-    async with Runtime.running(serves=False) as runtime:
-        return await run_call(runtime, attempt)

@@ -1,6 +1,6 @@
 """The steps that need nothing but the compiled release: blocks, resolve and validate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcp_types import INVALID_PARAMS
 
@@ -31,7 +31,7 @@ class Order:
 
 
 async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
-    """After a wait, the key, the blocks and the release may all have changed."""
+    """After a wait, the key, its role, the blocks and the release may all have changed."""
     try:
         attempt.live = await view.current()
         stands = await view.authenticate(attempt.live, attempt.credential)
@@ -39,6 +39,7 @@ async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
         raise Refusal(Outcome.BLOCKED, "The gateway cannot reach its database, so nothing ran. Try again.") from None
     if stands is None:
         raise Refusal(Outcome.BLOCKED, "Your key was revoked or expired while the call waited, so it was not run.")
+    attempt.caller = replace(stands, scenes=tuple(dict.fromkeys([*stands.scenes, *attempt.caller.scenes])))
 
 
 def check_block(attempt: Attempt, kind: Block.Kind, target: str) -> None:
