@@ -1,7 +1,6 @@
 """The resources and prompts that a role is served, asked of the upstreams just as a client's request would ask."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from registry.gateway.clients.callers import Caller
@@ -30,18 +29,10 @@ def preview_materials(role: str, scene: str | None = None, *, draft: bool = Fals
     if scene:
         live.snapshot.require("scenes", scene)
     caller = Caller(role=role, scenes=(scene,) if scene else ())
-    if runtime := Runtime.serving:
-        return asyncio.run_coroutine_threadsafe(_listed(runtime, live, caller), runtime.loop).result()
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, _listed_alone(live, caller)).result()
+    return Runtime.run_blocking(lambda runtime: _listed(runtime, live, caller))
 
 
 async def _listed(runtime: Runtime, live: Live, caller: Caller) -> Shown:
     lists = await asyncio.gather(*(runtime.list_cache.listed(live, caller, it, _PATIENCE_SECONDS) for it in LISTINGS))
     resources, templates, prompts = (entries for entries, _ in lists)
     return Shown(resources, templates, prompts, sorted({name for _, missing in lists for name in missing}))
-
-
-async def _listed_alone(live: Live, caller: Caller) -> Shown:
-    async with Runtime.running(serves=False) as runtime:
-        return await _listed(runtime, live, caller)
