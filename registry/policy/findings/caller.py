@@ -8,6 +8,7 @@ from typing import Any
 from registry.policy.findings.listed import field_holding, list_facts
 from registry.policy.findings.types import Kind, LoggedCall, Sign
 from registry.policy.findings.values import last_name, leaves
+from registry.policy.results.paths import pick
 from registry.policy.tools.naming import IDENTIFIER, nouns_of
 
 _SOON = 5
@@ -49,7 +50,14 @@ class CallerLookUps:
             if call.is_read and is_the_question:
                 facts = {"parameter": passed and passed[0], "field": passed and field_holding(call.table, passed[1])}
                 tools, calls = (call.key, look_up.call.key), (call.id, look_up.call.id)
-                facts |= list_facts(call.table)
+                facts |= list_facts(call.table, call.arguments)
+                # A filter that takes "me" is offered only on a field in which the caller was seen.
+                rows = call.table.rows if call.table else []
+                facts["person_fields"] = {
+                    name: path
+                    for name, path in facts.get("person_fields", {}).items()
+                    if any(str(pick(path, row)) in look_up.values for row in rows)
+                }
                 self._found.append(Sign(Kind.UNKNOWN_CALLER, tools, calls, facts, 1, look_up.call.tokens))
                 self._open = None
 

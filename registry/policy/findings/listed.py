@@ -3,26 +3,37 @@
 import re
 
 from registry.policy.findings.values import is_date, leaves, person_path, step, typical
+from registry.policy.results.paths import pick
 from registry.policy.results.rows import Table
 from registry.policy.text.jsontext import Json
-from registry.policy.tools.naming import STATE
+from registry.policy.tools.naming import SIZE, STATE
 
 _NEXT = re.compile(r"next|end_?cursor|continuation|^cursor$", re.IGNORECASE)
 
 
-def list_facts(table: Table | None) -> Json:
+def list_facts(table: Table | None, arguments: Json) -> Json:
     """Where its rows and its next cursor are, and the paths of the fields that are worth filtering on."""
     if table is None:
         return {}
     row = typical(table.rows[:50])
     around = table.with_rows([]) if table.path else {}
+    people = {name: path for name, value in row.items() if (path := person_path(name, value))}
+    sent = {value.casefold() for _, value in leaves(arguments)}
     return {
+        "page_size": {
+            name: it for name, it in arguments.items() if SIZE.fullmatch(name) and type(it) is int and it > 0
+        },
         "rows_at": ".".join(table.path),
         "next_at": next((path for path, value in leaves(around) if _NEXT.search(path) and "://" not in value), None),
         "date_fields": {name: step(name) for name, value in row.items() if is_date(value)},
-        "person_fields": {name: path for name, value in row.items() if (path := person_path(name, value))},
+        "person_fields": {name: path for name, path in people.items() if not _is_the_lists_own(table, path, sent)},
         "state_fields": {name: step(name) for name, it in row.items() if STATE.fullmatch(name) and isinstance(it, str)},
     }
+
+
+def _is_the_lists_own(table: Table, path: str, sent: set[str]) -> bool:
+    """The owner of each of an organisation's repositories is the organisation, which no filter can tell apart."""
+    return {str(pick(path, row)).casefold() for row in table.rows[:50]} <= sent
 
 
 def field_holding(table: Table | None, value: str) -> str | None:

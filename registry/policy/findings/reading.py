@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from registry.policy.findings.caller import CallerLookUps
+from registry.policy.findings.flows.detector import NPlusOne
 from registry.policy.findings.mistakes import Confusions, argument_error
-from registry.policy.findings.n_plus_one import NPlusOne
 from registry.policy.findings.scans import FanOuts, PageWalks
 from registry.policy.findings.sizes import cut_silently, oversized
 from registry.policy.findings.types import SIGNS_NEEDED, Detector, Kind, LoggedCall, Sign

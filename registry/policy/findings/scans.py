@@ -54,11 +54,11 @@ class PageWalks:
             self._close(query)
         if call.table is None:
             return
-        if call.query in self._walks and call.position in self._walks[call.query].marks:
+        if call.query in self._walks and str(call.page) in self._walks[call.query].marks:
             self._close(call.query)
-        facts = list_facts(call.table)
+        facts = list_facts(call.table, call.arguments)
         walk = self._walks.setdefault(call.query, _Streak(call.key, facts))
-        walk.add(call, call.position, self._count)
+        walk.add(call, str(call.page), self._count)
         walk.lengths.append(len(call.table.rows))
         walk.has_next = bool(facts["next_at"])
 
@@ -100,7 +100,7 @@ class FanOuts:
                     facts = _parameter_facts(call, name)
                     if call.table.rows and not (echo or facts["choices"]):
                         continue
-                    self._fans[key] = _Streak(call.key, facts | list_facts(call.table))
+                    self._fans[key] = _Streak(call.key, facts | list_facts(call.table, call.arguments))
                 if str(value) not in (fan := self._fans[key]).marks:
                     fan.add(call, str(value), self._count)
                     fan.fields[echo] += bool(call.table.rows)

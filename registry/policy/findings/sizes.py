@@ -22,7 +22,11 @@ def oversized(call: LoggedCall) -> Sign | None:
         return None
     facts: Json = {"tokens": call.tokens}
     if call.table and call.table.rows:
-        facts |= {"rows": len(call.table.rows), "short_fields": _short_fields(call.table), **list_facts(call.table)}
+        facts |= {
+            "rows": len(call.table.rows),
+            "short_fields": _short_fields(call.table),
+            **list_facts(call.table, call.arguments),
+        }
     return Sign(Kind.OVERSIZED_RESULT, (call.key,), (call.id,), facts, wasted_tokens=call.tokens - ENOUGH_TOKENS)
 
 
@@ -52,7 +56,7 @@ def cut_silently(call: LoggedCall) -> Sign | None:
     notes = [text for text in texts if isinstance(text, str) and not text.lstrip().startswith(("{", "["))]
     if any(map(_SAYS_MORE.search, [dumps(table.with_rows([])), *notes])):
         return None
-    facts = {"count": count, **list_facts(table)}
+    facts = {"count": count, **list_facts(table, call.arguments)}
     # Asking one thing again is polling, and a list that is the same whatever is asked is simply that long.
     mark = f"{call.query[:16]} {digest(table.rows)[:16]}"
     return Sign(Kind.SILENT_TRUNCATION, (call.key,), (call.id,), facts, subject=str(count), mark=mark)

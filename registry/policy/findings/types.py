@@ -5,10 +5,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Protocol
 
+from registry.policy.findings.flows.arguments import Path, asked, position, words_asked
 from registry.policy.findings.values import leaves
+from registry.policy.results.forms.reading import text_of_result
 from registry.policy.results.rows import Table, data_of, find_table
 from registry.policy.text.jsontext import Json, digest, loads
-from registry.policy.tools.naming import is_paging, turns_the_page
+from registry.policy.tools.naming import is_paging
 
 LOOK_BACK = 50
 """Calls further apart than this, with nothing of the pattern between them, are unrelated."""
@@ -69,6 +71,23 @@ class LoggedCall:
         return data_of(self.answer)
 
     @cached_property
+    def value(self) -> Any:
+        """Its data, or else its text."""
+        return text_of_result(self.answer) if self.data is None else self.data
+
+    @cached_property
+    def asked(self) -> dict[Path, str]:
+        return asked(self.arguments)
+
+    @cached_property
+    def words(self) -> set[str]:
+        return words_asked(self.asked)
+
+    @cached_property
+    def page(self) -> tuple[str, ...]:
+        return position(self.arguments)
+
+    @cached_property
     def table(self) -> Table | None:
         """Its rows, if the result is a list and not one record."""
         is_record = isinstance(self.data, dict) and any(name.lower() == "id" for name in self.data)
@@ -87,10 +106,6 @@ class LoggedCall:
     def query(self) -> str:
         """The same for every page of one list."""
         return digest([self.key, self.question])
-
-    @cached_property
-    def position(self) -> str:
-        return digest({name: value for name, value in self.arguments.items() if turns_the_page(name)})
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+"""What a reader of one form finds in a text."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from registry.policy.text.jsontext import Json
+
+LINE = "line"
+"""The field of a row that is only a line of text."""
+VALUE = "value"
+"""The field of a row that is a bare value, as in a list of ids."""
+
+
+@dataclass(frozen=True)
+class Found:
+    form: str
+    data: Any
+    """Rows, or JSON's types with rows somewhere inside."""
+    rest: str = ""
+    """The text around it."""
+    place: str = ""
+    """Tells it from others of the same form in one text."""
+
+
+def named(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
+    """A column with no name, or with another's, is called by its number, so that no cell is lost."""
+    seen: Counter[str] = Counter()
+    names = []
+    for number, name in enumerate(header, 1):
+        seen[name] += 1
+        names.append(name if name and seen[name] == 1 else f"column_{number}")
+    return [{names[at] if at < len(names) else f"column_{at + 1}": cell for at, cell in enumerate(row)} for row in rows]
+
+
+def others(lines: Sequence[str], used: Iterable[int]) -> str:
+    taken = set(used)
+    return "\n".join(line for at, line in enumerate(lines) if at not in taken and line.strip() and line[:3] != "```")

@@ -1,0 +1,173 @@
+"""Lists with no header: blocks of `key: value`, a line of such pairs for each row, and plain lines."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from registry.policy.results.forms.found import LINE, VALUE, Found, others
+from registry.policy.text.jsontext import Json
+
+_BULLET = re.compile(r"\s*+(?:[-*+•·▪◦]|\d{1,6}[.)])\s++")
+_HEADING = re.compile(r"#{1,6} ++")
+_PAIR = re.compile(r"[^\w\s*]{0,3}+ ?\**+([^\W\d][\w ./()-]{0,39}?)\**+ *+:(?:\*\*)?(?:\s++(.*)|$)")
+_INLINE_KEY = re.compile(
+    r"(?:^|[,;|(\t] *+| - |  )\**+([^\W\d][\w ]{0,24}?)\**+:\**+ |(?:^|[ ,;(])([^\W\d][\w.]{0,40})="
+)
+_TAGGED = re.compile(r"\[([A-Za-z]{1,12})\] ++(.+)")
+_LINK = re.compile(r"\[([^\[\]]{1,300})\]\(([^()\s]{1,2000})[^()]{0,200}\)")
+_DIVIDER = re.compile(r"[-=_*─━~`]{3,}\w{0,10}")
+_ABOUT_THE_LIST = re.compile(
+    r"(?i)[(\[]?(?:(?:found|showing|listing|total:?|page|retrieved) \d|\d+ (?:\w+ ){1,2}(?:found|total|returned)"
+    r"|\d+ (?:rows?|results?|items?)\b|\.\.\.|…|contents of \S+:)"
+)
+_NOTHING = re.compile(r"(?i)\W*(?:no|nothing|none|null|empty|0|found (?:no|0))\b.*|.*\b(?:is empty|no \w+ found)\W*")
+_FARTHEST = 20_000
+TITLE = "heading"
+"""The field for the line that opens a block, where that line is no pair."""
+
+
+def says_nothing(text: str) -> bool:
+    """How servers put an empty list: with no text, a heading alone, or "No results"."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return len(lines) <= 2 and all(
+        len(line) < 200 and (line.endswith(":") or line in ("[]", "{}", "()") or _says_none(line)) for line in lines
+    )
+
+
+def _says_none(line: str) -> bool:
+    return bool(_NOTHING.fullmatch(line)) and (" " in line or line.strip("().").isalpha())
+
+
+def _unbulleted(line: str) -> str:
+    marker = _BULLET.match(line) or _HEADING.match(line)
+    return line[marker.end() :].strip() if marker else line.strip()
+
+
+def _bare(value: str) -> str:
+    value = value.strip()
+    marked = re.fullmatch(r"\*\*([^*]+)\*\*|`([^`]+)`|\"([^\"]+)\"|'([^']+)'", value)
+    return marked[marked.lastindex or 0] if marked else value
+
+
+def _pair(line: str) -> tuple[str, str] | None:
+    found = _PAIR.match(_unbulleted(line))
+    return (found[1].strip(), _bare(found[2] or "")) if found and found[1].count(" ") <= 3 else None
+
+
+def record(text: str) -> Json:
+    """The pairs of one block, wherever they are in it. The first of a key counts."""
+    return dict(reversed([pair for pair in map(_pair, text.splitlines()) if pair and pair[1]]))
+
+
+def blocks(text: str) -> Iterator[Found]:
+    """A block starts at the first key that repeats, or at the heading that always stands before that key."""
+    lines = text.splitlines()
+    pairs = [_pair(line) for line in lines]
+    counts = Counter(pair[0] for pair in pairs if pair and pair[1])
+    most = max(counts.values(), default=0)
+    # A key that half of the blocks have is their own; a rarer one is a heading's, or a line of some message.
+    own = {key for key, count in counts.items() if 2 * count > most or count > 1}
+    if not own or (most == 1 and len(own) < 2):
+        return
+    first = next(key for key, count in counts.items() if 4 * count >= 3 * most)
+    starts = [at for at, pair in enumerate(pairs) if pair and pair[0] == first]
+    filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
+    before = dict(zip(filled[1:], filled, strict=False))
+    headings = [before.get(at) for at in starts]
+    if all(at is not None and _is_heading(lines[at], pairs[at], own if most > 1 else set()) for at in headings):
+        starts = [at for at in headings if at is not None]
+    rows: list[Json] = []
+    used, opens, key = [], set(starts), ""
+    for at in (at for at in filled if at >= starts[0]):
+        pair = pairs[at]
+        if at in opens:
+            rows.append({})
+        if at in opens and not (pair and pair[0] == first):
+            rows[-1][key := TITLE] = _bare(_unbulleted(lines[at]))
+        elif at > starts[-1] and not (pair and pair[0] in own) and not lines[at - 1].strip() and lines[at][0] != " ":
+            break  # What follows the last block is about the list.
+        elif pair and pair[0] not in rows[-1]:
+            rows[-1][key := pair[0]] = pair[1]
+        else:
+            rows[-1][key] = f"{rows[-1][key]}\n{lines[at].strip()}".strip()
+        used.append(at)
+    yield Found("blocks", rows, others(lines, [*used, *set(range(len(lines))).difference(filled)]))
+
+
+def _is_heading(line: str, pair: tuple[str, str] | None, own: set[str]) -> bool:
+    if pair and pair[0] in own:
+        return False
+    return bool(_HEADING.match(line) or _BULLET.match(line)) or not (line.endswith(":") and not own)
+
+
+def pairs_in_lines(text: str) -> Iterator[Found]:
+    """`id=1 name=Ada`, `ID: 1 | Name: Ada`, or `Ada (ID: 1, Role: admin)`."""
+    lines = text.splitlines()
+    rows = {at: row for at, line in enumerate(lines) if len(line) < 5000 and len(row := _inline(line)) > 1}
+    counts = Counter(key for row in rows.values() for key in row)
+    if not rows or sum(2 * count > len(rows) for count in counts.values()) < 2:
+        return
+    if 2 * len(rows) >= sum(bool(line.strip()) for line in lines):
+        yield Found("pairs", list(rows.values()), others(lines, rows))
+
+
+def _inline(line: str) -> Json:
+    line = _unbulleted(line)
+    if not (keys := list(_INLINE_KEY.finditer(line))):
+        return {}
+    row = {TITLE: _bare(opening)} if (opening := line[: keys[0].start()].strip()) else {}
+    for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(line)], strict=True):
+        value = line[key.end() : end].strip(" ,;|")
+        row[key[1] or key[2]] = _bare(value[:-1] if value.endswith(")") and "(" not in value else value)
+    return row
+
+
+def plain_lines(text: str) -> Iterator[Found]:
+    lines = text.splitlines()
+    filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
+    items = [at for at in filled if not _is_about_the_list(lines[at].strip())]
+    # Where most lines have a mark, the others are a title or a footer. One star marks the current branch.
+    for mark in (_TAGGED.match, _BULLET.match):
+        marked = [at for at in items if mark(lines[at])]
+        if 2 * len(marked) >= len(items) and not (len(marked) == 1 < len(items) and lines[marked[0]][0] == "*"):
+            items = marked
+    if len(items) == 1 and (values := _enumerated(lines[items[0]])):
+        yield Found("lines", [{LINE: value} for value in values], others(lines, items))
+    elif items:
+        yield Found("lines", [_line(_unbulleted(lines[at])) for at in items], others(lines, items))
+
+
+def _is_about_the_list(line: str) -> bool:
+    return line.endswith(":") or bool(_HEADING.match(line) or _ABOUT_THE_LIST.match(line))
+
+
+def _enumerated(line: str) -> list[str]:
+    """The items of "Tables: a, b, c"."""
+    values = [_bare(value) for value in line.rpartition(": ")[2].removesuffix(".").split(",")]
+    return values if len(values) > 2 and all(value and value.count(" ") < 3 for value in values) else []
+
+
+def _line(text: str) -> Json:
+    if tagged := _TAGGED.fullmatch(text):
+        return {"kind": tagged[1], "name": tagged[2]}
+    link = _LINK.search(text)
+    return {LINE: _LINK.sub(r"\1", text, count=1), "href": link[2]} if link else {LINE: _bare(text)}
+
+
+def matches(text: str, values: Sequence[str]) -> Found:
+    """A row for each value, in the text's order, with the text that is its alone: its paragraph, or else its line."""
+    starts, at = [], 0
+    for value in values:
+        whole = re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])").search(text, at, at + _FARTHEST)
+        starts.append(whole.start() if whole else max(text.find(value, at, at + _FARTHEST), at))
+        at = starts[-1] + len(value)
+    rows: list[Json] = [{VALUE: value} for value in values]
+    for divider in ("\n", r"\n[ \t]*+\n"):
+        edges = [0, *(found.end() for found in re.finditer(divider, text)), len(text) + 1]
+        places = [min(bisect_right(edges, start), len(edges) - 1) for start in starts]
+        counts = Counter(places)
+        for row, place in zip(rows, places, strict=True):
+            if counts[place] == 1 and row[VALUE] in (own := text[edges[place - 1] : edges[place]].strip()):
+                row[LINE] = own
+    return Found("pattern", rows)
