@@ -1,1 +1,1 @@
-"""N+1: a list, then a call for each row. The proof is data flow, and what is learned from it is enough to write a fix."""
+"""N+1: a list, then a call for each row. The proof is data flow, which also teaches enough to write a fix."""

@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from os.path import commonprefix
+from itertools import islice, takewhile
 
 _TOKEN = re.compile(r"[^\W\d_]+|\d+|[ \t]+|.")
 _EDGE = r"(?<![^\W_]){}(?![^\W_])"
@@ -27,10 +26,12 @@ def varying_parts(texts: Sequence[str], source: str) -> list[str]:
 
 def _frame(texts: Sequence[str]) -> tuple[str, str]:
     """What they all start and end with, in whole words."""
-    before = "".join(commonprefix([_TOKEN.findall(text) for text in texts]))  # type: ignore[type-var]
-    ends = [_TOKEN.findall(text[len(before) :])[::-1] for text in texts]
-    after = "".join(reversed(commonprefix(ends)))  # type: ignore[type-var]
-    return before, after
+    before = "".join(_shared([_TOKEN.findall(text) for text in texts]))
+    return before, "".join(_shared([_TOKEN.findall(text[len(before) :])[::-1] for text in texts])[::-1])
+
+
+def _shared(lists: Sequence[list[str]]) -> list[str]:
+    return [tokens[0] for tokens in takewhile(lambda tokens: len(set(tokens)) == 1, zip(*lists, strict=False))]
 
 
 def _occurs(value: str, source: str) -> bool:
