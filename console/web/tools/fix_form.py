@@ -22,8 +22,10 @@ def fix_group(tool: Tool) -> Group:
     told = "Adds the caller's id, name and role to each result."
     rows = [[fields.choice("viewer", "Say who is calling", {None: "No", True: "Yes"}, help=told)]]
     policy = tool.policy
-    if is_free_read(tool) or policy.expand or policy.filters or policy.select:
+    if is_free_read(tool) or policy.expand or policy.filters or policy.select or policy.narrow:
         rows[0].append(fields.line("rows", "Where the rows are", placeholder="Found by itself"))
+        adds = "Adds the parameters where, contains and fields."
+        rows[0].append(fields.choice("narrow", "Let agents narrow it", {None: "No", True: "Yes"}, help=adds))
         rows += [
             [_yaml("expand", "Expand each row", "Saves the agent's round trips and tokens, not the upstream's work.")],
             [_yaml("filters", "Filters to add", "A match is equals, one_of, date_range or person.")],

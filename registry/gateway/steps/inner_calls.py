@@ -5,15 +5,14 @@ What one fails to fetch, or fetches only in part, becomes a gap of the outer cal
 
 import asyncio
 import time
-from dataclasses import dataclass
-from typing import Any
 
 from registry.gateway.attempt import Attempt
 from registry.gateway.outbound import sized
 from registry.gateway.steps.ending import Run
 from registry.models import Outcome
 from registry.policy.results.completeness import fills_a_page, more_follows, without_paging
-from registry.policy.results.rows import Table, data_of, is_empty
+from registry.policy.results.replies import InnerFailure, Reply
+from registry.policy.results.rows import data_of
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, digest, storable
 from registry.policy.tools.served import ServedTool
@@ -22,31 +21,6 @@ CONCURRENCY = 8
 MAX_SECONDS = 40
 """No inner call starts after this, so that an answer, if only an incomplete one, comes before clients give up."""
 _FINAL = {Outcome.BUDGET_EXCEEDED, Outcome.BLOCKED, Outcome.UPSTREAM_UNAVAILABLE, Outcome.LOOP_DETECTED}
-
-
-class InnerFailure(Exception):
-    """Says why, in words for the agent."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    result: Json
-    data: Any
-    """See `data_of`."""
-    has_more: bool | None
-    """As the upstream says; None if it says nothing."""
-    gap: str | None
-    """Why this may not be the whole of what was asked for."""
-
-    @property
-    def is_empty(self) -> bool:
-        return self.data is None and is_empty(self.result)
-
-    def page_like(self, earlier: Table) -> Table:
-        """Its rows, from where an earlier page had them."""
-        if (page := Table.at(self.data, earlier.path)) is None and not is_empty(self.result):
-            raise InnerFailure("it has no rows.")
-        return page or Table([], earlier.path, [])
 
 
 class InnerCalls:

@@ -235,6 +235,7 @@ class ToolPolicy(Entry):
     select: Annotated[
         tuple[FieldPath, ...], OneOrMany, Field(max_length=100), judged_by("tools.widenings:of_select")
     ] = ()
+    narrow: Annotated[bool, harmless("It only picks among the rows and fields that the agent is given.")] = False
     viewer: Annotated[bool, when_on("Results of {key} now say whom the agent acts for.")] = False
     waive: Annotated[dict[Rule, Reason], harmless("Only lint reads it.")] = {}
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from registry.policy.config.fields import AnyCase, Entry, Number, Text, ToolKey, matching
+from registry.policy.config.fields import AnyCase, Entry, Number, OneOrMany, Text, ToolKey, matching
 from registry.policy.config.widening import IN_WHOLE, WORDING, harmless
 from registry.policy.results.paths import FieldPath, first_field
 
@@ -25,6 +25,8 @@ class Expansion(Entry):
     """Each parameter of the detail tool, and where a row has its value. Other required ones come from the call."""
     fields: Annotated[dict[FieldName, FieldPath], IN_WHOLE] = Field(min_length=1, max_length=50)
     """Each new field, and where the detail has its value."""
+    on_request: Annotated[tuple[FieldName, ...], OneOrMany, harmless("The agent can ask for these all the same.")] = ()
+    """Those of the fields that are left out of a result unless the agent names them, which takes `narrow`."""
     max_rows: Annotated[int, Number, Field(ge=1, le=2000), _PAGING] = 500
 
 
@@ -83,21 +85,28 @@ class Fixes:
     selects: bool = False
     """True even when every selected field is out of sight, and `select` is left empty."""
     viewer: bool = False
+    narrowing: tuple[tuple[str, str], ...] = ()
+    """Each parameter of `narrow`, with the name that it has on this tool."""
 
     def __bool__(self) -> bool:
         return self.viewer or self.changes_rows
 
     @property
     def changes_rows(self) -> bool:
-        return bool(self.expansions or self.filters or self.selects)
+        return bool(self.expansions or self.filters or self.selects or self.narrowing)
 
     @property
     def added_fields(self) -> list[str]:
         return [name for expansion in self.expansions for name in expansion.fields]
 
     @property
+    def on_request(self) -> list[str]:
+        return [name for expansion in self.expansions for name in expansion.on_request]
+
+    @property
     def added_parameters(self) -> list[str]:
-        return [parameter for name, rule in self.filters for parameter in rule.parameters(name)]
+        filtering = (parameter for name, rule in self.filters for parameter in rule.parameters(name))
+        return [*filtering, *(name for _, name in self.narrowing)]
 
     @property
     def expected_fields(self) -> set[str]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.text.jsontext import Json, dumps, storable
 
-ROW_ERROR = "_error"
 PARAMETERS: Json = {
     "where": {
         "type": "object",
@@ -24,6 +24,10 @@ PARAMETERS: Json = {
         "description": "Only these fields of each row, with dots for inner ones. Use it to save tokens.",
     },
 }
+
+
+class UnknownField(ValueError):
+    """Says which fields there are."""
 
 
 def _text(value: Any) -> str:
@@ -53,7 +57,7 @@ def _require_known(rows: Sequence[Json], parameter: str, paths: Sequence[str]) -
     for path in paths:
         if whole and not any(_knows(row, path) for row in whole):
             known = ", ".join(list(dict.fromkeys(name for row in whole[:50] for name in row))[:60])
-            raise ValueError(f"{parameter}: no row has {storable(path, 80)!r}. The rows have {storable(known, 800)}.")
+            raise UnknownField(f"{parameter}: no row has {storable(path, 80)!r}. The rows have {storable(known, 800)}.")
 
 
 def _knows(value: Any, path: str) -> bool:
@@ -119,6 +123,6 @@ def _projected(value: Any, paths: Sequence[str]) -> Any:
     if "" in paths or not isinstance(value, dict):
         return value
     below: dict[str, list[str]] = {}
-    for name, rest in filter(None, (_step(value, path) for path in (*paths, ROW_ERROR))):
+    for name, rest in filter(None, (_step(value, path) for path in (*paths, ROW_ERROR, ROW_INCOMPLETE))):
         below.setdefault(name, []).append(rest)
     return {name: _projected(value[name], rests) for name, rests in below.items()}

@@ -5,8 +5,9 @@ from typing import Any
 
 from registry.policy.results.forms.lines import matches, says_nothing
 from registry.policy.results.forms.reading import Rows, as_data, readings, rows_with, text_in
-from registry.policy.results.narrowing import ROW_ERROR, containing, has_failed, only, with_fields
+from registry.policy.results.narrowing import containing, has_failed, only, with_fields
 from registry.policy.results.placing import GUARDS
+from registry.policy.results.selecting import ROW_ERROR
 from registry.policy.text.jsontext import Json, dumps, storable
 
 

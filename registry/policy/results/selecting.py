@@ -27,8 +27,8 @@ def selected(fixes: Fixes, rows: list[Json]) -> list[Json]:
 
 
 def selected_data(fixes: Fixes, table: Table, rows: list[Json]) -> Any:
-    """The table's data with these rows. What wraps them stays, unless it may be a row itself."""
-    data = table.with_rows(selected(fixes, rows))
+    """The table's data with these selected rows. What wraps them stays, unless it may be a row itself."""
+    data = table.with_rows(rows)
     is_a_guess = not (fixes.rows or table.rows)
     return _around(fixes, data, table.path, is_a_guess) if fixes.selects else data
 

@@ -21,7 +21,13 @@ _ABOUT_THE_LIST = re.compile(
     r"(?i)[(\[]?(?:(?:found|showing|listing|total:?|page|retrieved) \d|\d+ (?:\w+ ){1,2}(?:found|total|returned)"
     r"|\d+ (?:rows?|results?|items?)\b|\.\.\.|…|contents of \S+:)"
 )
-_NOTHING = re.compile(r"(?i)\W*(?:no|nothing|none|null|empty|0|found (?:no|0))\b.*|.*\b(?:is empty|no \w+ found)\W*")
+_NOTHING = re.compile(
+    r"(?i)\W*(?:none|null|empty(?: \w+){0,2}|nothing(?: \w+){0,2}"
+    r"|(?:found |there (?:are|is) )?(?:no|0)(?: [\w()]+){0,2}"
+    r"(?:(?: were| was)? (?:found|match\w*|returned|available|exists?|yet)\b.*)?"
+    r"|.*\b(?:is empty|no \w+ (?:found|returned)))\W*"
+)
+_A_REFUSAL = re.compile(r"(?i)access|permission|\bsuch\b|connection|credential|token|response|longer|error")
 _FARTHEST = 20_000
 TITLE = "heading"
 """The field for the line that opens a block, where that line is no pair."""
@@ -36,7 +42,7 @@ def says_nothing(text: str) -> bool:
 
 
 def _says_none(line: str) -> bool:
-    return bool(_NOTHING.fullmatch(line)) and (" " in line or line.strip("().").isalpha())
+    return bool(_NOTHING.fullmatch(line)) and not _A_REFUSAL.search(line) and line.lower() not in ("0", "no")
 
 
 def _unbulleted(line: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from html.parser import HTMLParser
 
 from registry.policy.results.forms.found import Found, named
@@ -14,7 +15,7 @@ _EMPTY = {"br", "hr", "img", "input", "meta", "col", "wbr", "source"}
 _CLOSED_BY_ITS_LIKE = {"li": {"li"}, "tr": {"tr", "td", "th"}, "td": {"td", "th"}, "th": {"td", "th"}, "p": {"p"}}
 _UNREAD = {"script", "style", "head", "nav", "footer", "svg"}
 _OF_HTML = {"a", "b", "i", "p", "em", "strong", "span", "div", "li", "ul", "td", "th", "code", "small", "br", "img"}
-_DEEPEST = 40
+_DEEPEST = 30
 
 
 @dataclass
@@ -23,23 +24,22 @@ class _Element:
     attributes: dict[str, str]
     parts: list["_Element | str"] = field(default_factory=list)
 
-    @property
+    @cached_property
     def children(self) -> list["_Element"]:
         return [part for part in self.parts if isinstance(part, _Element) and part.tag not in _UNREAD]
 
-    @property
+    @cached_property
     def text(self) -> str:
         parts = (it if isinstance(it, str) else "" if it.tag in _UNREAD else f" {it.text} " for it in self.parts)
         return " ".join("".join(parts).split())
 
-    def below(self) -> Iterator["_Element"]:
-        for child in self.children:
-            yield child
-            yield from child.below()
+    @cached_property
+    def below(self) -> list["_Element"]:
+        return [element for child in self.children for element in (child, *child.below)]
 
-    @property
+    @cached_property
     def link(self) -> str | None:
-        return next((it.attributes["href"] for it in (self, *self.below()) if "href" in it.attributes), None)
+        return next((it.attributes["href"] for it in (self, *self.below) if "href" in it.attributes), None)
 
 
 class _Tree(HTMLParser):
@@ -74,7 +74,7 @@ def elements(text: str) -> Iterator[Found]:
         return
     root = tree.open[0]
     groups: dict[str, list[_Element]] = defaultdict(list)
-    for parent in (root, *root.below()):
+    for parent in (root, *root.below):
         if parent.tag == "table":
             yield from _table(parent)
         for child in parent.children:
@@ -88,7 +88,7 @@ def elements(text: str) -> Iterator[Found]:
 
 
 def _table(table: _Element) -> Iterator[Found]:
-    lines = [[it for it in row.children if it.tag in ("td", "th")] for row in table.below() if row.tag == "tr"]
+    lines = [[it for it in row.children if it.tag in ("td", "th")] for row in table.below if row.tag == "tr"]
     if not (lines := [line for line in lines if line]):
         return
     header = [cell.text for cell in lines.pop(0)] if all(cell.tag == "th" for cell in lines[0]) else []
@@ -101,13 +101,13 @@ def _table(table: _Element) -> Iterator[Found]:
 
 def _row(element: _Element) -> Json:
     row: Json = {name: value for name, value in element.attributes.items() if name not in ("class", "style")}
-    for inner in element.below():
+    for inner in element.below:
         name = next(iter(inner.attributes.get("class", "").split()), "") if inner.tag in _OF_HTML else inner.tag
         if name and not inner.children and (text := inner.text):
             row[name] = f"{row[name]}, {text}" if name in row and len(row[name]) < 2000 else row.get(name, text)
     if link := element.link:
         row.setdefault("href", link)
     is_prose = any(isinstance(it, str) and it.strip() for it in element.parts)
-    if is_prose or any(inner.tag in _OF_HTML for inner in element.below()):
+    if is_prose or any(inner.tag in _OF_HTML for inner in element.below):
         row.setdefault("text", element.text)
     return row

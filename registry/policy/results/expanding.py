@@ -2,13 +2,14 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from registry.gateway.steps.inner_calls import InnerCalls, InnerFailure
 from registry.policy.results.fixes import CannotApply, Expansion, Fixes, Pages
+from registry.policy.results.forms.reading import as_data, as_record, text_in, text_of_result
 from registry.policy.results.page_walk import Walk, first_arguments
 from registry.policy.results.paths import first_field, pick
+from registry.policy.results.replies import Calls, InnerFailure
 from registry.policy.results.rows import find_table
 from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.schemas.editing import parameters_of
@@ -26,7 +27,7 @@ class _Detail:
     """The fields that it has no place for, as opposed to a place that is empty."""
 
 
-async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: InnerCalls) -> list[Json]:
+async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: Calls) -> list[Json]:
     """In order, so that a later expansion may join on a field that an earlier one added."""
     for expansion in fixes.expansions:
         schema = calls.served(expansion.tool).definition["inputSchema"]
@@ -62,29 +63,44 @@ def _typed(value: Any, parameter: Json) -> Any:
     return value
 
 
-def _unfetched(expansion: Expansion, why: str, calls: InnerCalls, lacks: frozenset[str] = frozenset()) -> _Detail:
+def _unfetched(expansion: Expansion, why: str, calls: Calls, lacks: frozenset[str] = frozenset()) -> _Detail:
     calls.gaps.add(f"Some rows lack {', '.join(expansion.fields)}: {why}")
     return _Detail(failure=why, lacks=lacks)
 
 
-async def _fetch(expansion: Expansion, arguments: Json, calls: InnerCalls) -> _Detail:
+async def _fetch(expansion: Expansion, arguments: Json, calls: Calls) -> _Detail:
     try:
         if pages := calls.served(expansion.tool).tool.policy.pages:
             data, gap = await _all_pages(expansion.tool, pages, arguments, calls)
         else:
             reply = await calls.make(expansion.tool, arguments)
             data, gap = [] if reply.is_empty else reply.data, reply.gap
+            if (text := text_in(text_of_result(reply.result) if data is None else data)) and not reply.is_empty:
+                return await asyncio.to_thread(_of_text, expansion, text, data, gap)
     except InnerFailure as failure:
         return _Detail(failure=str(failure))
     if data is None:
-        return _unfetched(expansion, "the detail is not JSON.", calls, frozenset(expansion.fields))
+        return _unfetched(expansion, "the detail has no data or text.", calls, frozenset(expansion.fields))
+    return _picked(expansion, data, gap)
+
+
+def _of_text(expansion: Expansion, text: str, wrapper: Json | None, gap: str | None) -> _Detail:
+    """Paths pick from what the text spells, and "@" is all of it."""
+    read = as_record(text)
+    detail = _picked(expansion, (wrapper or {}) | read if isinstance(read, dict) else read, gap)
+    whole = {name: as_data(wrapper or text) for name, path in expansion.fields.items() if path == "@"}
+    wrapped = {name: text for name, path in expansion.fields.items() if path in (wrapper or ())}
+    return replace(detail, fields=detail.fields | wrapped | whole)
+
+
+def _picked(expansion: Expansion, data: Any, gap: str | None) -> _Detail:
     fields = {name: pick(path, data) for name, path in expansion.fields.items()}
     starts = {name: first_field(path) for name, path in expansion.fields.items() if fields[name] is None}
     lacks = (name for name, start in starts.items() if start and isinstance(data, dict) and start not in data)
     return _Detail(fields, gap=gap, lacks=frozenset(lacks))
 
 
-async def _all_pages(key: str, pages: Pages, arguments: Json, calls: InnerCalls) -> tuple[Any, str | None]:
+async def _all_pages(key: str, pages: Pages, arguments: Json, calls: Calls) -> tuple[Any, str | None]:
     """The detail with the rows of all its pages, and why some may be missing."""
     tool, walk = calls.served(key).tool, Walk(pages, asked := first_arguments(pages, arguments))
     try:

@@ -1,0 +1,144 @@
+# ruff: noqa: E501
+import json
+import random
+
+import pytest
+
+from registry.policy.results.forms.reading import as_data, readings
+from registry.policy.results.script_helpers import narrow, only, read_rows
+from tests.support.clients import text_of
+from tests.support.policy import connect, key_for, publish, put
+from tests.support.upstream import tool
+
+FORMS = {
+    "markdown": "Found 2:\n\n| id | name | pay |\n|:--|---|--:|\n| 1 | **Ada L** | 900 |\n| 2 | Bo | 800 |\n",
+    "ascii": "+----+-------+-----+\n| id | name  | pay |\n+----+-------+-----+\n| 1  | Ada L | 900 |\n| 2  | Bo    | 800 |\n+----+-------+-----+",
+    "box": "┌────┬───────┬─────┐\n│ id │ name  │ pay │\n│ int32 │ varchar │ int64 │\n├────┼───────┼─────┤\n│ 1  │ Ada L │ 900 │\n│ 2  │ Bo    │ 800 │\n└────┴───────┴─────┘",
+    "psql": " id | name  | pay\n----+-------+----\n  1 | Ada L | 900\n  2 | Bo    | 800\n(2 rows)\n",
+    "bars alone": "id|name|pay\n1|Ada L|900\n2|Bo|800",
+    "csv": '\ufeffStaff, as of today:\r\n\r\nid,name,pay\r\n1,"Ada L",900\r\n\r\n2,Bo,800\r\n',
+    "semicolons": "id;name;pay\n1;Ada L;900\n2;Bo;800",
+    "tsv": "id\tname\tpay\n1\tAda L\t900\n2\tBo\t800",
+    "aligned": "id   name    pay\n1    Ada L   900\n2    Bo      800",
+    "ruled": "  id  name     pay\n----  -----  -----\n   1  Ada L    900\n   2  Bo       800",
+    "pandas": "   id   name  pay\n0   1  Ada L  900\n1   2     Bo  800",
+    "repr": "[{'id': 1, 'name': 'Ada L', 'pay': Decimal('900'), 'at': datetime.date(2026, 1, 2)}, {'id': 2, 'name': 'Bo', 'pay': 800, 'at': <Kind.A: 1>}]",
+    "objects": "[Row(id=1, name='Ada L', pay=900), Row(id=2, name='Bo', pay=800)]",
+    "json in prose": 'Here [they] are:\n```json\n{"staff": [{"id": 1, "name": "Ada L", "pay": 900}, {"id": 2, "name": "Bo", "pay": 800}]}\n```\nDone.',
+    "json lines": '{"id": 1, "name": "Ada L", "pay": 900}\n{"id": 2, "name": "Bo", "pay": 800}',
+    "columns and rows": '{"columns": ["id", "name", "pay"], "rows": [[1, "Ada L", 900], [2, "Bo", 800]]}',
+    "yaml": "# sample\nstaff:\n  - id: 1\n    name: Ada L\n    pay: 900\n  - id: 2\n    name: Bo\n    pay: 800\n",
+    "html": "<h1>Staff</h1><table><tr><th>id<th>name<th>pay<tr><td>1<td><a href='/1'>Ada L</a><td>900<tr><td>2<td>Bo<td>800</table>",
+    "xml": "<staff><person id='1'><name>Ada L</name><pay>900</pay></person><person id='2'><name>Bo</name><pay>800</pay></person></staff>",
+    "blocks": "Staff:\nid: 1\nname: Ada L\npay: 900\n\nid: 2\nname: Bo\npay: 800\n\nThat is all.",
+    "headed blocks": "### First\n- **id**: 1\n- **name:** Ada L\n- **pay**: 900\n---\n### Second\n- **id**: 2\n- **name:** Bo\n- **pay**: 800",
+    "numbered records": "1. row\nid: 1\nname: Ada L\npay: 900\n\n2. row\nid: 2\nname: Bo\npay: 800\n\nResult: 2 rows",
+    "pairs": "- id: 1 | name: Ada L | pay: 900\n- id: 2 | name: Bo | pay: 800",
+    "logfmt": 'id=1 name="Ada L" pay=900\nid=2 name=Bo pay=800',
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_as_the_same_rows(form):
+    for answer in (FORMS[form], {"result": FORMS[form]}):
+        rows = read_rows(answer, ["id", "name"])
+        assert [[str(row[name]) for name in ("id", "name", "pay")] for row in rows] == [
+            ["1", "Ada L", "900"],
+            ["2", "Bo", "800"],
+        ]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("Tables in main:\n- orders\n- order items\n\nShowing 2 of 2", ["orders", "order items"]),
+        ("  fix/a\n* main", ["fix/a", "main"]),
+        ("orders, staff, order_items", ["orders", "staff", "order_items"]),
+        ("notes\nnone_left", ["notes", "none_left"]),
+        ("no-reply.txt", ["no-reply.txt"]),
+        ("No tables found.", []),
+        ("Commit history:\n", []),
+        ("", []),
+    ],
+)
+def test_plain_lines_are_rows_without_their_title(text, lines):
+    assert [row["line"] for row in read_rows(text, ["line"])] == lines
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        FORMS["markdown"].replace("name", "who"),
+        "Ada L\nBo",
+        "No access to staff.",
+        {"staff": [{"who": 1}], "errors": []},
+    ],
+)
+def test_an_answer_of_another_form_raises_and_is_never_an_empty_list(answer):
+    with pytest.raises(ValueError, match="its format may have changed"):
+        read_rows(answer, ["name"])
+
+
+def test_a_text_becomes_data_only_where_nothing_is_lost():
+    assert as_data({"content": FORMS["ascii"]})[1] == {"id": "2", "name": "Bo", "pay": "800"}
+    for form in ("markdown", "json in prose", "blocks"):
+        assert as_data({"content": FORMS[form]}) == FORMS[form]
+
+
+def test_no_text_breaks_a_reader():
+    chance = random.Random(1)
+    for _ in range(500):
+        text = chance.choice(list(FORMS.values()))
+        for _ in range(4):
+            at = chance.randrange(len(text) + 1)
+            text = (
+                text[:at] + chance.choice(["", *"|\n,'\"<>[]{}(:-\0\ud800", "\n\n"]) + text[at + chance.randrange(9) :]
+            )
+        assert all(isinstance(row, dict) for found in readings(text) for row in found.rows)
+
+
+def test_narrowing_picks_rows_items_and_fields_and_refuses_a_wrong_name():
+    rows = [{"n": 1, "open": False, "files": [{"path": "a.sql", "size": 1}, {"path": "b.py"}]}, {"n": 2, "files": []}]
+    assert narrow(rows, "A.SQL", ["n", "files.path"])["rows"] == [{"n": 1, "files": [{"path": "a.sql"}]}]
+    assert narrow(rows, "open: false")["matched"] == 1 and narrow(rows, "open")["matched"] == 0
+    assert only(rows, {"files.path": "*.py"}) == rows[:1]
+    partial = narrow([*rows, {"n": 3, "_error": "gone"}], "b.py", ["n"])
+    assert (partial["complete"], partial["undecided"]) == (False, [{"n": 3, "_error": "gone"}])
+    with pytest.raises(ValueError, match="The rows have n, open, files"):
+        narrow(rows, "nothing", ["number"])
+    with pytest.raises(ValueError, match="No row's detail"):
+        narrow([{"n": 3, "_error": "gone"}])
+
+
+@pytest.fixture
+def staff(server, upstream):
+    upstream.tools = [tool("list", form="string", page="integer"), tool("get", id="integer", required=["id"])]
+    upstream.handlers["list"] = lambda call: FORMS[call.arguments["form"]] if call.arguments.get("page", 1) == 1 else ""
+    upstream.handlers["get"] = lambda call: f"# Profile\n\nDesk: D{call.arguments['id']}\nLikes tea."
+    connect("t", upstream)
+    put("roles", "reader", allow=["*:read"])
+    expand = {"tool": "t/get", "join": {"id": "id"}, "fields": {"desk": "Desk", "text": "@"}, "on_request": "text"}
+    filters = {"desk": {"field": "desk"}}
+    put("tools", "t/list", select=["name"], expand=[expand], filters=filters, narrow=True, pages={"page": "page"})
+    publish()
+    return server.client(key_for("reader"))
+
+
+def test_select_filters_and_expand_work_on_every_form(staff):
+    for form in FORMS:
+        result = staff.call("t_list", form=form)
+        assert json.loads(text_of(result)) == [{"name": "Ada L", "desk": "D1"}, {"name": "Bo", "desk": "D2"}], form
+        assert "900" not in json.dumps(result["content"])
+    for form in ("csv", "yaml", "repr"):
+        found = json.loads(text_of(staff.call("t_list", form=form, desk="d2")))
+        assert (found["complete"], found["rows"]) == (True, [{"name": "Bo", "desk": "D2"}])
+
+
+def test_narrowing_tells_nothing_of_a_field_that_select_hides(staff):
+    def ask(**narrowing):
+        return staff.call("t_list", form="csv", **narrowing)
+
+    assert json.loads(text_of(ask(contains="900")))["matched"] == 0
+    assert ask(where={"pay": 900})["isError"] and ask(fields=["pay"])["isError"]
+    (row,) = json.loads(text_of(ask(where={"name": "b*"}, fields=["*", "text"])))["rows"]
+    assert row == {"name": "Bo", "desk": "D2", "text": "# Profile\n\nDesk: D2\nLikes tea."}
