@@ -4,7 +4,7 @@ import random
 import pytest
 
 from registry.policy.quality.lint.catalog import lint_catalog
-from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot, unpublished
 from tests.support.command import as_json, toolweir
 from tests.support.pages import MARKUP, elements, fields, signed_in, words
 from tests.support.policy import add_catalog, publish, put, shared_data
@@ -155,10 +155,12 @@ def test_a_note_shows_while_typing_and_at_publish_and_is_waived_with_a_reason(fo
     assert "Say why" in words(editor.post("/quality/waive/", form | {"reason": " "}, follow=True))
     editor.post("/quality/waive/", form | {"reason": MARKUP})
     assert "read alike" not in words(editor.get("/quality/"))
+    assert [change.section for change in unpublished().changes] == ["roles", "waivers"]
+    assert "read alike" not in words(editor.post("/tool-outlook/erp/bf-save", {}))
     waived = editor.get("/quality/?waived=yes")
     assert MARKUP in words(waived) and not elements(waived, "img")
     editor.post("/quality/waive/", form | {"restore": "1"})
-    assert draft_snapshot().body("tools", "erp/bf-save") is None
+    assert [change.section for change in unpublished().changes] == ["roles"]
 
 
 def test_look_alikes_are_edited_together_all_or_none(forms):

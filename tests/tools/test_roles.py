@@ -59,6 +59,16 @@ def test_a_cell_ticked_meanwhile_is_not_lost_to_an_older_form(editor):
     assert stored("reader", "roles") == {"description": "Reads.", "allow": ["*:read", "notes/add"]}
     page = editor.post(READER, mine | {"allow": "notes:read"})
     assert (marked(page), stored("reader", "roles")["allow"]) == (["allow"], ["*:read", "notes/add"])
+    assert "Keep both" in words(page)
+    editor.post(READER, form_of(page))
+    assert stored("reader", "roles")["allow"] == ["notes/add", "notes:read"]
+
+
+def test_two_peoples_additions_to_one_role_are_both_kept(editor):
+    mine = opened(editor, READER)
+    save(signed_in("editor"), READER, allow="*:read\r\nnotes/add")
+    assert editor.post(READER, mine | {"allow": "*:read\r\nspecial"}).status_code == 302
+    assert stored("reader", "roles")["allow"] == ["*:read", "notes/add", "special"]
 
 
 def test_deleting_names_the_agents_and_an_open_form_can_bring_the_role_back(editor):

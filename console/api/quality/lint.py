@@ -8,7 +8,7 @@ from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import Shape, strings
 from registry.policy.config.fields import Entry, ToolKey
-from registry.policy.quality.lint.names import GLOSSARY, Rule
+from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, Rule
 from registry.policy.quality.lint.policy import lint_policy
 from registry.policy.quality.lint.subject import SEVERITIES
 from registry.policy.text.jsontext import Json
@@ -25,7 +25,7 @@ class NoteSerializer(Shape):
     tool_keys = strings()
     message = serializers.CharField()
     fix = serializers.CharField()
-    waived = serializers.BooleanField(help_text="A rule is waived in each tool's `waive`.")
+    waived = serializers.BooleanField(help_text="A rule is waived in each tool's `waive`, or under `waivers/`.")
 
 
 class SuggestionSerializer(Shape):
@@ -89,4 +89,5 @@ urlpatterns = [
     route("rewrites/", post=propose_rewrite),
     route("suggestions/<str:role>/", get=list_suggestions, post=accept_role_suggestion),
     *section_routes(GLOSSARY, _NoFigures, lambda *_: {}),
+    *section_routes(WAIVERS, _NoFigures, lambda *_: {}),
 ]

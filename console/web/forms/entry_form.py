@@ -75,6 +75,8 @@ class Clash:
     control: str
     theirs: str
     mine: str
+    both: str = ""
+    """For a list: with what each of us added, and without what each took out."""
 
 
 class EntryForm(forms.Form):
@@ -252,7 +254,9 @@ class EntryForm(forms.Form):
         for name, entry_field in self.entry_fields.items():
             was, theirs = entry_field.text_in(before), entry_field.text_in(now)
             if theirs not in {was, texts[name]}:
-                form.clashes.append(Clash(self._title(entry_field), form[name].auto_id, theirs, texts[name]))
+                own = texts[name] if entry_field.path[0] in settled else entry_field.text_in(mine)
+                both = "" if own == texts[name] else texts[name]
+                form.clashes.append(Clash(self._title(entry_field), form[name].auto_id, theirs, own, both))
                 form.add_error(name, "Someone else changed this too. Saving again keeps what is here.")
         return form
 

@@ -27,7 +27,12 @@ from registry.selectors.releases.review import RECENT_DAYS, Review
 
 # Tools come last: there may be thousands.
 _SECTIONS = {name: name.removesuffix("s").title() for name in (*sorted(SECTIONS, key="tools".__eq__), DEFINITIONS)}
-_SECTIONS |= {"agents": "Agent budget", "profiles": "Run profile", "actions": "Hand-off action"}
+_SECTIONS |= {
+    "agents": "Agent budget",
+    "profiles": "Run profile",
+    "actions": "Hand-off action",
+    "waivers": "Lint waiver",
+}
 _MOST_FIELDS = 20
 _OPEN_FOLDS = 5
 _LONG_VALUE = 400

@@ -17,7 +17,7 @@ from registry.policy.config.entries import (
 )
 from registry.policy.config.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE, NAME_PATTERN, NAME_RULE, Entry
 from registry.policy.errors import Invalid, did_you_mean
-from registry.policy.quality.lint.names import GLOSSARY, TermPolicy
+from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, TermPolicy, WaiverPolicy
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.text.jsontext import Json, storable
@@ -31,6 +31,7 @@ SECTIONS: dict[str, type[Entry]] = {
     "profiles": ProfilePolicy,
     "actions": ActionPolicy,
     GLOSSARY: TermPolicy,
+    WAIVERS: WaiverPolicy,
     SAFEGUARDS: PublishingPolicy,
 }
 """The sections that people write, in the config file's order."""

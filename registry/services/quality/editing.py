@@ -5,15 +5,19 @@ from collections.abc import Collection
 from contextlib import aclosing
 
 from registry.outside.language_model import LanguageModel, ModelEndpoint
+from registry.policy.config.sections import clean
 from registry.policy.errors import Conflict, Invalid, Refused
+from registry.policy.quality.lint.names import WAIVERS
 from registry.policy.quality.lint.policy import lint_tool
-from registry.policy.text.jsontext import Json, dumps, storable
+from registry.policy.text.jsontext import Json, digest, dumps, storable
 from registry.policy.tools.served import serve
 from registry.selectors.quality.selection import cases
 from registry.selectors.quality.slimming import Suggestion, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.releases.draft import change_entries, create_entry, set_role_access
+from registry.services.releases.entries import write_entries
+from registry.services.releases.state import policy_lock
 
 _REWRITE = (
     "Rewrite the description of `tool` so that a language model picks it for the right requests and for no others. "
@@ -25,7 +29,8 @@ _LONGEST = 2000
 
 
 def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | None) -> None:
-    """No reason at all takes the waiver back."""
+    """No reason at all takes the waiver back. A note about many tools is waived by one entry, and so is one change."""
+    actor.require(Ability.EDIT)
     if reason is not None and not reason.strip():
         raise Invalid(fields={"reason": "Say why the rule does not apply here."})
 
@@ -33,7 +38,18 @@ def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | 
         others = {name: why for name, why in body.get("waive", {}).items() if name != rule}
         return {"waive": others | ({rule: reason.strip()} if reason else {})}
 
-    change_entries(actor=actor, section="tools", keys=keys, change=change)
+    with policy_lock():
+        draft, waivers = draft_snapshot(), {}
+        for name in draft.texts(WAIVERS):
+            if (waiver := draft.require(WAIVERS, name))["rule"] == rule:
+                rest = [key for key in waiver["tools"] if key not in keys]
+                waivers[WAIVERS, name] = dumps(waiver | {"tools": rest}) if rest else None
+        if reason and len(keys) > 1:
+            body = clean(WAIVERS, {"rule": rule, "tools": sorted(keys), "reason": reason.strip()})
+            waivers[WAIVERS, f"{rule}-{digest(body['tools'])[:8]}"] = dumps(body)
+        else:
+            change_entries(actor=actor, section="tools", keys=keys, change=change)
+        write_entries(actor, waivers)
 
 
 def propose_description(*, actor: Actor, key: str) -> str:

@@ -14,6 +14,7 @@ from registry.selectors.approvals.requests import is_solo
 from registry.selectors.releases.proposals import find_proposal, proposal_for, review_proposal
 from registry.selectors.releases.review import Review, review_draft, review_rollback
 from registry.services.access import Ability, Actor
+from registry.services.approvals.reviewers import who_else
 from registry.services.audit import record
 from registry.services.notifications.outbox import announce
 from registry.services.releases import publishing
@@ -164,7 +165,7 @@ def _require_approver(actor: Actor, proposal: Proposal) -> None:
         raise Forbidden("Only a person can approve a release.")
     if actor.name in proposal.author_list and not is_solo():
         part = "proposed this release" if actor.name == proposal.proposer else "had a hand in this release"
-        raise Forbidden(f"You {part}, so someone else must approve it.")
+        raise Forbidden(f"You {part}, so someone else must approve it. {who_else(proposal.author_list)}")
     # The command line has an admin's powers and no sign-in, so any admin may be the one who used it.
     if proposal.is_unsigned and actor.can(Ability.ADMINISTER) and not is_solo():
         raise Forbidden(

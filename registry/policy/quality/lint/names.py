@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from registry.policy.config.fields import Entry, Text
+from registry.policy.config.fields import Entry, OneOrMany, Text, ToolKey
 from registry.policy.config.widening import BY_PARTS, harmless
 
 Rule = Literal[
@@ -22,6 +22,8 @@ Rule = Literal[
     "outsized_definition",
 ]
 GLOSSARY = "glossary"
+WAIVERS = "waivers"
+_ONLY_LINT = harmless("Only lint reads it.")
 
 
 class TermPolicy(Entry):
@@ -30,4 +32,15 @@ class TermPolicy(Entry):
     if_added = BY_PARTS
     if_removed = BY_PARTS
 
-    meaning: Annotated[Text, harmless("Only lint reads it.")] = Field(min_length=1)
+    meaning: Annotated[Text, _ONLY_LINT] = Field(min_length=1)
+
+
+class WaiverPolicy(Entry):
+    """Why a rule does not apply to several tools. For one tool, its own `waive` says so."""
+
+    if_added = BY_PARTS
+    if_removed = BY_PARTS
+
+    rule: Annotated[Rule, _ONLY_LINT]
+    tools: Annotated[tuple[ToolKey, ...], OneOrMany, _ONLY_LINT] = Field(min_length=1)
+    reason: Annotated[Text, _ONLY_LINT] = Field(min_length=1)

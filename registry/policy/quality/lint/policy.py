@@ -13,7 +13,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.quality.lint.abbreviations import unexplained
 from registry.policy.quality.lint.catalog import in_order, lint_subjects, over_limits
 from registry.policy.quality.lint.look_alikes import are_alike, note_for
-from registry.policy.quality.lint.names import GLOSSARY
+from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, Rule, WaiverPolicy
 from registry.policy.quality.lint.parameters import undocumented
 from registry.policy.quality.lint.single import notes_on
 from registry.policy.quality.lint.subject import Note, Subject, listed
@@ -26,13 +26,13 @@ _LIKE_A_NAME = re.compile(r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)+|[a-z]+[A-Z]\w+", r
 
 
 @lru_cache(maxsize=20_000)
-def _subject(served: ServedTool) -> Subject:
+def _subject(served: ServedTool, waived: tuple[tuple[Rule, str], ...] = ()) -> Subject:
     tool, definition = served.tool, served.definition
     if tool.is_unclassified:  # Its hints are our caution, and nobody's claim.
         definition = definition | {"annotations": {}}
     method = tool.route["method"].upper() if tool.route else ""
     own_name = tool.policy.name or tool.original_name
-    return Subject(tool.key, definition, own_name, tool.upstream, method, tool.policy.waive)
+    return Subject(tool.key, definition, own_name, tool.upstream, method, dict(waived) | tool.policy.waive)
 
 
 @lru_cache(maxsize=20_000)
@@ -50,9 +50,14 @@ class _Policy:
         shown = (tool for tool in snapshot.tools.values() if not tool.policy.hidden)
         self.tools = {tool.key: tool for tool in shown if not role or self._grants[role](tool)}
         self.glossary = list(snapshot.texts(GLOSSARY))
+        self._waived: dict[str, dict[Rule, str]] = defaultdict(dict)
+        for text in snapshot.texts(WAIVERS).values():
+            waiver = WaiverPolicy.model_validate_json(text)
+            for key in waiver.tools:
+                self._waived[key][waiver.rule] = waiver.reason
 
-    def subject(self, tool: Tool) -> Subject:
-        return _subject(serve(tool, self.tools))
+    def subject(self, tool: Tool, *, alone: bool = False) -> Subject:
+        return _subject(serve(tool, {} if alone else self.tools), tuple(self._waived.get(tool.key, {}).items()))
 
     def holders(self, key: str) -> frozenset[str]:
         if key not in self._holders:
@@ -72,7 +77,7 @@ class _Policy:
         by_name = {tool.name: tool for tool in self.snapshot.tools.values()}
         for key in keys:
             # With no tool in sight our own references drop out, and what is left is plain prose.
-            subject, upstream = _subject(serve(self.tools[key], {})), self.tools[key].upstream
+            subject, upstream = self.subject(self.tools[key], alone=True), self.tools[key].upstream
             for name in sorted(_names_in(subject)):
                 other = self.snapshot.tools.get(f"{upstream}/{name}") or by_name.get(name)
                 if other and (blind := sorted(self.holders(key) - self.holders(other.key))):
