@@ -6,6 +6,7 @@ from functools import cached_property
 
 from registry.policy.config import checks
 from registry.policy.config.patterns import selected_by
+from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.releases.merge import changed_fields
 from registry.policy.releases.widenings import widenings
@@ -118,6 +119,13 @@ def sizes_of(lists: Mapping[str, Surface]) -> Json:
 
 def changed_addresses(before: Snapshot, after: Snapshot) -> list[Address]:
     return sorted({address for address, _ in before.entries.items() ^ after.entries.items()})
+
+
+def changed_upstreams(before: Snapshot, after: Snapshot) -> set[str]:
+    """Those whose entry or pins differ, so that their inbox and suspensions may."""
+    return {
+        upstream_of(key) for section, key in changed_addresses(before, after) if section in ("upstreams", DEFINITIONS)
+    }
 
 
 @dataclass(frozen=True)

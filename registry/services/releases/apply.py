@@ -1,5 +1,6 @@
 """Applying a config file: reach its upstreams, then make the draft equal it and publish, all or nothing."""
 
+import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -16,13 +17,13 @@ from registry.models import Contribution, Listing, Offer, Proposal, Release, Sta
 from registry.policy.config.entries import UPLOADED
 from registry.policy.config.file import MAX_PROBLEMS, Config, Problem, problems_of
 from registry.policy.config.file_checks import misplaced_overrides, overwritten_edits
-from registry.policy.config.sections import DEFINITIONS, SECTIONS
+from registry.policy.config.sections import DEFINITIONS, SECTIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid
-from registry.policy.releases.diff import Diff
+from registry.policy.releases.diff import Diff, changed_upstreams
 from registry.policy.releases.parts import text_of
 from registry.policy.text.jsontext import Json
-from registry.policy.upstreams.offers import connection_of
+from registry.policy.upstreams.offers import Offered, connection_of, offers_text
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.policy.upstreams.variables import REFERENCE
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
@@ -35,7 +36,13 @@ from registry.services.releases.publishing import work_out
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
-from registry.services.upstreams.offers import accept_changes, reconcile, record_listing, record_outcome
+from registry.services.upstreams.offers import (
+    accept_changes,
+    read_offers,
+    reconcile,
+    record_offers,
+    record_outcome,
+)
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.http_api.document import read_document_file
 from registry.upstreams.pool import fetch_tools
@@ -43,8 +50,11 @@ from registry.upstreams.protocol import UpstreamError
 
 FETCHES_AT_ONCE = 16
 _ATTEMPTS = 4
+_PAUSE_SECONDS = 0.1
+"""Between transactions, so that a call that waits for SQLite's lock gets its turn."""
 
 Listings = dict[str, list[Any] | UpstreamError]
+Syncs = dict[str, dict[str, Offered] | UpstreamError]
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,8 @@ def apply_config(
     names = [upstream.name for upstream in prepared]
 
     wanted = _wanted(config, prepared)
-    expected = review_of(draft_snapshot().replacing(_texts(wanted)))
+    news, unchanged = _read_syncs(wanted, listings)
+    expected = review_of(_guess(wanted, news))
 
     for _ in range(_ATTEMPTS):
         if not check:
@@ -105,7 +116,7 @@ def apply_config(
             before, secrets = draft_snapshot(), upstream_secrets()
             overwritten = "" if force else _overwritten(before, wanted)
             _write_draft(actor, wanted, prepared)
-            _record(actor, listings, started)
+            _record(actor, wanted, news, started)
             if accept:
                 accept_waiting(actor=actor, names=names)
             _require_known_tools(config, before)
@@ -120,6 +131,9 @@ def apply_config(
                     made = release_or_proposal(actor, review, f"Applied {Path(config.name).name}")
             reports = upstream_reports(names)
             transaction.set_rollback(not commits)
+        for name in unchanged if commits else ():
+            time.sleep(_PAUSE_SECONDS)
+            _record(actor, wanted, {name: unchanged[name]}, started)
         if as_expected or check or overwritten:
             blockers = [] if overwritten else review.diff.blockers
             return Applied(
@@ -285,22 +299,53 @@ def _texts(wanted: Snapshot) -> dict[Address, str | None]:
 
 
 def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
+    before = draft_snapshot()
     write_entries(actor, _texts(wanted))
     for upstream in prepared:
         store_upstream(actor=actor, prepared=upstream)
-    reconcile()
+    reconcile(changed_upstreams(before, draft_snapshot()))
 
 
-def _record(actor: Actor, listings: Listings, started: datetime) -> None:
-    upstreams = draft_snapshot().upstreams
-    newer = set(Listing.objects.filter(synced_at__gt=started).values_list("upstream", "connection"))
+def _read_syncs(wanted: Snapshot, listings: Listings) -> tuple[Syncs, Syncs]:
+    """Those that say something new, and those that do not, which need not share the release's transaction."""
+    healthy = Listing.objects.filter(error="", upstream__error="").exclude(synced_at=None)
+    known = {(it.upstream_id, it.connection): it.offers for it in healthy}
+    drafted = draft_snapshot().upstreams
+    news: Syncs = {}
+    unchanged: Syncs = {}
     for name, listing in listings.items():
-        if (name, connection_of(upstreams[name])) in newer:
-            continue
+        policy = wanted.upstreams[name]
         if isinstance(listing, UpstreamError):
-            record_outcome(name=name, policy=upstreams[name], error=listing)
+            news[name] = listing
         else:
-            record_listing(actor=actor, name=name, listing=listing)
+            offered = read_offers(name, policy, listing)
+            is_known = name in drafted and known.get((name, connection_of(policy))) == offers_text(offered)
+            (unchanged if is_known else news)[name] = offered
+    return news, unchanged
+
+
+def _guess(wanted: Snapshot, syncs: Syncs) -> Snapshot:
+    """The draft that the file gives, unless it accepts changes or someone else edits meanwhile."""
+    draft = draft_snapshot().replacing(_texts(wanted))
+    pinned = set(map(upstream_of, draft.texts(DEFINITIONS)))
+    firsts = [offered for name, offered in syncs.items() if name not in pinned and isinstance(offered, dict)]
+    guess = draft.replacing(
+        {(DEFINITIONS, key): it.text for offered in firsts for key, it in offered.items() if not it.problem}
+    )
+    _ = guess.tools  # Compiled once in a process, and so not under the lock.
+    return guess
+
+
+def _record(actor: Actor, wanted: Snapshot, syncs: Syncs, started: datetime) -> None:
+    for name, offered in syncs.items():
+        policy = wanted.upstreams[name]
+        with policy_lock():
+            if Listing.objects.filter(upstream=name, connection=connection_of(policy), synced_at__gt=started).exists():
+                continue
+            if isinstance(offered, UpstreamError):
+                record_outcome(name=name, policy=policy, error=offered)
+            else:
+                record_offers(actor=actor, name=name, policy=policy, offered=offered)
 
 
 def _require_known_tools(config: Config, before: Snapshot) -> None:

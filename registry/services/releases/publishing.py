@@ -11,7 +11,7 @@ from registry.models import Proposal, Release, State, Upstream
 from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
-from registry.policy.releases.diff import Diff, changed_addresses
+from registry.policy.releases.diff import Diff, changed_addresses, changed_upstreams
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
 from registry.policy.text.jsontext import dumps, storable
@@ -180,7 +180,7 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
         write_entries(actor, {address: _following(address, diff, draft) for address in following}, credited=False)
         credit_rollback(release, diff)
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
-    reconcile()
+    reconcile(changed_upstreams(diff.before, diff.after))
     announce_live_change()
     action = "release.published" if restores is None else "release.rolled_back"
     record(actor, action, release.number, note=release.note, changes=release.change_count, widenings=diff.widenings)

@@ -44,9 +44,17 @@ def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: U
     known = policy or draft_snapshot().upstreams.get(name) or live_snapshot().upstreams.get(name)
     if known is None:
         raise NotFound("upstream", name, draft_snapshot().upstreams)
-    offered = read_listing(name, listing if known.openapi else list(map(without_route, listing)))
+    record_offers(actor=actor, name=name, policy=known, offered=read_offers(name, known, listing))
+
+
+def read_offers(name: str, policy: UpstreamPolicy, listing: Sequence[Any]) -> dict[str, Offered]:
+    """It checks every definition, so call it before taking the lock."""
+    return read_listing(name, listing if policy.openapi else list(map(without_route, listing)))
+
+
+def record_offers(*, actor: Actor, name: str, policy: UpstreamPolicy, offered: Mapping[str, Offered]) -> None:
     with policy_lock():
-        if (row := _listing_in_use(name, known)) is None:
+        if (row := _listing_in_use(name, policy)) is None:
             return
         was, draft = offers_in(row.offers), draft_snapshot()
         is_drafted = name in draft.upstreams and connection_of(draft.upstreams[name]) == row.connection
@@ -57,7 +65,7 @@ def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: U
             record(actor, "upstream.changed", name, tools=changed)
         row.offers, row.synced_at = offers_text(offered), timezone.now()
         row.save(update_fields=["synced_at", *(["offers"] if offered != was else [])])
-        record_check(row, None, reached=not known.openapi)
+        record_check(row, None, reached=not policy.openapi)
         reconcile([name])
 
 
