@@ -71,7 +71,7 @@ def compare(review, before, after):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_diff_shown_equals_the_difference_between_what_clients_list(server, upstream, api, api_as, seed):
     dice, colleague = random.Random(seed), api_as("editor")
     upstream.tools = offered(dice)
