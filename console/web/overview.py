@@ -55,7 +55,11 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "tool_count": len({key for key, tool in live.tools.items() if not tool.policy.hidden} - suspended_keys()),
         "upstream_count": len(live.upstreams),
         "agent_count": agent_count,
-        "has": {"upstream": bool(draft.upstreams), "role": bool(draft.roles), "session": sessions().exists()},
+        "has": {
+            "upstream": bool(draft.upstreams),
+            "role": bool(draft.roles),
+            "session": sessions().filter(agent__isnull=False).exists(),
+        },
         "concerns": [(concern, _place(concern)) for concern in concerns()],
         "traffic": _traffic_chart(usage),
         "busiest": busiest_tools(span),

@@ -101,6 +101,7 @@ def test_a_session_whose_inner_calls_failed_says_so_and_is_found_by_outcome(traf
     viewer, lists = signed_in("viewer"), Session.objects.get(label="lists")
     page = words(viewer.get(f"/sessions/{lists.pk}/"))
     assert "Gateway calls8 (2 not OK)" in page
+    assert viewer.get(f"/sessions/{lists.pk}/").context["elapsed"] >= lists.calls.earliest("started_at").duration_ms - 1
     assert page.count("4 inner calls, 1 not OK") == 2
     for query, labels in {
         "outcome=not_ok": {"lists", "rest"},

@@ -21,7 +21,9 @@ def test_the_first_steps_are_shown_until_a_call_is_made(viewer):
     assert viewer.get("/").text.count('class="done"') == 0
     records.publish_notes()
     assert viewer.get("/").text.count('class="done"') == 3
-    records.session()
+    records.session(source="console")
+    assert viewer.get("/").text.count('class="done"') == 3
+    records.session(agent=records.agent())
     page = viewer.get("/")
     assert "Four steps" not in page.text
     assert "Nothing needs you" in page.text

@@ -30,6 +30,7 @@ from registry.selectors.sessions.sessions import (
     folded_repeats,
     holding,
     inner_calls,
+    length_ms,
     sessions,
     timeline,
 )
@@ -126,7 +127,7 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "show": show,
         "sought": sought,
         "count": count,
-        "elapsed": (session.last_at - session.started_at).total_seconds() * 1000,
+        "elapsed": length_ms(session),
         "last_page": (count - 1) // CALLS_PER_PAGE + 1,
     }
     if chosen or page.rows:

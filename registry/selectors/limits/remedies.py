@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from registry.models import Call, Incident, Outcome
+from registry.models.calls import Origin
 from registry.policy.config.entries import AgentPolicy
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Refused
@@ -68,6 +69,7 @@ def _steps(draft: Snapshot, incident: Incident) -> tuple[list[tuple[Step, Result
     """The calls around the incident as the loop rules saw them, and the name that its tool had."""
     calls = Call.objects.filter(session=incident.session_id, outcome__in=(*ADMITTED, Outcome.INVALID_ARGUMENTS))
     calls = calls.filter(started_at__lte=incident.first_at + _MARGIN).exclude(kind=Call.Kind.REPLAY)
+    calls = calls.filter(origin=Origin.AGENT)
     lead_up = calls.filter(started_at__lte=incident.first_at).order_by("-pk").values_list("pk", flat=True)
     first = lead_up[_MOST_STEPS // 2 :].first() or 0
     steps, name = [], ""

@@ -124,6 +124,14 @@ def timeline(session: Session, *, folds: Iterable[Sighting] | None = None) -> Qu
     return calls
 
 
+def length_ms(session: Session) -> float:
+    """To the end of its last calls. `last_at` is only when the latest began."""
+    ends = [(session.last_at - session.started_at).total_seconds() * 1000]
+    for began, took in session.calls.filter(parent=None).order_by("-pk").values_list("started_at", "duration_ms")[:50]:
+        ends.append((began - session.started_at).total_seconds() * 1000 + (took or 0))
+    return max(ends)
+
+
 def find_call(pk: int, *, session: Session | None = None) -> Call:
     call = (session.calls if session else Call.objects).filter(pk=pk).first()
     if call is None:
