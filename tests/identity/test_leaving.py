@@ -10,6 +10,7 @@ from registry.services.access import Actor
 from registry.services.identity import second_factors
 from registry.services.identity.accounts import create_api_token, set_password, update_user
 from registry.services.identity.agents import create_agent
+from tests.support.command import toolweir
 from tests.support.oauth import OAuthClient
 from tests.support.pages import elements, signed_in, words
 from tests.support.policy import OPERATOR, PASSWORD, person
@@ -22,6 +23,7 @@ def test_nothing_is_made_for_a_deactivated_person(api, catalog):
         create_api_token(actor=OPERATOR, user=gone)
 
 
+@pytest.mark.django_db(transaction=True)
 def test_deactivating_an_admin_names_the_keys_that_they_made(api, catalog):
     leaver, admin = person("admin"), signed_in("admin")
     for name, username in (("for-nobody", None), ("for-another", api.user.username), ("their-own", leaver.username)):
@@ -33,6 +35,7 @@ def test_deactivating_an_admin_names_the_keys_that_they_made(api, catalog):
     answer = api.patch(f"users/{leaver.username}/", {"active": False})
     assert answer["keys_made"] == ["for-another", "for-nobody"]
     assert "for-nobody" in answer["warnings"][0]
+    assert "for-another, for-nobody" in toolweir("user", "deactivate", leaver.username).stderr
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def invite(admin, user):
 
 
 def works(link):
-    return Client().get(link).status_code == 200
+    return "no longer works" not in words(Client().get(link))
 
 
 def test_a_corrected_address_ends_the_link_that_went_to_the_wrong_one(admin, ben):

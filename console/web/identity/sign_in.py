@@ -182,8 +182,7 @@ def sign_in_link(request: HttpRequest, token: str, invited: bool = False) -> Htt
     """An invitation travels by chat or mail, whose previews open links, so only its button spends it."""
     if request.method != "POST" and (invited or request.method != "GET"):
         is_open = links.find_link(token) is not None
-        template = "identity/accounts/invitation.html" if is_open else "identity/accounts/spent_link.html"
-        return render(request, template, status=200 if is_open else 410)
+        return render(request, "identity/accounts/invitation.html" if is_open else "identity/accounts/spent_link.html")
     user = links.redeem_sign_in_link(token)
     if user is None:
         if request.user.is_authenticated and not invited:
