@@ -129,13 +129,14 @@ def _sync(names: list[str], *, accept: bool) -> bool:
     from registry.services.releases.apply import accept_waiting, upstream_reports
     from registry.services.upstreams.sync import sync_upstream
 
-    for name in names:
-        sync_upstream(actor=Actor.operator(), name=name, progress=note)
+    synced = [sync_upstream(actor=Actor.operator(), name=name, progress=note) for name in names]
     if accept:
         accept_waiting(actor=Actor.operator(), names=names)
     reports = upstream_reports(names)
     say_upstreams(reports)
-    return not any(report.error for report in reports)
+    for error in filter(None, (report.live_error for report in synced)):
+        note(f"The live server is down. {error}")
+    return not any(report.error or report.live_error for report in synced)
 
 
 def _header(text: str) -> tuple[str, str]:

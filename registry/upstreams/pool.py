@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.openapi.route import first_server
 from registry.policy.upstreams.openapi.tools import Progress
 from registry.upstreams.catalog import CatalogConnection
 from registry.upstreams.http_api.connection import ApiConnection
@@ -158,9 +159,10 @@ def fetch_tools(target: Target, progress: Progress | None = None) -> list[Any]:
     return _blocking(fetch())
 
 
-def reach_api(target: Target, server: str) -> bool:
-    """`ApiConnection.reach`, blocking."""
-    return _blocking(ApiConnection(target).reach(server))
+def reach_api(target: Target, listing: list[Any]) -> bool:
+    """Whether this is an HTTP API whose address is known. Raises UpstreamError if that takes no connection."""
+    server = first_server(listing) if target.kind == "openapi" else None
+    return server is not None and _blocking(ApiConnection(target).reach(server))
 
 
 def _this_loop() -> asyncio.AbstractEventLoop | None:

@@ -16,6 +16,7 @@ from registry.services.upstreams.listings import record_health
 from registry.services.upstreams.offers import accept_changes, dismiss_changes
 from registry.services.upstreams.sync import connect_upstream, sync_upstream, upload_document
 from registry.upstreams.protocol import Unavailable
+from tests.support.command import apply, served_names
 from tests.support.http_api import FakeApi, pets
 from tests.support.pages import elements, signed_in, words
 from tests.support.policy import OPERATOR, add_catalog, connect, publish, put
@@ -225,3 +226,26 @@ def test_a_class_that_was_chosen_against_the_hint_survives_other_changes(notes):
     sync()
     accept()
     assert draft_snapshot().tools["notes/find"].effect == "read"
+
+
+def test_a_class_chosen_on_an_old_page_does_not_override_a_hint_that_has_come_since(upstream):
+    upstream.tools = [{"name": "find", "inputSchema": {"type": "object"}}]
+    connect("notes", upstream)
+    upstream.tools = [WIPE]
+    sync()
+    accept()
+    page = signed_in("editor").post("/upstreams/notes/effects/", {"effect:find": "read"}, follow=True)
+    assert "0 tools are classified" in words(page)
+    assert draft_snapshot().tools["notes/find"].effect == "destructive"
+
+
+def test_a_file_that_keeps_a_class_against_a_new_hint_is_applied_only_by_force(upstream, folder):
+    upstream.tools = [{"name": "find", "inputSchema": {"type": "object"}}]
+    config = {"upstreams": {"notes": {"url": upstream.url}}, "tools": {"notes/find": {"effect": "read"}}}
+    apply(config := config | {"roles": {"reader": {"allow": ["*:read"]}}})
+    upstream.tools = [WIPE]
+    apply(config, "--accept-changes")
+    assert served_names("reader") == []
+    assert "notes/find: effect changed" in apply(config, expect=1).output
+    assert "its upstream declares it destructive" in apply(config, "--force").output
+    assert served_names("reader") == ["notes_find"]

@@ -23,8 +23,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.removal import consequences_of_removing
 from registry.selectors.upstreams.status import upstream_status, upstream_statuses
 from registry.services.access import Ability, Actor
-from registry.services.releases.draft import change_entries
-from registry.services.upstreams.editing import remove_upstream, save_upstream
+from registry.services.upstreams.editing import classify_tools, remove_upstream, save_upstream
 from registry.services.upstreams.sync import (
     SyncReport,
     connect_upstream,
@@ -67,7 +66,9 @@ def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
                         actor=actor, name=name, data=form.content, body=form.body(), create=True, progress=progress
                     )
                 else:
-                    connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
+                    report = connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
+                    if report.error:
+                        messages.warning(request, f"Its tools are in the draft, but calls would fail. {report.error}")
             except UpstreamError as error:
                 form.add_error(None, f"{error} Nothing was saved.")
                 detail = error.detail
@@ -136,7 +137,7 @@ def _tell(request: HttpRequest, report: SyncReport) -> None:
     if report.live_error:
         messages.error(request, f"The live server is down. {report.live_error}")
     if report.error:
-        messages.error(request, f"The sync failed, and the tools are as they were. {report.error}")
+        messages.error(request, f"{report.error} Its pinned tools are as they were.")
     else:
         waiting = f"{report.waiting:,} change{pluralize(report.waiting, ' waits,s wait')} in the inbox."
         messages.success(request, f"{report.upstream} is synced. {waiting if report.waiting else 'Nothing waits.'}")
@@ -166,14 +167,10 @@ def effects(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if request.method == "POST":
         fields = {field: request.POST.get(field) for field in request.POST if field.startswith(_EFFECT_FIELD)}
         chosen = {f"{name}/{unquote(field.removeprefix(_EFFECT_FIELD))}": it for field, it in fields.items() if it}
-        # An effect that someone set while this page was open stands.
-        change_entries(
-            actor=actor,
-            section="tools",
-            keys=chosen,
-            change=lambda key, was: {"effect": was.get("effect", chosen[key])},
-        )
-        messages.success(request, f"{len(chosen):,} tool{pluralize(chosen, ' is,s are')} classified in the draft.")
+        count = classify_tools(actor=actor, effects=chosen)
+        messages.success(request, f"{count:,} tool{pluralize(count, ' is,s are')} classified in the draft.")
+        if left := len(chosen) - count:
+            messages.warning(request, f"{left:,} got an effect or went away while this page was open, and stayed so.")
         return redirect("upstream-effects", name)
     upstream = upstream_status(name)
     page = paginate(request, upstream.unclassified, size=500)

@@ -17,6 +17,7 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
+from registry.services.releases.draft import change_entries
 from registry.services.releases.entries import merged_with_draft, write_entries
 from registry.services.releases.state import announce_live_change, policy_lock
 from registry.services.upstreams.api_origins import api_origins
@@ -87,6 +88,18 @@ def remove_upstream(*, actor: Actor, name: str) -> None:
         draft.require("upstreams", name)
         write_entries(actor, dict.fromkeys(draft.belonging_to([name])))
         reconcile([name])
+
+
+def classify_tools(*, actor: Actor, effects: Mapping[str, str]) -> int:
+    """Set the effects of those that are still unclassified, and say how many.
+
+    One that a colleague or the upstream has classed since the person chose stays as it is.
+    """
+    with policy_lock():
+        tools = draft_snapshot().tools
+        keys = [key for key in effects if key in tools and tools[key].is_unclassified]
+        change_entries(actor=actor, section="tools", keys=keys, change=lambda key, _: {"effect": effects[key]})
+    return len(keys)
 
 
 def prepare_upstream(

@@ -16,7 +16,6 @@ from registry.policy.errors import Invalid, NotFound
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.offers import connection_of
 from registry.policy.upstreams.openapi.document import is_whole, read_document
-from registry.policy.upstreams.openapi.route import first_server
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
@@ -61,26 +60,18 @@ def sync_upstream(*, actor: Actor, name: str, progress: Progress | None = None) 
 def _sync(actor: Actor, name: str, policy: UpstreamPolicy, progress: Progress | None) -> None:
     started = timezone.now()
     later = Listing.objects.filter(upstream=name, connection=connection_of(policy), synced_at__gt=started)
+    listing, error, is_reached = None, None, False
     try:
         listing = _listing(name, policy, progress)
-        with policy_lock():
-            if not later.exists():
-                record_listing(actor=actor, name=name, listing=listing, policy=policy)
-    except UpstreamError as error:
-        with policy_lock():
-            if not later.exists():
-                record_outcome(name=name, policy=policy, error=error)
-    else:
-        _reach(name, policy, listing)
-
-
-def _reach(name: str, policy: UpstreamPolicy, listing: list[Any]) -> None:
-    """An API's document says nothing of whether the API is up."""
-    if policy.openapi and (server := first_server(listing)) is not None:
-        try:
-            if reach_api(target_of(name, policy, upstream_secrets()), server):
-                record_outcome(name=name, policy=policy, error=None)
-        except UpstreamError as error:
+        is_reached = reach_api(target_of(name, policy, upstream_secrets()), listing)
+    except UpstreamError as failure:
+        error = failure
+    with policy_lock():
+        if later.exists():
+            return
+        if listing is not None:
+            record_listing(actor=actor, name=name, listing=listing, policy=policy)
+        if error or is_reached:
             record_outcome(name=name, policy=policy, error=error)
 
 
@@ -94,7 +85,11 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
         record_listing(actor=actor, name=name, listing=listing)
-    _reach(name, prepared.policy, listing)
+    try:
+        if reach_api(prepared.target, listing):
+            record_outcome(name=name, policy=prepared.policy, error=None)
+    except UpstreamError as error:
+        record_outcome(name=name, policy=prepared.policy, error=error)
     return _report(name)
 
 

@@ -191,3 +191,10 @@ def test_no_damage_to_a_document_does_worse_than_skip_or_refuse():
             continue
         problems = [offer.problem for offer in read_listing("it", tools).values()]
         assert list(map(bool, problems)) == [bool(skip_reason(tool)) for tool in tools], problems
+
+
+def test_a_limit_in_quotes_is_kept():
+    limit = {"name": "limit", "in": "query", "schema": {"type": "integer", "minimum": "few", "maximum": "50"}}
+    document = {"openapi": "3.0.0", "paths": {"/pets": {"get": {"parameters": [limit]}}}}
+    (made,) = tools_of(read_document(json.dumps(document).encode()))
+    assert made["inputSchema"]["properties"]["limit"] == {"type": "integer", "maximum": 50}

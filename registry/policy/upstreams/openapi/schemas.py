@@ -13,7 +13,7 @@ from typing import Any
 from registry.policy.schemas.editing import copy_of
 from registry.policy.schemas.references import walk
 from registry.policy.schemas.validators import compile_schema
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json, dumps, loads
 from registry.policy.upstreams.openapi.document import Document, Skipped, is_true, listed, mapping, prose
 
 MAX_REFERRED_CHARACTERS = 20_000
@@ -24,6 +24,7 @@ _WORTH_SHARING = 120
 _OUTLINE_CHARACTERS = 60
 _TYPES = {name: name for name in ("string", "number", "integer", "boolean", "array", "object", "null")}
 _TYPES |= {"file": "string", "int": "integer", "long": "integer", "float": "number", "bool": "boolean"}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,17})?")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _SAYS_NOTHING = ("int32", "int64", "uint", "uint8", "uint16", "uint32", "uint64", "float", "double")
 
@@ -197,6 +198,11 @@ def _values(node: Json) -> Json:
 
 
 def _limits(node: Json) -> Json:
+    limits = (*_COUNTS, "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+    # Some generators put a limit in quotes.
+    node = node | {
+        name: loads(it) for name in limits if isinstance(it := node.get(name), str) and _NUMBER.fullmatch(it)
+    }
     schema: Json = {name: node[name] for name in _COUNTS if type(node.get(name)) is int and 0 <= node[name] < 2**53}
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if _is_number(node.get(exclusive)):
