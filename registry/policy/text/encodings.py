@@ -61,7 +61,7 @@ def unicode_text(data: bytes) -> str:
 
 def detect(data: bytes) -> Detected:
     """For a spreadsheet's file, which may be in the code page of the machine that saved it."""
-    unicode = json.detect_encoding(data)
+    unicode: str = json.detect_encoding(data)
     if unicode == "utf-8" and 0 in data.rstrip(b"\0")[:_SAMPLE_BYTES]:  # UTF-16 that starts with no Latin letter.
         wide = "utf-16-le" if data.find(0) % 2 else "utf-16-be"
         unicode = wide if "\n" in (_as(data, wide) or "") else unicode

@@ -34,7 +34,8 @@ Status = SelectionRun.Status
 def checked_cases(cases: Sequence[Case], role: str = "") -> dict[str, SelectionCase]:
     """What `add_cases` would store, by mark."""
     draft = draft_snapshot()
-    roles, rows = {name.casefold(): name for name in draft.roles} | {name: name for name in draft.roles}, {}
+    rows: dict[str, SelectionCase] = {}
+    roles = {name.casefold(): name for name in draft.roles} | {name: name for name in draft.roles}
     for case in resolved(cases, names_by_key(draft)):
         where, given = f"Line {case.line}: " if case.line else "", case.role or role
         if not (name := roles.get(given) or roles.get(given.casefold())):
