@@ -16,4 +16,5 @@ import "./sections.js";
 import "./selection.js";
 import "./shortcuts.js";
 import "./times.js";
+import "./tables.js"; // After the times, whose length it must allow for.
 import "./toggles.js";

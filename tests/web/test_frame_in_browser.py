@@ -169,3 +169,14 @@ def test_a_note_survives_a_refusal_and_a_description_a_lapsed_sign_in(visit, pag
     page.get_by_role("button", name="Send it now").click()
     expect(page.get_by_text("Saved to the draft")).to_be_visible()
     expect(page.locator("[name=description]")).to_have_value("Typed before lunch.")
+
+
+def test_no_table_is_cut_and_a_phone_loses_no_column(visit, page):
+    records.call(records.session("triage", agent=records.agent("night-shift-" + "x" * 50)))
+    records.usage(5)
+    for width in (1280, 1060, 375):
+        page.set_viewport_size({"width": width, "height": 700})
+        for path in ("/usage/", "/budgets/loops/", "/sessions/"):
+            visit(path)
+            assert page.locator(".card.scroll").evaluate("it => it.scrollWidth <= it.clientWidth + 1"), (path, width)
+        expect(page.locator("[data-row]").get_by_text("night-shift")).to_be_visible()

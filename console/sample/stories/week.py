@@ -22,7 +22,7 @@ from registry.calllog.sql import Sql
 from registry.models import Agent, AuditEntry, Call, Outcome, Release, Session
 from registry.models.calls import Origin
 
-CLIENT = "made-up sample week"
+CLIENT = "sample-week"
 _WEEK = timedelta(days=7)
 _RELEASE = 5
 """The last of history.yaml, which was live all that week."""
