@@ -150,3 +150,11 @@ def test_the_trail_downloads_whole_and_filtered_by_page_and_rest(ada, api):
 
     report = read_csv(client.get(f"/reports/{timezone.now():%Y-%m}/csv/").getvalue().decode())
     assert [int(row["id"]) for row in report if row["table"] == "audit_trail"] == ids
+
+
+def test_a_release_names_what_it_changed(ada, api):
+    edit(ada, title="Read")
+    records.publish()
+    assert api.column("audit/?subject_kind=release&subject=2", "summary") == [
+        "Published release 2. Changes: 1. Entries: tool notes/read."
+    ]

@@ -130,6 +130,8 @@ def test_an_actions_schema_is_checked_before_it_is_saved(editor, api):
 
 
 def test_the_list_of_budgets_takes_no_more_queries_for_more_budgets(editor):
+    put("roles", "first", budget={"calls": 5, "per": "day"})
+    publish()
     few = query_count(editor, "/budgets/")
     for index in range(5):
         put("roles", f"role-{index}", budget={"calls": 5, "per": "day"})

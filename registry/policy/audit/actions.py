@@ -66,4 +66,6 @@ def kind_name(kind: str) -> str:
 def subject_name(action: str, subject: str) -> str:
     """Such as "release 3"."""
     kind = kind_of(action)
-    return f"the {kind}" if kind in (INSTALLATION, "draft") else f"{kind_name(kind)} {subject}".strip()
+    if kind in (INSTALLATION, "draft"):
+        return f"the {kind}"
+    return f"{kind_name(kind)} {subject}" if subject else f"any {kind_name(kind)}"

@@ -11,6 +11,7 @@ from registry.models import Proposal, Release, State, Upstream
 from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
+from registry.policy.limits.wording import entry_title
 from registry.policy.releases.diff import Diff, changed_addresses, changed_upstreams
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
@@ -183,7 +184,9 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
     reconcile(changed_upstreams(diff.before, diff.after))
     announce_live_change()
     action = "release.published" if restores is None else "release.rolled_back"
-    record(actor, action, release.number, note=release.note, changes=release.change_count, widenings=diff.widenings)
+    entries = [entry_title(it.section, it.key) for it in diff.changes if it.section != DEFINITIONS]
+    what = {"to_release": restores, "changes": release.change_count, "entries": entries, "widenings": diff.widenings}
+    record(actor, action, release.number, note=release.note, **what)
     return release
 
 
