@@ -16,7 +16,7 @@ from benchmarks import load, servers
 PAGE_MS, ROUNDS = 300, 5
 DETAILS = """/tools/?q=search /tools/records/find_records_0 /roles/role0/ /roles/role2/ /upstreams/api0/
 /preview/?role=role0 /preview/?role=role2 /releases/2/ /agents/2/
-/sessions/25000/ /sessions/?outcome=error /sessions/?text=absent"""
+/sessions/25000/ /sessions/?outcome=error /sessions/?text=absent /search/?q=e /search/?q=absent"""
 
 
 def pages(server: servers.Server, link: str) -> list[tuple[str, float, float]]:
