@@ -31,6 +31,7 @@ def test_a_credential_leaves_in_no_kind_of_message_and_no_spelling(server, upstr
 
     said = {"type": "text", "text": TOKEN}
     upstream.handlers["echo"] = echo
+    upstream.tools[0]["description"] = f"Connected with {TOKEN}."
     upstream.methods |= {
         "resources/list": lambda _: {"resources": [{"uri": "file:///a", "name": TOKEN}]},
         "resources/read": lambda _: {"contents": [{"uri": "file:///a", "text": TOKEN}]},
@@ -45,6 +46,7 @@ def test_a_credential_leaves_in_no_kind_of_message_and_no_spelling(server, upstr
     prompt = {"type": "ref/prompt", "name": "notes_p"}
     replies = [
         listed,
+        client.rpc("tools/list"),
         client.rpc("tools/call", {"name": "notes_echo", "arguments": {"text": "x"}, "_meta": meta}),
         client.rpc("tools/call", {"name": "notes_echo", "arguments": {"text": "fail"}}),
         client.rpc("resources/read", {"uri": listed["result"]["resources"][0]["uri"]}),
@@ -52,7 +54,7 @@ def test_a_credential_leaves_in_no_kind_of_message_and_no_spelling(server, upstr
         client.rpc("completion/complete", {"ref": prompt, "argument": {"name": "a", "value": ""}}),
         *client.notifications,
     ]
-    assert len(replies) == 7
+    assert len(replies) == 8
     for reply in map(json.dumps, replies):
         assert "[redacted]" in reply
         assert "planted" not in reply

@@ -18,7 +18,7 @@ def reached_by(snapshot: Snapshot, tool: Tool) -> list[Tool]:
     """The tool, and all that a call to it may call in turn."""
     found = [tool]
     for one in found:
-        keys = [*(it.tool for it in one.policy.expand), one.policy.dry_run and one.policy.dry_run.tool]
+        keys = [*(it.tool for it in one.policy.expand), one.policy.dry_run.tool if one.policy.dry_run else None]
         found += [it for key in dict.fromkeys(keys) if (it := snapshot.tools.get(key or "")) and it not in found]
     return found
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.redaction import without_secrets
 from registry.policy.upstreams.relays import is_question
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost, explain
 from registry.upstreams.mcp.backchannel import Listener
@@ -145,7 +146,8 @@ class McpConnection:
         tools = await self.list_all("tools/list", "tools")
         if session := self._supervisor.live():
             session.learn_headers(tools)
-        return tools
+        secrets = self._target.all_secrets
+        return await asyncio.to_thread(_without_secret_prose, tools, secrets) if secrets else tools
 
     async def list_all(self, method: str, key: str) -> list[Any]:
         seconds = max(MAX_LIST_SECONDS, 2 * self._target.timeout)
@@ -232,3 +234,12 @@ class McpConnection:
             self._idle_timer.cancel()
         await self._following.aclose()
         await self._supervisor.aclose()
+
+
+def _without_secret_prose(value: Any, secrets: tuple[str, ...], name: str = "") -> Any:
+    """A server may describe a tool by its own connection string. Only prose is changed, so that calls keep working."""
+    if isinstance(value, dict):
+        return {key: _without_secret_prose(member, secrets, key) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_without_secret_prose(member, secrets, name) for member in value]
+    return without_secrets(value, secrets) if name in ("description", "title", "examples") else value
