@@ -16,8 +16,9 @@ EXCUSED = {
     "rows/contenttypes.contenttype/*": "Django's own, and unused.",
     **dict.fromkeys(
         [
-            *(f"rows/registry.session/*/{name}" for name in ("call_count", "error_count", "result_tokens")),
-            *(f"rows/registry.usage/*/{name}" for name in ("calls", "result_tokens", "duration_ms")),
+            f"{place}/*/{name}"
+            for place in ("rows/registry.session", "rest/sessions", "rows/registry.usage", "rest/usage")
+            for name in ("call_count", "error_count", "calls", "result_tokens", "duration_ms")
         ],
         "The gateway's own calls were counted as the agents'. See tests/sessions/test_figures.py.",
     ),
@@ -28,6 +29,14 @@ EXCUSED = {
     "rest/runs/*/used/seconds": "Likewise.",
     "rest/upstreams/*ed_at": "A server that starts looks at its upstreams again.",
     "*/upstreams/*/resources/0": "`true` was stored as a pattern by mistake. See tests/config/test_switches.py.",
+    **dict.fromkeys(
+        [
+            "rest POST rewrites/ 200.tool",
+            "rest POST runs/{}/*/ 200.changes*",
+            *(f"rest POST tools/{{}}/try/ body.{name}" for name in ("picked*", "request", "tool")),
+        ],
+        "These never existed: the schema described another shape of the same name here.",
+    ),
     "tools/*/toolweir_*/*description": "The wording of the gateway's own tools is ours to improve.",
 }
 """Where today's value may differ from the release's, and why: a corrected result, or a migration with its own test."""
@@ -37,9 +46,13 @@ def recorded(release, name):
     return gzip.decompress((HERE / "releases" / release / f"{name}.gz").read_bytes()).decode()
 
 
+def is_excused(place):
+    return any(fnmatchcase(place, pattern) for pattern in EXCUSED)
+
+
 def losses(old, new, at, *, values=True):
     """What `new` lacks of `old`, or with `values` also holds differently."""
-    if any(fnmatchcase(at, pattern) for pattern in EXCUSED):
+    if is_excused(at):
         return []
     if isinstance(old, dict) and isinstance(new, dict):
         gone = object()

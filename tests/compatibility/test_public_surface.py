@@ -11,7 +11,7 @@ from functools import cache
 
 import pytest
 
-from tests.compatibility.samples import RELEASES, assert_none, losses, lost_tools, recorded
+from tests.compatibility.samples import RELEASES, assert_none, is_excused, losses, lost_tools, recorded
 from tests.compatibility.surface import fields, read_surface
 from tests.support.command import toolweir
 from tests.support.processes import ROOT, Installation
@@ -24,7 +24,8 @@ today = cache(lambda: read_surface(ROOT))
 def breaks(old, new):
     offered = set(old["offers"])
     demands = [it for it in set(new["demands"]) - set(old["demands"]) if it.rpartition(": ")[0] in offered]
-    return sorted([f"lost: {it}" for it in offered - set(new["offers"])] + [f"now required: {it}" for it in demands])
+    lost = [it for it in offered - set(new["offers"]) if not is_excused(it)]
+    return sorted([f"lost: {it}" for it in lost] + [f"now required: {it}" for it in demands])
 
 
 @each_release

@@ -52,7 +52,7 @@ class Acceptance(Entry):
     name: str = ""
 
 
-class Rewrite(Entry):
+class RewriteRequest(Entry):
     tool: ToolKey
 
 
@@ -66,8 +66,8 @@ def list_lint(role: str | None = None) -> list[Json]:
     ]
 
 
-@operation(Ability.EDIT, takes=Rewrite, returns=RewriteSerializer)
-def propose_rewrite(actor: Actor, body: Rewrite) -> Json:
+@operation(Ability.EDIT, takes=RewriteRequest, returns=RewriteSerializer)
+def propose_rewrite(actor: Actor, body: RewriteRequest) -> Json:
     """Ask the configured model for a better description. Nothing is saved."""
     return {"description": propose_description(actor=actor, key=body.tool)}
 

@@ -57,7 +57,7 @@ class EffectsSerializer(Shape):
     effects = serializers.DictField(child=serializers.ChoiceField(get_args(Effect)), help_text="By tool key.")
 
 
-class Trial(Entry):
+class ToolTrial(Entry):
     role: str
     arguments: Json = {}
 
@@ -131,8 +131,8 @@ def reset_tool(actor: Actor, key: str) -> None:
     draft.delete_entry(actor=actor, section="tools", key=key)
 
 
-@operation(Ability.EDIT, takes=Trial, returns=CallSerializer)
-def try_tool(actor: Actor, key: str, body: Trial) -> Call:
+@operation(Ability.EDIT, takes=ToolTrial, returns=CallSerializer)
+def try_tool(actor: Actor, key: str, body: ToolTrial) -> Call:
     """Really call the tool, as drafted, through the gateway's pipeline. A refusal is in the call's `outcome`."""
     return trial.try_tool(actor=actor, key=key, role=body.role, arguments=body.arguments)
 

@@ -33,7 +33,7 @@ class ChangeSerializer(ModelShape):
         fields = [*_COLUMNS, "upstream", "pinned", "offered", "roles_gaining", "roles_losing", "cleared"]
 
 
-class Decision(Entry):
+class ChosenChanges(Entry):
     changes: dict[str, str | None] = Field(
         min_length=1, description="Each tool's key, with the `digest` that you read, or null for whatever is offered."
     )
@@ -68,14 +68,14 @@ def get_change(key: str) -> Json:
     raise NotFound("waiting change for", key)
 
 
-@operation(Ability.EDIT, takes=Decision)
-def accept_changes(actor: Actor, body: Decision) -> None:
+@operation(Ability.EDIT, takes=ChosenChanges)
+def accept_changes(actor: Actor, body: ChosenChanges) -> None:
     """Pin what is offered in the draft. Agents get it once that is published."""
     offers.accept_changes(actor=actor, seen=body.changes)
 
 
-@operation(Ability.EDIT, takes=Decision)
-def dismiss_changes(actor: Actor, body: Decision) -> None:
+@operation(Ability.EDIT, takes=ChosenChanges)
+def dismiss_changes(actor: Actor, body: ChosenChanges) -> None:
     """Keep the pins, and take these out of the inbox until they change again."""
     offers.dismiss_changes(actor=actor, seen=body.changes)
 
