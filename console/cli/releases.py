@@ -46,28 +46,35 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
 @click.command()
 @click.option("--note", default="", help="Why, for the release history.")
 @click.option("--check", is_flag=True, help="Only print the diff.")
+@click.option("--mine", is_flag=True, help="Only the edits made from the command line, or with --as only yours.")
 @signing_option
-def publish(note: str, check: bool, signed_as: str) -> None:
+def publish(note: str, check: bool, mine: bool, signed_as: str) -> None:
     """Make the draft live, and print what that changes for each role."""
     open_database()
     from console.cli.reports import say_review, waiting_for_second_person
+    from registry.models import Proposal
     from registry.policy.errors import Refused
+    from registry.policy.releases.parts import Selection
     from registry.selectors.releases.review import review_draft
     from registry.services.access import Actor
-    from registry.services.releases.proposals import propose_release
-    from registry.services.releases.publishing import publish_release
+    from registry.services.releases.proposals import publish_or_propose
 
-    actor, review = Actor.operator(signed_as=signed_as), review_draft()
+    actor = Actor.operator(signed_as=signed_as)
+    selection = Selection(author=actor.name if mine else "")
+    review = review_draft(selection)
     diff = review.diff
     if not diff.changes:
-        say("Nothing to publish: the draft is what is live.")
+        say(
+            "No edit of yours can be published by itself." if mine else "Nothing to publish: the draft is what is live."
+        )
         return
     say_review(review)
     if diff.blockers:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
     if check:
         say("Nothing was changed (--check).")
-    elif diff.needs_second_person:
-        raise waiting_for_second_person(propose_release(actor=actor, reviewed=diff.digest, note=note).url)
-    else:
-        say(f"Published release {publish_release(actor=actor, reviewed=diff.digest, note=note).number}.")
+        return
+    made = publish_or_propose(actor=actor, reviewed=diff.digest, note=note, selection=selection)
+    if isinstance(made, Proposal):
+        raise waiting_for_second_person(made.url)
+    say(f"Published release {made.number}.")

@@ -1,12 +1,12 @@
 """Diffs and the state of upstreams, in words. Import this after `open_database`."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from console.cli.terminal import Failure, counted, say, warn
 from registry.models.proposals import OPERATOR
 from registry.policy.config.sections import DEFINITIONS, upstream_of
-from registry.policy.releases.diff import RoleDiff
+from registry.policy.releases.diff import Change, RoleDiff
 from registry.selectors.releases.review import Review
 from registry.services.releases.apply import UpstreamReport
 
@@ -18,7 +18,7 @@ def say_review(review: Review) -> None:
     diff = review.diff
     for line in _entry_lines(review):
         say(line)
-    for role in (*diff.roles, *(role for roles in diff.scenes.values() for role in roles)):
+    for role in (*diff.roles, *(role for roles in diff.scenes.values() for role in roles if not role.is_reworded)):
         for line in _role_lines(role):
             say(line)
     for group in review.agents:
@@ -31,7 +31,7 @@ def say_review(review: Review) -> None:
         say(f"Widens access: {widening}")
     if diff.needs_second_person:
         say("This needs a second person.")
-    for warning in diff.warnings:
+    for warning in (*review.shortfalls, *diff.warnings):
         warn(warning)
 
 
@@ -60,13 +60,19 @@ def _entry_lines(review: Review) -> Iterator[str]:
     for change in diff.changes:
         if change.section != DEFINITIONS:
             fields = f" ({', '.join(change.fields)})" if change.kind == "changed" or change.section == "tools" else ""
-            editors = review.editors(change.address)
-            by = f" by {', '.join(editors)}" if editors.keys() - {OPERATOR} else ""
             mark = "~" if change.section == "tools" else _MARKS[change.kind]
-            yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}{by}"
-    pins = Counter((upstream_of(it.key), it.kind) for it in diff.changes if it.section == DEFINITIONS)
-    for (upstream, kind), number in pins.items():
-        yield f"{_MARKS[kind]} {counted(number, 'tool definition')} of {upstream}"
+            yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}{_by(review, [change])}"
+    pins = defaultdict(list)
+    for change in diff.changes:
+        if change.section == DEFINITIONS:
+            pins[upstream_of(change.key), change.kind].append(change)
+    for (upstream, kind), changes in pins.items():
+        yield f"{_MARKS[kind]} {counted(len(changes), 'tool definition')} of {upstream}{_by(review, changes)}"
+
+
+def _by(review: Review, changes: list[Change]) -> str:
+    names = sorted({name for change in changes for name in review.editors(change.address)})
+    return f" by {', '.join(names)}" if set(names) - {OPERATOR} else ""
 
 
 def _place(role: RoleDiff) -> str:

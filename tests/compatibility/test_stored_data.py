@@ -122,6 +122,8 @@ def carry_on(server, sample, upstream):
     agents = {name: RawClient(server.mcp_url, key) for name, key in sample["keys"].items()}
     reader, lead, tokens = agents["sample-reader"], agents["sample-lead"], sample["tokens"]
     assert_none([it for name, old in sample["tools"].items() for it in lost_tools(old, agents[name].tools(), name)])
+    unpublished = fetch(server, "/api/v1/draft/", tokens["sample-ada"]).json()["changes"]
+    assert [change["authors"] for change in unpublished] == [["sample-ada"], ["sample-ben"]]
     assert agents["sample-revoked"].post("tools/list").status_code == 401
     assert outcome_of(agents["sample-frugal"].call("say_back")) == "budget_exceeded"
     assert outcome_of(reader.call("pets_listPets")) == "blocked"

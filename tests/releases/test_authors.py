@@ -1,11 +1,14 @@
 """Two people in one draft: every change keeps its authors, and nobody ships or loses an edit unseen."""
 
 import pytest
+from django.db import connections
 from django.test import Client
 
 from registry.models import Release
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.tools.preview import preview_surface
+from tests.support.clients import at_once
+from tests.support.command import toolweir
 from tests.support.editing import save, stored
 from tests.support.pages import elements, fields, submit, values, words
 from tests.support.policy import add_catalog, publish, put
@@ -215,3 +218,29 @@ def test_an_edit_that_lands_on_a_page_already_read_stops_the_release(ann, bo, by
     assert "Release 3 is live" in words(
         ann.pages.post("/publish/", fields(ann.pages.get("/publish/?page=2")), follow=True)
     )
+
+
+def test_the_command_line_can_leave_a_colleagues_edit_in_the_draft(bo):
+    bo.patch(ECHO, {"title": "Theirs"})
+    put("tools", "notes/echo", description="The operator's.")
+    assert f"by (operator), {bo.name}" in toolweir("publish", "--check").stdout
+    toolweir("publish", "--mine")
+    assert (live_echo(), authors(bo)) == ({"description": "The operator's."}, {"notes/echo": [bo.name]})
+
+
+@pytest.mark.django_db(transaction=True)
+def test_people_who_publish_their_own_fields_of_one_tool_at_once_each_get_a_release(catalog, person_in):
+    people = {field: person_in("editor") for field in ("title", "description", "use_when", "avoid_when", "name")}
+
+    def work(index):
+        field, api = list(people.items())[index]
+        try:
+            api.patch(ECHO, {field: "mine"})
+            number = api.post("draft/publish/", {"mine": True})["number"]
+            (change,) = api.get(f"releases/{number}/diff/")["changes"]
+            return (change["changed_fields"], change["authors"]) == ([field], [api.name])
+        finally:
+            connections.close_all()
+
+    assert all(at_once(len(people), work))
+    assert live_echo() == dict.fromkeys(people, "mine")

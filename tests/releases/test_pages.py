@@ -51,6 +51,7 @@ def test_the_review_shows_who_changed_what_and_publishing_makes_it_live(editor):
 def test_a_widening_is_called_out(editor):
     put("roles", "reader", allow=["*"])
     assert "This widens access Role reader gains notes_wipe (destructive)." in words(editor.get("/publish/"))
+    assert b"<del>*:read</del>" in editor.get("/publish/").content
 
 
 def test_a_stale_review_is_shown_again_with_its_note(editor):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -35,6 +36,7 @@ _SECTIONS |= {
 }
 _MOST_FIELDS = 20
 _OPEN_FOLDS = 5
+_MOST_SCENES = 30
 _LONG_VALUE = 400
 _ABSENT = object()
 
@@ -45,6 +47,8 @@ class FieldChange:
     before: str
     after: str
     is_json: bool
+    items: tuple[tuple[str, str], ...] = ()
+    """For a list of text: each item as "del", "ins" or "". Word by word, one pattern would run into the next."""
 
     @property
     def is_folded(self) -> bool:
@@ -74,7 +78,20 @@ def _differing(before: Json, after: Json, *, deep: bool, within: str = "") -> It
 def _field_change(name: str, *values: Any) -> FieldChange:
     is_json = any(value is not _ABSENT and not (isinstance(value, str) and value) for value in values)
     before, after = ("" if value is _ABSENT else _json(value) if is_json else value for value in values)
-    return FieldChange(name, before, after, is_json)
+    return FieldChange(name, before, after, is_json, _items(*values))
+
+
+def _items(was: Any, now: Any) -> tuple[tuple[str, str], ...]:
+    was, now = ([] if side is _ABSENT else side for side in (was, now))
+    if not all(isinstance(side, list) and all(isinstance(it, str) and it for it in side) for side in (was, now)):
+        return ()
+    marks = {"delete": ("del",), "insert": ("ins",), "replace": ("del", "ins"), "equal": ("",)}
+    return tuple(
+        (mark, item)
+        for verb, start, end, new_start, new_end in SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
+        for mark in marks[verb]
+        for item in (was[start:end] if mark == "del" else now[new_start:new_end])
+    )
 
 
 def _json(value: Any) -> str:
@@ -185,7 +202,7 @@ def review_context(
         )
         for it in page.rows
     ]
-    in_scenes = [role for roles in diff.scenes.values() for role in roles]
+    in_scenes = [role for roles in diff.scenes.values() for role in roles if not role.is_reworded]
     return {
         "review": review,
         "diff": diff,
@@ -194,7 +211,9 @@ def review_context(
         "matching": len(changes),
         "carried": 0 if words else carried.total(),
         "same_roles": [role.role for role in diff.roles if role.is_empty],
-        "scene_rows": sorted(in_scenes, key=lambda it: not (it.gained or it.lost)),
+        "scene_rows": in_scenes[:_MOST_SCENES],
+        "more_scenes": in_scenes[_MOST_SCENES:],
+        "reworded_scenes": [name for name, roles in diff.scenes.items() if all(it.is_reworded for it in roles)],
         "few_roles": len(diff.changed_roles) < _OPEN_FOLDS,
         "few_scenes": len(diff.changed_roles) + len(in_scenes) < _OPEN_FOLDS,
         "agent_count": len({name for group in review.agents for name in group.names}),

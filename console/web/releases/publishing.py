@@ -104,7 +104,7 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
         "next": number + 1,
         "selection": selection,
         "total": len(addresses),
-        "left": len(addresses) - len(review.diff.changes),
+        "left": len(changed_addresses(review.diff.after, draft)),
         "own_count": len(part_of(live, draft, mine, review.credits)),
         "has_edited": actor.name in authors,
         "colleagues": sorted(authors - {actor.name}),

@@ -96,6 +96,11 @@ class RoleDiff:
         return self.after.tokens - self.before.tokens
 
     @property
+    def is_reworded(self) -> bool:
+        """It has what it had, and at most reads differently."""
+        return not (self.gained or self.lost or self.resources)
+
+    @property
     def is_cut_off(self) -> bool:
         return bool(self.before.listed) and not self.after.listed
 

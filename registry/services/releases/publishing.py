@@ -8,6 +8,8 @@ from dataclasses import replace
 from django.utils import timezone
 
 from registry.models import Proposal, Release, State, Upstream
+from registry.policy.config.entries import RolePolicy
+from registry.policy.config.patterns import granted_by
 from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
@@ -16,7 +18,6 @@ from registry.policy.releases.diff import Diff, changed_addresses, changed_upstr
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
 from registry.policy.text.jsontext import dumps, storable
-from registry.policy.tools.surface import surface
 from registry.selectors.releases.draft import (
     current_state,
     draft_snapshot,
@@ -32,19 +33,24 @@ from registry.services.releases.entries import write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
 from registry.services.upstreams.offers import reconcile
 
-_ATTEMPTS = 3
+_ATTEMPTS = 12
+"""Of people who publish at the same moment, one gets through in each round."""
 
 
 @contextmanager
-def locked_review(read: Callable[[], Review], reviewed: str | None = None) -> Iterator[Review]:
+def locked_review(
+    read: Callable[[], Review], reviewed: str | None = None, check: Callable[[Review], None] | None = None
+) -> Iterator[Review]:
     """`policy_lock`, and a review that still stands under it. `reviewed` is the digest of what the person saw.
 
     Comparing lists and counting tokens takes seconds on a large policy, and on SQLite the lock stops every call. So
-    that is done first, and under the lock only the digest is compared.
+    that is done first, and under the lock only the digest is compared. `check` may refuse, also before the lock.
     """
     for _ in range(_ATTEMPTS):
         versions, review = _versions(), read()
         require_reviewed(review.diff, reviewed)
+        if check:
+            check(review)
         work_out(review.diff)
         with policy_lock():
             current = review if _versions() == versions else read()
@@ -80,8 +86,8 @@ def publish_unreviewed(*, actor: Actor, selection: Selection, note: str = "") ->
     """Publish small edits of one's own, leaving the rest of the draft. Anything more must be reviewed."""
     actor.require(Ability.PUBLISH)
 
-    def read() -> Review:
-        review, live = review_draft(selection), live_snapshot()
+    def check(review: Review) -> None:
+        live = review.diff.before
         if early := [key for section, key in selection.entries or () if section == "tools" and key not in live.tools]:
             raise Refused(f"{early[0]} is not live yet. Review and publish it with its upstream's changes.")
         asked = review if review.part or not selection.author else review_draft(replace(selection, author=""))
@@ -90,9 +96,8 @@ def publish_unreviewed(*, actor: Actor, selection: Selection, note: str = "") ->
             raise Refused(f"{' '.join(review.shortfalls)} Review and publish them together.")
         if review.diff.widenings:
             raise Refused(f"This widens access, so review it before publishing. {' '.join(review.diff.widenings)}")
-        return review
 
-    with locked_review(read) as review:
+    with locked_review(lambda: review_draft(selection), check=check) as review:
         return make_release(actor, review, note)
 
 
@@ -107,16 +112,17 @@ def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
 
     def read() -> Review:
         live, draft = live_snapshot(), draft_snapshot()
-        sides = (draft, live.replacing({address: draft.entries.get(address)}))
-        keys = {key for side in sides for key in surface(side, address[1]).by_key}
+        holds = granted_by(draft.roles.get(address[1], RolePolicy()))
+        keys = {key for side in (live, draft) for key, tool in side.tools.items() if holds(tool)}
         needed = [(section, key) for key in keys for section in ("tools", DEFINITIONS)]
-        review = review_draft(Selection(frozenset([address, *needed])))
-        require_own(review, {actor.name, Actor.operator().name}, "published")
-        if live.roles or review.shortfalls or review.diff.needs_second_person:
-            raise Refused(" ".join([*review.shortfalls, "Review it before publishing."]))
-        return review
+        return review_draft(Selection(frozenset([address, *needed])))
 
-    with locked_review(read) as review:
+    def check(review: Review) -> None:
+        require_own(review, {actor.name, Actor.operator().name}, "published")
+        if review.diff.before.roles or review.shortfalls or review.diff.needs_second_person:
+            raise Refused(" ".join([*review.shortfalls, "Review it before publishing."]))
+
+    with locked_review(read, check=check) as review:
         return make_release(actor, review, note)
 
 
