@@ -1,13 +1,10 @@
 """Two editors work on one tool and one role, each in a browser."""
 
-
 from playwright.sync_api import expect
 
 from registry.selectors.releases.draft import live_snapshot
 from tests.support.browser import sign_in
 from tests.support.policy import key_for, person, publish, put
-
-
 
 
 def test_each_editor_publishes_their_own_and_sees_the_others(server, published, page, browser):
