@@ -19,7 +19,7 @@ from django.utils import timezone
 from console.web.forms.repeats import SENT_BEFORE, SENT_TWICE, UNFINISHED
 from registry.models import Agent, AuditEntry, Release, Submission
 from registry.services.access import Actor
-from registry.services.identity.accounts import create_sign_in_link
+from registry.services.identity.links import create_sign_in_link
 from registry.services.identity.submissions import prune_submissions
 from tests.support import records
 from tests.support.editing import form_of, marked, opened, stored
