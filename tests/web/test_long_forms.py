@@ -60,3 +60,8 @@ def test_a_default_may_be_spelt_out_and_a_budget_removed_by_its_limit_alone(admi
     assert stored("notes/read")["budget"]["warn_at"] == 0.5
     save(admin, TOOL, {"budget-day-calls": ""})
     assert stored("notes/read") == {}
+
+
+def test_a_new_entry_with_no_name_opens_on_the_tab_that_asks_for_one(admin):
+    page = save(admin, "/roles/_new/?tab=limits", {"budget-day-calls": "5"})
+    assert (in_sight(page), marked(page)) == (["access"], ["name"])

@@ -95,7 +95,7 @@ def _real_calls() -> dict[tuple[str, bool], list[Call]]:
     calls = Call.objects.alias(size=Length("result")).filter(size__lt=_LARGEST_RESULT, kind=Call.Kind.CALL)
     calls = calls.filter(outcome__in=[Outcome.OK, Outcome.ERROR, Outcome.INVALID_ARGUMENTS], approval=None)
     calls = calls.filter(origin=Origin.AGENT).exclude(tool_key="tracker/list_tasks", release__gt=_RELEASE + 1)
-    found = defaultdict(list)
+    found: dict[tuple[str, bool], list[Call]] = defaultdict(list)
     for call in calls.order_by("pk"):
         found[call.tool_key.removeprefix("tracker/"), call.outcome == Outcome.OK].append(call)
     return found

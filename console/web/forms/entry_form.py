@@ -130,6 +130,9 @@ class EntryForm(forms.Form):
         def section(title: str) -> Section:
             groups = [group for group in self.groups if group.tab == title]
             errors = sum(it.name in self.errors for group in groups for row in group.rows for it in row)
+            if title == self.groups[0].tab:
+                # A new entry's name stands above the first card.
+                errors += sum(name not in self.entry_fields for name in self.errors if name in self.fields)
             return Section(slugify(title), title, [(group, list(rows(group))) for group in groups], errors)
 
         return [section(title) for title in dict.fromkeys(group.tab for group in self.groups)]

@@ -61,10 +61,10 @@ class Query:
         self.text = _plain(text)
         self.words = self.text.split()[:_MOST_WORDS]
 
-    def number(self, noun: str) -> int | None:
-        """From `12`, `#12` or `session 12`."""
+    def number(self, noun: str) -> int:
+        """From `12`, `#12` or `session 12`. Else 0, which nothing has."""
         found = re.fullmatch(rf"(?:{noun} ?)?([0-9]{{1,18}})", self.text)
-        return int(found[1]) if found else None
+        return int(found[1]) if found else 0
 
     def within(self, *columns: str) -> Q:
         return Q(*(Q(*((f"{it}__icontains", word) for it in columns), _connector=Q.OR) for word in self.words))
@@ -112,7 +112,7 @@ def _agents(actor: Actor, query: Query) -> Iterator[Thing]:
     for pk, name, role, person, hint, revoked_at in found.values_list(
         "pk", "name", "role", "user__username", "key_hint", "revoked_at"
     )[:LATEST]:
-        detail = ", ".join(filter(None, [role, person and f"for {person}", revoked_at and "revoked"]))
+        detail = ", ".join(filter(None, [role, person and f"for {person}", "revoked" if revoked_at else ""]))
         yield Thing.of(name, detail, "agent", pk, more=hint)
 
 
