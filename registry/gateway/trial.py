@@ -1,7 +1,5 @@
 """The editor's "Try it": a call through the real pipeline, against the draft, made by a person."""
 
-import json
-
 from registry.gateway.attempt import Attempt
 from registry.gateway.clients.callers import Caller, Person
 from registry.gateway.clients.sessions import grouping
@@ -12,7 +10,7 @@ from registry.models import Call, Session
 from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
-from registry.policy.findings.proposals import with_edits
+from registry.policy.findings.fixes.proposals import with_edits
 from registry.policy.releases.trials import eased_guard, reached_by, widenings_in_reach, with_live_metering
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
@@ -48,14 +46,15 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
 
 
 def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> Call:
-    """Makes a finding's logged call again, under the draft with the proposed fix."""
+    """Makes the one call that replaces the sighted ones, or else the logged call, under the draft with the fix."""
     actor.require(Ability.EDIT)
     require_fix(found := find_diagnosis(finding_id))
     draft, logged = with_edits(found.draft, found.edits), found.example
     if logged is None or draft.tool(logged.tool_key).effect != "read":
         raise Refused("The log has no read on which to try this fix. Add it to the draft, and try it in the editor.")
-    arguments = json.loads(logged.arguments) if arguments is None else arguments
-    return try_tool(actor=actor, key=logged.tool_key, role=logged.role, arguments=arguments, draft=draft)
+    key, usual = found.trial
+    arguments = usual if arguments is None else arguments
+    return try_tool(actor=actor, key=key, role=logged.role, arguments=arguments, draft=draft)
 
 
 def _require_what_is_live(actor: Actor, published: Snapshot, draft: Snapshot, role: str, tools: list[Tool]) -> None:

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 from django.utils import timezone
 
-from registry.models import Call, Session, Sighting
+from registry.models import Call, Release, Session, Sighting
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.findings.analysis import analyze_quiet_sessions
 from registry.services.upstreams.editing import save_upstream
@@ -169,10 +169,20 @@ def test_without_capture_no_payload_is_kept_and_the_console_says_what_is_lost(ag
 def test_tools_that_many_sessions_never_call_are_offered_for_hiding(api):
     records.publish_notes([tool("read"), tool("idle")])
     records.usage(5)
-    for _ in range(19):
+    for _ in range(20):
         records.session()
+    assert analysed(api, "") == [], "ten minutes of log say nothing of what is never called"
+    Release.objects.update(created_at=timezone.now() - timedelta(days=10))
+    Session.objects.update(started_at=timezone.now() - timedelta(days=9))
+    Session.objects.first().delete()
     assert analysed(api, "") == []
     records.session()
+    put("roles", "newcomer", allow=["*:read"])
+    publish()
+    (found,) = analysed(api, "kind=unused_tools")
+    assert "none was called in 9 days" in found["evidence"]["summary"] and not found["fix"]["edits"]
+    put("roles", "newcomer", allow=["notes/read"])
+    publish()
     (found,) = analysed(api, "kind=unused_tools")
     assert found["tools"] == ["notes_idle"] and found["wasted_tokens"] == 20 * found["evidence"]["tokens"]
     api.post(f"findings/{found['id']}/fix/")

@@ -38,7 +38,10 @@ class FindingSerializer(Shape):
     tools = strings(help_text="Served names. The first is the tool to mend.")
     tool_keys = strings()
     evidence = serializers.JSONField(help_text="A `summary`, the facts of its kind, and the latest `sightings`.")
-    fix = serializers.JSONField(help_text="A `summary`, the `edits` by tool key, and what to ask of the `upstream`.")
+    fix = serializers.JSONField(
+        help_text="A `summary`, the `edits` by tool key, the one `call` that replaces the sighted ones, whether a "
+        "`replay` of the log `verified` it, its `uptake` once it is live, and what to ask of the `upstream`."
+    )
     sessions = serializers.IntegerField()
     wasted_calls = serializers.IntegerField()
     wasted_tokens = serializers.IntegerField()
@@ -74,7 +77,23 @@ class Dismissal(Entry):
 
 
 class FixTrial(Entry):
-    arguments: Json | None = Field(None, description="By default, those of the latest logged call.")
+    arguments: Json | None = Field(
+        None, description="By default, those of the fix's `call`, or else of the latest logged call."
+    )
+
+
+def _fix(found: Diagnosis) -> Json:
+    figures = {name: getattr(found.replay, name) for name in ("calls", "tokens_before", "tokens_after", "unlogged")}
+    return {
+        "summary": found.worded.fix,
+        "edits": found.edits,
+        "call": found.call,
+        "verified": found.is_verified,
+        "replay": figures if found.is_verified else None,
+        "drafted": found.is_drafted,
+        "uptake": found.uptake and found.uptake.summary,
+        "upstream": found.worded.request,
+    }
 
 
 def _shown(found: Diagnosis) -> Json:
@@ -89,7 +108,7 @@ def _shown(found: Diagnosis) -> Json:
         "tools": found.names,
         "tool_keys": found.keys,
         "evidence": {"summary": worded.cause, **found.facts, "sightings": sightings},
-        "fix": {"summary": worded.fix, "edits": found.edits, "drafted": found.is_drafted, "upstream": worded.request},
+        "fix": _fix(found),
         "reopened": found.is_reopened,
         "reason": finding.reason,
         "found": found,
@@ -150,7 +169,7 @@ def reopen_finding(actor: Actor, id: int) -> Json:
 
 @listing(ListAuditSerializer, key="key")
 def list_list_audits() -> list[Json]:
-    """Three questions for each list tool of the draft, answered from its definition."""
+    """Three questions for each list tool of the draft, answered from its definition and its logged results."""
     return [asdict(audit) for audit in list_audits()]
 
 

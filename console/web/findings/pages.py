@@ -18,7 +18,9 @@ from registry.gateway.trial import try_fix
 from registry.models import Finding
 from registry.policy.config.export import as_yaml
 from registry.policy.errors import Invalid, NotFound, Refused
+from registry.policy.findings.fixes.proposals import Edits, address_of
 from registry.policy.findings.wording import LABELS
+from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.findings.findings import diagnoses, find_diagnosis, findings, list_audits, uncaptured_upstreams
 from registry.services.access import Ability, Actor
 from registry.services.findings.analysis import analyze_now
@@ -55,10 +57,21 @@ def finding_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "found": found,
         "finding": found.finding,
         "tools": [(key, name, key in found.draft.tools) for key, name in zip(found.keys, found.names, strict=True)],
-        "edit_text": as_yaml({"tools": found.edits}),
+        "edit_text": as_yaml(_sections(found.edits)),
+        "script": next((edit["script"] for edit in found.edits.values() if "script" in edit), None),
+        "trial_arguments": dumps(found.trial[1]),
         "figures": [(label, asdict(it)) for label, it in (("Before", found.before), ("After", found.after)) if it],
     }
     return render(request, "findings/detail.html", context)
+
+
+def _sections(edits: Edits) -> Json:
+    """As in the config file. A script is shown by itself."""
+    sections: Json = {}
+    for key, edit in edits.items():
+        section, name = address_of(key)
+        sections.setdefault(section, {})[name] = {field: it for field, it in edit.items() if field != "script"}
+    return sections
 
 
 @requires(Ability.VIEW)

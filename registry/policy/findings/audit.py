@@ -1,8 +1,8 @@
-"""Three questions for each list tool, answered from definitions alone."""
+"""Three questions for each list tool, answered from its definition and its logged results."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,19 +36,27 @@ class ListAudit:
         return self.filters, self.caller, self.rows
 
 
-def audit_lists(tools: Iterable[ServedTool]) -> list[ListAudit]:
+def audit_lists(
+    tools: Iterable[ServedTool], logged: Mapping[str, list[str]], per_row: Mapping[str, str]
+) -> list[ListAudit]:
+    """By tool key, `logged` has the fields in its results, and `per_row` a tool that agents called for each row."""
     reads = [served for served in tools if served.tool.effect == "read"]
     details = defaultdict(list)
     for served in reads:
         if not is_listing(served.tool.original_name):
             details[served.tool.upstream, nouns_of(served.tool.original_name)].append(served)
-    found = []
+    found, by_key = [], {served.tool.key: served for served in reads}
     for served in reads:
         if is_listing((tool := served.tool).original_name):
-            fields = [*_row_fields(tool.original.get("outputSchema", {}))]
+            fields = [*_row_fields(tool.original.get("outputSchema", {}))] or [*logged.get(tool.key, ())]
             fields += served.fixes.added_fields if fields else []
             detail = next(iter(details[tool.upstream, nouns_of(tool.original_name)]), None)
-            answers = _filters(served, fields), _caller(served, fields), _rows(served, fields, detail)
+            rows = _rows(served, fields, detail, logged)
+            if called := by_key.get(per_row.get(tool.key, "")):
+                rows = Answer("no", f"Agents call {called.tool.name} for each row.")
+            elif rows.verdict == "unknown" and tool.key in logged:
+                rows = Answer("yes", "Agents have used it, and were not seen to fetch a detail for each row.")
+            answers = _filters(served, fields), _caller(served, fields), rows
             found.append(ListAudit(tool.key, tool.name, *answers))
     return found
 
@@ -70,6 +78,8 @@ def _filters(served: ServedTool, fields: list[str]) -> Answer:
         if optional := [name for name in names if name not in schema.get("required", ())]:
             return Answer("unknown", f"It has {', '.join(optional[:8])}, but does not declare its rows' fields.")
         return Answer("no", "It has no optional parameter to filter by.")
+    if "where" in dict(served.fixes.narrowing):
+        return Answer("yes", "The gateway lets agents filter on any field.")
     covered = {noun for name in names for noun in nouns_of(name)}
     matter = (name for name in fields if MOMENT.search(name) or PERSON.search(name) or STATE.fullmatch(name))
     if missing := [name for name in matter if not nouns_of(name) & covered]:
@@ -94,12 +104,13 @@ def _caller(served: ServedTool, fields: list[str]) -> Answer:
     )
 
 
-def _rows(served: ServedTool, fields: list[str], detail: ServedTool | None) -> Answer:
+def _rows(served: ServedTool, fields: list[str], detail: ServedTool | None, logged: Mapping[str, list[str]]) -> Answer:
     if detail is None:
         return Answer("unknown", "No detail tool has a matching name.")
     if any(expansion.tool == detail.tool.key for expansion in served.fixes.expansions):
         return Answer("yes", f"The gateway adds fields from {detail.tool.name}.")
     whole = [name for name in parameters_of(detail.tool.original.get("outputSchema", {})) if name != "result"]
+    whole = whole or logged.get(detail.tool.key, [])
     if not (fields and whole):
         return Answer("unknown", f"It or {detail.tool.name} declares no fields. Only traffic can tell.")
     if missing := [name for name in whole if name not in fields]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from registry.policy.findings.values import field_name, is_date, joined, person_path, step, typical
@@ -44,11 +45,12 @@ def lacking_fields(details: Sequence[Any], known: Collection[str], *, whole: str
         fields += [_field(records[0][0], name, value) for name, value in record.items() if name not in told]
     elif not fields and any(isinstance(detail, list) for detail in details):
         fields.append(Field(field_name(whole), "@"))
-    taken = set(map(_loosely, known))
-    return list({field.name: field for field in fields if _loosely(field.name) not in taken}.values())
+    taken = set(map(loosely, known))
+    return list({field.name: field for field in fields if loosely(field.name) not in taken}.values())
 
 
-def _loosely(name: str) -> str:
+@lru_cache(maxsize=4096)
+def loosely(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 

@@ -7,7 +7,7 @@ from registry.policy.findings.caller import CallerLookUps
 from registry.policy.findings.flows.detector import NPlusOne
 from registry.policy.findings.mistakes import Confusions, argument_error
 from registry.policy.findings.scans import FanOuts, PageWalks
-from registry.policy.findings.sizes import cut_silently, oversized
+from registry.policy.findings.sizes import OversizedResults, cut_silently
 from registry.policy.findings.types import SIGNS_NEEDED, Detector, Kind, LoggedCall, Sign
 
 
@@ -22,14 +22,21 @@ def read_calls(
     calls: Iterable[LoggedCall], *, caller: Collection[str] = (), unsettled: Collection[int] = ()
 ) -> Reading:
     """`unsettled` are calls that are still running. It is looked at last, so it may fill while `calls` is read."""
-    detectors: list[Detector] = [NPlusOne(), PageWalks(), FanOuts(), CallerLookUps(caller), Confusions()]
+    detectors: list[Detector] = [
+        NPlusOne(),
+        PageWalks(),
+        FanOuts(),
+        CallerLookUps(caller),
+        Confusions(),
+        OversizedResults(),
+    ]
     signs: list[Sign] = []
     last = 0
     for call in calls:
         last = call.id
         for detector in detectors:
             detector.see(call)
-        signs += filter(None, (check(call) for check in (argument_error, oversized, cut_silently)))
+        signs += filter(None, (check(call) for check in (argument_error, cut_silently)))
     resume_from = min([last + 1, *unsettled, *filter(None, (detector.open_from() for detector in detectors))])
     signs += (sign for detector in detectors for sign in detector.signs())
 

@@ -18,6 +18,12 @@ LABELS = {
     Kind.UNUSED_TOOLS: "Unused tools",
 }
 
+_TRIM = "Keep each row's own fields and those that agents used, and cut the objects in it down to their names."
+COMPOSITE_FIX = (
+    "Add a composite tool that makes these calls itself, and that agents can narrow. "
+    "This saves their round trips and tokens, not the upstream's work."
+)
+
 
 @dataclass(frozen=True)
 class Wording:
@@ -38,7 +44,7 @@ def tell(kind: Kind, names: Sequence[str], facts: Json) -> Wording:
     tool, other = names[0], names[-1]
     match kind:
         case Kind.N_PLUS_ONE:
-            return _n_plus_one(tool, other, facts)
+            return _n_plus_one(names, facts)
         case Kind.MISSING_FILTER:
             return _page_walk(tool, facts) if facts["how"] == "pages" else _fan_out(tool, facts)
         case Kind.UNKNOWN_CALLER:
@@ -76,31 +82,40 @@ def tell(kind: Kind, names: Sequence[str], facts: Json) -> Wording:
             return Wording(
                 f"{tool} returns too much",
                 f"One result took about {facts['tokens']:,} tokens, which stay in the context from then on.",
-                "Keep only the short fields of each row." if facts.get("short_fields") else "Cap the result.",
+                _TRIM if facts.get("short_fields") else "Cap the result.",
                 f"Give {tool} a compact form, or parameters that choose fields and limit rows.",
             )
         case Kind.UNUSED_TOOLS:
             return Wording(
                 f"{len(names):,} of the tools of {facts['upstream']} {'is' if len(names) == 1 else 'are'} never called",
                 f"They add {facts['tokens']:,} tokens to a list, and none was called in {facts['days']} days.",
-                "Hide them, or move them to a scene.",
+                "Hide them, or move them to a scene."
+                + (" Those that a role with few sessions also lists are left alone." if facts.get("unjudged") else ""),
                 f"Offer a way to switch these off: {_listed(names, 30)}.",
             )
 
 
-def _n_plus_one(listing: str, detail: str, facts: Json) -> Wording:
-    flow = f"{facts['fetched']:,} calls of {detail} each sent, as {facts['parameter']}, "
-    flow += f"the {facts['join_field']} of a row that {listing} had returned."
-    title = f"{detail} is called for each row of {listing}"
-    if not (missing := _listed(facts["missing_fields"])):
-        advice = f"Say in the description of {listing} that its rows need no further call."
-        return Wording(title, f"{flow} No field was found that the rows lack.", advice, advice)
-    return Wording(
-        title,
-        f"{flow} The rows lack what the detail has: {missing}.",
-        "Expand each row with those fields. This saves the agent's round trips and tokens, not the upstream's work.",
-        f"Add {missing} to the rows of {listing}, and let it filter on them.",
-    )
+def _n_plus_one(names: Sequence[str], facts: Json) -> Wording:
+    listing, detail = names[:2]
+    place = f"inside {facts['parameter']}" if facts.get("placed_in") else f"as {facts['parameter']}"
+    field = "a value in" if facts.get("form") == "pattern" else f"the {facts['join_field']} of"
+    flow = f"{facts['fetched']:,} calls of {detail} each sent, {place}, {field} a row that {listing} had returned."
+    for step in facts.get("further", ()):
+        source = "those rows" if step["level"] == 1 else "the rows of those answers"
+        flow += f" Another {step['fetched']:,} calls, of {step['tool'].partition('/')[2]}, were made for {source}."
+    title = f"{' and '.join(names[1:])} {'is' if len(names) == 2 else 'are'} called for each row of "
+    title += "its own answer" if list(names[1:]) == [listing] else listing
+    title += f": {_end_of(facts['placed_in'])}" if facts.get("placed_in") else ""
+    fix = "Expand each row with its details. This saves the agent's round trips and tokens, not the upstream's work."
+    if not (missing := _listed(facts["missing_fields"])) or facts.get("placed_in"):
+        return Wording(title, flow, fix, f"Offer a tool that gives, in one call, what {detail} gives for each row.")
+    request = f"Add {missing} to the rows of {listing}, and let it filter on them."
+    return Wording(title, f"{flow} The rows lack what the detail has: {missing}.", fix, request)
+
+
+def _end_of(template: str) -> str:
+    template = " ".join(template.split())
+    return template if len(template) <= 50 else f"…{template[-49:]}"
 
 
 def _page_walk(tool: str, facts: Json) -> Wording:

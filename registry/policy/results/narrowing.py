@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from registry.policy.results.forms.reading import as_record
 from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.text.jsontext import Json, dumps, storable
 
@@ -51,7 +52,7 @@ def _step(value: Any, path: str) -> tuple[str, str] | None:
     return (path, "") if path in value else (first, rest) if first in value else None
 
 
-def _require_known(rows: Sequence[Json], parameter: str, paths: Sequence[str]) -> None:
+def require_known(rows: Sequence[Json], parameter: str, paths: Sequence[str]) -> None:
     """A misspelt field must not pass for "nothing matches"."""
     whole = [row for row in rows if ROW_ERROR not in row]
     for path in paths:
@@ -66,12 +67,14 @@ def _knows(value: Any, path: str) -> bool:
         return True
     if isinstance(value, list):
         return any(_knows(item, path) for item in value)
+    if isinstance(value, str):
+        return "\n" in value and _knows(as_record(value), path)
     return bool((step := _step(value, path)) and _knows(value[step[0]], step[1]))
 
 
 def only(rows: list[Json], where: Json | None) -> list[Json]:
     """The rows whose fields have these values."""
-    _require_known(rows, "where", list(where or ()))
+    require_known(rows, "where", list(where or ()))
     globs = {path: _text(value).replace("[", "[[]").replace("?", "[?]") for path, value in (where or {}).items()}
     return [
         row
@@ -111,15 +114,14 @@ def has_failed(row: Json) -> bool:
 
 
 def with_fields(rows: list[Json], fields: Sequence[str] | None) -> list[Json]:
-    if not fields:
-        return rows
-    _require_known(rows, "fields", fields)
-    return [_projected(row, fields) for row in rows]
+    return [_projected(row, fields) for row in rows] if fields else rows
 
 
 def _projected(value: Any, paths: Sequence[str]) -> Any:
     if isinstance(value, list):
         return [_projected(item, paths) for item in value]
+    if isinstance(value, str) and "" not in paths:
+        return _projected(as_record(value), paths)  # Such as the line "Owner: Ada" of a document.
     if "" in paths or not isinstance(value, dict):
         return value
     below: dict[str, list[str]] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from registry.policy.results.forms.lines import matches, says_nothing
 from registry.policy.results.forms.reading import Rows, as_data, readings, rows_with, text_in
-from registry.policy.results.narrowing import containing, has_failed, only, with_fields
+from registry.policy.results.narrowing import containing, has_failed, only, require_known, with_fields
 from registry.policy.results.placing import GUARDS
 from registry.policy.results.selecting import ROW_ERROR
 from registry.policy.text.jsontext import Json, dumps, storable
@@ -29,7 +29,7 @@ def match_rows(answer: Any, found: Sequence[str]) -> list[Json]:
     text = text_in(answer) or ""
     if not found and not (text_in(answer) is not None and says_nothing(text)):
         raise ValueError(_changed(answer, "text that fits the script's pattern"))
-    return matches(text, found).rows
+    return matches(text, found).data
 
 
 def given(arguments: Json) -> Json:
@@ -48,7 +48,7 @@ def narrow(rows: list[Json], contains: str | None = None, fields: list[str] | No
         answer = {"complete": False, "note": f"The details of {len(failed):,} rows are missing: see {ROW_ERROR}."}
     if listing is not None and (paging := next(readings(listing), Rows("", [])).paging):
         answer["list"] = paging
-    with_fields(rows, fields)  # A wrong name is refused even where nothing matched.
+    require_known(rows, "fields", fields or ())
     answer |= {"searched": len(rows), "matched": len(matched), "rows": with_fields(matched, fields)}
     return answer | ({"undecided": with_fields(undecided, fields)} if undecided else {})
 

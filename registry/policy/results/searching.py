@@ -8,7 +8,7 @@ from registry.policy.results.completeness import is_about_paging, more_follows
 from registry.policy.results.expanding import expand
 from registry.policy.results.fixes import CannotApply, Fixes, Pages
 from registry.policy.results.forms.conversion import as_json
-from registry.policy.results.narrowing import containing, only, with_fields
+from registry.policy.results.narrowing import containing, only, require_known, with_fields
 from registry.policy.results.page_walk import PAGING_PARAMETER, Walk, first_arguments
 from registry.policy.results.replies import Calls, InnerFailure
 from registry.policy.results.row_filters import RowCondition, conditions_of, verdict
@@ -75,8 +75,9 @@ async def fixed_data(request: Request, result: Json, data: Any, calls: Calls) ->
         return data
     if fixes.expansions:
         _note_other_lists(request, table, calls, "expanded")
-    rows = selected(fixes, await expand(fixes, request.arguments, table.rows, calls))
-    return selected_data(fixes, table, _shown(request, rows))
+    rows = await expand(fixes, request.arguments, table.rows, calls)
+    _require_fields(request, rows)
+    return selected_data(fixes, table, _shown(request, selected(fixes, rows)))
 
 
 def _table(fixes: Fixes, result: Json, data: Any) -> Table:
@@ -120,7 +121,7 @@ async def _search(request: Request, first: Table, has_more: bool | None, calls: 
     if read and absent and not (unread and fixes.pages):  # Pages that are still to come may have it.
         raise CannotApply(f"None of its {len(read):,} rows has the field {absent}, so they cannot be filtered by it.")
 
-    rows = _wanted(request, await expand(fixes, request.arguments, rows, calls), is_added=True)
+    rows = await expand(fixes, request.arguments, rows, calls)
     matched, undecided = await asyncio.to_thread(_sorted_out, request, rows)
     if undecided:
         gaps.add(f"The rows under undecided ({len(undecided):,}) could not be checked, and may match too.")
@@ -134,7 +135,9 @@ async def _search(request: Request, first: Table, has_more: bool | None, calls: 
 
 def _sorted_out(request: Request, rows: list[Json]) -> tuple[list[Json], list[Json]]:
     """The rows that match and those that may, as `select` leaves them."""
+    _require_fields(request, rows)
     fixes, is_late = request.fixes, bool(request.where(is_added=True))
+    rows = _wanted(request, rows, is_added=True)
     verdicts = [verdict(row, request.conditions, fixes.added_fields) for row in rows]
     verdicts = [None if it and is_late and ROW_ERROR in row else it for row, it in zip(rows, verdicts, strict=True)]
     sure, unsure = ([row for row, it in zip(rows, verdicts, strict=True) if it is one] for one in (True, None))
@@ -185,3 +188,9 @@ def _shown(request: Request, rows: list[Json]) -> list[Json]:
         return rows
     usual = dict.fromkeys(name for row in rows for name in row if name not in held_back) if "*" in fields else {}
     return with_fields(rows, [*usual, *(path for path in fields if path != "*")])
+
+
+def _require_fields(request: Request, rows: list[Json]) -> None:
+    """Asked of all rows, before any are filtered out: those that match may happen to lack a field."""
+    if fields := [path for path in request.narrowing.get("fields", ()) if path != "*"]:
+        require_known(selected(request.fixes, rows), "fields", fields)

@@ -2,35 +2,27 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from django.db.models import F, OuterRef, QuerySet, Subquery
+from django.db.models import F, QuerySet
 
 from registry.models import Call, Finding, Session, Sighting
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
 from registry.policy.findings.audit import ListAudit, audit_lists
-from registry.policy.findings.proposals import Edits, holds_edits, propose
+from registry.policy.findings.fixes.proposals import COMPOSITE, Edits, holds_edits, obstacle_to, propose
+from registry.policy.findings.fixes.proving import Replay
 from registry.policy.findings.types import Kind
-from registry.policy.findings.wording import Wording, markdown_report, tell
+from registry.policy.findings.wording import COMPOSITE_FIX, Wording, markdown_report, tell
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import serve
+from registry.selectors.findings.calls import logged_fields
+from registry.selectors.findings.uptake import PerSession, Uptake, before_the_fix, uptake_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 
 TOKENS_PER_CALL = 500
 """What a needless call weighs in the ranking: beyond its result, it costs the model a turn."""
-_COMPARED = 200
-
-
-@dataclass(frozen=True)
-class PerSession:
-    """Means."""
-
-    sessions: int
-    calls: float
-    tokens: float
-    milliseconds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +45,42 @@ class Diagnosis:
 
     @cached_property
     def worded(self) -> Wording:
-        return tell(Kind(self.finding.kind), self.names, self.facts)
+        worded = tell(Kind(self.finding.kind), self.names, self.facts)
+        if self.finding.kind != Kind.N_PLUS_ONE:
+            return worded
+        return replace(
+            worded, fix=self.obstacle or (COMPOSITE_FIX if self.replay.key.startswith(COMPOSITE) else worded.fix)
+        )
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(**json.loads(self.finding.replay or "{}"))
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why a fix that would replace the calls cannot be offered."""
+        return self.replay.problem or obstacle_to(self.draft, self.replay.edits, self.keys)
 
     @cached_property
     def edits(self) -> Edits:
+        if self.finding.replay:
+            return {} if self.obstacle else self.replay.edits
         return propose(self.draft, Kind(self.finding.kind), self.keys, self.facts)
+
+    @property
+    def is_verified(self) -> bool:
+        return bool(self.finding.replay and self.edits)
+
+    @property
+    def call(self) -> Json | None:
+        """The one call that replaces the sighted ones, once the fix is published."""
+        if not self.is_verified:
+            return None
+        key, tools = self.replay.key, self.draft.tools
+        return {
+            "name": tools[key].name if key in tools else key.removeprefix(COMPOSITE),
+            "arguments": self.replay.arguments,
+        }
 
     @property
     def is_drafted(self) -> bool:
@@ -70,6 +93,11 @@ class Diagnosis:
     @property
     def is_reopened(self) -> bool:
         return self.finding.status == Finding.Status.OPEN and self.finding.fixed_release is not None
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """It was fixed, until a release took the fix away."""
+        return self.is_reopened and self.finding.remedy_release is None and bool(self.finding.unfixed_mark)
 
     @property
     def report(self) -> str:
@@ -91,43 +119,24 @@ class Diagnosis:
         calls = Call.objects.filter(pk__in=[it.example_call for it in self.sightings], effect="read", outcome="ok")
         return calls.exclude(result="").order_by("-pk").first()
 
+    @property
+    def trial(self) -> tuple[str, Json]:
+        """The tool and arguments with which to try the fix. It takes an `example`."""
+        if self.is_verified:
+            return self.replay.key, self.replay.arguments
+        return (self.example.tool_key, json.loads(self.example.arguments)) if self.example else ("", {})
+
     @cached_property
     def before(self) -> PerSession | None:
-        """Of the sessions that showed the pattern."""
-        release = self.finding.fixed_release
-        sightings = self.finding.sightings.filter(release__lt=release) if release else self.finding.sightings.all()
-        return _per_session(sightings.order_by("-session").values_list("session", flat=True).distinct()[:_COMPARED])
+        return before_the_fix(self.finding)
 
     @cached_property
+    def uptake(self) -> Uptake | None:
+        return uptake_of(self.finding, self.live)
+
+    @property
     def after(self) -> PerSession | None:
-        """Of the sessions that began after the fix and used the tool."""
-        if not (release := self.finding.fixed_release):
-            return None
-        calls = Call.objects.filter(tool_key=self.keys[0], kind=Call.Kind.CALL).order_by("-pk")
-        latest = calls.values_list("session", "release")[: 10 * _COMPARED]
-        numbers = {session for session, number in latest if number and number >= release}
-        straddling = self.finding.sightings.filter(release__lt=release).values_list("session", flat=True)
-        return _per_session(sorted(numbers.difference(straddling.filter(session__in=numbers)))[-_COMPARED:])
-
-
-def _per_session(numbers: Iterable[int]) -> PerSession | None:
-    last = Call.objects.filter(session=OuterRef("pk"), parent=None).order_by("-pk")
-    sessions = Session.objects.filter(pk__in=list(numbers)).exclude(source=Session.Source.CONSOLE)
-    rows = sessions.annotate(
-        began=Subquery(last.values("started_at")[:1]), took=Subquery(last.values("duration_ms")[:1])
-    )
-    figures = [
-        (calls, tokens, (began - start).total_seconds() * 1000 + (took or 0))
-        for calls, tokens, start, began, took in rows.values_list(
-            "call_count", "result_tokens", "started_at", "began", "took"
-        )
-        if began
-    ]
-    return (
-        PerSession(len(figures), *(sum(column) / len(figures) for column in zip(*figures, strict=True)))
-        if figures
-        else None
-    )
+        return self.uptake.after if self.uptake else None
 
 
 def findings(*, status: str = "", kind: str = "") -> QuerySet[Finding]:
@@ -164,7 +173,10 @@ def uncaptured_upstreams() -> list[str]:
 
 def list_audits() -> list[ListAudit]:
     draft = draft_snapshot()
-    if "list audits" not in draft.memo:
+    if "served reads" not in draft.memo:
         shown = {key: tool for key, tool in draft.tools.items() if not tool.policy.hidden}
-        draft.memo["list audits"] = audit_lists(serve(tool, shown) for tool in shown.values() if tool.effect == "read")
-    return list(draft.memo["list audits"])
+        draft.memo["served reads"] = [serve(tool, shown) for tool in shown.values() if tool.effect == "read"]
+    reads = draft.memo["served reads"]
+    open_ones = findings(kind=Kind.N_PLUS_ONE, status=Finding.Status.OPEN).values_list("tool_keys", flat=True)
+    per_row = {keys[0]: keys[1] for keys in map(json.loads, open_ones)}
+    return audit_lists(reads, logged_fields({served.tool.key for served in reads}), per_row)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cache
 
 from django.db import transaction
 from django.db.models import Count, F, Max, Q, QuerySet, Sum
@@ -11,14 +10,14 @@ from django.utils import timezone
 
 from registry.models import Call, Finding, Identity, Session, Sighting
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.findings.proposals import fix_mark
 from registry.policy.findings.reading import is_proven, read_calls
 from registry.policy.findings.types import Kind, LoggedCall, Sign
 from registry.policy.text.jsontext import digest, dumps
-from registry.policy.tools.definitions import suggest_effect
-from registry.selectors.releases.draft import current_state, live_snapshot, release_snapshot
-from registry.selectors.tools.use import WINDOW, unused_tools
+from registry.selectors.findings.calls import logged_call
+from registry.selectors.releases.draft import current_state, live_snapshot
+from registry.selectors.tools.use import unused_tools
 from registry.services.access import Ability, Actor
+from registry.services.findings.fixes import notice_fixes, replay_fixes
 
 RECENT = timedelta(days=7)
 _QUIET = timedelta(seconds=30)
@@ -49,6 +48,7 @@ def _unread() -> QuerySet[Session]:
 
 def _analyze(sessions: QuerySet[Session]) -> int:
     live, numbers = live_snapshot(), list(sessions.order_by("last_at").values_list("pk", flat=True))
+    changed: set[int] = set()
     for start in range(0, len(numbers), _BATCH):
         touched: set[int] = set()
         try:
@@ -57,7 +57,9 @@ def _analyze(sessions: QuerySet[Session]) -> int:
         finally:
             for finding_id in touched:
                 _add_up(finding_id)
-    _notice_fixes()
+        changed |= touched
+    replay_fixes(changed)
+    notice_fixes()
     return len(numbers)
 
 
@@ -75,12 +77,22 @@ def _analyze_session(session: Session, live: Snapshot) -> set[int]:
         outdated = session.sightings.filter(first_call__gte=session.resume_from)
         touched = set(outdated.values_list("finding", flat=True))
         outdated.delete()
-        latest = {sign.finding_key: sign for sign in sorted(reading.signs, key=lambda sign: max(sign.calls))}
+        latest = _latest(reading.signs)
         findings = {key: _finding_for(latest[key]) for key in sorted(latest)}
         found = ((sign, ends.get(max(sign.calls))) for sign in reading.signs)
         sightings = [_sighting(sign, findings[sign.finding_key], session, end) for sign, end in found if end]
         Sighting.objects.bulk_create(sightings, batch_size=_BATCH)
     return touched | {finding.pk for finding in findings.values()}
+
+
+def _latest(signs: list[Sign]) -> dict[str, Sign]:
+    """By finding, with the fields that any of its signs saw used."""
+    latest: dict[str, Sign] = {}
+    for sign in sorted(signs, key=lambda sign: max(sign.calls)):
+        if (earlier := latest.get(sign.finding_key)) and "used_fields" in sign.facts:
+            sign.facts["used_fields"] += earlier.facts.get("used_fields", [])[:30]
+        latest[sign.finding_key] = sign
+    return latest
 
 
 def _new_calls(session: Session, live: Snapshot, running: list[int]) -> Iterator[LoggedCall]:
@@ -92,29 +104,15 @@ def _new_calls(session: Session, live: Snapshot, running: list[int]) -> Iterator
             if call.is_running:
                 running.append(call.pk)
             else:
-                yield _seen(call, live)
-
-
-def _seen(call: Call, live: Snapshot) -> LoggedCall:
-    tool, arguments = live.tools.get(call.tool_key), json.loads(call.arguments)
-    is_read = call.effect == "read" or bool(
-        tool and tool.is_unclassified and suggest_effect(tool.original)[0] == "read"
-    )
-    return LoggedCall(
-        id=call.pk,
-        key=call.tool_key,
-        is_read=is_read,
-        outcome=call.outcome,
-        arguments=arguments if call.result and isinstance(arguments, dict) else {},
-        result=call.result,
-        message=call.message,
-        tokens=call.result_tokens,
-        schema=tool.original["inputSchema"] if tool else {},
-    )
+                yield logged_call(call, live)
 
 
 def _finding_for(sign: Sign) -> Finding:
-    fields = {"kind": sign.kind.value, "tool_keys": dumps(sign.tools), "facts": dumps(sign.facts)}
+    facts = sign.facts
+    if "used_fields" in facts:  # A field that any session used must stay.
+        known = json.loads(Finding.objects.filter(key=sign.finding_key).values_list("facts", flat=True).first() or "{}")
+        facts = facts | {"used_fields": sorted({*facts["used_fields"], *known.get("used_fields", ())})[:30]}
+    fields = {"kind": sign.kind.value, "tool_keys": dumps(sign.tools), "facts": dumps(facts)}
     return Finding.objects.update_or_create(key=sign.finding_key, defaults=fields)[0]
 
 
@@ -128,6 +126,7 @@ def _sighting(sign: Sign, finding: Finding, session: Session, end: Call) -> Sigh
         repeats_from=sign.repeats_from,
         repeated_tool=sign.tools[-1],
         calls=len(sign.calls),
+        call_ids=dumps(sorted(sign.calls)),
         wasted_calls=sign.wasted_calls,
         wasted_tokens=sign.wasted_tokens,
         mark=sign.mark,
@@ -157,27 +156,16 @@ def _add_up(finding_id: int) -> None:
     Finding.objects.filter(pk=finding_id).update(is_proven=is_shown_by(finding.sightings.all()), **totals)
 
 
-def _notice_fixes() -> None:
-    """A finding counts as fixed once a release changes what it is about, whoever made the edit and wherever."""
-    state = current_state()
-    number, live, earlier = state.release_id or 0, live_snapshot(state), cache(release_snapshot)
-    unchecked = Finding.objects.filter(status=Finding.Status.OPEN, is_proven=True, checked_release__lt=number)
-    for finding in unchecked.filter(seen_release__range=(1, number - 1)):
-        kind, keys = Kind(finding.kind), json.loads(finding.tool_keys)
-        is_fixed = fix_mark(earlier(finding.seen_release), kind, keys) != fix_mark(live, kind, keys)
-        changes = {"status": Finding.Status.FIXED, "fixed_release": number} if is_fixed else {}
-        unchecked.filter(pk=finding.pk, seen_release=finding.seen_release).update(checked_release=number, **changes)
-
-
 def find_unused_tools() -> None:
     """One finding for each upstream. It is fixed when it has no such tool left."""
     keys = []
     for upstream, unused in unused_tools().items():
         keys.append(digest([Kind.UNUSED_TOOLS, upstream]))
+        facts = {"upstream": upstream, "tokens": sum(unused.tokens.values()), "days": unused.days}
         fields = {
             "kind": Kind.UNUSED_TOOLS.value,
             "tool_keys": dumps(list(unused.tokens)),
-            "facts": dumps({"upstream": upstream, "tokens": sum(unused.tokens.values()), "days": WINDOW.days}),
+            "facts": dumps(facts | {"unjudged": sorted(unused.unjudged)}),
             "is_proven": True,
             "sessions": unused.sessions,
             "wasted_tokens": unused.wasted_tokens,
@@ -186,5 +174,10 @@ def find_unused_tools() -> None:
         Finding.objects.update_or_create(key=keys[-1], defaults=fields)
     findings = Finding.objects.filter(kind=Kind.UNUSED_TOOLS.value)
     findings.filter(key__in=keys, status=Finding.Status.FIXED).update(status=Finding.Status.OPEN)
-    cleared = findings.filter(status=Finding.Status.OPEN).exclude(key__in=keys)
-    cleared.update(status=Finding.Status.FIXED, fixed_release=current_state().release_id)
+    live = live_snapshot()
+    for finding in findings.filter(status=Finding.Status.OPEN).exclude(key__in=keys):
+        tools = (live.tools.get(key) for key in json.loads(finding.tool_keys))
+        if any(tool is None or tool.policy.hidden for tool in tools):
+            findings.filter(pk=finding.pk).update(status=Finding.Status.FIXED, fixed_release=current_state().release_id)
+        else:
+            finding.delete()  # Nobody fixed it: the tools were called after all, or the log no longer bears it out.

@@ -4,12 +4,14 @@ from django.db import transaction
 
 from registry.models import Finding
 from registry.policy.errors import Refused
-from registry.policy.findings.proposals import edited
+from registry.policy.findings.fixes.proposals import COMPOSITE, address_of, edited
 from registry.policy.text.jsontext import storable
 from registry.selectors.findings.findings import Diagnosis, find_diagnosis
+from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.draft import change_entries
+from registry.services.releases.draft import change_entries, create_entry
+from registry.services.releases.state import policy_lock
 
 
 @transaction.atomic
@@ -37,12 +39,18 @@ def reopen_finding(*, actor: Actor, finding_id: int) -> None:
 
 def require_fix(diagnosis: Diagnosis) -> None:
     if not diagnosis.edits:
-        raise Refused("Toolweir has no edit to propose for this finding. Edit the tool, or send its owner the report.")
+        why = diagnosis.obstacle or "Edit the tool, or send its owner the report."
+        raise Refused(f"Toolweir has no edit to propose for this finding. {why}")
 
 
 def draft_fix(*, actor: Actor, finding_id: int) -> None:
     """Adds the proposed edit to the draft. Publishing it is a step of its own."""
     actor.require(Ability.EDIT)
     require_fix(diagnosis := find_diagnosis(finding_id))
-    edits = diagnosis.edits
-    change_entries(actor=actor, section="tools", keys=edits, change=lambda key, body: edited(body, edits[key]))
+    edits = {key: edit for key, edit in diagnosis.edits.items() if not key.startswith(COMPOSITE)}
+    with policy_lock():
+        for key in diagnosis.edits.keys() - edits.keys():
+            section, name = address_of(key)
+            if draft_snapshot().body(section, name) is None:
+                create_entry(actor=actor, section=section, key=name, body=diagnosis.edits[key])
+        change_entries(actor=actor, section="tools", keys=edits, change=lambda key, body: edited(body, edits[key]))

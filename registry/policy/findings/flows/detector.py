@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 
 from registry.policy.findings.flows.arguments import list_identity, words_answered
-from registry.policy.findings.flows.learning import Step
+from registry.policy.findings.flows.learning import Step, with_list_arguments
 from registry.policy.findings.flows.proof import FEWEST_ROWS, Flow, explain, holder
 from registry.policy.findings.listed import list_facts
 from registry.policy.findings.missing_fields import lacking_fields
@@ -15,6 +15,7 @@ from registry.policy.results.forms.reading import as_record, text_in
 from registry.policy.results.rows import Table
 from registry.policy.text.jsontext import Json, storable
 from registry.policy.text.words import words_of
+from registry.policy.tools.naming import nouns_of
 
 _MOST_OPEN = 2 * LOOK_BACK
 _MOST_PARENTS = 3
@@ -142,6 +143,7 @@ def sign_of(flow: Flow) -> Sign:
     facts = {
         **step_facts(first),
         "rows": len(listing.rows),
+        "pages": len(flow.pages),
         "form": listing.form,
         "further": [
             {"tool": it.first.key, "level": it.listing.level + 1, **_placement(it)} for it in flow.all_steps[1:]
@@ -150,10 +152,9 @@ def sign_of(flow: Flow) -> Sign:
     }
     calls = (flow.pages[0].id, *sorted(call.id for call in (*flow.pages[1:], *details)))
     tools = (flow.pages[0].key, *dict.fromkeys(step.first.key for step in flow.all_steps))
-    # One tool may answer any question, as with SQL, so there the statement is part of what the finding is about.
-    subject = " ".join(
-        str(it) for step in flow.all_steps for it in step.templates if it.is_sql or tools[0] == step.first.key
-    )
+    # The same tools can serve many questions, as with SQL or paths, and each question takes its own fix.
+    templates = (with_list_arguments(it, flow.pages[0]) for step in flow.all_steps for it in step.templates)
+    subject = " ".join(str(it) for it in templates if not it.is_whole or tools[0] in tools[1:])
     wasted = sum(call.tokens for call in details)
     return Sign(Kind.N_PLUS_ONE, tools, calls, facts, len(details), wasted, subject, repeats_from=details[0].id)
 
@@ -181,7 +182,7 @@ def step_facts(step: Step) -> Json:
     known = typical(it for _, row in samples for it in (row.data, holder(step, row)))
     answers = [call.value for call, _ in samples if call.is_ok]
     details = [answer if (text := text_in(answer)) is None else as_record(text) for answer in answers]
-    fields = lacking_fields(details, known, whole=detail_name(step))[:100]
+    fields = lacking_fields(details, known, whole=_detail_name(step))[:100]
     return {
         **_placement(step),
         "missing_fields": [it.name for it in fields],
@@ -189,6 +190,18 @@ def step_facts(step: Step) -> Json:
     }
 
 
-def detail_name(step: Step) -> str:
+def _detail_name(step: Step) -> str:
     """What to call a row's whole detail: `files`, for a tool that gets a pull request's files."""
-    return field_name("".join(words_of(step.first.name)[-1:]))
+    last = "".join(words_of(step.first.name)[-1:])
+    return field_name(last if nouns_of(last) and not step.anchored.is_sql else "")
+
+
+def detail_names(flow: Flow) -> dict[Step, str]:
+    """A field for each step that no row and no other step has."""
+    names: dict[Step, str] = {}
+    for step in flow.all_steps:
+        taken = {*names.values(), *(name for row in step.listing.rows[:50] for name in row.data)}
+        name = _detail_name(step)
+        choices = (name, f"{name}_detail", *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
+        names[step] = next(it for it in choices if it not in taken)
+    return names

@@ -10,9 +10,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from registry.policy.findings.flows.arguments import Path, words_in
+from registry.policy.findings.flows.arguments import Path, is_sql_read, words_in
 from registry.policy.findings.flows.patterns import learn_pattern, varying_parts
-from registry.policy.findings.flows.templates import Cells, Field, Hole, Template, cells_of, cut_text, cuts_of
+from registry.policy.findings.flows.templates import (
+    OF_THE_LIST_CALL,
+    Cells,
+    Field,
+    Hole,
+    Template,
+    cells_of,
+    cut_text,
+    cuts_of,
+)
 from registry.policy.findings.types import LoggedCall
 from registry.policy.results.forms.lines import matches
 from registry.policy.results.forms.reading import readings, text_in
@@ -207,6 +216,26 @@ def holed(parts: Sequence[str | Hole], values: Sequence[tuple[Hole, str]]) -> tu
     return tuple(parts)
 
 
+def with_list_arguments(template: Template, listed: LoggedCall) -> Template:
+    """With holes for what the list was asked too, such as the folder before a file's name."""
+    sent = [(name, it.rstrip("/")) for name, it in listed.arguments.items() if isinstance(it, str)]
+    values = [(Hole(Field(OF_THE_LIST_CALL, (name,))), it) for name, it in sent if len(it) > 2 and not is_sql_read(it)]
+    return Template(template.path, holed(template.parts, sorted(values, key=lambda pair: -len(pair[1]))))
+
+
+def _with_own_fields(step: Step) -> Step:
+    """A required argument that never varied is still the row's, where the row has it under that name, as an owner."""
+    call, row = step.calls[0]
+    listed = (row.parent or row).told_by.asked.values()
+    for name in call.schema.get("required", ()):
+        if (sent := call.asked.get((name,))) in listed or any(it.path == (name,) for it in step.templates):
+            continue
+        fields = [it for it, text in row.cells.items() if text == sent and nouns_of(name) & nouns_of(" ".join(it.path))]
+        if steady := [it for it in fields if all(other.cells.get(it) == sent for _, other in step.calls)]:
+            step.templates += (Template((name,), (Hole(min(steady, key=lambda it: len(".".join(it.path)))),)),)
+    return step
+
+
 def _split(text: str, hole: Hole, value: str) -> Iterator[str | Hole]:
     done, at = 0, text.find(value)
     while at >= 0:
@@ -240,7 +269,7 @@ def _tested(listing: Listing, anchor: Hole, templates: tuple[Template, ...], cal
             alike[frozenset(item for item in call.asked.items() if item[0] not in paths)].append((call, source))
     for pairs in alike.values():
         if len(pairs) > 1:
-            yield Step(listing, anchor, templates, pairs, len(rows))
+            yield _with_own_fields(Step(listing, anchor, templates, pairs, len(rows)))
     if len(alike) > 1:
         pairs = sorted((pair for pairs in alike.values() for pair in pairs), key=lambda pair: pair[0].id)
         yield Step(listing, anchor, templates, pairs, len(rows), is_exact=False)
