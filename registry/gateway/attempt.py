@@ -169,6 +169,11 @@ class Attempt:
         return self.parent.root if self.parent else self
 
     @property
+    def ancestors(self) -> list["Attempt"]:
+        """The calls that this one helps to answer, the nearest first."""
+        return [self.parent, *self.parent.ancestors] if self.parent else []
+
+    @property
     def call_id(self) -> int | None:
         return self.admitted[2].logged.call_id if self.admitted else None
 
@@ -194,10 +199,13 @@ class Attempt:
     def stop(self, why: Refusal) -> None:
         """Interrupts only a `stoppable` wait, so that a write to the log is never abandoned half-way."""
         self._stopped = self._stopped or why
-        for attempt in self._inner:
-            attempt.stop(why)
+        self.stop_inner(why)
         if self._wait and not self._wait.expired():
             self._wait.reschedule(0)
+
+    def stop_inner(self, why: Refusal) -> None:
+        for attempt in self._inner:
+            attempt.stop(why)
 
     @asynccontextmanager
     async def stoppable(self) -> AsyncIterator[None]:

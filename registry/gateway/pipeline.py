@@ -1,28 +1,39 @@
 """The one path to an upstream, for tools, resources, prompts, inner calls, dry runs and trials. Any step may refuse."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import replace
 from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.builtins.handlers import call_built_in, spend_on
+from registry.gateway.builtins.scripts import call_script
 from registry.gateway.builtins.search import unwrap
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.ending import Ending, ending_of, failed, refused, shape, with_warnings
+from registry.gateway.steps.ending import Ending, Run, ending_of, failed, refused, shape, with_warnings
 from registry.gateway.steps.fixing import apply_fixes, plan_fixes
 from registry.gateway.steps.forwarding import call_upstream, require_connection
 from registry.gateway.steps.gate import gate
 from registry.gateway.steps.ledger import admit, settle
 from registry.gateway.steps.rounds import resume
-from registry.gateway.steps.screening import check_block, reauthenticate, require_run, resolve, validate
+from registry.gateway.steps.screening import (
+    Order,
+    check_block,
+    reauthenticate,
+    require_plain_read,
+    require_run,
+    resolve,
+    validate,
+)
 from registry.models import Block, Outcome
+from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.relays import is_question
 
 
 async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     run = partial(run_call, runtime)
     check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
-    served = unwrap(attempt, resolve(attempt))
+    served = unwrap(attempt, require_plain_read(attempt, resolve(attempt)))
     require_run(attempt)
     try:
         order = validate(attempt, served)
@@ -35,14 +46,19 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     if replay := await gate(runtime, attempt, order, run):
         return ending_of(attempt, replay)
     await admit(runtime.database, attempt, spend_on(attempt, served.tool, order))
-    carry_out = call_built_in if order.tool.is_built_in else call_upstream
-    result = await carry_out(runtime, attempt, plan.order if plan else order)
+    result = await _carry_out(runtime, attempt, plan.order if plan else order, run)
     if is_question(result):
         return ending_of(attempt, result)
     result = await attempt.outbound.result(result)
     if plan:
         result = await apply_fixes(attempt, plan, result, run)
     return await shape(attempt, served, result)
+
+
+def _carry_out(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Awaitable[Json]:
+    if order.tool.runs_a_script:
+        return call_script(runtime, attempt, order, run)
+    return (call_built_in if order.tool.is_built_in else call_upstream)(runtime, attempt, order)
 
 
 async def run_call(runtime: Runtime, attempt: Attempt) -> Ending:

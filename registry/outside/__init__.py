@@ -1,1 +1,1 @@
-"""Services that we call and that offer no tools: webhooks, mail, models, validators and token endpoints."""
+"""What we call that offers no tools: webhooks, mail, models, validators, token endpoints and the sandbox."""

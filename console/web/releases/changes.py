@@ -20,13 +20,14 @@ from registry.policy.config.snapshot import Address
 from registry.policy.limits.wording import in_words
 from registry.policy.releases.diff import Change
 from registry.policy.releases.parts import Part
+from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json, digest
 from registry.policy.tools.served import serve
-from registry.policy.tools.tool import resolve_tool
 from registry.selectors.releases.history import lacking_secrets
 from registry.selectors.releases.review import RECENT_DAYS, Review
 
 # Tools come last: there may be thousands.
+_DEFINING = (DEFINITIONS, COMPOSITES)
 _SECTIONS = {name: name.removesuffix("s").title() for name in (*sorted(SECTIONS, key="tools".__eq__), DEFINITIONS)}
 _SECTIONS |= {
     "agents": "Agent budget",
@@ -151,16 +152,16 @@ class Row:
     def served(self) -> list[ServedFields]:
         """Shown once for a tool: with its overrides if they change, else with its definition."""
         diff, (section, key) = self.review.diff, self.change.address
+        key = key_of(key) if section == COMPOSITES else key
         overridden = diff.before.entries.get(("tools", key)) != diff.after.entries.get(("tools", key))
-        if not (section == "tools" or (section == DEFINITIONS and not overridden)) or key not in diff.after.tools:
+        if not (section == "tools" or (section in _DEFINING and not overridden)) or key not in diff.after.tools:
             return []
         if changes := diff.served.get(key):
             return [ServedFields(it.roles, field_changes(it.before.definition, it.after.definition)) for it in changes]
-        if section == DEFINITIONS:
+        if section in _DEFINING:
             return []
         now = diff.after.tools[key]
-        prefix = diff.after.upstreams[now.upstream].prefix
-        was = diff.before.tools.get(key) or resolve_tool(key, diff.after.entries[DEFINITIONS, key], "{}", prefix)
+        was = diff.before.tools.get(key) or diff.after.without_overrides(key)
         fields = field_changes(serve(was, diff.before.tools).definition, serve(now, diff.after.tools).definition)
         return [ServedFields([], fields)] if fields else []
 
@@ -169,7 +170,7 @@ class Row:
         """Of the stored entry, but for what `served` shows."""
         section = self.change.section
         shown = {field.name for it in self.served for field in it.fields}
-        if section == "tools":
+        if section in ("tools", COMPOSITES):
             shown &= {"name", "title", "description"}
         hidden = shown.union(DERIVED_FIELDS if section == "upstreams" else ())
         found = field_changes(*(in_words(section, it) for it in (self.change.before, self.change.after)))
@@ -183,6 +184,7 @@ def review_context(
     diff = review.diff
     whole = diff.before.upstreams.keys() ^ diff.after.upstreams.keys()
     edited = {change.key for change in diff.changes if change.section in ("tools", DEFINITIONS)}
+    edited |= {key_of(change.key) for change in diff.changes if change.section == COMPOSITES}
     following = [Change("tools", key, None, None) for key in diff.served if key not in edited]
     carried: Counter[str] = Counter()
     changes, words = [], search_text(request).lower().split()

@@ -20,7 +20,7 @@ from registry.policy.schemas.validators import compile_schema
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect
-from registry.policy.tools.tool import Tool, served_name
+from registry.policy.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,7 @@ def tool_groups(draft: Snapshot, tool: Tool, sent: Mapping[str, Any] | None, *, 
 
 
 def _named(draft: Snapshot, tool: Tool, wording: Group) -> Group:
-    prefix = draft.upstreams[tool.upstream].prefix
-    usual = served_name(f"{tool.upstream}_" if prefix is None else prefix, tool.original_name)
+    usual = draft.without_overrides(tool.key).name
     title = tool.original.get("title") or tool.original.get("annotations", {}).get("title") or ""
     name = fields.line("name", "Name", placeholder=usual, **{"class": "mono"})
     names = [name, fields.line("title", "Title", placeholder=str(title))]

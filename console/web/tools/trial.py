@@ -33,7 +33,7 @@ def trial_context(known: Inventory, tool: Tool) -> dict[str, Any]:
             "optional": [name for name in parameters_of(schema) if name not in sample],
             "roles": list(dict.fromkeys([*holders(known.draft, tool.key), *holders(known.live, tool.key)])),
             "changes_things": tool.effect != "read" or (live is not None and live.effect != "read"),
-            "is_catalog": known.draft.upstreams[tool.upstream].kind == "catalog",
+            "is_catalog": not tool.composite and known.draft.upstreams[tool.upstream].kind == "catalog",
         }
     }
 

@@ -33,7 +33,7 @@ HANDLERS: dict[str, Handler] = {
 
 
 def spend_on(attempt: Attempt, tool: Tool, order: Order) -> Amounts:
-    if tool.is_built_in and not HANDLERS[tool.key].is_metered:
+    if tool.is_built_in and not (tool.runs_a_script or HANDLERS[tool.key].is_metered):
         attempt.is_the_agents_own = False
         return {}
     return spend_of(tool, is_dry_run=order.is_dry_run)

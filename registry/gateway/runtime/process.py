@@ -11,6 +11,7 @@ from registry.gateway.clients.questions import PendingQuestions
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
 from registry.gateway.runtime.list_cache import ListCache
 from registry.gateway.runtime.live import Live, LiveView
+from registry.gateway.runtime.script_slots import ScriptSlots
 from registry.gateway.runtime.streams import Streams
 from registry.gateway.runtime.subscriptions import Subscriptions
 from registry.gateway.runtime.waiting import WaitingRoom
@@ -44,6 +45,7 @@ class Runtime:
         self.subscriptions = Subscriptions(self.pool, self.streams, self.spawn)
         self.pending = PendingQuestions()
         self.waiting = WaitingRoom(self.database)
+        self.script_slots = ScriptSlots()
         self.is_stopping = False
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()

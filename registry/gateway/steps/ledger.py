@@ -21,6 +21,7 @@ from registry.models import Call, Outcome
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for
+from registry.policy.scripts import limits as script_limits
 from registry.policy.text.jsontext import storable
 from registry.policy.text.redaction import redact
 from registry.services.approvals.holds import record_result, return_approval
@@ -139,11 +140,13 @@ def _is_plain(attempt: Attempt) -> bool:
 
 
 def is_captured(attempt: Attempt) -> bool:
-    """A dry run may be answered by a tool of another upstream, which then has its say too."""
+    """A dry run may be answered by a tool of another upstream, which then has its say too. So has each that
+    a script may read.
+    """
     if attempt.served is None:
         return True
     tool, upstreams = attempt.served.tool, attempt.live.snapshot.upstreams
-    names = [tool.upstream]
+    names = [*tool.upstreams]
     if attempt.kind == Call.Kind.DRY_RUN and tool.policy.dry_run and tool.policy.dry_run.tool:
         names.append(tool.policy.dry_run.tool.partition("/")[0])
     return all(upstreams[name].capture for name in names if name in upstreams)
@@ -177,6 +180,8 @@ def call_record(attempt: Attempt) -> CallRecord:
     seconds, captured = upstream.timeout if upstream else 0, is_captured(attempt)
     if attempt.served and attempt.served.fixes.changes_rows:
         seconds += MAX_SECONDS
+    if tool and tool.runs_a_script:
+        seconds += script_limits.MAX_SECONDS
     return CallRecord(
         grouping=attempt.grouping,
         kind=attempt.kind.value,

@@ -61,6 +61,24 @@ def resolve(attempt: Attempt) -> ServedTool:
     return served
 
 
+def require_plain_read(attempt: Attempt, served: ServedTool) -> ServedTool:
+    """Of an inner call, which is made with no model or person looking."""
+    if attempt.parent is None:
+        return served
+    tool, caller = served.tool, attempt.caller
+    if tool.is_built_in:
+        cause = "is one of the gateway's own tools"
+    elif tool.effect != "read":
+        cause = "changes things"
+    elif tool.gate and tool.gate.covers(caller.role if caller.agent_id else None):
+        cause = "needs a person's approval"
+    else:
+        return served
+    raise Refusal(
+        Outcome.BLOCKED, f"{tool.name} was not run: it {cause}, so a script cannot call it. Call it directly."
+    )
+
+
 def _as_a_tool(attempt: Attempt) -> ServedTool:
     """The later steps take an upstream's resources as one read-only tool, and its prompts as another."""
     grant, original = granted(attempt)
@@ -133,6 +151,8 @@ def _dry_run(attempt: Attempt, tool: Tool, mapping: DryRun, sent: Json) -> Order
 def _check_blocks_on(attempt: Attempt, tool: Tool) -> None:
     check_block(attempt, Block.Kind.UPSTREAM, tool.upstream)
     check_block(attempt, Block.Kind.TOOL, tool.key)
+    for used in tool.uses if tool.composite else ():
+        _check_blocks_on(attempt, used)
 
 
 def _overlaid(arguments: Json, supplied: Json) -> Json:

@@ -13,6 +13,7 @@ from registry.policy.resources import access
 from registry.policy.results.fixed_tools import fix_problems
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.validators import compile_schema
+from registry.policy.scripts.checks import composite_blockers, composite_warnings, unfit_overrides
 from registry.policy.tools.mentions import references, stray_names
 from registry.policy.tools.surface import Surface, surface
 from registry.policy.tools.tool import Tool
@@ -36,6 +37,7 @@ def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
             errors = compile_schema(schema).iter_errors({name: rule.value})
             if wrong := next((error for error in errors if error.instance_path[:1] == [name]), None):
                 problems.append((("parameters", name, "value"), f"The tool would refuse this: {wrong.message}."))
+    problems += unfit_overrides(tool)
     if problem := mapping_problem(snapshot, tool):
         problems.append((("dry_run",), problem))
     return [*problems, *_gate_problems(snapshot, tool, known), *fix_problems(snapshot.tools, tool)]
@@ -70,7 +72,7 @@ def _field_naming(tool: Tool, key: str) -> Path:
 
 def blockers(snapshot: Snapshot) -> list[str]:
     """Why the snapshot cannot be published."""
-    found = [*_name_clashes(snapshot), *access.clashes(snapshot)]
+    found = [*_name_clashes(snapshot), *access.clashes(snapshot), *composite_blockers(snapshot)]
     for role, limits in snapshot.roles.items():
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
             found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
@@ -118,7 +120,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     edited = [snapshot.tools[key] for key in snapshot.texts("tools") if key in snapshot.tools]
     found += [warning for tool in edited for warning in (*stray_names(tool, snapshot.tools), *hint_warnings(tool))]
     found += [f"{tool.key}: {fault} {fix}" for tool in edited for fault, fix in own_numbers(tool)]
-    found += access.relay_warnings(snapshot)
+    found += [*access.relay_warnings(snapshot), *composite_warnings(snapshot)]
     for name, role in snapshot.roles.items():
         found += [
             f"Role {name}: the pattern {pattern!r} matches no tool."

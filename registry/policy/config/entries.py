@@ -264,6 +264,7 @@ class RolePolicy(Entry):
     require_run: Annotated[bool, when_off("Role {key} may now call tools outside a run.")] = False
     run_profile: Annotated[Name | None, _LOOPS, judged_by("limits.widenings:of_bound_profile")] = None
     run_tools: Annotated[bool, when_on("Role {key} gains the built-in tools for runs.")] = False
+    scripts: Annotated[bool, when_on("Role {key} may now run its own scripts over the reads that it has.")] = False
 
 
 class AgentPolicy(Entry):

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from registry.policy.config.entries import DERIVED_FIELDS
 from registry.policy.config.sections import SECTIONS, InvalidEntry, Path, check_key, clean, upstream_of
 from registry.policy.errors import Invalid, did_you_mean
+from registry.policy.scripts.entry import COMPOSITE, COMPOSITES
 from registry.policy.text.jsontext import Json, storable
 from registry.policy.text.yaml_text import InvalidYaml, Node, load_yaml
 
@@ -102,8 +103,10 @@ class _Reader:
         nodes = {section: self._entries(section, top.get(section)) for section in SECTIONS}
         for key in nodes["tools"] if "upstreams" in top else ():
             if "/" in key and (name := upstream_of(key)) not in nodes["upstreams"] and not self._has_enough:
-                hint = did_you_mean(name, nodes["upstreams"])
-                self.problems.append((("tools", key), f"The file has no upstream {name[:80]!r}.{hint}"))
+                section, name = (COMPOSITES, key.partition("/")[2]) if name == COMPOSITE else ("upstreams", name)
+                if name not in nodes[section]:
+                    hint = did_you_mean(name, nodes[section])
+                    self.problems.append((("tools", key), f"The file has no {section[:-1]} {name[:80]!r}.{hint}"))
         return {
             section: {key: self._entry(section, key, node) for key, node in entries.items() if not self._has_enough}
             for section, entries in nodes.items()

@@ -10,6 +10,8 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import did_you_mean
 from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields, merge
+from registry.policy.scripts.checks import composite_problems
+from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.tools.mentions import references
 
 
@@ -32,6 +34,13 @@ def misplaced_overrides(
 
     def may_exist(key: str) -> bool:
         return key in offered or upstream_of(key) in down
+
+    for name, text in after.texts(COMPOSITES).items():
+        if text != before.entries.get((COMPOSITES, name)):
+            unknowable = tuple(f"There is no tool {key!r}." for key in after.composites[name].uses if may_exist(key))
+            for path, message in composite_problems(after, name):
+                if not message.startswith(unknowable):
+                    yield (COMPOSITES, name, *path), message
 
     overrides = after.texts("tools")
     # What an upstream's change did to an override that was already there is a warning, not the file's fault.

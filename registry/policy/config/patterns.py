@@ -33,12 +33,14 @@ def granted_by(role: RolePolicy) -> Callable[[Tool], bool]:
     """Whether the role holds a tool.
 
     A permission set on a tool replaces every default way of granting it, by key too, so that setting one narrows
-    every role with no other edit. It lifts no denial.
+    every role with no other edit. It lifts no denial. A composite comes with the tools that it uses.
     """
     allows, allows_key, denies = _over_permissions(role.allow), _over_keys(role.allow), denied_by(role.deny)
 
     def holds(tool: Tool) -> bool:
         allowed = allows(tool.permissions) or (tool.policy.permission is None and allows_key(tool.key))
+        if tool.composite:
+            allowed = (allowed or not tool.policy.permission) and not tool.lacks_a_tool and all(map(holds, tool.uses))
         return allowed and not denies(tool)
 
     return holds
@@ -51,4 +53,4 @@ def denied_by(patterns: Iterable[str]) -> Callable[[Tool], bool]:
 
 def selected_by(scene: ScenePolicy) -> Callable[[Tool], bool]:
     matches = matcher(scene.tools)
-    return lambda tool: matches(tool.key)
+    return lambda tool: matches(tool.key) or (bool(tool.uses) and all(matches(it.key) for it in tool.uses))

@@ -20,11 +20,13 @@ from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, TermPolicy, WaiverPolicy
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
+from registry.policy.scripts.entry import COMPOSITES, CompositePolicy
 from registry.policy.text.jsontext import Json, storable
 
 SECTIONS: dict[str, type[Entry]] = {
     "upstreams": UpstreamPolicy,
     "tools": ToolPolicy,
+    COMPOSITES: CompositePolicy,
     "roles": RolePolicy,
     "scenes": ScenePolicy,
     "agents": AgentPolicy,

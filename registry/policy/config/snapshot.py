@@ -13,9 +13,10 @@ from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.errors import NotFound
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
+from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.tools.mentions import with_keys
-from registry.policy.tools.tool import Tool, resolve_tool
+from registry.policy.tools.tool import Tool, resolve_composite, resolve_tool
 
 FORMAT = 1
 Address = tuple[str, str]
@@ -94,18 +95,34 @@ class Snapshot:
         return self._parsed("actions", ActionPolicy)
 
     @cached_property
+    def composites(self) -> Mapping[str, CompositePolicy]:
+        return self._parsed(COMPOSITES, CompositePolicy)
+
+    @cached_property
     def tools(self) -> Mapping[str, Tool]:
-        """Every accepted tool, hidden ones too, in key order: a rename or a re-sync moves none."""
+        """Every accepted tool, hidden ones too, in key order: a rename or a re-sync moves none. Composites follow."""
         overrides = self.texts("tools")
         tools = {
             key: self._resolved(key, overrides.get(key, "{}"))
             for key in self.texts(DEFINITIONS)
             if upstream_of(key) in self.upstreams
         }
+        names = list(self.composites) if COMPOSITE not in self.upstreams else []
+        # Wording may name any tool, so every tool must be known before it is read.
+        known = tools | {key_of(name): self._composite(name, tools) for name in names}
         for key, text in overrides.items():
             if "[[" in text and key in tools:
-                tools[key] = self._resolved(key, with_keys(text, tools[key], tools))
-        return tools
+                tools[key] = self._resolved(key, with_keys(text, tools[key], known))
+        return tools | {key_of(name): self._composite(name, tools, known) for name in names}
+
+    def _composite(self, name: str, tools: Mapping[str, Tool], known: Mapping[str, Tool] | None = None) -> Tool:
+        composite, key = self.composites[name], key_of(name)
+        wording = {"description": composite.description} if composite.description else {}
+        overrides = dumps(wording | (self.body("tools", key) or {}))
+        if known and "[[" in overrides:
+            overrides = with_keys(overrides, known[key], known)
+        uses = tuple(tools[it] for it in composite.uses if it in tools)
+        return resolve_composite(name, self.entries[COMPOSITES, name], overrides, uses)
 
     def _resolved(self, key: str, overrides: str) -> Tool:
         return resolve_tool(key, self.entries[DEFINITIONS, key], overrides, self.upstreams[upstream_of(key)].prefix)
@@ -119,9 +136,16 @@ class Snapshot:
             raise NotFound("tool", key, self.tools)
         return self.tools[key]
 
+    def without_overrides(self, key: str) -> Tool:
+        if (tool := self.tool(key)).composite:
+            return resolve_composite(tool.original_name, self.entries[COMPOSITES, tool.original_name], "{}", tool.uses)
+        return self._resolved(key, "{}")
+
     def definition_hash(self, tool: Tool) -> str:
         """Changes with anything that gives a call of this tool its meaning: the pin, our overrides, the server."""
         texts = [self.entries.get((section, tool.key)) for section in (DEFINITIONS, "tools")]
+        if tool.composite:
+            return digest([*texts, self.entries[COMPOSITES, tool.original_name], *map(self.definition_hash, tool.uses)])
         return digest([*texts, self.upstreams[tool.upstream].address])
 
     def require(self, section: str, key: str) -> Json:

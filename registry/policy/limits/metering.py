@@ -12,11 +12,11 @@ _ADJECTIVES = {"minute": "per-minute", "hour": "hourly", "day": "daily", "month"
 
 
 def spend_of(tool: Tool, *, is_dry_run: bool = False) -> Amounts:
-    """What is known before the call. A dry run is a read, and free."""
+    """What is known before the call. A dry run is a read, and free. A script's calls each spend for themselves."""
     return {
         "calls": 1,
         "reads" if is_dry_run or tool.effect == "read" else "writes": 1,
-        "external_calls": int(tool.is_external),
+        "external_calls": int(tool.is_external and not tool.runs_a_script),
         "cost": to_units(tool.policy.cost) if tool.policy.cost and not is_dry_run else 0,
     }
 

@@ -17,6 +17,7 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields
+from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, key_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool
 
@@ -120,6 +121,10 @@ def _needs(base: Snapshot, source: Snapshot, changed: Collection[Address]) -> Ca
 
     def needs(address: Address) -> Collection[Address]:
         section, key = address
+        if section == COMPOSITES or (section == "tools" and upstream_of(key) == COMPOSITE not in source.upstreams):
+            own = (COMPOSITES, key.removeprefix(key_of("")))
+            comes_or_goes = (own in base.entries) != (own in source.entries)
+            return {own, ("tools", key_of(own[1]))}.intersection(changed) if comes_or_goes else ()
         if section not in _OF_UPSTREAMS:
             return ()
         name = upstream_of(key)

@@ -6,11 +6,12 @@ from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.releases.safeguards import SAFEGUARDS
+from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.tool import Tool
 
-_OF_AGENTS_ALONE = {"scenes", "agents", "profiles", "actions", SAFEGUARDS}
-"""Sections that bear on no trial. Any other does, a new one too."""
+_WIDEN_NO_TRIAL = {"scenes", "agents", "profiles", "actions", SAFEGUARDS, COMPOSITES}
+"""Any other section may, a new one too. A composite makes only calls that could each be tried alone."""
 _METERING = ("budget", "cost", "open_world")
 
 
@@ -19,6 +20,7 @@ def reached_by(snapshot: Snapshot, tool: Tool) -> list[Tool]:
     found = [tool]
     for one in found:
         keys = [*(it.tool for it in one.policy.expand), one.policy.dry_run.tool if one.policy.dry_run else None]
+        keys += [it.key for it in one.uses]
         found += [it for key in dict.fromkeys(keys) if (it := snapshot.tools.get(key or "")) and it not in found]
     return found
 
@@ -46,7 +48,7 @@ def widenings_in_reach(live: Snapshot, draft: Snapshot, role: str, tools: Collec
             {
                 (section, key): text
                 for (section, key), text in snapshot.entries.items()
-                if section not in _OF_AGENTS_ALONE and (section not in own or key in own[section])
+                if section not in _WIDEN_NO_TRIAL and (section not in own or key in own[section])
             }
         )
 

@@ -70,7 +70,7 @@ def composite_warnings(snapshot: Snapshot) -> Iterator[str]:
                 yield f"{key_of(name)} is served to no role: it uses {used.key}, which is hidden."
 
 
-def override_problems(tool: Tool) -> Iterator[tuple[Path, str]]:
+def unfit_overrides(tool: Tool) -> Iterator[tuple[Path, str]]:
     """A composite's wording, limits and visibility are set under `tools`, like any tool's."""
     if tool.composite and tool.policy.effect not in (None, "read"):
         yield ("effect",), "A composite only reads."

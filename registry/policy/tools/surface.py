@@ -8,10 +8,12 @@ from registry.policy.config.entries import RolePolicy, ScenePolicy
 from registry.policy.config.patterns import granted_by, matcher, selected_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.runs.tools import RUN_TOOLS
+from registry.policy.scripts.agent_tool import script_tool
 from registry.policy.text.jsontext import Json
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.search import meta_tools
 from registry.policy.tools.served import ServedTool, serve
+from registry.policy.tools.tool import Tool
 
 _MAX_KEPT = 1024
 
@@ -77,9 +79,10 @@ def surface(
     tools = list(filter(granted_by(snapshot.roles.get(role, RolePolicy())), tools))
     for name in scenes:
         tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
-    if with_run_tools:
+    tools = with_what_they_use(tools)
+    if built_in := [*(RUN_TOOLS if with_run_tools else ()), *_for_scripts(snapshot.roles.get(role), tools)]:
         taken = {tool.name for tool in tools}
-        tools += [tool for tool in RUN_TOOLS if tool.name not in taken]
+        tools += [tool for tool in built_in if tool.name not in taken]
     visible = {tool.key: tool for tool in tools}
     made = Surface(tuple(serve(tool, visible, role) for tool in tools))
     if role in snapshot.roles and snapshot.roles[role].discovery == "search":
@@ -89,6 +92,17 @@ def surface(
         snapshot.memo.clear()
     snapshot.memo[role, scenes, suspended, with_run_tools] = made
     return made
+
+
+def with_what_they_use(tools: list[Tool]) -> list[Tool]:
+    """Without the composites that need a tool which is not among these."""
+    present = set(tools)
+    return [it for it in tools if not it.composite or (not it.lacks_a_tool and present.issuperset(it.uses))]
+
+
+def _for_scripts(role: RolePolicy | None, tools: list[Tool]) -> list[Tool]:
+    tool = script_tool(tools, searches=role.discovery == "search") if role and role.scripts else None
+    return [tool] if tool else []
 
 
 def _searched(whole: Surface, role: RolePolicy) -> Surface:

@@ -10,6 +10,7 @@ from typing import Any
 from registry.policy.approvals.gates import Gate
 from registry.policy.config.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.config.sections import BUILT_IN
+from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect, mend
 from registry.policy.upstreams.openapi.route import ROUTE
@@ -44,10 +45,28 @@ class Tool:
     """Its served forms, kept by `surface`."""
     route: Json | None = None
     """The pinned request of an HTTP API's operation. It is not part of `original`, and so is never served."""
+    composite: CompositePolicy | None = None
+    uses: tuple["Tool", ...] = field(default=(), repr=False)
+    """What its script may call."""
 
     @property
     def is_built_in(self) -> bool:
         return self.upstream == BUILT_IN
+
+    @property
+    def runs_a_script(self) -> bool:
+        return bool(self.composite or self.uses)
+
+    @cached_property
+    def lacks_a_tool(self) -> bool:
+        """It is a composite, and a tool that it uses is gone, hidden, or not a plain read. No role is served it."""
+        fit = [it for it in self.uses if it.effect == "read" and not (it.gate or it.policy.hidden)]
+        return self.composite is not None and len(fit) < len(self.composite.uses)
+
+    @cached_property
+    def upstreams(self) -> frozenset[str]:
+        """Those whose answers its results may hold."""
+        return frozenset([self.upstream, *(it.upstream for it in self.uses)])
 
     @cached_property
     def is_unclassified(self) -> bool:
@@ -107,3 +126,14 @@ def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) 
     pinned = mend(json.loads(definition))
     route = pinned.pop(ROUTE, None)
     return Tool(key, upstream, original_name, name, pinned, policy, route=route)
+
+
+@lru_cache(maxsize=2_000)
+def resolve_composite(name: str, text: str, overrides: str, uses: tuple[Tool, ...]) -> Tool:
+    """Its entry stands where an upstream's pinned definition would."""
+    composite = CompositePolicy.model_validate(json.loads(text))
+    policy = ToolPolicy.model_validate(json.loads(overrides))
+    hints = {"readOnlyHint": True, "openWorldHint": any(tool.is_external for tool in uses)}
+    wording = {"description": composite.description} if composite.description else {}
+    definition = mend({"name": name, **wording, "inputSchema": composite.input_schema, "annotations": hints})
+    return Tool(key_of(name), COMPOSITE, name, policy.name or name, definition, policy, composite=composite, uses=uses)

@@ -20,7 +20,9 @@ def suspended_under(snapshot: Snapshot) -> frozenset[str]:
     }
     live_pins = live.texts(DEFINITIONS)
     open_keys = [
-        key for key in snapshot.tools if pins[key] != live_pins.get(key) or (moved and upstream_of(key) in moved)
+        key
+        for key, pin in pins.items()
+        if key in snapshot.tools and (pin != live_pins.get(key) or (moved and upstream_of(key) in moved))
     ]
     offers = _offers({name: snapshot.upstreams[name] for name in set(map(upstream_of, open_keys))})
     found = {key for key in suspended_keys() if key in snapshot.tools}

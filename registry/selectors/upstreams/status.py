@@ -117,7 +117,7 @@ def upstream_statuses() -> dict[str, UpstreamStatus]:
     tools = defaultdict(list)
     for snapshot in set(sources.values()):
         for tool in snapshot.tools.values():
-            if sources[tool.upstream] is snapshot:
+            if not tool.composite and sources[tool.upstream] is snapshot:
                 tools[tool.upstream].append(serve(tool, snapshot.tools))
     return {
         name: UpstreamStatus(

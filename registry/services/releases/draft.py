@@ -1,4 +1,4 @@
-"""Editing tools, roles and scenes in the draft. Nothing here reaches an agent until it is published."""
+"""Editing tools, composites, roles and scenes in the draft. Nothing here reaches an agent until it is published."""
 
 from collections.abc import Callable, Collection
 
@@ -9,7 +9,10 @@ from registry.policy.config.sections import InvalidEntry, check_key, clean, upst
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.releases.parts import EVERYTHING, Selection, part_of, taken, text_of
+from registry.policy.scripts.checks import composite_problems
+from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json
+from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.selectors.releases.review import Review, credits_of
 from registry.services.access import Ability, Actor
@@ -59,7 +62,8 @@ def delete_entry(*, actor: Actor, section: str, key: str) -> None:
     _require_editable(actor, section)
     with policy_lock():
         _current(draft_snapshot(), section, key)
-        write_entries(actor, {(section, key): None})
+        overrides = [("tools", key_of(key))] if section == COMPOSITES else []
+        write_entries(actor, dict.fromkeys([(section, key), *overrides]))
 
 
 def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: bool) -> None:
@@ -70,21 +74,26 @@ def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: 
         tools = [draft.tool(key) for key in keys]
         rules = {side: [rule for rule in body.get(side, ()) if rule not in chosen] for side in ("allow", "deny")}
         holds = granted_by(RolePolicy.model_validate(rules))
-        exceptions = [tool.key for tool in tools if holds(tool) != granted]
+        exceptions = [tool.key for tool in tools if holds(tool) != granted and not (granted and tool.composite)]
         if wild := next((key for key in exceptions if "*" in key), None):
             raise Refused(f"As a pattern, {wild} may match other tools too. Write the rule in the role's own page.")
         rules["allow" if granted else "deny"] += exceptions
         holds = granted_by(RolePolicy.model_validate(rules))
         if stuck := next((tool for tool in tools if holds(tool) != granted), None):
-            cause = (
-                f"it needs the permission {stuck.policy.permission}. Allow that in the role"
-                if stuck.policy.permission and not denied_by(rules["deny"])(stuck)
-                else "one of the role's deny rules matches it. Change that rule"
-            )
-            raise Refused(f"{role} cannot be given {stuck.name}: {cause}.")
+            raise Refused(f"{role} cannot be given {stuck.name}: {_why_withheld(stuck, rules, holds)}.")
         return rules
 
     change_entries(actor=actor, section="roles", keys=[role], change=change)
+
+
+def _why_withheld(tool: Tool, rules: Json, holds: Callable[[Tool], bool]) -> str:
+    if denied_by(rules["deny"])(tool):
+        return "one of the role's deny rules matches it. Change that rule"
+    if tool.lacks_a_tool:
+        return "a tool that it uses is gone, hidden, or no longer a plain read. Mend the composite"
+    if lacking := [used.name for used in tool.uses if not holds(used)]:
+        return f"it comes with the tools that it uses. Give the role {', '.join(lacking)}"
+    return f"it needs the permission {tool.policy.permission}. Allow that in the role"
 
 
 def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed: str | None = None) -> int:
@@ -134,5 +143,8 @@ def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json
             known = override_problems(before, before.tools[key])
             if problems := [found for found in override_problems(after, after.tools[key]) if found not in known]:
                 raise InvalidEntry(problems)
+    for key in cleaned if section == COMPOSITES else ():
+        if problems := composite_problems(draft_snapshot().replacing(texts), key):
+            raise InvalidEntry(problems)
     write_entries(actor, texts)
     return cleaned
