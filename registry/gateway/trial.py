@@ -38,7 +38,8 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     attempt = Attempt(live, caller, group, tool.name, arguments)
 
     # An upstream that is not live as it stands gets a connection of its own.
-    alone = not is_live and live.targets[tool.upstream] != load_live().targets.get(tool.upstream)
+    in_force = live.targets if is_live else load_live().targets
+    alone = any(live.targets.get(it.upstream) != in_force.get(it.upstream) for it in reached)
     ending = Runtime.run_blocking(lambda runtime: run_call(runtime, attempt), alone=alone)
     if ending.call_id is None:
         raise Refused("The call could not be logged. Check the database, and try again.")
