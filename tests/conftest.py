@@ -6,7 +6,13 @@ import pytest
 
 from tests.support.upstream import FakeUpstream
 
-pytest_plugins = ["tests.support.api", "tests.support.browser", "tests.support.clock", "tests.support.databases"]
+pytest_plugins = [
+    "tests.support.api",
+    "tests.support.browser",
+    "tests.support.clock",
+    "tests.support.databases",
+    "tests.support.furnished",
+]
 
 
 @pytest.hookimpl(optionalhook=True)

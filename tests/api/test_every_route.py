@@ -1,19 +1,39 @@
 import re
+from itertools import product
+from urllib.parse import unquote
 
 import httpx2
 import pytest
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.core.management import call_command
-from django.db import transaction
+from rest_framework.serializers import Serializer
 
 from console.api import urls
 from registry.policy.config.entries import RolePolicy, ToolPolicy
 from registry.services.access import GROUPS, Ability
-from tests.support import records
+from tests.support.furnished import undone
 from tests.support.policy import key_for
 
 ROUTES = {str(route.pattern): route.callback for route in urls.routes if str(route.pattern) != "schema/"}
 ADMIN_WRITES = ("agents/", "blocks/", "groups/", "safeguards/", "upstreams/", "users/")
+ODD_TEXTS = ("%00", "%ED%A0%80", "9" * 17, "9" * 30, "nan", "0001-01-01T00:00:00%2B23:00")
+ODD_VALUES = ["a\0b", "\ud800" * 12, 10**40, ["\0", "\ud800"], {"\0": "\0"}, {"\ud800": None}]
+ODD_VALUES += ["9999-12-31T23:59:59-23:00"]
+USUAL = {
+    "name": "fresh",
+    "username": "fresh",
+    "role": "reader",
+    "groups": ["viewer"],
+    "kind": "tool",
+    "target": "notes/echo",
+    "tool": "notes/echo",
+    "tools": ["notes/echo"],
+    "upstream": "notes",
+    "granted": True,
+    "overrides": {},
+}
+"""For required fields, so that a request gets past its first check."""
 
 
 def operations():
@@ -22,6 +42,30 @@ def operations():
 
 def address_of(pattern, row="999", name="absent"):
     return re.sub(r"<(\w+):\w+>", lambda part: {"row": row, "str": name, "tool": f"notes/{name}"}[part[1]], pattern)
+
+
+def usual_query(served):
+    return "role=lead&" if "role" in served.query and "limit" not in served.query else ""
+
+
+def usual_body(served):
+    fields = getattr(served.takes and served.takes.schema, "model_fields", {})
+    return {field.alias or name: USUAL.get(name, "x") for name, field in fields.items() if field.is_required()}
+
+
+def odd_queries(served):
+    """What a filter refuses goes no further, so one refusal of each value is enough. A column's text is just text."""
+    refused = set()
+    for (name, wanted), value in product(served.query.items(), ODD_TEXTS):
+        try:
+            read = wanted.field.clean(unquote(value))
+        except ValidationError:
+            if value not in refused:
+                refused.add(value)
+                yield name, value
+        else:
+            if not (wanted.field_name and isinstance(read, str) and read.isascii() and read.isprintable()):
+                yield name, value
 
 
 def groups_for(pattern, method):
@@ -49,13 +93,23 @@ def test_every_method_of_every_route_declares_an_ability():
         assert all(isinstance(one.ability, Ability) or one.for_runs for one in declared.values()), pattern
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_each_group_reaches_exactly_its_routes(api_as, catalog, group):
-    api = api_as(group)
-    for pattern, method, _ in operations():
-        status = api.send(method, address_of(pattern)).status_code
-        allowed = {200, 201, 204, 400, 404, 409} if group in groups_for(pattern, method) else {403}
-        assert status in allowed, (method, pattern)
+def test_each_group_reaches_exactly_its_routes(api_as, furnished):
+    wrong, callers = [], {group: api_as(group) for group in GROUPS} | {"admin": furnished.api}
+    for pattern, method, served in operations():
+        address = f"{furnished.address(pattern)}?{usual_query(served)}"
+        for group, api in callers.items():
+            with undone(address):
+                response = api.send(method, address, usual_body(served) if served.takes else None)
+            allowed = {200} if method == "get" else {200, 201, 204, 400, 409}
+            if group not in groups_for(pattern, method):
+                allowed = {403}
+            elif pattern.startswith(("tokens/<", "me/connections/<")) and api is not furnished.api:
+                allowed |= {403, 404}  # They are the admin's own.
+            elif response.status_code == 403 and "a second person must approve" in response.text:
+                allowed = {403}
+            if response.status_code not in allowed:
+                wrong.append(f"{group}: {method} {address}: {response.status_code} {response.text[:200]}")
+    assert not wrong, "\n".join(wrong)
 
 
 def test_only_a_working_api_token_signs_in(api_as, catalog):
@@ -91,39 +145,32 @@ def test_a_strange_address_is_refused_in_json(api, catalog, row, name):
 
 
 @pytest.mark.postgres  # It refuses more values than SQLite does.
-def test_no_value_of_any_filter_is_a_server_error(api, catalog):
-    records.call(records.session(agent=records.agent()))
+def test_no_value_of_any_filter_is_a_server_error(furnished):
     for pattern, method, served in operations():
-        for name in served.query:
-            for value in ("%00", "%ED%A0%80", "9" * 17, "9" * 30, "nan", "0001-01-01T00:00:00%2B23:00"):
-                assert api.send(method, f"{pattern}?{name}={value}").status_code in {200, 400, 404}, (pattern, name)
+        if served.query and method == "get":
+            address = f"{furnished.address(pattern)}?{usual_query(served)}"
+            assert furnished.api.send(method, address).status_code == 200, pattern
+            for name, value in odd_queries(served):
+                response = furnished.api.send(method, f"{address}{name}={value}")
+                names_no_record = response.status_code == 404 and "nothing at this address" not in response.text
+                assert response.status_code in {200, 400} or names_no_record, (pattern, name, value)
 
 
 @pytest.mark.postgres  # It refuses more values than SQLite does.
-def test_no_value_of_any_field_is_a_server_error(api, catalog):
-    agent, names = records.agent(), {"roles": "reader", "upstreams": "notes", "users": api.user.username}
-    usual = {
-        "name": "fresh",
-        "username": "fresh",
-        "role": "reader",
-        "groups": ["viewer"],
-        "kind": "tool",
-        "target": "notes/echo",
-        "tools": ["notes/echo"],
-        "granted": True,
-        "overrides": {},
-    }
-    odd = ["a\0b", "\ud800" * 12, 10**40, ["\0", "\ud800"], {"\0": "\0"}, {"\ud800": None}, "9999-12-31T23:59:59-23:00"]
+def test_no_value_of_any_field_is_a_server_error(furnished):
+    wrong = []
     for pattern, method, served in operations():
         fields = getattr(served.takes and served.takes.schema, "model_fields", {})
-        if fields and not pattern.endswith("try/"):
-            address = address_of(pattern, str(agent.pk), names.get(pattern.partition("/")[0], "echo"))
-            required = {name: usual.get(name, "x") for name, field in fields.items() if field.is_required()}
-            for name, value in [*((name, value) for name in fields for value in odd), ("\ud800\0", 1)]:
-                with transaction.atomic():
-                    response = api.send(method, address, required | {name: value})
-                    assert response.status_code < 500, (method, pattern, name, value)
-                    transaction.set_rollback(True)
+        is_twin = method == "put" and served is ROUTES[pattern].cls.operations.get("patch")
+        if fields and served.ability and not is_twin and not pattern.endswith("try/"):
+            for name, value in [*product(fields, ODD_VALUES), ("\ud800\0", 1)]:
+                with undone(pattern):
+                    response = furnished.api.send(
+                        method, furnished.address(pattern), usual_body(served) | {name: value}
+                    )
+                if response.status_code >= 500:
+                    wrong.append(ascii((method, pattern, name, value)))
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +222,17 @@ def test_the_schema_describes_every_operation_and_every_field_of_the_policy(api_
     assert set(schemas["ToolEdit"]["properties"]) == {"base", *ToolPolicy.model_fields}
     assert set(RolePolicy.model_fields) <= set(schemas["Role"]["properties"])
     assert "command" not in schemas["NewUpstream"]["properties"]
+
+
+def test_no_two_shapes_share_a_name_in_the_schema():
+    """One would be described in place of the other."""
+    shapes = {it for *_, served in operations() for it in (served.returns, served.takes and served.takes.schema)}
+    bodies = {it.__name__ for it in shapes if hasattr(it, "model_fields")}
+    waiting, answers = [Serializer], set()
+    while waiting:
+        answers.add((shape := waiting.pop()).__name__.removesuffix("Serializer"))
+        waiting += shape.__subclasses__()
+    assert len(bodies) > 20 and not bodies & answers
 
 
 def test_the_real_server_reads_a_chunked_body(api, server):

@@ -1,18 +1,21 @@
 import re
+from itertools import product
+from urllib.parse import urlsplit
 
 import pytest
 from django.test import Client
-from django.urls import URLResolver, get_resolver
+from django.urls import URLResolver, get_resolver, resolve
 
 from console.web import urls
 from console.web.access import PUBLIC
-from registry.models import AuditEntry
 from registry.services.access import GROUPS, Ability
 from tests.support import records
+from tests.support.furnished import everything_stored, undone, ways_to_submit
 from tests.support.pages import signed_in
 
 pytestmark = pytest.mark.django_db
 HTMX = {"HX-Request": "true"}
+BOOKKEEPING = ("django_session", "registry_submission", "registry_throttle")
 
 
 def routes(patterns=urls.urlpatterns, prefix="/"):
@@ -20,11 +23,34 @@ def routes(patterns=urls.urlpatterns, prefix="/"):
         if isinstance(pattern, URLResolver):
             yield from routes(pattern.url_patterns, prefix + str(pattern.pattern))
         else:
-            yield re.sub(r"<[^>]+>", "1", prefix + str(pattern.pattern)), pattern
+            yield prefix + str(pattern.pattern), pattern
 
 
-def guarded():
-    return [(url, route.callback.permission) for url, route in routes() if route.callback.permission != PUBLIC]
+def guarded(address=lambda pattern: re.sub(r"<[^>]+>", "1", pattern)):
+    return [(address(url), it.callback.permission) for url, it in routes() if it.callback.permission != PUBLIC]
+
+
+def may_change(group, path):
+    """Stated apart from the views, so that a wrong declaration fails."""
+    if path.startswith(("/me/", "/account/")):
+        return True
+    if path.startswith(("/approvals/", "/escalations/", "/runs/")):
+        return group == "reviewer" or (group == "editor" and path.startswith("/approvals/releases/"))
+    if path.startswith(("/agents/", "/blocks/", "/notifications/", "/people/", "/releases/safeguard/", "/upstreams/")):
+        return group == "editor" and path.endswith(("/sync/", "/effects/"))
+    return group == "editor"
+
+
+def is_html(page):
+    return page.status_code == 200 and page["Content-Type"].startswith("text/html")
+
+
+def changes_made(client, path, form):
+    with undone(path):
+        before = everything_stored(without=BOOKKEEPING)
+        assert client.post(path, form).status_code < 500, (path, form)
+        after = everything_stored(without=BOOKKEEPING)
+    return [table for table in before if before[table] != after[table]]
 
 
 def test_every_page_declares_who_may_open_it():
@@ -49,16 +75,21 @@ def test_a_stranger_is_sent_to_sign_in_from_every_page(client):
         assert client.post(url, headers=HTMX).status_code == 401
 
 
-@pytest.mark.parametrize("group", [None, *GROUPS])
-def test_a_group_opens_exactly_its_pages(group):
-    client = signed_in(group)
-    for url, ability in guarded():
+@pytest.mark.any_database  # The test of the forms opens every page on both.
+@pytest.mark.django_db(transaction=True)
+def test_a_group_opens_exactly_its_pages(furnished):
+    wrong, clients = [], {group: signed_in(group) for group in [None, *GROUPS]} | {"admin": furnished.browser}
+    for (url, ability), (group, client) in product(guarded(furnished.address), clients.items()):
+        page = client.get(url)
         if ability in GROUPS.get(group, {Ability.SELF}):
-            assert client.get(url).status_code != 403, url
+            is_someone_elses = url.startswith("/me/") and group != "admin"
+            fits = page.status_code in {200, 302, 400, 405, 409, *[404] * is_someone_elses}
         elif url == "/":
-            assert client.get(url).url == "/me/"
+            fits = page.url == "/me/"
         else:
-            assert (url, client.get(url).status_code, client.post(url).status_code) == (url, 403, 403)
+            fits = page.status_code == client.post(url).status_code == 403
+        wrong += [] if fits else [f"{group}: {url}: {page.status_code}"]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_only_ones_own_affairs_take_no_group():
@@ -66,12 +97,27 @@ def test_only_ones_own_affairs_take_no_group():
     assert own == {"me", "account", "oauth", "search"}
 
 
-def test_a_viewer_changes_nothing_by_posting_to_any_page():
-    records.publish_notes()
-    client, before = signed_in("viewer"), AuditEntry.objects.count()
-    for url, _ in guarded():
-        assert client.post(url.replace("/1/1", "/notes/read"), {"name": "x", "description": "x"}).status_code < 500, url
-    assert AuditEntry.objects.count() == before
+@pytest.mark.django_db(transaction=True)
+def test_the_forms_that_work_for_an_admin_change_nothing_for_those_who_lack_the_right(furnished):
+    pages = {url: furnished.browser.get(url) for url, _ in guarded(furnished.address)}
+    sendings = [it for url, page in pages.items() if is_html(page) for it in ways_to_submit(url, page)]
+    sendings += [(url, {}) for url, page in pages.items() if page.status_code == 405]
+    kinds, working = {}, {}
+    for path, form in sendings:
+        kind = (resolve(urlsplit(path).path).route, *sorted(form))  # One of each is enough.
+        if kind not in working and path != "/sign-out/":
+            kinds[kind] = (path, form)
+            if changed := changes_made(furnished.browser, path, form):
+                working[kind] = changed
+    assert len({route for route, *_ in working}) >= 50, "The admin's forms no longer work, so this would prove nothing."
+
+    clients = {group: signed_in(group) for group in ("viewer", "reviewer", "editor")}
+    wrong = [
+        f"{group} changed {tables} at {path}"
+        for (path, form), (group, client) in product(kinds.values(), clients.items())
+        if not may_change(group, path) and (tables := changes_made(client, path, form))
+    ]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_every_route_is_a_page_or_part_of_the_api():
