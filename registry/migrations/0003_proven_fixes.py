@@ -4,30 +4,39 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0002_gateway_calls_apart'),
+        ("registry", "0002_gateway_calls_apart"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='finding',
-            name='remedy_release',
-            field=models.PositiveIntegerField(help_text='Since when a fix is live, used or not.', null=True),
+            model_name="finding",
+            name="remedy_release",
+            field=models.PositiveIntegerField(help_text="Since when a fix is live, used or not.", null=True),
         ),
         migrations.AddField(
-            model_name='finding',
-            name='replay',
-            field=models.TextField(blank=True, db_default='', default='', help_text='JSON: the fix, as it was replayed.'),
+            model_name="finding",
+            name="replay",
+            field=models.TextField(
+                blank=True, db_default="", default="", help_text="JSON: the fix, as it was replayed."
+            ),
         ),
         migrations.AddField(
-            model_name='finding',
-            name='unfixed_mark',
-            field=models.CharField(blank=True, db_default='', default='', help_text='A digest of what a fix changes, before any.', max_length=64),
+            model_name="finding",
+            name="unfixed_mark",
+            field=models.CharField(
+                blank=True,
+                db_default="",
+                default="",
+                help_text="A digest of what a fix changes, before any.",
+                max_length=64,
+            ),
         ),
         migrations.AddField(
-            model_name='sighting',
-            name='call_ids',
-            field=models.TextField(blank=True, db_default='', default='', help_text='JSON: the calls that a fix replaces.'),
+            model_name="sighting",
+            name="call_ids",
+            field=models.TextField(
+                blank=True, db_default="", default="", help_text="JSON: the calls that a fix replaces."
+            ),
         ),
     ]

@@ -5,50 +5,58 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0003_proven_fixes'),
+        ("registry", "0003_proven_fixes"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='approval',
-            name='call_key',
-            field=models.CharField(db_default='', db_index=True, help_text="Shared by an agent's requests for the same call.", max_length=64),
+            model_name="approval",
+            name="call_key",
+            field=models.CharField(
+                db_default="",
+                db_index=True,
+                help_text="Shared by an agent's requests for the same call.",
+                max_length=64,
+            ),
         ),
         migrations.AddField(
-            model_name='approval',
-            name='captured',
+            model_name="approval",
+            name="captured",
             field=models.BooleanField(db_default=True, help_text="False when its upstream's payloads are not logged."),
         ),
         migrations.AddField(
-            model_name='approval',
-            name='previewed_at',
-            field=models.DateTimeField(help_text='When its latest dry run was asked for.', null=True),
+            model_name="approval",
+            name="previewed_at",
+            field=models.DateTimeField(help_text="When its latest dry run was asked for.", null=True),
         ),
         migrations.AddField(
-            model_name='approval',
-            name='run',
-            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='approvals', to='registry.run'),
+            model_name="approval",
+            name="run",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="approvals", to="registry.run"
+            ),
         ),
         migrations.AddField(
-            model_name='approval',
-            name='sealed_dry_run',
-            field=models.TextField(db_default='', help_text='A result that is not logged; erased once closed.'),
+            model_name="approval",
+            name="sealed_dry_run",
+            field=models.TextField(db_default="", help_text="A result that is not logged; erased once closed."),
         ),
         migrations.AddField(
-            model_name='signinlink',
-            name='created_by',
-            field=models.TextField(db_default='', help_text='Who was shown it, and so may still have it.'),
+            model_name="signinlink",
+            name="created_by",
+            field=models.TextField(db_default="", help_text="Who was shown it, and so may still have it."),
         ),
         migrations.AddField(
-            model_name='signinlink',
-            name='mailed_to',
-            field=models.TextField(db_default='', help_text='The address that the mail server took it for.'),
+            model_name="signinlink",
+            name="mailed_to",
+            field=models.TextField(db_default="", help_text="The address that the mail server took it for."),
         ),
         migrations.AddField(
-            model_name='verdict',
-            name='counts',
-            field=models.BooleanField(db_default=True, help_text='False if they stopped being a reviewer before it ran.'),
+            model_name="verdict",
+            name="counts",
+            field=models.BooleanField(
+                db_default=True, help_text="False if they stopped being a reviewer before it ran."
+            ),
         ),
     ]

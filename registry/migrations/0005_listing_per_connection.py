@@ -5,29 +5,43 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0004_track_links_and_requests'),
+        ("registry", "0004_track_links_and_requests"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Listing',
+            name="Listing",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('checked_at', models.DateTimeField(help_text='When `error` was last set or cleared.', null=True)),
-                ('error', models.TextField(blank=True)),
-                ('error_detail', models.TextField(blank=True)),
-                ('connection', models.CharField(help_text='A digest of the settings that it was reached with.', max_length=64)),
-                ('address', models.CharField(max_length=64)),
-                ('uploaded', models.BooleanField(default=False)),
-                ('is_served', models.BooleanField(default=False, help_text="The live one; or the draft's, until there is a live one.")),
-                ('offers', models.TextField(blank=True, help_text='JSON: {key: [definition, problem]}.')),
-                ('synced_at', models.DateTimeField(help_text='When `offers` was read.', null=True)),
-                ('upstream', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='listings', to='registry.upstream')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("checked_at", models.DateTimeField(help_text="When `error` was last set or cleared.", null=True)),
+                ("error", models.TextField(blank=True)),
+                ("error_detail", models.TextField(blank=True)),
+                (
+                    "connection",
+                    models.CharField(help_text="A digest of the settings that it was reached with.", max_length=64),
+                ),
+                ("address", models.CharField(max_length=64)),
+                ("uploaded", models.BooleanField(default=False)),
+                (
+                    "is_served",
+                    models.BooleanField(
+                        default=False, help_text="The live one; or the draft's, until there is a live one."
+                    ),
+                ),
+                ("offers", models.TextField(blank=True, help_text="JSON: {key: [definition, problem]}.")),
+                ("synced_at", models.DateTimeField(help_text="When `offers` was read.", null=True)),
+                (
+                    "upstream",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="listings", to="registry.upstream"
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('upstream', 'connection'), name='one_listing_per_connection')],
+                "constraints": [
+                    models.UniqueConstraint(fields=("upstream", "connection"), name="one_listing_per_connection")
+                ],
             },
         ),
     ]

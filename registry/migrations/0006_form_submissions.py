@@ -5,20 +5,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0005_listing_per_connection'),
+        ("registry", "0005_listing_per_connection"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Submission',
+            name="Submission",
             fields=[
-                ('key', models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ('at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('content', models.TextField(blank=True, help_text='Encrypted. Empty until there is an answer, and once it lapses.')),
-                ('lapses_at', models.DateTimeField(db_index=True, help_text='When the content is emptied.', null=True)),
-                ('is_settled', models.BooleanField(default=False)),
+                ("key", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                (
+                    "content",
+                    models.TextField(
+                        blank=True, help_text="Encrypted. Empty until there is an answer, and once it lapses."
+                    ),
+                ),
+                ("lapses_at", models.DateTimeField(db_index=True, help_text="When the content is emptied.", null=True)),
+                ("is_settled", models.BooleanField(default=False)),
             ],
         ),
     ]

@@ -12,6 +12,7 @@ from registry.models.notices import Channel, Delivery
 from registry.models.policy import Contribution, DraftEntry, Release, State
 from registry.models.proposals import Proposal
 from registry.models.reports import MonthlyReport
+from registry.models.rules import Exposure, ImpactJob
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.selection import SelectionCase, SelectionRun
 from registry.models.submissions import Submission
@@ -30,10 +31,12 @@ __all__ = [
     "Delivery",
     "DraftEntry",
     "Escalation",
+    "Exposure",
     "Finding",
     "GroupMapping",
     "Health",
     "Identity",
+    "ImpactJob",
     "Incident",
     "JobTurn",
     "Listing",

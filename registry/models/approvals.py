@@ -34,6 +34,7 @@ class Approval(models.Model):
     effect = models.CharField(max_length=16)
     definition_hash = models.CharField(max_length=64)
     cause = models.TextField(help_text="Why the call was held.")
+    set_off_by = models.TextField(db_default="[]", help_text="JSON: the ids of the calls that made a rule apply.")
     arguments = models.TextField(help_text="JSON: what will be sent, redacted.")
     captured = models.BooleanField(db_default=True, help_text="False when its upstream's payloads are not logged.")
     sealed_arguments = models.TextField(blank=True, help_text="The same, exact and encrypted; erased once closed.")
