@@ -5,7 +5,7 @@ from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.budgets import Counter, Incident
-from registry.models.calls import Call, Outcome, Session, Usage
+from registry.models.calls import Call, FirstCall, KeptResult, Outcome, Session, Usage
 from registry.models.findings import Finding, Sighting
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
@@ -33,12 +33,14 @@ __all__ = [
     "Escalation",
     "Exposure",
     "Finding",
+    "FirstCall",
     "GroupMapping",
     "Health",
     "Identity",
     "ImpactJob",
     "Incident",
     "JobTurn",
+    "KeptResult",
     "Listing",
     "MonthlyReport",
     "Offer",

@@ -123,6 +123,32 @@ class Call(models.Model):
         return self.duration_ms is None and timezone.now() < self.deadline
 
 
+class FirstCall(models.Model):
+    """The only call so far of a connection or a trace, or one made for it. A second moves them to a new session."""
+
+    key = models.TextField(db_index=True, help_text="The open key that that session would have.")
+    call = models.ForeignKey(Call, on_delete=models.CASCADE, related_name="+")
+    trail = models.TextField(db_default="", help_text="What the loop rules remembered when it ended.")
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class KeptResult(models.Model):
+    """The whole text of a result that was cut. Key and content derive from the id that its agent was given."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    agent = models.ForeignKey(Agent, on_delete=models.CASCADE, related_name="+")
+    tool_keys = models.TextField(help_text="JSON: the tool, and those of its inner calls.")
+    policy_digest = models.CharField(max_length=64, help_text="Of what decided how much of their answers is shown.")
+    size = models.PositiveIntegerField(help_text="Of the content.")
+    expires_at = models.DateTimeField(db_index=True)
+    content = models.TextField(help_text="Compressed and encrypted.")
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Usage(models.Model):
     """Settled calls, totalled by the hour, so that charts never read the calls themselves."""
 
