@@ -240,7 +240,7 @@ def write(path, text):
 
 def main(checkout, scratch):
     python = checkout / ".venv/bin/python"
-    released = partial(Installation, command=[python, "-m", "console"])
+    released = partial(Installation, command=[python, "-m", "console"], migrated=False)
     with released(scratch / "site", sqlite=True, env=world.environment(scratch, at=BEGUN)) as site:
         folder = HERE / "releases" / site.run("--version").stdout.split()[-1]
         folder.mkdir(exist_ok=True)
@@ -266,7 +266,7 @@ def main(checkout, scratch):
             maker.server = site.serve(env=world.environment(scratch, at=OPENED) | world.NO_JOBS)
             maker.observe(surface.pop("pages"))
 
-    with released(scratch / "postgres", migrated=False, env=world.environment(scratch, at=RESUMED)) as site:
+    with released(scratch / "postgres", env=world.environment(scratch, at=RESUMED)) as site:
         site.run("restore", folder / "backup.zip")
         for key, data, expiry in sessions:
             site.execute(f"INSERT INTO django_session VALUES ('{key}', '{data}', '{expiry}+00')")
