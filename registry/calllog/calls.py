@@ -7,6 +7,7 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
+from registry.calllog.first_calls import note_first_calls, note_trail, separate
 from registry.calllog.sql import Sql, values_of
 from registry.models import Call, Outcome, Session
 from registry.models.calls import Origin
@@ -26,6 +27,8 @@ class Grouping:
     client: str
     person: str
     scene: str
+    fallbacks: tuple[tuple[str, str], ...] = ()
+    """Keys and sources, for the first call of a connection or a trace. It joins the last, if no other has two calls."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Logged:
     session_id: int
     trail: str
     """The session's, before this call."""
+    first_of: tuple[str, ...] = ()
+    """The keys under which it is the first call. A second may move it to another session, even while it runs."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,7 @@ class _NewCalls(list[tuple[Logged, CallRecord]]):
         ids = sorted(sql.rows(f"INSERT INTO registry_call ({columns}) {text} RETURNING id", *values))
         for (logged, _), (call_id,) in zip(self, ids, strict=True):
             logged.call_id = call_id
+        note_first_calls(sql, ((key, logged.call_id) for logged, _ in self for key in logged.first_of))
 
 
 class _Endings(list[tuple[Any, ...]]):
@@ -164,14 +170,39 @@ def read_trail(sql: Sql, session_id: int) -> str:
     return sql.value("SELECT trail FROM registry_session WHERE id = %s", session_id) or ""
 
 
+def write_trail(sql: Sql, session_id: int, trail: str) -> None:
+    _settled(sql, session_id).trail = trail
+
+
+def latest_trails(sql: Sql, agent_id: int, since: datetime) -> list[str]:
+    """Of the agent's sessions outside runs, the last active first."""
+    # The addition keeps the planner on the index of times: an agent may have any number of older sessions.
+    rows = sql.rows(
+        "SELECT trail FROM registry_session WHERE last_at > %s AND agent_id + 0 = %s AND source <> %s AND trail <> ''"
+        " ORDER BY last_at DESC LIMIT 16",
+        *(since, agent_id, Session.Source.RUN.value),
+    )
+    return [trail for (trail,) in rows]
+
+
+def session_of(sql: Sql, logged: Logged) -> int:
+    """Where the call is by now."""
+    if logged.first_of and logged.call_id:
+        return int(sql.value("SELECT session_id FROM registry_call WHERE id = %s", logged.call_id) or logged.session_id)
+    return logged.session_id
+
+
 def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement, *, trail: str | None = None) -> None:
     outcome, tokens = ending.outcome, ending.result_tokens
     row = (logged.call_id, outcome.value, ending.message, ending.result, tokens, ending.truncated)
     sql.pending.setdefault(_Endings, _Endings()).append((*row, ending.duration_ms, ending.cost))
+    session_id = session_of(sql, logged)
     if trail is not None:
-        _settled(sql, logged.session_id).trail = trail
+        write_trail(sql, session_id, trail)
+        if logged.first_of:
+            note_trail(sql, logged.call_id, trail)
     row_key = (record.started_at, record.agent_name, record.role, record.tool_key)
-    count_ending(sql, logged.session_id, record.origin, row_key, ending)
+    count_ending(sql, session_id, record.origin, row_key, ending)
 
 
 def count_ending(
@@ -207,36 +238,55 @@ def add_usage(
     sql.flush_unless_combining()
 
 
-def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, str]:
-    """Its id and trail. A key is one caller's, whose lock the gateway holds, so nobody else opens the same session."""
-    place = (_Joined, record.grouping.key)
-    counts = (calls, 0) if record.origin == _AGENT else (0, calls)
-    if joined := sql.pending.get(place):
+def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, str, tuple[str, ...]]:
+    """Its id and trail, and the keys that were passed over.
+
+    A key is one caller's, whose lock the gateway holds, so nobody else opens the same session.
+    """
+    group, is_own = record.grouping, record.origin == _AGENT
+    counts = (calls, 0) if is_own else (0, calls)
+    *unproven, (last_key, last_source) = (group.key, group.source), *group.fallbacks
+    keys = tuple(key for key, _ in unproven)
+    for index, (key, source) in enumerate(unproven):
+        joined = _join(sql, key, source, record.started_at, counts)
+        if not joined and is_own and separate(sql, key, source, keys[index + 1 :]):
+            joined = _join(sql, key, source, record.started_at, counts)
+        if joined:
+            return *joined, keys[:index]
+    joined = _join(sql, last_key, last_source, record.started_at, counts)
+    if joined and unproven and is_own:
+        sql.queue("UPDATE registry_session SET source = %s WHERE id = %s AND call_count > 1", last_source, joined[0])
+    return *(joined or _open(sql, last_key, record, counts)), keys
+
+
+def _join(sql: Sql, key: str, source: str, now: datetime, counts: tuple[int, int]) -> tuple[int, str] | None:
+    if joined := sql.pending.get((_Joined, key)):
         joined.calls += counts[0]
         joined.gateway_calls += counts[1]
-        joined.last_at = record.started_at
+        joined.last_at = now
         return joined.id, joined.trail
-    session_id, trail = _join(sql, record, counts)
-    if sql.combines:
-        sql.pending[place] = _Joined(session_id, trail, record.started_at)
-    return session_id, trail
-
-
-def _join(sql: Sql, record: CallRecord, counts: tuple[int, int]) -> tuple[int, str]:
-    group, now = record.grouping, record.started_at
-    ends_when_idle = group.source in {Session.Source.INFERRED, Session.Source.CONSOLE}
-    joined = sql.row(
+    ends_when_idle = source in {Session.Source.INFERRED, Session.Source.CONSOLE}
+    row = sql.row(
         f"{_COUNT_CALLS} WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail",
-        *(now, *counts, group.key, not ends_when_idle, now - IDLE_GAP),
+        *(now, *counts, key, not ends_when_idle, now - IDLE_GAP),
     )
-    if joined:
-        return joined[0], joined[1]
-    sql.run("UPDATE registry_session SET open_key = NULL WHERE open_key = %s", group.key)
+    return _remembered(sql, key, _Joined(row[0], row[1], now)) if row else None
+
+
+def _open(sql: Sql, key: str, record: CallRecord, counts: tuple[int, int]) -> tuple[int, str]:
+    group, now = record.grouping, record.started_at
+    sql.run("UPDATE registry_session SET open_key = NULL WHERE open_key = %s", key)
     session_id = sql.value(
         "INSERT INTO registry_session (open_key, source, label, agent_id, person, role, scene, client, started_at,"
         " last_at, call_count, gateway_call_count, error_count, result_tokens)"
         " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, 0, 0) RETURNING id",
-        *(group.key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
+        *(key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
         *(group.client, now, now, *counts),
     )
-    return session_id, ""
+    return _remembered(sql, key, _Joined(session_id, "", now))
+
+
+def _remembered(sql: Sql, key: str, joined: _Joined) -> tuple[int, str]:
+    if sql.combines:
+        sql.pending[_Joined, key] = joined
+    return joined.id, joined.trail

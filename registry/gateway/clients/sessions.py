@@ -53,30 +53,44 @@ def group_call(caller: Caller, headers: Mapping[str, str], meta: Json) -> Groupi
     # HTTP hands us a header's bytes as Latin-1; people write labels in UTF-8.
     label = headers.get("x-toolweir-session", "").encode("latin-1").decode(errors="replace")
     trace = _TRACEPARENT.match(str(meta.get("traceparent") or headers.get("traceparent", "")))
-    if caller.run_id:
-        source, sign, label = Session.Source.RUN, str(caller.run_id), caller.run_name
-    elif label := storable(label or str(meta.get(SESSION_META_KEY) or ""), 200):
-        source, sign = Session.Source.LABEL, label
-    elif handshake.id:
-        source, sign = Session.Source.CONNECTION, handshake.id
-    elif trace:
-        source, sign = Session.Source.TRACE, trace[1]
-    else:
-        source, sign = Session.Source.INFERRED, ""
     client = _client_name(meta.get(CLIENT_INFO_META_KEY)) or handshake.client
-    return grouping(caller, source, sign, label=label, client=client)
+    if caller.run_id:
+        return grouping(caller, Session.Source.RUN, str(caller.run_id), label=caller.run_name, client=client)
+    if label := storable(label or str(meta.get(SESSION_META_KEY) or ""), 200):
+        return grouping(caller, Session.Source.LABEL, label, label=label, client=client)
+    signs = [(Session.Source.CONNECTION, handshake.id)] if handshake.id else []
+    signs += [(Session.Source.TRACE, trace[1])] if trace else []
+    if not signs:
+        return grouping(caller, Session.Source.INFERRED, "", client=client)
+    # Some clients make a new connection, or a new trace, for every call.
+    weaker = [*signs[1:], (Session.Source.INFERRED, f"{','.join(caller.scenes)}:{client}")]
+    fallbacks = tuple((_key(caller, source, sign), source.value) for source, sign in weaker)
+    return grouping(caller, *signs[0], client=client, fallbacks=fallbacks)
 
 
-def grouping(caller: Caller, source: Session.Source, sign: str, *, label: str = "", client: str = "") -> Grouping:
-    """The key starts with the agent, so that no client can join another's session."""
+def grouping(
+    caller: Caller,
+    source: Session.Source,
+    sign: str,
+    *,
+    label: str = "",
+    client: str = "",
+    fallbacks: tuple[tuple[str, str], ...] = (),
+) -> Grouping:
     return Grouping(
-        key=f"{caller.agent_id}:{source.value}:{sign}",
+        key=_key(caller, source, sign),
         source=source.value,
         label=label,
         client=client,
         person=caller.person.name if caller.person else "",
         scene=", ".join(dict.fromkeys(caller.scenes)),
+        fallbacks=fallbacks,
     )
+
+
+def _key(caller: Caller, source: Session.Source, sign: str) -> str:
+    """It starts with the agent, so that no client can join another's session."""
+    return f"{caller.agent_id}:{source.value}:{sign}"
 
 
 def _client_name(info: Any) -> str:

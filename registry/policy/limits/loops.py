@@ -141,6 +141,11 @@ def _read(trail: str, step: Step) -> list[_Mark]:
     return [mark for mark in marks if step.at - mark.at < COOL_OFF_SECONDS]
 
 
+def is_recent(trail: str, step: Step) -> bool:
+    """Whether it has anything to compare `step` with. Only its newest mark is read."""
+    return len(trail) > 2 and step.at - _Mark(*json.loads(trail[1 : trail.index("]") + 1])).at < COOL_OFF_SECONDS
+
+
 def _last_without_progress(marks: Sequence[_Mark], step: Step) -> _Mark | None:
     """The same call as `step`, if nothing new has been learned or done since."""
     found = next((mark for mark in marks if mark.call == step.call or mark.is_new), None)

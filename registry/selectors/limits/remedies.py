@@ -5,6 +5,8 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db.models import Q
+
 from registry.models import Call, Incident, Outcome
 from registry.models.calls import Origin
 from registry.policy.config.entries import AgentPolicy
@@ -53,21 +55,25 @@ def remedy_for_incident(draft: Snapshot, incident: Incident) -> Remedy:
 
 def _latest_that_stops(draft: Snapshot, incident: Incident, rule: str, most: int) -> int:
     """A loop that ended just as it was noticed is stopped only by a lower count, so the session is played back."""
-    calls, name = _steps(draft, incident)
+    # A loop that was spread over new sessions shows only in all of the agent's calls.
+    for scope in (Q(session=incident.session_id), Q(agent=incident.agent_id, run=incident.run_id)):
+        if count := _highest_that_stops(*_steps(draft, incident, scope), rule, most):
+            return count
+    raise Refused("No count of this rule would have stopped the calls that the log holds. Set a budget instead.")
 
+
+def _highest_that_stops(calls: list[tuple[Step, Result]], name: str, rule: str, most: int) -> int | None:
     def lets_through(after: int) -> bool:
         return not would_refuse(calls, LoopRules.model_validate({rule: {"mode": "enforce", "after": after}}), name)
 
     counts = range(2, most + 1)
     stopping = bisect_left(counts, True, key=lets_through)
-    if not stopping:
-        raise Refused("No count of this rule would have stopped the calls that the log holds. Set a budget instead.")
-    return counts[stopping - 1]
+    return counts[stopping - 1] if stopping else None
 
 
-def _steps(draft: Snapshot, incident: Incident) -> tuple[list[tuple[Step, Result]], str]:
+def _steps(draft: Snapshot, incident: Incident, scope: Q) -> tuple[list[tuple[Step, Result]], str]:
     """The calls around the incident as the loop rules saw them, and the name that its tool had."""
-    calls = Call.objects.filter(session=incident.session_id, outcome__in=(*ADMITTED, Outcome.INVALID_ARGUMENTS))
+    calls = Call.objects.filter(scope, outcome__in=(*ADMITTED, Outcome.INVALID_ARGUMENTS))
     calls = calls.filter(started_at__lte=incident.first_at + _MARGIN).exclude(kind=Call.Kind.REPLAY)
     calls = calls.filter(origin=Origin.AGENT)
     lead_up = calls.filter(started_at__lte=incident.first_at).order_by("-pk").values_list("pk", flat=True)

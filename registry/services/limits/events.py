@@ -9,6 +9,8 @@ from typing import Any
 from django.db.models import F
 from django.utils import timezone
 
+from registry.calllog.incidents import count_again, count_ongoing
+from registry.calllog.sql import Sql
 from registry.models import Escalation, Incident, Outcome, Run, RunEvent
 from registry.policy.limits.budgets import Reading
 from registry.policy.runs.profiles import ProfilePolicy
@@ -62,11 +64,24 @@ def note_incident(trip: LimitEvent, response: str, *, agent_id: int, **where: An
     key = Incident.key_of(trip.rule, trip.source, trip.occasion, response, agent_id, trip.parameter)
     if Incident.objects.filter(key=key).update(count=F("count") + 1, last_at=timezone.now()):
         return False
+    _open_incident(key, trip, response, agent_id, where)
+    return True
+
+
+def note_loop(sql: Sql, trip: LimitEvent, response: str, *, carries_on: bool, agent_id: int, **where: Any) -> None:
+    """A loop trips at every call, so only its first trip uses the ORM. One that `carries_on` from another session
+    counts towards the incident that it has there."""
+    key = Incident.key_of(trip.rule, trip.source, trip.occasion, response, agent_id)
+    like = (agent_id, trip.rule, trip.source, response, where["tool_key"])
+    if not (count_again(sql, key) or (carries_on and count_ongoing(sql, like))):
+        _open_incident(key, trip, response, agent_id, where)
+
+
+def _open_incident(key: str, trip: LimitEvent, response: str, agent_id: int, where: Json) -> None:
     message = storable(trip.reason, 1000)
     Incident.objects.create(
         key=key, rule=trip.rule, source=trip.source, response=response, message=message, agent_id=agent_id, **where
     )
-    return True
 
 
 def refuse(trip: LimitEvent, *, agent_id: int, **where: Any) -> Halt:

@@ -10,11 +10,12 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from registry.models import Call, Counter, Run, Session
+from registry.models import Call, Counter, FirstCall, KeptResult, Run, Session
 from registry.services.identity.submissions import prune_submissions
 
 BATCH = 500
 _TREES = 20
+_SECOND_CALL_WITHIN = timedelta(days=1)
 PRUNED = '{"toolweir/notLogged": "Payloads this old are not kept."}'
 """Logged JSON is compact, so the space keeps any agent's arguments from passing for this."""
 _PAUSE_SECONDS = 0.1
@@ -28,6 +29,8 @@ def prune_log() -> None:
     if settings.KEEP_PAYLOAD_DAYS:
         _empty_before(now - timedelta(days=settings.KEEP_PAYLOAD_DAYS))
     _delete(SignIn.objects.filter(expire_date__lt=now))
+    _delete(FirstCall.objects.filter(call__started_at__lt=now - _SECOND_CALL_WITHIN))
+    _delete(KeptResult.objects.filter(expires_at__lt=now))
     prune_submissions()
 
 

@@ -2,9 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from registry.calllog.calls import CallRecord, Logged, Settlement, log_call, read_trail, settle_call
+from registry.calllog.calls import (
+    CallRecord,
+    Logged,
+    Settlement,
+    latest_trails,
+    log_call,
+    read_trail,
+    session_of,
+    settle_call,
+    write_trail,
+)
 from registry.calllog.counters import charge, reserve
 from registry.calllog.sql import Sql
 from registry.models import Outcome, Run
@@ -47,6 +57,8 @@ class Admission:
     rules: tuple[LoopRules, str] = (_DEFAULT_RULES, "")
     deadline: datetime | None = None
     warnings: list[str] = field(default_factory=list)
+    carries_on: bool = False
+    """Whether its trail is one that another session of the agent left."""
 
 
 def loop_rules(role: RolePolicy | None, role_name: str, run: Run | None) -> tuple[LoopRules, str]:
@@ -77,11 +89,16 @@ def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None
     where = {"session_id": logged.session_id, "tool_key": record.tool_key}
     rules, source = loop_rules(ticket.role, record.role, run)
     halt = (events.halt_of(lineage) or events.overdue_checkpoint(run)) if run else None
+    carries_on = bool(ticket.step and not run and _carry_on(sql, logged, record, ticket.step))
     if not halt and ticket.step and (loop := loops.refusal(logged.trail, ticket.step, rules)):
         trip = LimitEvent(f"loop.{loop.rule}", source, loop.message, f"{logged.session_id}/{record.tool}")
-        halt = events.trip_run(run, trip, **where) if run else events.refuse(trip, agent_id=record.agent_id, **where)
+        if run:
+            halt = events.trip_run(run, trip, **where)
+        else:
+            events.note_loop(sql, trip, "refuse", carries_on=carries_on, agent_id=record.agent_id, **where)
+            halt = Halt("stop", Outcome.LOOP_DETECTED, trip.reason)
     if halt or not ticket.spend:
-        return Admission(logged, halt, rules=(rules, source))
+        return Admission(logged, halt, rules=(rules, source), carries_on=carries_on)
 
     meters = [*(member.meter for member in lineage), *ticket.budgets]
     reservation = reserve(sql, meters, ticket.spend)
@@ -90,7 +107,25 @@ def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None
     if run and run.profile:
         events.count_step(run)
     warnings = events.warn_of(reservation.warnings, agent_name=record.agent_name)
-    return Admission(logged, None, meters, (rules, source), deadline_of(lineage), warnings)
+    return Admission(logged, None, meters, (rules, source), deadline_of(lineage), warnings, carries_on)
+
+
+def _carry_on(sql: Sql, logged: Logged, record: CallRecord, step: Step) -> bool:
+    """A client chooses its sessions, so one with nothing recent takes up the trail of the agent's last active one.
+
+    From then on each goes its own way, and conversations that run side by side do not add up to a loop.
+    """
+    if record.agent_id is None or loops.is_recent(logged.trail, step):
+        return False
+    logged.trail = read_trail(sql, logged.session_id)  # A call of this transaction may just have ended.
+    if loops.is_recent(logged.trail, step):
+        return False
+    since = record.started_at - timedelta(seconds=loops.COOL_OFF_SECONDS)
+    left = next((it for it in latest_trails(sql, record.agent_id, since) if loops.is_recent(it, step)), None)
+    if left:
+        logged.trail = left
+        write_trail(sql, logged.session_id, left)
+    return bool(left)
 
 
 def _admit_trial(sql: Sql, logged: Logged, ticket: Ticket) -> Admission:
@@ -107,17 +142,20 @@ def settle_admitted(
     sql: Sql, record: CallRecord, ticket: Ticket, admission: Admission, ending: Settlement, result: Result | None
 ) -> list[str]:
     """Records how the call ended and charges what is known only now. Returns what to warn the agent of."""
-    warnings, trail, session_id = list(admission.warnings), None, admission.logged.session_id
+    warnings, trail, logged = list(admission.warnings), None, admission.logged
     afterwards = {"result_tokens": ending.result_tokens, "cost": ending.cost - ticket.spend.get("cost", 0)}
     warnings += events.warn_of(charge(sql, admission.meters, afterwards), agent_name=record.agent_name or _TRIAL)
     if ticket.step and result and record.agent_id and not admission.halt:
         rules, source = admission.rules
-        trail, found = loops.advance(read_trail(sql, session_id), ticket.step, result, rules)
+        session_id = session_of(sql, logged)
+        # First calls that overlap may be of different conversations, and none of them knew the others' results.
+        before = logged.trail if logged.first_of else read_trail(sql, session_id)
+        trail, found = loops.advance(before, ticket.step, result, rules)
         for loop in found:
             trip = LimitEvent(f"loop.{loop.rule}", source, loop.message, f"{session_id}/{record.tool}")
             where = {"session_id": session_id, "run_id": record.run_id, "tool_key": record.tool_key}
             response = "observe" if loop.mode == "observe" else "warn"
-            events.note_incident(trip, response, agent_id=record.agent_id, **where)
+            events.note_loop(sql, trip, response, carries_on=admission.carries_on, agent_id=record.agent_id, **where)
             warnings += [loop.message] if response == "warn" else []
-    settle_call(sql, record, admission.logged, ending, trail=trail)
+    settle_call(sql, record, logged, ending, trail=trail)
     return warnings
