@@ -18,8 +18,10 @@ from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
 from registry.policy.resources.access import Kind
 from registry.policy.results.completeness import Gaps
+from registry.policy.rules.judging import Coverage, Judgement
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
+from registry.policy.tools.tool import Tool
 from registry.services.limits.events import Halt
 from registry.services.sessions.admission import Admission, Ticket
 from registry.upstreams.protocol import OnProgress, Target
@@ -113,6 +115,7 @@ class Attempt:
     # Filled in as the steps pass.
     served: ServedTool | None = None
     supplied: Json = field(default_factory=dict)
+    judgement: Judgement | None = None
     kind: Call.Kind = Call.Kind.CALL
     approval_id: int | None = None
     claims_approval: bool = False
@@ -135,6 +138,9 @@ class Attempt:
     def reaches(self, target: Target) -> None:
         """Its caller headers may be renewed while it answers, so both the earlier and the later ones are secrets."""
         self._target, self._sent_secrets = target, target.all_secrets
+
+    def rules_for(self, tool: Tool) -> Coverage:
+        return self.live.snapshot.rulebook.covering(self.caller.role, tool)
 
     def continue_from(self, earlier: "Attempt") -> None:
         """The upstream still holds the earlier round's request, and the credentials that came with it."""

@@ -16,6 +16,7 @@ from registry.gateway.steps.forwarding import call_upstream, require_connection
 from registry.gateway.steps.gate import gate
 from registry.gateway.steps.ledger import admit, settle
 from registry.gateway.steps.rounds import resume
+from registry.gateway.steps.rules import check_rules
 from registry.gateway.steps.screening import (
     Order,
     check_block,
@@ -41,6 +42,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
+    await check_rules(attempt, served, order)
     await require_connection(attempt, served.tool)
     resume(attempt)
     if replay := await gate(runtime, attempt, order, run):

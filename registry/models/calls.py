@@ -15,12 +15,13 @@ class Outcome(models.TextChoices):
     APPROVAL_REJECTED = "approval_rejected", "Approval rejected"
     BUDGET_EXCEEDED = "budget_exceeded", "Budget exceeded"
     LOOP_DETECTED = "loop_detected", "Loop detected"
+    DENIED = "denied", "Denied"
     BLOCKED = "blocked", "Blocked"
     UPSTREAM_UNAVAILABLE = "upstream_unavailable", "Upstream unavailable"
     UPSTREAM_TIMEOUT = "upstream_timeout", "Upstream timeout"
 
 
-REFUSED_BY_A_RULE = (Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED)
+REFUSED_BY_A_RULE = (Outcome.BUDGET_EXCEEDED, Outcome.LOOP_DETECTED, Outcome.DENIED)
 
 
 class Origin(models.TextChoices):
@@ -100,6 +101,7 @@ class Call(models.Model):
     effect = models.CharField(max_length=16, blank=True)
     arguments = models.TextField(help_text="JSON, as the agent sent it.")
     supplied = models.TextField(blank=True, help_text="JSON: the arguments that the gateway added.")
+    rules = models.TextField(blank=True, db_default="", help_text="JSON: each rule that judged it, and how.")
     result = models.TextField(blank=True, help_text="JSON, as the agent received it.")
     outcome = models.CharField(max_length=32, choices=Outcome, default=Outcome.UNKNOWN)
     message = models.TextField(blank=True, help_text="Why the outcome is not ok.")

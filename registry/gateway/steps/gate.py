@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Sequence
 
 from django.conf import settings
 from django.utils import timezone
@@ -17,6 +18,7 @@ from registry.gateway.steps.screening import Order
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.results.notices import with_notice
+from registry.policy.rules.judging import Verdict
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.text.redaction import redact, without_secrets
 from registry.policy.upstreams.relays import is_question
@@ -34,12 +36,9 @@ _REPLAY_NOTE = "[Replay: this is the recorded result of the same call, made mome
 
 async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Json | None:
     """Passes a call that needs no approval or has one. For a duplicate of one that ran, gives the result to replay."""
-    rule, caller = order.tool.gate, attempt.caller
-    # A person trying a tool could pick any role, so for them every gate counts.
-    if rule is None or order.is_dry_run or not rule.covers(caller.role if caller.agent_id else None):
+    if order.is_dry_run or (hold := _reason_to_hold(attempt, order)) is None:
         return None
-    if (cause := rule.reason_to_hold(order.arguments)) is None:
-        return None
+    (rule, cause), caller = hold, attempt.caller
     if caller.agent_id is None:
         raise Refusal(Outcome.BLOCKED, "This call needs approval, which only an agent can ask for. Try its dry run.")
 
@@ -68,7 +67,17 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
     await _hold(runtime, attempt, approval)
     if approval.standing == Approval.Status.EXPIRED and not attempt.is_stopped:
         raise StartOver
-    raise _pending(approval, standing.previous)
+    raise _pending(approval, standing.previous, attempt.judgement.holds if attempt.judgement else ())
+
+
+def _reason_to_hold(attempt: Attempt, order: Order) -> tuple[Gate, str] | None:
+    """One approval answers for the tool's gate and for every rule, and is asked of those whom the gate names."""
+    gate, caller = order.tool.gate, attempt.caller
+    causes = [f"The rule {it.rule} holds it. {it}" for it in attempt.judgement.holds] if attempt.judgement else []
+    # A person trying a tool could pick any role, so for them every gate counts.
+    if gate and gate.covers(caller.role if caller.agent_id else None):
+        causes[:0] = filter(None, [gate.reason_to_hold(order.arguments)])
+    return (gate or Gate(), " ".join(causes)) if causes else None
 
 
 def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
@@ -137,10 +146,12 @@ def _replay(approval: Approval) -> Json:
     return with_notice(result, _REPLAY_NOTE, replay=True, approval=approval.pk)
 
 
-def _pending(approval: Approval, previous: Approval | None) -> Refusal:
+def _pending(approval: Approval, previous: Approval | None, holds: Sequence[Verdict]) -> Refusal:
     minutes = max(1, round((approval.expires_at - timezone.now()).total_seconds() / 60))
     before = f"This is a new request: the earlier one for the same call {_fate_of(previous)}. " if previous else ""
     meta: Json = {"approval": approval.pk, **({"previousApproval": previous.pk} if previous else {})}
+    if holds:
+        before, meta["rule"] = f"The rule {holds[0].rule} holds it. {holds[0]} {before}", holds[0].rule
     return Refusal(
         Outcome.APPROVAL_PENDING,
         f"{approval.tool} has not run{' this time' * bool(previous)}: it needs a person's approval. {before}"

@@ -77,7 +77,8 @@ class InnerCalls:
         After a refusal that the next call would meet too, no more are made to that tool.
         """
         served = self.served(key)
-        sent = {name: value for name, value in arguments.items() if name not in served.tool.supplied}
+        supplied = {*served.tool.supplied, *served.rules.fixed}
+        sent = {name: value for name, value in arguments.items() if name not in supplied}
         return await self._reply(served.tool.name, sent)
 
     async def _reply(self, name: str, arguments: Json) -> Reply:

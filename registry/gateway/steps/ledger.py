@@ -33,7 +33,7 @@ T = TypeVar("T")
 _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
 NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
-_QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS)
+_QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS, Outcome.DENIED)
 """Outcomes whose message may quote a payload."""
 
 

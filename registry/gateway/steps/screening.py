@@ -27,7 +27,12 @@ class Order:
 
     tool: Tool
     arguments: Json
-    is_dry_run: bool = False
+    previewed: Json | None = None
+    """Of a dry run: what the real call would send."""
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.previewed is not None
 
 
 async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
@@ -83,7 +88,7 @@ def _as_a_tool(attempt: Attempt) -> ServedTool:
     """The later steps take an upstream's resources as one read-only tool, and its prompts as another."""
     grant, original = granted(attempt)
     tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, attempt.name, {}, _AS_A_READ)
-    served = attempt.served = ServedTool(tool, {"inputSchema": {"type": "object"}})
+    served = attempt.served = ServedTool(tool, {"inputSchema": {"type": "object"}}, rules=attempt.rules_for(tool))
     check_block(attempt, Block.Kind.UPSTREAM, grant.upstream)
     return served
 
@@ -145,7 +150,7 @@ def _dry_run(attempt: Attempt, tool: Tool, mapping: DryRun, sent: Json) -> Order
     previewer = live.snapshot.tools[mapping.tool] if mapping.tool else tool
     _check_blocks_on(attempt, previewer)
     arguments = _overlaid(preview_arguments(previewer, mapping, sent), _supplied(attempt, previewer))
-    return Order(previewer, arguments, is_dry_run=True)
+    return Order(previewer, arguments, previewed=sent)
 
 
 def _check_blocks_on(attempt: Attempt, tool: Tool) -> None:
@@ -164,9 +169,11 @@ def _overlaid(arguments: Json, supplied: Json) -> Json:
 
 
 def _supplied(attempt: Attempt, tool: Tool) -> Json:
-    return {
+    fixed = attempt.rules_for(tool).fixed
+    return fixed | {
         name: _from_caller(attempt, tool, name, rule.from_caller) if rule.from_caller else rule.value
         for name, rule in tool.supplied.items()
+        if name not in fixed
     }
 
 

@@ -1,32 +1,19 @@
 """When a call must wait for a person. Conditions are data, and one that cannot be decided holds."""
 
-import posixpath
-import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from registry.policy.config.fields import Entry, JsonValue, Name, Number, OneOrMany, Text, ToolKey
 from registry.policy.config.widening import IN_WHOLE
+from registry.policy.rules import values
+from registry.policy.rules.values import MISSHAPEN, MISSING, Test, Threshold, values_of
 from registry.policy.text.jsontext import Json, dumps
 
 DRY_RUN = "dryRun"
 """The parameter that a mapped dry run adds to the served schema."""
 
 _TESTS = ("above", "below", "one_of", "not_one_of", "outside")
-# What an upstream might read differently from us: escapes, Windows separators, variables, control characters.
-_AMBIGUOUS_PATH = re.compile(r"[\\$\x00-\x1f]|%[0-9A-Fa-f]{2}|^~|://|(^|/)\s*\.\.\s*(/|$)")
-_MISSING = object()
-
-
-def _threshold(value: Any) -> Any:
-    if type(value) not in (int, float):
-        raise ValueError("Give a number, with no quotes or separators.")
-    return value
-
-
-Threshold = Annotated[int | float, BeforeValidator(_threshold)]
 
 
 class Condition(Entry):
@@ -48,24 +35,18 @@ class Condition(Entry):
         return self
 
     def holds(self, arguments: Json) -> bool:
-        # A name with a dot in it is read both ways, so that the agent cannot choose the one that suits it.
-        values = [arguments[self.argument]] if "." in self.argument and self.argument in arguments else []
-        nested = list(_values_at(arguments, self.argument.split(".")))
-        if not (values and nested == [_MISSING]):
-            values += nested
-        return any(value is _MISSING or self._holds_for(value) for value in values)
+        passes = self._opposite()
+        return any(it is MISSING or it is MISSHAPEN or not passes(it) for it in values_of(arguments, self.argument))
 
-    def _holds_for(self, value: Any) -> bool:
+    def _opposite(self) -> Test:
+        """A gate says what is held, and a rule what passes, so each is the other's test turned round."""
         if self.outside is not None:
-            return not (isinstance(value, str) and any(_is_inside(value, folder) for folder in self.outside))
+            return values.within(self.outside)
         if self.not_one_of is not None:
-            return dumps(value) not in map(dumps, self.not_one_of)
+            return values.one_of(self.not_one_of)
         if self.one_of is not None:
-            comparable = _kind(value) in map(_kind, self.one_of)
-            return not comparable or _folded(value) in map(_folded, self.one_of)
-        if _kind(value) != "number":
-            return True
-        return bool(value > self.above if self.above is not None else value < self.below)
+            return values.not_one_of(self.one_of)
+        return values.at_least(self.below or 0) if self.above is None else values.at_most(self.above)
 
     def __str__(self) -> str:
         if self.outside is not None:
@@ -121,34 +102,3 @@ class DryRun(Entry):
         if not self.value:
             raise ValueError("value is what switches the upstream's dry run on, so it cannot be false or empty.")
         return self
-
-
-def _values_at(value: Any, path: list[str]) -> Iterator[Any]:
-    if isinstance(value, list) and value:
-        for item in value:
-            yield from _values_at(item, path)
-    elif not path:
-        yield value
-    elif isinstance(value, dict) and path[0] in value:
-        # Some servers read names in any letter case, and take the last.
-        for name in value:
-            if name.casefold() == path[0].casefold():
-                yield from _values_at(value[name], path[1:])
-    else:
-        yield _MISSING
-
-
-def _kind(value: Any) -> str:
-    return "number" if type(value) in (int, float) else type(value).__name__
-
-
-def _folded(value: Any) -> Any:
-    return value.strip().casefold() if isinstance(value, str) else value
-
-
-def _is_inside(path: str, folder: str) -> bool:
-    """By the text alone: a symbolic link inside the folder is not seen."""
-    if _AMBIGUOUS_PATH.search(path):
-        return False
-    path, folder = posixpath.normpath(path), posixpath.normpath(folder)
-    return path == folder or path.startswith(folder.rstrip("/") + "/")

@@ -11,6 +11,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import did_you_mean
 from registry.policy.resources import access
 from registry.policy.results.fixed_tools import fix_problems
+from registry.policy.rules import checks as rules
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.validators import compile_schema
 from registry.policy.scripts.checks import composite_blockers, composite_warnings, unfit_overrides
@@ -72,7 +73,12 @@ def _field_naming(tool: Tool, key: str) -> Path:
 
 def blockers(snapshot: Snapshot) -> list[str]:
     """Why the snapshot cannot be published."""
-    found = [*_name_clashes(snapshot), *access.clashes(snapshot), *composite_blockers(snapshot)]
+    found = [
+        *_name_clashes(snapshot),
+        *access.clashes(snapshot),
+        *composite_blockers(snapshot),
+        *rules.blockers(snapshot),
+    ]
     for role, limits in snapshot.roles.items():
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
             found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
@@ -120,7 +126,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     edited = [snapshot.tools[key] for key in snapshot.texts("tools") if key in snapshot.tools]
     found += [warning for tool in edited for warning in (*stray_names(tool, snapshot.tools), *hint_warnings(tool))]
     found += [f"{tool.key}: {fault} {fix}" for tool in edited for fault, fix in own_numbers(tool)]
-    found += [*access.relay_warnings(snapshot), *composite_warnings(snapshot)]
+    found += [*access.relay_warnings(snapshot), *composite_warnings(snapshot), *rules.warnings(snapshot)]
     for name, role in snapshot.roles.items():
         found += [
             f"Role {name}: the pattern {pattern!r} matches no tool."

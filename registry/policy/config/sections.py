@@ -19,6 +19,7 @@ from registry.policy.config.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE, N
 from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, TermPolicy, WaiverPolicy
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
+from registry.policy.rules.entry import RULES, RulePolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.scripts.entry import COMPOSITES, CompositePolicy
 from registry.policy.text.jsontext import Json, storable
@@ -29,6 +30,7 @@ SECTIONS: dict[str, type[Entry]] = {
     COMPOSITES: CompositePolicy,
     "roles": RolePolicy,
     "scenes": ScenePolicy,
+    RULES: RulePolicy,
     "agents": AgentPolicy,
     "profiles": ProfilePolicy,
     "actions": ActionPolicy,

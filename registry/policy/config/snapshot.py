@@ -12,6 +12,8 @@ from registry.policy.config.fields import Entry
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.errors import NotFound
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
+from registry.policy.rules.entry import RULES, RulePolicy
+from registry.policy.rules.rulebook import Rulebook
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json, digest, dumps
@@ -81,6 +83,14 @@ class Snapshot:
     @cached_property
     def scenes(self) -> Mapping[str, ScenePolicy]:
         return self._parsed("scenes", ScenePolicy)
+
+    @cached_property
+    def rules(self) -> Mapping[str, RulePolicy]:
+        return self._parsed(RULES, RulePolicy)
+
+    @cached_property
+    def rulebook(self) -> Rulebook:
+        return Rulebook(self.rules)
 
     @cached_property
     def agents(self) -> Mapping[str, AgentPolicy]:

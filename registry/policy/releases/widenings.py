@@ -11,6 +11,7 @@ from registry.policy.config.sections import DEFINITIONS, SECTIONS
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import BY_PARTS, Edit, Widens, when_changed
 from registry.policy.resources import access
+from registry.policy.rules.widenings import of_coverage
 from registry.policy.tools.served import ServedTool
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _UNCLASSED_ENTRY = when_changed("{key} comes or goes, and it is not known what t
 
 
 def widenings(diff: "Diff") -> list[str]:
-    found = [*_gains(diff), *access.widenings(diff.before, diff.after)]
+    found = [*_gains(diff), *access.widenings(diff.before, diff.after), *of_coverage(diff.before, diff.after)]
     edited = (("tools" if it.section == DEFINITIONS else it.section, it.key) for it in diff.changes)
     for section, key in dict.fromkeys(edited):
         was, now = (_entry(side, section, key) for side in (diff.before, diff.after))

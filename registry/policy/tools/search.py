@@ -74,6 +74,6 @@ def summary_of(served: ServedTool) -> Json:
         "required": required,
         "optional": optional,
         "call_with": caller_of(served.tool.effect),
-        "may_need_approval": gate is not None,
+        "may_need_approval": gate is not None or served.rules.may_hold,
     }
     return {name: value for name, value in summary.items() if value}

@@ -8,6 +8,7 @@ from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.results.fixed_tools import NO_FIXES, fixes_of, with_fixes
 from registry.policy.results.fixes import Fixes
 from registry.policy.results.notices import with_room_for_notice
+from registry.policy.rules.judging import UNCOVERED, Coverage
 from registry.policy.schemas.editing import (
     add_parameter,
     describe_parameter,
@@ -29,6 +30,8 @@ class ServedTool:
     tool: Tool
     definition: Json
     fixes: Fixes = NO_FIXES
+    rules: Coverage = UNCOVERED
+    """Those that cover the role to which it is served."""
 
     @cached_property
     def text(self) -> str:
@@ -48,14 +51,15 @@ class ServedTool:
         return compile_schema(self.definition["inputSchema"])
 
 
-def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None) -> ServedTool:
+def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None, rules: Coverage = UNCOVERED) -> ServedTool:
     """The tool as it is listed for `role` beside `visible`, which decides the references and fixes that it keeps."""
     names = tuple((key, visible[key].name) for key in references(tool) if key in visible)
     gated = tool.gate is not None and tool.gate.covers(role)
     fixes = fixes_of(tool, visible)
-    form = (names, gated, *(expansion.tool for expansion in fixes.expansions))
+    form = (names, gated, rules.signature, *(expansion.tool for expansion in fixes.expansions))
     if form not in tool.memo:
-        tool.memo[form] = ServedTool(tool, with_fixes(_definition(tool, dict(names), gated), fixes), fixes)
+        definition = _with_rules(with_fixes(_definition(tool, dict(names), gated), fixes), rules)
+        tool.memo[form] = ServedTool(tool, definition, fixes, rules)
     served: ServedTool = tool.memo[form]
     return served
 
@@ -77,6 +81,15 @@ def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
         if definition["outputSchema"] is None:
             del definition["outputSchema"]
     definition["annotations"] = _annotations(tool, title)
+    return definition
+
+
+def _with_rules(definition: Json, rules: Coverage) -> Json:
+    if rules.fixed:
+        schema = prune_definitions(remove_parameters(definition["inputSchema"], rules.fixed))
+        definition = {**definition, "inputSchema": schema}
+    if rules.notice:
+        definition = {**definition, "description": f"{definition.get('description', '')}\n{rules.notice}".lstrip()}
     return definition
 
 

@@ -84,7 +84,7 @@ def surface(
         taken = {tool.name for tool in tools}
         tools += [tool for tool in built_in if tool.name not in taken]
     visible = {tool.key: tool for tool in tools}
-    made = Surface(tuple(serve(tool, visible, role) for tool in tools))
+    made = Surface(tuple(serve(tool, visible, role, snapshot.rulebook.covering(role, tool)) for tool in tools))
     if role in snapshot.roles and snapshot.roles[role].discovery == "search":
         made = _searched(made, snapshot.roles[role])
 

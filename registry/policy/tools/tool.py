@@ -10,6 +10,7 @@ from typing import Any
 from registry.policy.approvals.gates import Gate
 from registry.policy.config.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.config.sections import BUILT_IN
+from registry.policy.schemas.editing import parameters_of
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect, mend
@@ -110,6 +111,17 @@ class Tool:
     def needs_approval(self) -> bool:
         """At least for some roles and arguments."""
         return self.gate is not None
+
+    def takes(self, parameter: str) -> bool:
+        """A schema that says nothing of its parameters takes any."""
+        return self._parameters is None or parameter in self._parameters
+
+    @cached_property
+    def _parameters(self) -> frozenset[str] | None:
+        schema = self.original.get("inputSchema", {})
+        names = frozenset(parameters_of(schema))
+        is_open = not names and "properties" not in schema and schema.get("additionalProperties") is not False
+        return None if is_open and self.original else names
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:

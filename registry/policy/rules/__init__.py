@@ -1,0 +1,1 @@
+"""Rules on what is in a call and its result."""

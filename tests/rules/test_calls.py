@@ -1,0 +1,111 @@
+import json
+
+import pytest
+
+from registry.gateway.trial import try_tool
+from registry.models import Approval, Call
+from registry.services.access import Actor
+from registry.services.approvals.decisions import approve_request
+from tests.support.clients import outcome_of, text_of
+from tests.support.policy import OPERATOR, key_for, person, publish, put
+
+
+def enforce(name, rule):
+    put("rules", name, **rule)
+    publish()
+
+
+def served(agent, name):
+    return next(it for it in agent.tools() if it["name"] == name)
+
+
+def verdicts():
+    return {it["rule"]: it["result"] for it in json.loads(Call.objects.latest("id").rules or "[]")}
+
+
+def test_a_refusal_names_the_rule_and_what_is_allowed_and_nothing_is_sent(agent, server, files, own_folder):
+    enforce("own-folder", own_folder | {"message": "Ask the platform team for more."})
+    refusal = agent.call("files_read", path="/srv/b/plan.txt")
+
+    assert (outcome_of(refusal), refusal["_meta"]["toolweir/rule"]) == ("denied", "own-folder")
+    assert "own-folder" in text_of(refusal)
+    assert "Allowed only when path is within /srv/a. Ask the platform team" in text_of(refusal)
+    assert (files.calls, verdicts()) == ([], {"own-folder": "denied"})
+    assert "Allowed only when path is within /srv/a." in served(agent, "files_read")["description"]
+    assert outcome_of(agent.call("files_read")) == "denied"
+    assert outcome_of(agent.call("files_move", source="/srv/a/x", destination="/srv/b/x")) == "denied"
+    assert not Approval.objects.exists()
+
+    assert not agent.call("files_read", path="/srv/a/plan.txt").get("isError")
+    assert verdicts() == {"own-folder": "passed"}
+    other = server.client(key_for("b", "sample-b"))
+    assert not other.call("files_read", path="/srv/b/plan.txt").get("isError")
+    assert (verdicts(), "/srv/a" in served(other, "files_read")["description"]) == ({}, False)
+
+
+def test_a_rule_that_observes_is_recorded_and_changes_nothing(agent, files, own_folder):
+    before = agent.tools()
+    put("rules", "owner", tools=["files/repos"], set={"owner": "a"}, mode="observe")
+    enforce("own-folder", own_folder | {"mode": "observe"})
+
+    assert agent.tools() == before
+    agent.call("files_read", path="/srv/b/x")
+    assert verdicts() == {"own-folder": "would_deny"}
+    agent.call("files_repos", owner="b")
+    assert verdicts() == {"owner": "would_deny"}
+    assert files.calls == [("read", {"path": "/srv/b/x"}), ("repos", {"owner": "b"})]
+
+
+def test_two_teams_share_a_tool_whose_parameter_is_set_for_each(agent, server, files):
+    put("rules", "b", tools=["files/repos"], roles=["b"], set={"owner": "team-b"})
+    enforce("a", {"tools": ["files/r*s"], "roles": ["a"], "set": {"owner": "team-a"}})
+
+    definition = served(agent, "files_repos")
+    assert "owner" not in json.dumps(definition["inputSchema"]) and "team-a" not in json.dumps(definition)
+    agent.call("files_repos", owner="team-b", Owner="team-b")
+    server.client(key_for("b", "sample-b")).call("files_repos")
+    assert outcome_of(agent.call("files_roots")) == "denied"
+    assert files.calls == [("repos", {"owner": "team-a"}), ("repos", {"owner": "team-b"})]
+
+
+def test_a_held_call_runs_once_approved_and_a_script_cannot_ask(agent, files, own_folder):
+    enforce("own-folder", own_folder | {"action": "confirm"})
+    held = agent.call("files_read", path="/srv/b/x")
+    assert (outcome_of(held), held["_meta"]["toolweir/rule"]) == ("approval_pending", "own-folder")
+    assert "own-folder" in Approval.objects.get().cause
+
+    script = agent.call("toolweir_run_script", code='await call("files_read", {"path": "/srv/b/y"})')
+    assert "own-folder" in text_of(script) and Approval.objects.count() == 1
+    approve_request(actor=Actor.of(person("reviewer")), approval_id=held["_meta"]["toolweir/approval"])
+    assert not agent.call("files_read", path="/srv/b/x").get("isError")
+    assert files.calls == [("read", {"path": "/srv/b/x"})]
+
+
+def test_an_approval_does_not_outlast_a_rule_that_refuses_the_call(agent, files, own_folder):
+    arguments = {"source": "/srv/b/x", "destination": "/srv/b/y"}
+    request = agent.call("files_move", **arguments)["_meta"]["toolweir/approval"]
+    approve_request(actor=Actor.of(person("reviewer")), approval_id=request)
+    enforce("own-folder", own_folder)
+    assert (outcome_of(agent.call("files_move", **arguments)), files.calls) == ("denied", [])
+
+
+def test_a_rule_that_holds_keeps_the_reviewers_of_the_tools_gate(agent):
+    put("tools", "files/write", confirm={"reviewers": "security", "approvals": 2})
+    enforce("all", {"tools": ["files:write"], "action": "confirm"})
+    agent.call("files_write", path="/x")
+    assert Approval.objects.values_list("reviewers", "needed").get() == ("security", 2)
+
+
+@pytest.mark.parametrize("covered", ["files/write", "files/read"])
+def test_a_dry_run_meets_the_rules_of_its_tool_and_of_the_one_that_answers(agent, files, own_folder, covered):
+    put("tools", "files/write", dry_run={"tool": "files/read"})
+    enforce("own-folder", own_folder | {"tools": [covered]})
+    assert outcome_of(agent.call("files_write", path="/srv/b/x", dryRun=True)) == "denied"
+    agent.call("files_write", path="/srv/a/x", dryRun=True)
+    assert files.calls == [("read", {"path": "/srv/a/x"})]
+
+
+def test_a_trial_meets_the_rules_of_the_role_that_is_tried(server, files, own_folder):
+    put("rules", "own-folder", **own_folder)
+    tried = [try_tool(actor=OPERATOR, key="files/read", role=it, arguments={"path": "/srv/b/x"}) for it in "ab"]
+    assert [it.outcome for it in tried] == ["denied", "ok"]
