@@ -50,6 +50,7 @@ class CallRecord:
     supplied: str
     started_at: datetime
     deadline: datetime
+    rules: str = ""
 
     @property
     def origin(self) -> str:

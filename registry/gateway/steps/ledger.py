@@ -198,6 +198,7 @@ def call_record(attempt: Attempt) -> CallRecord:
         effect=tool.effect if tool else "",
         arguments=for_log(redact(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
         supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and captured else "",
+        rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )
