@@ -1,0 +1,164 @@
+"""One scanner for the masks and for the log. RE2 finds candidates in linear time, and Python judges only those."""
+
+import json
+import re
+import time
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import re2
+
+Span = tuple[int, int]
+Judge = Callable[[bytes, int, int], Sequence[Span]]
+"""Given the text and a candidate in it: the parts to hide, in order. They may lie beyond the candidate."""
+
+_BETWEEN = b"\n\xff\n"
+"""Joins texts, so that one pass reads them all. UTF-8 never has the byte 0xff."""
+_MAX_NESTING = 8
+_BASE_SECONDS, _SECONDS_PER_BYTE = 1.0, 5e-6
+_AFTER_A_KEY = re.compile(rb"""(\\*["'])\s*:\s*\Z""")
+
+
+class TooCostly(Exception):
+    """Each search is linear, but a pattern that reads far past each of its many matches is not."""
+
+
+def compile_pattern(pattern: str, *, unicode: bool = False) -> Any:
+    """For UTF-8 bytes. Without `unicode`, each byte is a character. Raises ValueError with RE2's reason."""
+    try:
+        return re2.compile(pattern.encode(), _options(unicode))
+    except re2.error as error:
+        reason = error.args[0]
+        raise ValueError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from None
+
+
+def _options(unicode: bool) -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.UTF8 if unicode else re2.Options.Encoding.LATIN1
+    options.never_capture, options.log_errors = True, False
+    return options
+
+
+_PLAIN = r'[^"\\\x00-\x1f\xff]*'
+_ESCAPED_STRING = compile_pattern(rf'(?:^|[\s:,\[({{=])"{_PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{{4}}){_PLAIN})+"')
+
+
+@dataclass(frozen=True)
+class Detector:
+    kind: str
+    pattern: str
+    judge: Judge | None = None
+    """Without one, each match is hidden whole."""
+    is_unicode: bool = False
+
+    @cached_property
+    def compiled(self) -> Any:
+        return compile_pattern(self.pattern, unicode=self.is_unicode)
+
+
+class Scanner:
+    def __init__(self, detectors: Sequence[Detector], placeholder: Callable[[str], str]) -> None:
+        self._detectors, self._placeholder = tuple(detectors), placeholder
+        self._unicode = [index for index, it in enumerate(detectors) if it.is_unicode]
+        self._in_set = [index for index, it in enumerate(detectors) if not it.is_unicode]
+        self._set = re2.Set.SearchSet(_options(unicode=False))
+        for index in self._in_set:
+            self._set.Add(detectors[index].pattern.encode())
+        self._set.Add(b"^")  # It always matches, so no answer means that RE2 gave up, and not that nothing is there.
+        self._set.Compile()
+
+    def texts(self, texts: Sequence[str], found: Counter[str]) -> list[str]:
+        """The texts with placeholders, and `found` counts these by kind. An unchanged text is the same object."""
+        deadline = time.thread_time() + _BASE_SECONDS + _SECONDS_PER_BYTE * sum(map(len, texts))
+        return self._rewritten(texts, found, deadline, _MAX_NESTING)
+
+    def _rewritten(self, texts: Sequence[str], found: Counter[str], deadline: float, nesting: int) -> list[str]:
+        encoded = [text.encode(errors="surrogatepass") for text in texts]
+        data = view = _BETWEEN.join(encoded)
+        edits: list[tuple[int, int, str, bytes]] = []
+        within: Counter[str] = Counter()
+        if b"\\" in data:
+            # A string with escapes is read as what it spells, and blanked in the text around it.
+            if nesting and (quoted := _escaped_strings(data)):
+                edits += self._within(data, quoted, within, deadline, nesting - 1)
+                view = _blanked(data, quoted)
+            view = view.replace(b"\\n", b"\\\n").replace(b"\\r", b"\\\r").replace(b"\\t", b"\\\t")
+        for detector in self._present(view):
+            mark = self._placeholder(detector.kind).encode()
+            edits += [(start, end, detector.kind, mark) for start, end in _spans(detector, view, deadline)]
+        found.update(within)
+        return _edited(texts, encoded, data, edits, found) if edits else list(texts)
+
+    def _within(
+        self, data: bytes, quoted: list[Span], found: Counter[str], deadline: float, nesting: int
+    ) -> Iterator[tuple[int, int, str, bytes]]:
+        spelled = json.loads(b"[%b]" % b",".join(data[start - 1 : end + 1] for start, end in quoted))
+        for (start, end), old, new in zip(quoted, spelled, self._rewritten(spelled, found, deadline, nesting), strict=True):
+            if new is not old:
+                literal = json.dumps(new, ensure_ascii=data[start:end].isascii())
+                yield start, end, "", literal[1:-1].encode(errors="surrogatepass")
+
+    def _present(self, view: bytes) -> Sequence[Detector]:
+        matched = self._set.Match(view) if self._in_set else [0]
+        if matched is None:
+            return self._detectors
+        indexes = [self._in_set[index] for index in matched if index < len(self._in_set)]
+        return [self._detectors[index] for index in sorted(indexes + self._unicode)]
+
+
+def _escaped_strings(data: bytes) -> list[Span]:
+    """The inside of each. A field's name is left in view, since it tells what its value is."""
+    spans = (match.span() for match in _ESCAPED_STRING.finditer(data))
+    return [(data.index(b'"', start) + 1, end - 1) for start, end in spans if not data.startswith(b":", end)]
+
+
+def _blanked(data: bytes, spans: list[Span]) -> bytes:
+    view = bytearray(data)
+    for start, end in spans:
+        view[start:end] = b"~" * (end - start)
+    return bytes(view)
+
+
+def _spans(detector: Detector, view: bytes, deadline: float) -> list[Span]:
+    spans: list[Span] = []
+    judge = detector.judge
+    for count, match in enumerate(detector.compiled.finditer(view), 1):
+        if not count % 64 and time.thread_time() > deadline:
+            raise TooCostly(detector.kind)
+        start, end = match.span()
+        if not spans or end > spans[-1][1]:
+            spans += judge(view, start, end) if judge else [(start, end)]
+    return spans
+
+
+def _edited(
+    texts: Sequence[str], encoded: list[bytes], data: bytes, edits: list[tuple[int, int, str, bytes]], found: Counter[str]
+) -> list[str]:
+    starts = list(accumulate((len(it) + len(_BETWEEN) for it in encoded), initial=0))
+    parts: dict[int, list[bytes]] = {}
+    done: dict[int, int] = {}
+    # Of two that begin together the longer wins, and one that hides wins over a string that was rewritten.
+    for start, end, kind, mark in sorted(edits, key=lambda edit: (edit[0], -edit[1], not edit[2])):
+        index = bisect_right(starts, start + 1) - 1
+        start, end = max(start, starts[index]), min(end, starts[index + 1] - len(_BETWEEN))
+        reached = done.get(index, starts[index])
+        if end <= max(start, reached):
+            continue
+        done[index] = end
+        if start < reached:
+            continue  # It overlaps the last, whose placeholder now stands for both.
+        if kind:
+            found[kind] += 1
+            if data[start - 1 : start] in b": " and (key := _AFTER_A_KEY.search(data[max(reached, start - 16) : start])):
+                mark = key[1] + mark + key[1]  # In JSON, it takes the place of a number or of a whole object.
+        parts.setdefault(index, []).extend((data[reached:start], mark))
+    edited = list(texts)
+    for index, pieces in parts.items():
+        pieces.append(data[done[index] : starts[index + 1] - len(_BETWEEN)])
+        edited[index] = b"".join(pieces).decode(errors="surrogatepass")
+    return edited

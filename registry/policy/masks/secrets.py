@@ -1,0 +1,222 @@
+"""Secrets, known by their shape or by the name that they stand under.
+
+The log hides whatever may be one. A mask must leave source code and prose readable, so it asks more of a named value.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from registry.policy.masks.scanner import Detector, Span
+
+KIND = "secret"
+
+_ENDINGS = (
+    "password|passwd|passphrase|passcode|secret|credential|authorization|cookie|connection[ _.-]?string"
+    "|(?:api|access|secret|private|signing|encryption|master|license|subscription|account)[ _.-]?key"
+)
+_SUFFIX = r"s?[ _.-]?(?:hash|value|confirm|confirmation|base)?[_-]?\d*"
+_WORDS = ("pwd", "jwt", "otp", "totp", "cvv", "cvc", "bearer")
+_SECRET_ENDING = re.compile(f"(?:{_ENDINGS}){_SUFFIX}$")
+# A token is a secret unless its name says that it marks a place in a list, or is a piece of text.
+_HARMLESS_TOKEN = re.compile(
+    r"(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|delta|resume|progress"
+    r"|idempotency|start|starting|end|stop|max|min|per|first|last)token$"
+)
+_NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
+_NAME = rf"(?i:(?:{_ENDINGS}){_SUFFIX}|token|[_.-]pass|{'|'.join(_WORDS)})"
+
+_NAME_BACKWARDS = re.compile(rb"""[ \t]*(>=|[:=])[ \t]*(["']\\*|)((?:yek |gnirts )?[\w.-]*)""", re.IGNORECASE)
+_QUOTE = re.compile(rb"""\\{0,7}+["']""")
+_BARE = re.compile(rb"""(?:(?:Basic|Bearer|Token|token) +)?[^\s"'&,;<>\\(){}\[\]\xff]++""")
+_REST_OF_LINE = re.compile(rb"""[^\r\n"'\\\xff]+""")
+_REST_OF_SETTING = re.compile(rb"(?:[^\s\xff]++|[ \t]++(?![#\s]))++")
+_QUOTE_OR_END = re.compile(rb"""(?<!\\)\\*+["']|(?<!\\)\n|\xff""")
+_JSON_TOKEN = re.compile(rb'"(?:[^"\\\xff]++|\\.)*+"?(\s*+:)?|[\[\]{}\xff]', re.DOTALL)
+_ENDS_A_STRING = re.compile(rb"\s*(?:[,:}\])]|\Z|\xff)")
+_LINE_OPENING = re.compile(rb"(?:\A|(?<!\\)\n)[ \t\d:|>+#-]*(?:export |set |ENV )?\Z")
+_NO_VALUE = re.compile(
+    rb"(?:(?:Basic|Bearer|Token|token) +)?(?:\[redacted]|\[masked:)|(?:null|true|false)(?![^\s,;&}\])\"'\\])"
+)
+_STAND_IN = re.compile(rb"(?:\w+ )?(?:\$[{(]|\$[A-Z_]+$|\{|<|%[s(]|\*\*\*|\.\.\.|x{3,}$|your[ _-])|\s*$", re.IGNORECASE)
+_CODE = re.compile(rb"[A-Za-z_.*:!|=-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w{0,24})+|\W.*|\d{1,3}")
+_TYPE_NAME = re.compile(
+    rb"(?i)str|string|bytes|int|number|bool|boolean|any|none|nil|text|optional|required|undefined|unknown|yes|no|object"
+)
+_DESCRIBES_A_FIELD = re.compile(rb'\{\s*"(?:type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
+_KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
+
+
+@lru_cache(maxsize=4096)
+def names_a_secret(name: str) -> bool:
+    words = _NOT_ALPHANUMERIC.split(name.lower())
+    joined = "".join(words)
+    if joined.endswith("token"):
+        return not _HARMLESS_TOKEN.search(joined)
+    return words[-1] in _WORDS or (words[-1] == "pass" and len(words) > 1) or bool(_SECRET_ENDING.search(joined))
+
+
+def is_secret_value(name: str, value: bytes) -> bool:
+    """Whether a mask takes this literal. A password may be any word; a token or a key looks random."""
+    if _STAND_IN.match(value) or _NO_VALUE.match(value):
+        return False
+    if re.search("pass|pwd|secret|cv[vc]|otp|key", name, re.IGNORECASE):
+        return not (value.replace(b"_", b"").isalpha() and names_a_secret(value.decode()) and len(value) > 8)
+    last = value.rpartition(b" ")[2]
+    return value.count(b" ") < 2 + value.count(b";") and (len(last) >= 8 and not last.isalpha() or len(last) >= 16)
+
+
+def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
+    """The value after a name and its separator: in JSON, YAML, a header, a query or an environment file."""
+    backwards = _NAME_BACKWARDS.match(text[max(0, end - 120) : end][::-1])
+    if not backwards or not names_a_secret(name := backwards[3][::-1].decode()) or _NO_VALUE.match(text, end):
+        return ()
+    is_key, separator = bool(backwards[2]), backwards[1]
+    if quote := _QUOTE.match(text, end):
+        if not is_key and _ENDS_A_STRING.match(text, quote.end()):
+            return ()  # The name was the end of a string, as in "Enter your password:".
+        return _quoted(text, quote, name if strict else None)
+    if is_key and text[end : end + 1] in (b"[", b"{"):
+        return _strings_in(text, end) if strict else [(end, _closing_bracket(text, end))]
+    name_start = end - backwards.end()
+    opens_line = not is_key and _LINE_OPENING.search(text[max(0, name_start - 40) : name_start])
+    bare = _BARE.match(text, end, end + 300)
+    if opens_line and separator == b"=" and name.isupper() and text[end - 2 : end - 1].isalnum():
+        setting = _REST_OF_SETTING.match(text, end)
+        is_code = setting and setting[0].endswith((b",", b")", b"]")) and (not bare or _CODE.fullmatch(bare[0]))
+        is_spared = strict and (is_code or not setting or _STAND_IN.match(setting[0]) or len(setting[0]) < 3)
+        return [setting.span()] if setting and not is_spared else ()
+    if not bare or (strict and not _is_literal(text, name, name_start, bare, bool(opens_line), separator)):
+        return ()
+    if strict and opens_line:
+        rest = _REST_OF_SETTING
+    else:
+        rest = _REST_OF_LINE if separator == b":" and not is_key and (not strict or "cookie" in name.lower()) else _BARE
+    return [(rest.match(text, end) or bare).span()]
+
+
+def _quoted(text: bytes, quote: re.Match[bytes], strict_name: str | None) -> Sequence[Span]:
+    start, end = quote.end(), _closing_quote(text, quote.end(), quote[0])
+    if _NO_VALUE.match(text, start) and b"[" in text[start : start + 8]:
+        return ()
+    return [(start, end)] if strict_name is None or is_secret_value(strict_name, text[start:end]) else ()
+
+
+def _is_literal(text: bytes, name: str, start: int, bare: re.Match[bytes], opens_line: bool, separator: bytes) -> bool:
+    """Whether a value without quotes is data, and not a variable, a type or the first word of a sentence."""
+    value, following = bare[0], text[bare.end() : bare.end() + 1]
+    if following in (b"(", b"[") and _CODE.fullmatch(value.rstrip(b"0123456789")):
+        return False
+    if not is_secret_value(name, value) or _TYPE_NAME.fullmatch(value):
+        return False
+    in_a_query = separator == b"=" and (text[start - 1 : start] in (b"?", b"&", b";") or name.startswith("--"))
+    is_a_setting = opens_line and following in (b"\n", b"\r", b"") and re.fullmatch(rb"[A-Za-z-]{4,}", value)
+    if is_a_setting and value.lower() != name.lower().rpartition(".")[2].encode() and not name.startswith("self."):
+        return True
+    return in_a_query or not _CODE.fullmatch(value)
+
+
+def _closing_quote(text: bytes, start: int, opening: bytes) -> int:
+    for found in _QUOTE_OR_END.finditer(text, start):
+        if found[0] in (b"\n", b"\xff"):
+            return found.start()
+        # Every level of quoting doubles the backslashes, so an escaped backslash before the quote takes 2 per level.
+        if found[0][-1] == opening[-1] and (len(found[0]) - len(opening)) % (2 * len(opening)) == 0:
+            return found.end() - len(opening)
+    return len(text)
+
+
+def _closing_bracket(text: bytes, start: int) -> int:
+    depth = 0
+    for found in _JSON_TOKEN.finditer(text, start):
+        depth += (found[0] in (b"[", b"{")) - (found[0] in (b"]", b"}"))
+        if depth == 0 or found[0] == b"\xff":
+            return found.end()
+    return len(text)
+
+
+def _strings_in(text: bytes, start: int) -> Sequence[Span]:
+    """A list or an object keeps its shape, so that the result still fits its schema."""
+    if _DESCRIBES_A_FIELD.match(text, start):
+        return ()
+    end = _closing_bracket(text, start)
+    values = (it for it in _JSON_TOKEN.finditer(text, start, end) if len(it[0]) > 2 and not it[1])
+    return [*((it.start() + 1, it.end() - 1) for it in values if not _NO_VALUE.match(it[0], 1)), (end, end)]
+
+
+def _labelled(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
+    """Headers and environments often come as {"name": "Authorization", "value": "..."}, in either order."""
+    label = re.search(rb"""(?i)(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end].rpartition(b'",')[2] or b"")
+    label = label or re.search(rb"""(?i)(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end])
+    value = re.compile(rb"""(?i)\bvalue["']?\s*:\s*""").search(text, start, end)
+    if not label or not value or not names_a_secret(name := label[1][-80:].decode()):
+        return ()
+    if quote := _QUOTE.match(text, value.end()):
+        return _quoted(text, quote, name if strict else None)
+    bare = _BARE.match(text, value.end())
+    return [bare.span()] if bare and not _NO_VALUE.match(text, value.end()) else ()
+
+
+def _private_key(text: bytes, start: int, _: int, *, strict: bool) -> Sequence[Span]:
+    if strict and not _KEY_BODY.search(text, start, start + 250):
+        return ()
+    whole = re.compile(rb'[^"\xff]*?(?:-----END [A-Z ]{1,50}-----|(?=["\xff])|\Z)').match(text, start)
+    return [whole.span()] if whole else ()
+
+
+def _bearer(text: bytes, start: int, end: int) -> Sequence[Span]:
+    token = text[start:end].rpartition(b" ")[2]
+    return [(end - len(token), end)] if len(token) >= 20 or re.search(rb"[\d_]", token) else ()
+
+
+def _user_info(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
+    user, colon, password = text[start + 3 : end - 1].partition(b":")
+    if _NO_VALUE.match(password or user):
+        return ()
+    if not strict or (not colon and len(user) >= 20):
+        return [(start + 3, end - 1)]
+    return () if _STAND_IN.match(password) else [(end - 1 - len(password), end - 1)]
+
+
+def _random_setting(text: bytes, start: int, end: int) -> Sequence[Span]:
+    value = text[start:end].partition(b"=")[2].lstrip(b"\"'")
+    is_random = re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value) and not value.startswith((b"/", b"pk_"))
+    return [(end - len(value), end)] if is_random and not text.endswith(b"PUBLIC", 0, start) else ()
+
+
+def _with_a_digit(text: bytes, start: int, end: int) -> Sequence[Span]:
+    """Names such as sk-learn-compatible-models have none."""
+    return [(start, end)] if not text[start:end].replace(b"-", b"").islower() or re.search(rb"\d", text[start:end]) else ()
+
+
+_TOKENS = "|".join(
+    [
+        r"\beyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*",
+        r"tw[kar]_[\w-]{8,}",
+        r"gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|(?:xox[a-z]|xapp)-[\w-]{8,}|AIza[\w-]{35,}",
+        r"\b(?:[sr]k_(?:live|test)_\w{10,}|(?:npm|hf|ntn|whsec|shpat|dop_v1|lin_api)_[A-Za-z0-9]{30,})",
+        r"\b(?:SG\.[\w-]{16,}\.[\w-]{16,}|pypi-AgE[\w-]{16,}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{16,}|hvs\.[\w-]{20,})",
+        r"A[KS]IA[A-Z0-9]{16}\b|AGE-SECRET-KEY-1[A-Z0-9]{16,}|hooks\.slack\.com/services/T\w+/B\w+/\w+",
+        r"(?:[A-Za-z0-9+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----",
+    ]
+)
+_LABEL = rf"""\b(?i:name|key)["']?\s*:\s*["']?[\w .-]*{_NAME}["']?"""
+_OTHER_FIELDS = r'(?:\s*"\w+"\s*:\s*(?:"[^"\xff]*"|\w+)\s*,)*'
+_VALUE = r"""["']?\b(?i:value)["']?\s*:\s*"""
+
+
+def detectors(*, strict: bool) -> list[Detector]:
+    return [
+        Detector(KIND, r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----", partial(_private_key, strict=strict)),
+        Detector(KIND, _TOKENS),
+        Detector(KIND, r"\bsk-[\w-]{16,}", _with_a_digit if strict else None),
+        Detector(KIND, r"(?i)\bbearer +[\w.~+/-]{8,}=*", _bearer),
+        Detector(KIND, r"""://[^\s/?#"'<>\\\xff]+@""", partial(_user_info, strict=strict)),
+        Detector(KIND, rf"""{_NAME}(?:\\*["'])?[ \t]*(?:=>|[:=])[ \t]*""", partial(_named, strict=strict)),
+        Detector(
+            KIND,
+            rf'{_LABEL},?{_OTHER_FIELDS}\s*{_VALUE}|{_VALUE}"[^"\xff]*",{_OTHER_FIELDS}\s*"{_LABEL}',
+            partial(_labelled, strict=strict),
+        ),
+        *([Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting)] if strict else []),
+    ]

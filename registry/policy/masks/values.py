@@ -1,0 +1,93 @@
+"""The scanner, applied to JSON: as a value, or written in a text. What was JSON stays JSON."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from registry.policy.masks.scanner import Scanner
+
+NOT_JSON: Any = object()
+_OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
+
+
+def parsed(text: str) -> Any:
+    """The object or list that the text is, or NOT_JSON."""
+    try:
+        return json.loads(text.lstrip("\ufeff"), strict=False) if _OPENS_JSON.match(text) else NOT_JSON
+    except ValueError:
+        return NOT_JSON
+
+
+def written_like(text: str, value: Any) -> str:
+    indent = re.match(r"\s*[\[{]\r?\n([ \t]*)", text)
+    separators = None if indent or '": ' in text[:200] else (",", ":")
+    return json.dumps(value, ensure_ascii=False, indent=indent[1] if indent else None, separators=separators)
+
+
+def scanned_texts(scanner: Scanner, texts: list[str], found: Counter[str]) -> list[str]:
+    scanned = scanner.texts(texts, found)
+    for index, (old, new) in enumerate(zip(texts, scanned, strict=True)):
+        if new is not old and parsed(new) is NOT_JSON and (value := parsed(old)) is not NOT_JSON:
+            scanned[index] = written_like(old, scanned_leaves(scanner, value, Counter(), named=True))
+    return scanned
+
+
+def scanned_value(scanner: Scanner, value: Any, found: Counter[str]) -> Any:
+    """Reading its text is many times quicker than walking it. An unchanged value is the same object."""
+    text = json.dumps([value], ensure_ascii=False, separators=(",", ":"), default=str)
+    [scanned] = scanner.texts([text], found)
+    if scanned is text:
+        return value
+    try:
+        return json.loads(scanned, object_pairs_hook=_with_distinct_keys)[0]
+    except ValueError:
+        return scanned_leaves(scanner, value, Counter(), named=True)
+
+
+def scanned_leaves(scanner: Scanner, value: Any, found: Counter[str], *, named: bool = False) -> Any:
+    """Each name, string and number by itself; with `named`, also as the value of its field."""
+    leaves: list[str] = []
+    fields: list[str] = []
+
+    def note(leaf: str, name: str) -> str:
+        leaves.append(leaf)
+        fields.append(f"{json.dumps(name)}:{json.dumps(leaf)}" if named else "")
+        return leaf
+
+    map_leaves(value, note)
+    alone = scanner.texts(leaves, found)
+    if named:
+        for index, (old, new) in enumerate(zip(fields, scanner.texts(fields, found), strict=True)):
+            if new is not old and alone[index] is leaves[index] and isinstance(field := parsed(f"{{{new}}}"), dict):
+                [alone[index]] = field.values()
+    if alone == leaves:
+        return value
+    replacements = iter(alone)
+    return map_leaves(value, lambda *_: next(replacements))
+
+
+def map_leaves(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+    """`change` is given each leaf as text, with its field's name. It reaches into JSON that a string holds."""
+    if isinstance(value, dict):
+        return _with_distinct_keys([(change(key, ""), map_leaves(it, change, key)) for key, it in value.items()])
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change, name) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str) and (inner := parsed(value)) is not NOT_JSON:
+        changed = map_leaves(inner, change, name)
+        return value if changed == inner else written_like(value, changed)
+    text = change(str(value), name)
+    return value if text == str(value) else text
+
+
+def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Two addresses that were keys get one placeholder, and neither's entry may be lost."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        fields = {}
+        for number, (key, value) in enumerate(pairs, 1):
+            fields[f"{key} {number}" if key in fields else key] = value
+    return fields
