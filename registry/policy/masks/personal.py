@@ -42,7 +42,9 @@ _BRANDED = re.compile(
     rb"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6011|6[245]\d\d|35[2-8]\d)\d{12}|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}"
 )
 _CARD_WORDS = re.compile(rb"card(?!inal)|(?<![a-z])(?:cc|ccn|pan|visa|amex|maestro|credit|debit|jcb)(?![a-z])")
-_ID_WORDS = re.compile(rb"(?:(?:[\W_]|^)(?i:ids?|ts|time\w*|seed|size|bytes|nonce|hash|inode|at)|[a-z]I[dD]s?)\W{1,6}\Z|/\Z")
+_ID_WORDS = re.compile(
+    rb"(?:(?:[\W_]|^)(?i:ids?|ts|time\w*|seed|size|bytes|nonce|hash|inode|at)|[a-z]I[dD]s?)\W{1,6}\Z|/\Z"
+)
 
 
 def _card(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -68,7 +70,9 @@ def _iban(text: bytes, start: int, end: int) -> Sequence[Span]:
     for count in range(len(groups), 0, -1):  # A word of four letters may follow it.
         number = "".join(groups[:count])
         # The library's whole check is slow, and the remainder alone rules out 96 in 97.
-        if int((number[4:] + number[:4]).translate(_AS_DIGITS)) % 97 == 1 and iban.is_valid(number, check_country=False):
+        if int((number[4:] + number[:4]).translate(_AS_DIGITS)) % 97 == 1 and iban.is_valid(
+            number, check_country=False
+        ):
             return [(start, start + len(number) + count - 1)]
     return ()
 
@@ -82,7 +86,8 @@ _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _HEX = r"[0-9A-Fa-f]{1,4}"
 _IPV6 = rf"\b{_HEX}(?:(?::{_HEX}){{7}}|(?::{_HEX})*::(?:{_HEX}(?::{_HEX})*\b)?)"
 _BEFORE_A_VERSION = re.compile(
-    rb"(?:(?:version|release|\bver|\bv|\brev|build|section|chapter|\boid|\xc2\xa7)s?\W{0,5}|[=<>~!]= ?|[\^~]|[a-z][/-]|\d\.)\Z"
+    rb"(?:(?:version|release|\bver|\bv|\brev|build|section|chapter|\boid|\xc2\xa7)s?\W{0,5}"
+    rb"|[=<>~!]= ?|[\^~]|[a-z][/-]|\d\.)\Z"
 )
 _AFTER_A_VERSION = re.compile(rb"\.\w|[+~]\w|-[a-z]|-\d(?![\d.])")
 
@@ -159,7 +164,9 @@ def _is_in_a_plan(found: bytes) -> bool:
     reason = phonenumbers.is_possible_number_with_reason(number)
     # A line that a diff adds may be any number, so a short run of digits must be one that is really given out.
     is_short_run = found[1:].isdigit() and len(found) < 12
-    return reason == phonenumbers.ValidationResult.IS_POSSIBLE and (not is_short_run or phonenumbers.is_valid_number(number))
+    return reason == phonenumbers.ValidationResult.IS_POSSIBLE and (
+        not is_short_run or phonenumbers.is_valid_number(number)
+    )
 
 
 def _national(text: bytes, start: int, end: int) -> Sequence[Span]:

@@ -72,6 +72,10 @@ class Scanner:
         self._set.Add(b"^")  # It always matches, so no answer means that RE2 gave up, and not that nothing is there.
         self._set.Compile()
 
+    def finds_nothing(self, text: str) -> bool:
+        """A quick look, which most arguments and small results need no more than. False if in doubt."""
+        return "\\" not in text and not self._present(text.encode(errors="surrogatepass"))
+
     def texts(self, texts: Sequence[str], found: Counter[str]) -> list[str]:
         """The texts with placeholders, and `found` counts these by kind. An unchanged text is the same object."""
         deadline = time.thread_time() + _BASE_SECONDS + _SECONDS_PER_BYTE * sum(map(len, texts))
@@ -98,7 +102,9 @@ class Scanner:
         self, data: bytes, quoted: list[Span], found: Counter[str], deadline: float, nesting: int
     ) -> Iterator[tuple[int, int, str, bytes]]:
         spelled = json.loads(b"[%b]" % b",".join(data[start - 1 : end + 1] for start, end in quoted))
-        for (start, end), old, new in zip(quoted, spelled, self._rewritten(spelled, found, deadline, nesting), strict=True):
+        for (start, end), old, new in zip(
+            quoted, spelled, self._rewritten(spelled, found, deadline, nesting), strict=True
+        ):
             if new is not old:
                 literal = json.dumps(new, ensure_ascii=data[start:end].isascii())
                 yield start, end, "", literal[1:-1].encode(errors="surrogatepass")
@@ -107,6 +113,8 @@ class Scanner:
         matched = self._set.Match(view) if self._in_set else [0]
         if matched is None:
             return self._detectors
+        if len(matched) == 1 and not self._unicode:
+            return ()
         indexes = [self._in_set[index] for index in matched if index < len(self._in_set)]
         return [self._detectors[index] for index in sorted(indexes + self._unicode)]
 
@@ -137,7 +145,11 @@ def _spans(detector: Detector, view: bytes, deadline: float) -> list[Span]:
 
 
 def _edited(
-    texts: Sequence[str], encoded: list[bytes], data: bytes, edits: list[tuple[int, int, str, bytes]], found: Counter[str]
+    texts: Sequence[str],
+    encoded: list[bytes],
+    data: bytes,
+    edits: list[tuple[int, int, str, bytes]],
+    found: Counter[str],
 ) -> list[str]:
     starts = list(accumulate((len(it) + len(_BETWEEN) for it in encoded), initial=0))
     parts: dict[int, list[bytes]] = {}
@@ -154,7 +166,9 @@ def _edited(
             continue  # It overlaps the last, whose placeholder now stands for both.
         if kind:
             found[kind] += 1
-            if data[start - 1 : start] in b": " and (key := _AFTER_A_KEY.search(data[max(reached, start - 16) : start])):
+            if data[start - 1 : start] in b": " and (
+                key := _AFTER_A_KEY.search(data[max(reached, start - 16) : start])
+            ):
                 mark = key[1] + mark + key[1]  # In JSON, it takes the place of a number or of a whole object.
         parts.setdefault(index, []).extend((data[reached:start], mark))
     edited = list(texts)

@@ -44,6 +44,7 @@ _TYPE_NAME = re.compile(
     rb"(?i)str|string|bytes|int|number|bool|boolean|any|none|nil|text|optional|required|undefined|unknown|yes|no|object"
 )
 _DESCRIBES_A_FIELD = re.compile(rb'\{\s*"(?:type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
+_IDENTIFIER = re.compile(rb"[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}|(?:[A-Z][a-z]{1,20}){3,8}")
 _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 
@@ -60,10 +61,12 @@ def is_secret_value(name: str, value: bytes) -> bool:
     """Whether a mask takes this literal. A password may be any word; a token or a key looks random."""
     if _STAND_IN.match(value) or _NO_VALUE.match(value):
         return False
+    if value.decode(errors="replace") == name or (_IDENTIFIER.fullmatch(value) and names_a_secret(value.decode())):
+        return False  # It names a secret, as in "credential": "personal_token".
     if re.search("pass|pwd|secret|cv[vc]|otp|key", name, re.IGNORECASE):
-        return not (value.replace(b"_", b"").isalpha() and names_a_secret(value.decode()) and len(value) > 8)
+        return True
     last = value.rpartition(b" ")[2]
-    return value.count(b" ") < 2 + value.count(b";") and (len(last) >= 8 and not last.isalpha() or len(last) >= 16)
+    return value.count(b" ") < 2 + value.count(b";") and ((len(last) >= 8 and not last.isalpha()) or len(last) >= 16)
 
 
 def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
@@ -175,7 +178,7 @@ def _user_info(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[S
         return ()
     if not strict or (not colon and len(user) >= 20):
         return [(start + 3, end - 1)]
-    return () if _STAND_IN.match(password) else [(end - 1 - len(password), end - 1)]
+    return () if _STAND_IN.match(password) or user.startswith(b"[") else [(end - 1 - len(password), end - 1)]
 
 
 def _random_setting(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -186,7 +189,9 @@ def _random_setting(text: bytes, start: int, end: int) -> Sequence[Span]:
 
 def _with_a_digit(text: bytes, start: int, end: int) -> Sequence[Span]:
     """Names such as sk-learn-compatible-models have none."""
-    return [(start, end)] if not text[start:end].replace(b"-", b"").islower() or re.search(rb"\d", text[start:end]) else ()
+    return (
+        [(start, end)] if not text[start:end].replace(b"-", b"").islower() or re.search(rb"\d", text[start:end]) else ()
+    )
 
 
 _TOKENS = "|".join(

@@ -9,6 +9,8 @@ from typing import Any
 from registry.policy.masks.scanner import Scanner
 
 NOT_JSON: Any = object()
+_SHORT = 2000
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 _OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
 
 
@@ -36,7 +38,9 @@ def scanned_texts(scanner: Scanner, texts: list[str], found: Counter[str]) -> li
 
 def scanned_value(scanner: Scanner, value: Any, found: Counter[str]) -> Any:
     """Reading its text is many times quicker than walking it. An unchanged value is the same object."""
-    text = json.dumps([value], ensure_ascii=False, separators=(",", ":"), default=str)
+    text = _COMPACT.encode([value])
+    if len(text) < _SHORT and scanner.finds_nothing(text):
+        return value
     [scanned] = scanner.texts([text], found)
     if scanned is text:
         return value
@@ -56,7 +60,7 @@ def scanned_leaves(scanner: Scanner, value: Any, found: Counter[str], *, named: 
         fields.append(f"{json.dumps(name)}:{json.dumps(leaf)}" if named else "")
         return leaf
 
-    map_leaves(value, note)
+    _map_leaves(value, note)
     alone = scanner.texts(leaves, found)
     if named:
         for index, (old, new) in enumerate(zip(fields, scanner.texts(fields, found), strict=True)):
@@ -65,19 +69,19 @@ def scanned_leaves(scanner: Scanner, value: Any, found: Counter[str], *, named: 
     if alone == leaves:
         return value
     replacements = iter(alone)
-    return map_leaves(value, lambda *_: next(replacements))
+    return _map_leaves(value, lambda *_: next(replacements))
 
 
-def map_leaves(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+def _map_leaves(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
     """`change` is given each leaf as text, with its field's name. It reaches into JSON that a string holds."""
     if isinstance(value, dict):
-        return _with_distinct_keys([(change(key, ""), map_leaves(it, change, key)) for key, it in value.items()])
+        return _with_distinct_keys([(change(key, ""), _map_leaves(it, change, key)) for key, it in value.items()])
     if isinstance(value, list | tuple):
-        return [map_leaves(item, change, name) for item in value]
+        return [_map_leaves(item, change, name) for item in value]
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str) and (inner := parsed(value)) is not NOT_JSON:
-        changed = map_leaves(inner, change, name)
+        changed = _map_leaves(inner, change, name)
         return value if changed == inner else written_like(value, changed)
     text = change(str(value), name)
     return value if text == str(value) else text

@@ -1,0 +1,173 @@
+"""What a set of rules keeps from the model, applied to any message of the protocol."""
+
+import base64
+import binascii
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from registry.policy.masks import fields, secrets
+from registry.policy.masks.patterns import PLACEHOLDER, placeholder
+from registry.policy.masks.scanner import Detector, Scanner, TooCostly
+from registry.policy.masks.tables import CellRule, with_columns_hidden
+from registry.policy.masks.values import scanned_leaves, scanned_texts, scanned_value
+
+_DATA = frozenset({"structuredContent", "_meta", "data", "input", "metadata"})
+"""The fields of a message that hold the upstream's own JSON. Fields of the protocol are never dropped."""
+_OF_THE_PROTOCOL = frozenset({"type", "mimeType", "role", "mode", "progressToken", "elicitationId", "toolUseId"})
+
+
+class CannotMask(Exception):
+    """The message says why, and quotes nothing of what was to be masked."""
+
+
+class Mask:
+    def __init__(self, kinds: frozenset[str], patterns: frozenset[tuple[str, str]], drop: frozenset[str]) -> None:
+        self.kinds = kinds
+        self.fields = fields.Fields(sorted(drop)) if drop else None
+        detectors = secrets.detectors(strict=True) if secrets.KIND in kinds else []
+        self._kind_of_column: Callable[[str], str | None] = lambda _: None
+        if kinds - {secrets.KIND}:
+            from registry.policy.masks import personal  # The numbering plans are slow to import.
+
+            detectors += [it for it in personal.DETECTORS if it.kind in kinds]
+            self._kind_of_column = personal.kind_of_column
+        detectors += [self.fields.detector] if self.fields else []
+        own = [Detector(name, f"(?m){pattern}", _unless_masked, is_unicode=True) for name, pattern in sorted(patterns)]
+        self._scanner = Scanner(detectors, placeholder) if detectors else None
+        self._own = Scanner(own, placeholder) if own else None
+
+    def message(self, message: Any, found: Counter[str]) -> Any:
+        """A result, a list, a question or a sentence, with placeholders. `found` counts them by kind."""
+        texts: list[str] = []
+
+        def note(text: str) -> str:
+            texts.append(text)
+            return text
+
+        try:
+            message = _mapped(message, note, lambda data: self._data(data, found))
+            masked = iter(self._texts(texts, found))
+            return _mapped(message, lambda _: next(masked), lambda data: data)
+        except TooCostly as error:
+            raise CannotMask(f"searching it for {error} took too long") from None
+        except RecursionError:
+            raise CannotMask("it holds JSON that is nested too deeply") from None
+
+    def _texts(self, texts: list[str], found: Counter[str]) -> list[str]:
+        if self.fields:
+            texts = self.fields.without(texts, found)
+        texts = [self._table(text, found) if "\n" in text else text for text in texts]
+        if self._scanner:
+            texts = scanned_texts(self._scanner, texts, found)
+        # An admin's pattern knows nothing of quotes and escapes, so it is given each value by itself.
+        masked: list[str] = scanned_leaves(self._own, texts, found) if self._own else texts
+        return masked
+
+    def _data(self, data: Any, found: Counter[str]) -> Any:
+        text = json.dumps(data, ensure_ascii=False)
+        if self.fields and self.fields.may_be_in(text):
+            data = self.fields.without(data, found)
+        if "\\n" in text:
+            data = _with_long_strings(data, lambda it: self._table(it, found))
+        if self._scanner:
+            data = scanned_value(self._scanner, data, found)
+        return scanned_leaves(self._own, data, found) if self._own else data
+
+    def _table(self, text: str, found: Counter[str]) -> str:
+        def rule_for(heading: str) -> CellRule | None:
+            kind, applies = self._column(heading)
+
+            def hide(cell: str) -> str:
+                if PLACEHOLDER.fullmatch(cell) or not applies(cell):
+                    return cell
+                found[kind] += 1
+                return placeholder(kind)
+
+            return hide if kind else None
+
+        return with_columns_hidden(text, rule_for)
+
+    def _column(self, heading: str) -> tuple[str, Callable[[str], Any]]:
+        if self.fields and self.fields.covers(heading):
+            return fields.KIND, bool
+        if secrets.KIND in self.kinds and secrets.names_a_secret(heading):
+            return secrets.KIND, lambda cell: secrets.is_secret_value(heading, cell.encode(errors="replace"))
+        kind = self._kind_of_column(heading)
+        return kind if kind and kind in self.kinds else "", _A_NUMBER.fullmatch
+
+
+_A_NUMBER = re.compile(r"'?[+(]*\d(?:[ ()./-]{0,3}\d){6,18}(?: ?(?:x|ext\.? ?)\d{1,6})?")
+
+
+@lru_cache(maxsize=128)
+def mask_of(kinds: frozenset[str], patterns: frozenset[tuple[str, str]], drop: frozenset[str]) -> Mask:
+    return Mask(kinds, patterns, drop)
+
+
+def _unless_masked(text: bytes, start: int, end: int) -> list[tuple[int, int]]:
+    opening = text.rfind(b"[masked:", max(0, start - 48), start + 8)
+    return [] if opening >= 0 and end <= text.find(b"]", opening, opening + 50) + 1 else [(start, end)]
+
+
+def _with_long_strings(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {name: _with_long_strings(item, change) for name, item in data.items()}
+    if isinstance(data, list):
+        return [_with_long_strings(item, change) for item in data]
+    return change(data) if isinstance(data, str) and "\n" in data else data
+
+
+def _mapped(part: Any, on_text: Callable[[str], str], on_data: Callable[[Any], Any]) -> Any:
+    if isinstance(part, str):
+        return on_text(part)
+    if isinstance(part, list):
+        return [_mapped(item, on_text, on_data) for item in part]
+    if not isinstance(part, dict):
+        return part
+    mapped = {}
+    for name, item in part.items():
+        is_text = isinstance(item, str)
+        if is_text and (name in _OF_THE_PROTOCOL or (name == "data" and part.get("type") in ("image", "audio"))):
+            mapped[name] = item
+        elif is_text and name == "blob":
+            mapped[name] = _blob(item, on_text)
+        else:
+            mapped[name] = on_data(item) if name in _DATA and not is_text else _mapped(item, on_text, on_data)
+    return mapped
+
+
+def _blob(blob: str, on_text: Callable[[str], str]) -> str:
+    """Servers send text files as blobs too, under any media type. What is not text cannot be searched."""
+    try:
+        raw = base64.b64decode(blob)
+        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8" if _is_utf8(raw) else "latin-1"
+        text = raw.decode(encoding)
+    except (binascii.Error, ValueError):
+        return on_text(blob)
+    if "\0" in text or text.startswith("%PDF"):
+        return blob
+    masked = on_text(text)
+    return blob if masked == text else base64.b64encode(masked.encode(encoding, errors="replace")).decode()
+
+
+def _is_utf8(raw: bytes) -> bool:
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def placeholder_in(arguments: Any) -> str | None:
+    found = PLACEHOLDER.search(json.dumps(arguments, ensure_ascii=False))
+    return found[0] if found else None
+
+
+def holds_a_secret(arguments: Any) -> bool:
+    found: Counter[str] = Counter()
+    mask_of(frozenset({secrets.KIND}), frozenset(), frozenset()).message({"data": [arguments]}, found)
+    return bool(found)
