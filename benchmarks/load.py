@@ -58,12 +58,15 @@ class Connection:
         """Calls the next tool, and returns the seconds that it took."""
         number = next(_ids)
         tool, query = str(TOOLS[number % TOOL_COUNT]["name"]), f"query {number}"
-        params = {"name": tool, "arguments": {"query": query, "limit": 10}}
-        result, seconds = await self._request(number, "tools/call", params, f"Mcp-Name: {tool}\r\n")
+        result, seconds = await self.call_tool(tool, {"query": query, "limit": 10})
         if result.get("isError") or [part.get("text") for part in result.get("content", ())] != [answer(tool, query)]:
             raise BenchmarkError(f"{tool} gave a wrong result: {result}")
         self._endpoint.calls += 1
         return seconds
+
+    async def call_tool(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], float]:
+        params = {"name": tool, "arguments": arguments}
+        return await self._request(next(_ids), "tools/call", params, f"Mcp-Name: {tool}\r\n")
 
     async def list_tools(self) -> float:
         result, seconds = await self._request(next(_ids), "tools/list", {})

@@ -39,6 +39,10 @@ _RESULTS = {
 
 def answer(tool: str, query: str) -> str:
     """Names the tool and the query, so that a reply to some other call cannot pass for the right one."""
+    if query.startswith("first "):
+        return json.dumps([{"id": f"record {number}"} for number in range(int(query.split()[1]))])
+    if query.startswith("record "):
+        return json.dumps({"id": query, "owner": f"owner of {query}"})
     return f"{tool} found nothing for {query}"
 
 
