@@ -14,6 +14,7 @@ STORIES = [
     "findings",
     "approvals",
     "resources",
+    "scripts",
     "runs",
     "selection",
     "week",
