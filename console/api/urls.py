@@ -27,6 +27,7 @@ _RESOURCES = [
     path("", include("console.api.releases.releases")),
     path("", include("console.api.runs.escalations")),
     path("", include("console.api.runs.runs")),
+    path("", include("console.api.scripts.composites")),
     path("", include("console.api.sessions.sessions")),
     path("", include("console.api.tools.preview")),
     path("", include("console.api.tools.roles")),

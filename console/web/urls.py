@@ -38,6 +38,7 @@ urlpatterns = [
     path("", include("console.web.tools.editor")),
     path("", include("console.web.tools.trial")),
     path("", include("console.web.tools.roles")),
+    path("", include("console.web.scripts.composites")),
     path("", include("console.web.tools.preview")),
     path("", include("console.web.tools.resources")),
     path("", include("console.web.releases.publishing")),

@@ -67,6 +67,7 @@ def furnish(api, api_as, server, upstream, receiver):
     upstream.handlers["get_note"] = lambda call: json.dumps(notes[call.arguments["id"] - 101] | {"owner": "kim"})
     api.post("upstreams/", {"name": "desk", "url": upstream.url})
     api.post("upstreams/", {"name": "own", "url": upstream.url, "credential": "personal_token"})
+    put("composites", "greeting", uses=["notes/echo"], script='await call("notes/echo", {"text": "Hello"})')
     put("roles", "spare", allow=["*:read"])
     put("scenes", "browsing", tools=["*"])
     put("profiles", "careful", limits={"clarifications": 1}, on_trip="escalate")
@@ -108,6 +109,7 @@ def furnish(api, api_as, server, upstream, receiver):
         "approvals": held["_meta"]["toolweir/approval"],
         "approvals/releases": proposal["id"],
         "audit": first("audit/"),
+        "composites": "greeting",
         "blocks": api.post("blocks/", {"kind": "tool", "target": "notes/drop"})["id"],
         "budgets/agents": "frugal",
         "calls": first("calls/"),

@@ -8,7 +8,10 @@ from typing import Any
 from django import forms
 
 from console.web.forms import widgets
+from registry.policy.config.export import as_yaml
+from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json, digest, dumps, storable
+from registry.policy.text.yaml_text import load_yaml
 
 Path = str | tuple[str, ...]
 _PLAIN = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "off"}
@@ -86,6 +89,24 @@ def lines(
         return list(dict.fromkeys(filter(None, map(str.strip, text.split("\n"))))) or None
 
     return EntryField(_path(path), label, widget, lambda value: "\n".join(value or ()), read, help)
+
+
+def yaml(path: Path, label: str, *, placeholder: str, help: str) -> EntryField:
+    def read(text: str) -> Any:
+        if not text.strip():
+            return None
+        try:
+            document = load_yaml(text.encode(), max_bytes=2**20, max_values=5000)
+            if document.duplicates:
+                raise document.duplicates[0]
+        except Invalid as error:
+            raise ValueError(str(error)) from None
+        return document.root.value
+
+    widget = widgets.Area({"rows": 1, "class": "mono", "spellcheck": "false", "placeholder": placeholder})
+    return EntryField(
+        _path(path), label, widget, lambda value: as_yaml(value).strip() if value else "", read, f"YAML. {help}"
+    )
 
 
 def read_words(text: str) -> list[str] | None:

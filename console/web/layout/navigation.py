@@ -48,6 +48,7 @@ PLACES = [
     ]),
     Place("Tools and roles", "tools", [
         Tab("tools", "Tools", keywords="matrix descriptions", also_under=("tool-",)),
+        Tab("composites", "Composites", keywords="scripts composite tools"),
         Tab("roles", "Roles", keywords="permissions"),
         Tab("scenes", "Scenes"),
         Tab("preview", "Preview", keywords="served surface tokens"),

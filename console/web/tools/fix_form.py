@@ -1,14 +1,9 @@
 """The tool editor's card for mending results in the gateway."""
 
-from typing import Any
-
-from console.web.forms import fields, widgets
+from console.web.forms import fields
 from console.web.forms.entry_form import Group
 from console.web.forms.fields import EntryField
-from registry.policy.config.export import as_yaml
-from registry.policy.errors import Invalid
 from registry.policy.results.fixed_tools import is_free_read
-from registry.policy.text.yaml_text import load_yaml
 from registry.policy.tools.tool import Tool
 
 _EXAMPLES = {
@@ -36,18 +31,4 @@ def fix_group(tool: Tool) -> Group:
 
 
 def _yaml(name: str, label: str, help: str) -> EntryField:
-    def read(text: str) -> Any:
-        if not text.strip():
-            return None
-        try:
-            document = load_yaml(text.encode(), max_bytes=2**20, max_values=5000)
-            if document.duplicates:
-                raise document.duplicates[0]
-        except Invalid as error:
-            raise ValueError(str(error)) from None
-        return document.root.value
-
-    widget = widgets.Area({"rows": 1, "class": "mono", "spellcheck": "false", "placeholder": _EXAMPLES[name]})
-    return EntryField(
-        (name,), label, widget, lambda value: as_yaml(value).strip() if value else "", read, f"YAML. {help}"
-    )
+    return fields.yaml(name, label, placeholder=_EXAMPLES[name], help=help)

@@ -22,6 +22,12 @@ def _discovery() -> Group:
     return Group("Discovery", [[fields.choice("discovery", "How agents find tools", ways)], [pinned]])
 
 
+def _scripts() -> Group:
+    does = "The agent's own script calls the role's reads in a sandbox, and only its result costs tokens."
+    ways = {None: "No", True: "Yes, list toolweir_run_script"}
+    return Group("Scripts", [[fields.choice("scripts", "Agents may run scripts", ways, help=does)]])
+
+
 def role_groups() -> list[Group]:
     allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
     allow = fields.lines("allow", "Allow", rows=3, code=True, help=allowing)
@@ -29,7 +35,7 @@ def role_groups() -> list[Group]:
     return in_tabs(
         {
             "Access": [_about(), Group("Tools", [[allow], [deny]], template="tools/roles/patterns.html")],
-            "Listing": [_discovery(), _ceilings("A list past these cannot be published.")],
+            "Listing": [_discovery(), _scripts(), _ceilings("A list past these cannot be published.")],
             "Limits": role_limit_groups(),
         }
     )

@@ -40,7 +40,7 @@ class Suggestion:
 def suggestions_for(role: str) -> list[Suggestion]:
     draft = draft_snapshot()
     draft.require("roles", role)
-    whole = Surface(surface(draft, role).held)
+    whole = Surface(tuple(served for served in surface(draft, role).held if not served.tool.is_built_in))
     sessions = [used for tools in _tools_by_session(role) if (used := tools.intersection(whole.by_key))]
     if len(sessions) < FEWEST_SESSIONS:
         return []

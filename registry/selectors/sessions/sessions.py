@@ -139,6 +139,12 @@ def find_call(pk: int, *, session: Session | None = None) -> Call:
     return call
 
 
+def calls_made_for(call: Call) -> QuerySet[Call]:
+    """Its inner calls, failures first."""
+    made = Call.objects.filter(session=call.session_id, parent=call)
+    return made.alias(is_ok=Q(outcome="ok")).order_by("is_ok", "pk")
+
+
 def _repeats(sighting: Sighting) -> Q:
     if sighting.repeats_from is None:
         return Q(pk__in=[])

@@ -8,6 +8,7 @@ from registry.models import Block
 from registry.policy.config.patterns import granted_by, selected_by
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.text.jsontext import dumps
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.mentions import references
@@ -35,16 +36,21 @@ class Inventory:
         return serve(tool, self.draft.tools).tokens
 
     def is_blocked(self, tool: Tool) -> bool:
-        return ("tool", tool.key) in self.blocks or ("upstream", tool.upstream) in self.blocks
+        return any(
+            ("tool", it.key) in self.blocks or ("upstream", it.upstream) in self.blocks for it in (tool, *tool.uses)
+        )
 
     def is_unpublished(self, tool: Tool) -> bool:
-        addresses = (("tools", tool.key), (DEFINITIONS, tool.key))
+        addresses = (
+            ("tools", tool.key),
+            (COMPOSITES, tool.original_name) if tool.composite else (DEFINITIONS, tool.key),
+        )
         return any(self.draft.entries.get(address) != self.live.entries.get(address) for address in addresses)
 
 
 STATES: dict[str, Callable[[Inventory, Tool], bool]] = {
     "hidden": lambda _, tool: tool.policy.hidden,
-    "suspended": lambda known, tool: tool.key in known.unfit,
+    "suspended": lambda known, tool: any(it.key in known.unfit for it in (tool, *tool.uses)),
     "blocked": Inventory.is_blocked,
     "gated": lambda _, tool: tool.needs_approval,
     "unpublished": Inventory.is_unpublished,

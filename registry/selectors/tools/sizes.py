@@ -9,7 +9,7 @@ from registry.policy.config.entries import RolePolicy, ScenePolicy
 from registry.policy.config.patterns import granted_by, selected_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.served import ServedTool, serve
-from registry.policy.tools.surface import Surface, surface
+from registry.policy.tools.surface import Surface, surface, with_what_they_use
 from registry.policy.tools.tool import Tool
 
 
@@ -64,7 +64,8 @@ def scene_size(snapshot: Snapshot, scene: str, unfit: frozenset[str]) -> Size:
     """What a role that holds every tool would see in the scene."""
     limits = snapshot.scenes[scene]
     selected = filter(selected_by(limits), snapshot.tools.values())
-    visible = {tool.key: tool for tool in selected if not tool.policy.hidden and tool.key not in unfit}
+    shown = [tool for tool in selected if not tool.policy.hidden and tool.key not in unfit]
+    visible = {tool.key: tool for tool in with_what_they_use(shown)}
     return Size(scene, Surface(tuple(serve(tool, visible) for tool in visible.values())), limits)
 
 

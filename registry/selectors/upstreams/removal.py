@@ -6,13 +6,14 @@ from registry.models import Approval, PersonalConnection, SelectionCase
 from registry.policy.config.patterns import selected_by
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.tools.mentions import references
 from registry.policy.tools.tool import Tool
 from registry.selectors.approvals.requests import standing_as
 from registry.selectors.upstreams.status import UpstreamStatus
 
 _NAMED = 5
-_DESCRIBED_APART = ("upstreams", DEFINITIONS, "tools", "roles", "scenes")
+_DESCRIBED_APART = ("upstreams", DEFINITIONS, "tools", COMPOSITES, "roles", "scenes")
 
 
 def consequences_of_removing(upstream: UpstreamStatus) -> list[str]:
@@ -31,6 +32,9 @@ def _in_policy(draft: Snapshot, name: str, own: dict[str, Tool]) -> Iterator[str
         ],
         "The expansion of {} stops working.": [
             it.name for it in others if any(step.tool in own for step in it.policy.expand)
+        ],
+        "No role is served {} any longer, for want of its tools.": [
+            name for name, composite in draft.composites.items() if own.keys() & composite.uses
         ],
         "The wording of {} loses its references to it.": [it.name for it in others if own.keys() & references(it)],
         "Its tools are named by {}.": [
