@@ -5,31 +5,43 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0008_sequences_and_impact'),
+        ("registry", "0008_sequences_and_impact"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='FirstCall',
+            name="FirstCall",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.TextField(db_index=True, help_text='The open key that that session would have.')),
-                ('trail', models.TextField(db_default='', help_text='What the loop rules remembered when it ended.')),
-                ('call', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='registry.call')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.TextField(db_index=True, help_text="The open key that that session would have.")),
+                ("trail", models.TextField(db_default="", help_text="What the loop rules remembered when it ended.")),
+                (
+                    "call",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.call"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='KeptResult',
+            name="KeptResult",
             fields=[
-                ('key', models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ('tool_keys', models.TextField(help_text='JSON: the tool, and those of its inner calls.')),
-                ('policy_digest', models.CharField(help_text='Of what decided how much of their answers is shown.', max_length=64)),
-                ('size', models.PositiveIntegerField(help_text='Of the content.')),
-                ('expires_at', models.DateTimeField(db_index=True)),
-                ('content', models.TextField(help_text='Compressed and encrypted.')),
-                ('agent', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='registry.agent')),
+                ("key", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("tool_keys", models.TextField(help_text="JSON: the tool, and those of its inner calls.")),
+                (
+                    "policy_digest",
+                    models.CharField(help_text="Of what decided how much of their answers is shown.", max_length=64),
+                ),
+                ("size", models.PositiveIntegerField(help_text="Of the content.")),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                ("content", models.TextField(help_text="Compressed and encrypted.")),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.agent"
+                    ),
+                ),
             ],
         ),
     ]

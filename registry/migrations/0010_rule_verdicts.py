@@ -4,25 +4,61 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('registry', '0009_first_calls_and_kept_results'),
+        ("registry", "0009_first_calls_and_kept_results"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='call',
-            name='rules',
-            field=models.TextField(blank=True, db_default='', help_text='JSON: each rule that judged it, and how.'),
+            model_name="call",
+            name="rules",
+            field=models.TextField(blank=True, db_default="", help_text="JSON: each rule that judged it, and how."),
         ),
         migrations.AlterField(
-            model_name='call',
-            name='outcome',
-            field=models.CharField(choices=[('ok', 'OK'), ('error', 'Error'), ('unknown', 'Unknown'), ('unknown_tool', 'Unknown tool'), ('not_found', 'Not found'), ('invalid_arguments', 'Invalid arguments'), ('approval_pending', 'Approval pending'), ('approval_rejected', 'Approval rejected'), ('budget_exceeded', 'Budget exceeded'), ('loop_detected', 'Loop detected'), ('denied', 'Denied'), ('blocked', 'Blocked'), ('upstream_unavailable', 'Upstream unavailable'), ('upstream_timeout', 'Upstream timeout')], default='unknown', max_length=32),
+            model_name="call",
+            name="outcome",
+            field=models.CharField(
+                choices=[
+                    ("ok", "OK"),
+                    ("error", "Error"),
+                    ("unknown", "Unknown"),
+                    ("unknown_tool", "Unknown tool"),
+                    ("not_found", "Not found"),
+                    ("invalid_arguments", "Invalid arguments"),
+                    ("approval_pending", "Approval pending"),
+                    ("approval_rejected", "Approval rejected"),
+                    ("budget_exceeded", "Budget exceeded"),
+                    ("loop_detected", "Loop detected"),
+                    ("denied", "Denied"),
+                    ("blocked", "Blocked"),
+                    ("upstream_unavailable", "Upstream unavailable"),
+                    ("upstream_timeout", "Upstream timeout"),
+                ],
+                default="unknown",
+                max_length=32,
+            ),
         ),
         migrations.AlterField(
-            model_name='usage',
-            name='outcome',
-            field=models.CharField(choices=[('ok', 'OK'), ('error', 'Error'), ('unknown', 'Unknown'), ('unknown_tool', 'Unknown tool'), ('not_found', 'Not found'), ('invalid_arguments', 'Invalid arguments'), ('approval_pending', 'Approval pending'), ('approval_rejected', 'Approval rejected'), ('budget_exceeded', 'Budget exceeded'), ('loop_detected', 'Loop detected'), ('denied', 'Denied'), ('blocked', 'Blocked'), ('upstream_unavailable', 'Upstream unavailable'), ('upstream_timeout', 'Upstream timeout')], max_length=32),
+            model_name="usage",
+            name="outcome",
+            field=models.CharField(
+                choices=[
+                    ("ok", "OK"),
+                    ("error", "Error"),
+                    ("unknown", "Unknown"),
+                    ("unknown_tool", "Unknown tool"),
+                    ("not_found", "Not found"),
+                    ("invalid_arguments", "Invalid arguments"),
+                    ("approval_pending", "Approval pending"),
+                    ("approval_rejected", "Approval rejected"),
+                    ("budget_exceeded", "Budget exceeded"),
+                    ("loop_detected", "Loop detected"),
+                    ("denied", "Denied"),
+                    ("blocked", "Blocked"),
+                    ("upstream_unavailable", "Upstream unavailable"),
+                    ("upstream_timeout", "Upstream timeout"),
+                ],
+                max_length=32,
+            ),
         ),
     ]

@@ -16,7 +16,17 @@ from registry.models.rules import Exposure, ImpactJob
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
 from registry.models.selection import SelectionCase, SelectionRun
 from registry.models.submissions import Submission
-from registry.models.upstreams import Health, Listing, Offer, PersonalConnection, SigningKey, Upstream, UpstreamSecret
+from registry.models.upstreams import (
+    ClientRegistration,
+    Health,
+    Listing,
+    Offer,
+    PersonalConnection,
+    SharedConnection,
+    SigningKey,
+    Upstream,
+    UpstreamSecret,
+)
 
 __all__ = [
     "Agent",
@@ -26,6 +36,7 @@ __all__ = [
     "Block",
     "Call",
     "Channel",
+    "ClientRegistration",
     "Contribution",
     "Counter",
     "Delivery",
@@ -56,6 +67,7 @@ __all__ = [
     "SelectionCase",
     "SelectionRun",
     "Session",
+    "SharedConnection",
     "Sighting",
     "SignInLink",
     "SigningKey",

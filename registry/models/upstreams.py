@@ -84,11 +84,7 @@ class Offer(models.Model):
         return self.key
 
 
-class PersonalConnection(models.Model):
-    """One person's own credential for one upstream."""
-
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="connections")
-    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="connections")
+class StoredTokens(models.Model):
     binding = models.CharField(
         max_length=64, help_text="A digest of where it may be sent. Elsewhere it does not count."
     )
@@ -96,12 +92,55 @@ class PersonalConnection(models.Model):
     expires_at = models.DateTimeField(null=True)
     refreshing_until = models.DateTimeField(null=True, help_text="Claimed by the one process that refreshes it.")
     created_at = models.DateTimeField(default=timezone.now)
+    scope = models.TextField(blank=True, default="", help_text="What was granted.")
+    wanted_scope = models.TextField(blank=True, default="", help_text="What the upstream has since asked for.")
+    refused_at = models.DateTimeField(null=True, help_text="When the upstream last refused a token for good.")
+
+    class Meta:
+        abstract = True
+
+
+class PersonalConnection(StoredTokens):
+    """One person's own credential for one upstream."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="connections")
+    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="connections")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "upstream"], name="one_connection_to_each_upstream")]
 
     def __str__(self) -> str:
         return f"{self.user} in {self.upstream_id}"
+
+
+class SharedConnection(StoredTokens):
+    """An admin's sign-in to an upstream, used for every caller. The draft has its own while its binding differs."""
+
+    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="shared_connections")
+    created_by = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upstream", "binding"], name="one_shared_connection")]
+
+    def __str__(self) -> str:
+        return f"everyone in {self.upstream_id}"
+
+
+class ClientRegistration(models.Model):
+    """Who Toolweir is to an upstream's authorisation server. It is never shown to any other issuer."""
+
+    upstream = models.ForeignKey(Upstream, on_delete=models.CASCADE, related_name="registrations")
+    binding = models.CharField(max_length=64)
+    issuer = models.TextField()
+    redirect_uri = models.TextField()
+    sealed = models.TextField(help_text="The client's id and secret, encrypted.")
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upstream", "binding"], name="one_client_registration")]
+
+    def __str__(self) -> str:
+        return f"client at {self.issuer}"
 
 
 class SigningKey(models.Model):
