@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from registry.policy.findings.flows.arguments import is_sql_write
+from registry.policy.findings.flows.arguments import only_reads
 from registry.policy.findings.types import LoggedCall
 from registry.policy.text.jsontext import dumps
+from registry.policy.tools.definitions import seems_to_read
 
 FOLDER = Path(__file__).parent / "recorded"
 _WRITES = re.compile(r"(?i)(^|[_-])(write|create|insert|update|delete|add|set|move|edit|append|remove)([_-]|$)")
@@ -24,9 +25,9 @@ class Recording:
 
 
 def is_read(tool):
-    """As an admin would class it: by its hint, or else by its name."""
-    hint = (tool.get("annotations") or {}).get("readOnlyHint")
-    return not _WRITES.search(tool["name"]) if hint is None else hint
+    """As the analysis takes it. A tool with no hint is classed as an admin would, by its name."""
+    is_unhinted = (tool.get("annotations") or {}).get("readOnlyHint") is None
+    return not _WRITES.search(tool["name"]) if is_unhinted else seems_to_read(tool)
 
 
 def recordings(folder):
@@ -41,6 +42,6 @@ def recordings(folder):
 
 def _logged(number, call, tool):
     arguments, result = call["arguments"], call["result"]
-    reads = is_read(tool) and not any(isinstance(it, str) and is_sql_write(it) for it in arguments.values())
+    reads = only_reads(arguments, is_a_read=is_read(tool))
     outcome = "error" if result.get("isError") else "ok"
     return LoggedCall(number, f"s/{tool['name']}", reads, outcome, arguments, dumps(result), schema=tool["inputSchema"])

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from registry.policy.results.forms.reading import as_data, readings
-from registry.policy.results.script_helpers import narrow, only, read_rows
+from registry.policy.results.script_helpers import match_rows, narrow, only, read_rows
 from tests.support.clients import text_of
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.upstream import tool
@@ -77,6 +77,14 @@ def test_plain_lines_are_rows_without_their_title(text, lines):
 def test_an_answer_of_another_form_raises_and_is_never_an_empty_list(answer):
     with pytest.raises(ValueError, match="its format may have changed"):
         read_rows(answer, ["name"])
+
+
+def test_an_item_that_a_pattern_misses_is_told_and_no_match_at_all_raises():
+    text = "Open:\n  [HIGH] T-1 - Login\n  [LOW] T-2 - Export\n  T-3 - Search"
+    answer = narrow(match_rows(text, ["T-1", "T-2"]))
+    assert answer["complete"] is False and answer["rows"][2]["line"] == "T-3 - Search"
+    with pytest.raises(ValueError, match="its format may have changed"):
+        match_rows(text, [])
 
 
 def test_a_text_becomes_data_only_where_nothing_is_lost():

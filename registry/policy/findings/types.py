@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from registry.policy.findings.flows.arguments import Path, asked, position, words_asked
 from registry.policy.findings.values import leaves
-from registry.policy.results.forms.reading import text_of_result
 from registry.policy.results.rows import Table, data_of, find_table
+from registry.policy.scripts.values import value_of
 from registry.policy.text.jsontext import Json, digest, loads
 from registry.policy.tools.naming import is_paging
 
@@ -72,8 +72,8 @@ class LoggedCall:
 
     @cached_property
     def value(self) -> Any:
-        """Its data, or else its text."""
-        return text_of_result(self.answer) if self.data is None else self.data
+        """As a script would get it."""
+        return value_of(self.answer)
 
     @cached_property
     def asked(self) -> dict[Path, str]:

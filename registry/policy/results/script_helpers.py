@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from registry.policy.results.forms.lines import matches, says_nothing
+from registry.policy.results.forms.found import LINE
+from registry.policy.results.forms.lines import matches, says_nothing, unmatched
 from registry.policy.results.forms.reading import Rows, as_data, readings, rows_with, text_in
 from registry.policy.results.narrowing import containing, has_failed, only, require_known, with_fields
 from registry.policy.results.placing import GUARDS
@@ -29,7 +30,8 @@ def match_rows(answer: Any, found: Sequence[str]) -> list[Json]:
     text = text_in(answer) or ""
     if not found and not (text_in(answer) is not None and says_nothing(text)):
         raise ValueError(_changed(answer, "text that fits the script's pattern"))
-    return matches(text, found).data
+    rows: list[Json] = matches(text, found).data
+    return rows + [{LINE: line, ROW_ERROR: "It does not fit the script's pattern."} for line in unmatched(text, rows)]
 
 
 def given(arguments: Json) -> Json:

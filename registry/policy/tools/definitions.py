@@ -91,6 +91,14 @@ def suggest_effect(definition: Json) -> tuple[Effect, str]:
     return "destructive", "Neither the name nor the description shows that it is safe."
 
 
+def seems_to_read(definition: Json) -> bool:
+    """For diagnosis only. Some SDKs call every tool destructive unless told otherwise, so there the words decide."""
+    if (hinted := hinted_effect(definition)) in ("read", "write"):
+        return hinted == "read"
+    hints = {"annotations": {}} if hinted else {}
+    return suggest_effect(definition | hints)[0] == "read"
+
+
 def _acting_words(name: list[str]) -> list[str]:
     """After a reading verb come nouns (`get_commit`, `list_merge_requests`), unless `and` or `or` adds an action."""
     first = next((index for index, word in enumerate(name) if word in _READ), len(name))

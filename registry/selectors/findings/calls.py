@@ -8,27 +8,24 @@ from django.db.models import Max
 
 from registry.models import Call, Outcome, Sighting
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.findings.flows.arguments import is_sql_read, is_sql_write
+from registry.policy.findings.flows.arguments import only_reads
 from registry.policy.findings.listed import fields_in
 from registry.policy.findings.types import LoggedCall
-from registry.policy.tools.definitions import suggest_effect
+from registry.policy.tools.definitions import seems_to_read
 
 _LATEST_CALLS = 50_000
-_OF_SQL = ("sql", "query", "statement")
 
 
 def logged_call(call: Call, live: Snapshot) -> LoggedCall:
     tool, arguments = live.tools.get(call.tool_key), json.loads(call.arguments)
     arguments = arguments if call.result and isinstance(arguments, dict) else {}
     is_read = call.effect == "read" or bool(
-        tool and tool.is_unclassified and suggest_effect(tool.original)[0] == "read"
+        tool and (tool.effect == "read" or (tool.policy.effect is None and seems_to_read(tool.original)))
     )
-    # A tool that runs SQL reads or writes as its statement does.
-    statements = [it for name, it in arguments.items() if isinstance(it, str) and name.lower().endswith(_OF_SQL)]
     return LoggedCall(
         id=call.pk,
         key=call.tool_key,
-        is_read=(is_read or any(map(is_sql_read, statements))) and not any(map(is_sql_write, statements)),
+        is_read=only_reads(arguments, is_a_read=is_read),
         outcome=call.outcome,
         arguments=arguments,
         result=call.result,

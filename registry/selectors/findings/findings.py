@@ -11,7 +11,7 @@ from registry.models import Call, Finding, Session, Sighting
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
 from registry.policy.findings.audit import ListAudit, audit_lists
-from registry.policy.findings.fixes.proposals import COMPOSITE, Edits, holds_edits, obstacle_to, propose
+from registry.policy.findings.fixes.proposals import Edits, address_of, holds_edits, is_composite, obstacle_to, propose
 from registry.policy.findings.fixes.proving import Replay
 from registry.policy.findings.types import Kind
 from registry.policy.findings.wording import COMPOSITE_FIX, Wording, markdown_report, tell
@@ -48,9 +48,7 @@ class Diagnosis:
         worded = tell(Kind(self.finding.kind), self.names, self.facts)
         if self.finding.kind != Kind.N_PLUS_ONE:
             return worded
-        return replace(
-            worded, fix=self.obstacle or (COMPOSITE_FIX if self.replay.key.startswith(COMPOSITE) else worded.fix)
-        )
+        return replace(worded, fix=self.obstacle or (COMPOSITE_FIX if is_composite(self.replay.key) else worded.fix))
 
     @cached_property
     def replay(self) -> Replay:
@@ -78,7 +76,7 @@ class Diagnosis:
             return None
         key, tools = self.replay.key, self.draft.tools
         return {
-            "name": tools[key].name if key in tools else key.removeprefix(COMPOSITE),
+            "name": tools[key].name if key in tools else address_of(key)[1],
             "arguments": self.replay.arguments,
         }
 

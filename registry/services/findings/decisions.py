@@ -4,7 +4,7 @@ from django.db import transaction
 
 from registry.models import Finding
 from registry.policy.errors import Refused
-from registry.policy.findings.fixes.proposals import COMPOSITE, address_of, edited
+from registry.policy.findings.fixes.proposals import address_of, edited, is_composite
 from registry.policy.text.jsontext import storable
 from registry.selectors.findings.findings import Diagnosis, find_diagnosis
 from registry.selectors.releases.draft import draft_snapshot
@@ -47,7 +47,7 @@ def draft_fix(*, actor: Actor, finding_id: int) -> None:
     """Adds the proposed edit to the draft. Publishing it is a step of its own."""
     actor.require(Ability.EDIT)
     require_fix(diagnosis := find_diagnosis(finding_id))
-    edits = {key: edit for key, edit in diagnosis.edits.items() if not key.startswith(COMPOSITE)}
+    edits = {key: edit for key, edit in diagnosis.edits.items() if not is_composite(key)}
     with policy_lock():
         for key in diagnosis.edits.keys() - edits.keys():
             section, name = address_of(key)

@@ -10,14 +10,17 @@ from functools import cache
 from django.db.models import Min, Q
 
 from registry.models import Finding, Sighting
+from registry.outside.sandbox import ScriptFailed, run_script
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
-from registry.policy.findings.fixes.proposals import COMPOSITE, holds_edits
+from registry.policy.findings.fixes.proposals import address_of, holds_edits
 from registry.policy.findings.fixes.proving import Replay, is_replayed, prove_n_plus_one, prove_page_walk
 from registry.policy.findings.fixes.remedies import fix_mark
 from registry.policy.findings.fixes.replay import Log
 from registry.policy.findings.types import Kind
 from registry.policy.results.fixes import CannotApply
+from registry.policy.results.replies import InnerFailure
+from registry.policy.scripts.values import value_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.findings.calls import sighted_calls
 from registry.selectors.findings.uptake import own_composites, uptake_of
@@ -49,20 +52,29 @@ def replay_fixes(changed: Collection[int]) -> None:
 def _replay(finding: Finding, sighting: Sighting, draft: Snapshot, live: Snapshot) -> Replay:
     calls = sighted_calls(sighting, json.loads(finding.tool_keys), live)
     others = Finding.objects.exclude(pk=finding.pk).exclude(replay="").values_list("replay", flat=True)
-    taken = {json.loads(text)["key"].removeprefix(COMPOSITE) for text in others}
+    taken = {address_of(json.loads(text)["key"])[1] for text in others}
     taken |= {tool.name for snapshot in (draft, live) for tool in snapshot.tools.values()}
     try:
         if finding.kind == Kind.N_PLUS_ONE or not calls:
-            return asyncio.run(prove_n_plus_one(calls, draft, taken, _run_script))
-        return asyncio.run(prove_page_walk(calls, draft, json.loads(finding.facts), _run_script))
+            return asyncio.run(prove_n_plus_one(calls, draft, taken, run_on_log))
+        return asyncio.run(prove_page_walk(calls, draft, json.loads(finding.facts), run_on_log))
     except Exception:
         # Answers come from outside, and one that nobody foresaw must not stop the analysis of all others.
         log.exception("The fix for finding %s could not be replayed.", finding.pk)
         return Replay(problem="The fix could not be replayed. The server's log says why.")
 
 
-async def _run_script(code: str, inputs: Json, answers: Log) -> object:
-    raise CannotApply("Scripts cannot be run.")
+async def run_on_log(code: str, inputs: Json, answers: Log) -> object:
+    async def call(key: str, arguments: Json) -> object:
+        try:
+            return value_of((await answers.make(key, arguments)).result)
+        except InnerFailure as failure:
+            raise RuntimeError(f"{key}: {failure}") from None
+
+    try:
+        return (await run_script(code, inputs, call)).value
+    except ScriptFailed as failure:
+        raise CannotApply(failure.cause) from None
 
 
 def notice_fixes() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.findings.fixes.proposals import COMPOSITE, Edits, Join, expanding, workable
+from registry.policy.findings.fixes.proposals import Edits, Join, expanding, workable
 from registry.policy.findings.fixes.script import CannotWrite, Script
 from registry.policy.findings.flows.arguments import as_text, is_sql_read, pages_by
 from registry.policy.findings.flows.detector import detail_names, step_facts
@@ -17,6 +17,7 @@ from registry.policy.findings.values import step as path_step
 from registry.policy.results.fixed_tools import fixes_of
 from registry.policy.results.forms.lines import record
 from registry.policy.results.forms.reading import as_data, text_in
+from registry.policy.scripts.entry import key_of
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.tools.naming import nouns_of, turns_the_page
 
@@ -110,8 +111,8 @@ def composite(flow: Flow, draft: Snapshot, taken: Collection[str]) -> Candidate:
     name = next(it for it in (base, *(f"{base}_{n}" for n in range(2, len(taken) + 3))) if it not in taken)
     body = {"description": _description(flow, names), "parameters": script.parameters, "uses": uses, "script": code}
     where = {"where": chosen} if (chosen := _chosen_by(flow.steps)) else {}
-    edits: Edits = {COMPOSITE + name: body, listed.key: {"caveats": [_pointer(flow.all_steps[-1], COMPOSITE + name)]}}
-    return Candidate(edits, COMPOSITE + name, script.arguments | where)
+    edits: Edits = {key_of(name): body, listed.key: {"caveats": [_pointer(flow.all_steps[-1], key_of(name))]}}
+    return Candidate(edits, key_of(name), script.arguments | where)
 
 
 def _table_in(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from registry.policy.config.checks import override_problems
-from registry.policy.config.sections import clean
+from registry.policy.config.sections import clean, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.findings.sizes import ENOUGH_TOKENS
@@ -14,13 +14,14 @@ from registry.policy.findings.values import field_name
 from registry.policy.results.fixed_tools import is_free_read
 from registry.policy.results.fixes import Filter
 from registry.policy.schemas.editing import parameters_of
+from registry.policy.scripts.checks import composite_problems
+from registry.policy.scripts.entry import COMPOSITE, COMPOSITES
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.naming import CURSOR, OFFSET, PAGE, nouns_of
 from registry.policy.tools.tool import Tool
 
 Edits = dict[str, Json]
 """By tool key, the fields to add to its overrides; by a composite's key, the whole composite."""
-COMPOSITE = "composite/"
 _MOST_FIELDS = 12
 _MOST_FILTERS = 4
 _LEAST_PAGE = 20
@@ -37,12 +38,15 @@ def propose(snapshot: Snapshot, kind: Kind, keys: Sequence[str], facts: Json) ->
 
 def workable(snapshot: Snapshot, edits: Edits) -> Snapshot | None:
     """The snapshot with the edits, if they would pass the editor's checks."""
-    own = [key for key in edits if not key.startswith(COMPOSITE)]
+    own = [key for key in edits if not is_composite(key)]
     if not all(edits.values()) or not all(key in snapshot.tools for key in own):
         return None
     try:
         after = with_edits(snapshot, edits)
     except Invalid:
+        return None
+    new = (address_of(key)[1] for key in edits if is_composite(key) and key not in snapshot.tools)
+    if any(composite_problems(after, name) for name in new):
         return None
     for key in own:
         if set(override_problems(after, after.tools[key])) - set(override_problems(snapshot, snapshot.tools[key])):
@@ -57,7 +61,7 @@ def obstacle_to(snapshot: Snapshot, edits: Edits, keys: Sequence[str]) -> str:
             return f"A fix is ready, but {key} is hidden or gone."
         if not is_free_read(tool):
             return f"A fix is ready, but {tool.name} must first be classed as a read that needs no approval."
-    for key in (key for key in edits if key.startswith(COMPOSITE)):
+    for key in (key for key in edits if is_composite(key)):
         if (other := snapshot.body(*address_of(key))) and not set(keys) <= set(other.get("uses", ())):
             return f"A fix is ready, but another composite has its name, {key}. Rename that one."
     return "The tools have changed since a fix was replayed." if edits and not workable(snapshot, edits) else ""
@@ -80,8 +84,12 @@ def _details(body: Json) -> list[str]:
     return [expansion["tool"] for expansion in body.get("expand", ())]
 
 
+def is_composite(key: str) -> bool:
+    return upstream_of(key) == COMPOSITE
+
+
 def address_of(key: str) -> Address:
-    return ("composites", key.removeprefix(COMPOSITE)) if key.startswith(COMPOSITE) else ("tools", key)
+    return (COMPOSITES, key.partition("/")[2]) if is_composite(key) else ("tools", key)
 
 
 def _body_with(snapshot: Snapshot, key: str, edit: Json) -> Json:

@@ -4,9 +4,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from registry.policy.config.sections import parse
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.errors import Invalid
 from registry.policy.findings.fixes.candidates import Candidate, composite, expansions, from_the_start
-from registry.policy.findings.fixes.proposals import COMPOSITE, Edits, propose, with_edits
+from registry.policy.findings.fixes.proposals import Edits, is_composite, propose, with_edits
 from registry.policy.findings.fixes.replay import Fetched, Log, fetched_in, missing_from
 from registry.policy.findings.fixes.script import CannotWrite
 from registry.policy.findings.flows.detector import NPlusOne, sign_of
@@ -15,6 +17,7 @@ from registry.policy.results.fixes import CannotApply
 from registry.policy.results.narrowing import UnknownField
 from registry.policy.results.replies import InnerFailure
 from registry.policy.results.rows import Table, find_table
+from registry.policy.scripts.entry import CompositePolicy
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.text.tokens import count_tokens
 
@@ -82,16 +85,15 @@ async def prove_page_walk(calls: Sequence[LoggedCall], draft: Snapshot, facts: J
 async def _replayed(
     candidate: Candidate, calls: Sequence[LoggedCall], fetched: list[Fetched], draft: Snapshot, run: RunScript, at: str
 ) -> Replay:
-    key, arguments, is_composite = candidate.key, candidate.arguments, candidate.key.startswith(COMPOSITE)
-    log = Log(calls, draft if is_composite else with_edits(draft, candidate.edits))
+    key, arguments = candidate.key, candidate.arguments
+    log = Log(calls, draft if is_composite(key) else with_edits(draft, candidate.edits))
     try:
-        if is_composite:
-            body = candidate.edits[key]
-            defaults = {name: schema.get("default") for name, schema in body["parameters"].items()}
-            answer = await run(body["script"], defaults | arguments, log)
+        if is_composite(key):
+            entry = parse(CompositePolicy, candidate.edits[key])
+            answer = await run(entry.script, entry.inputs(arguments), log)
         else:
             answer = await log.call_fixed(key, arguments)
-    except (CannotApply, InnerFailure, UnknownField) as error:
+    except (CannotApply, Invalid, InnerFailure, UnknownField) as error:
         return Replay(problem=f"A fix was written, but failed on the logged answers: {storable(str(error), 300)}")
     is_searched = isinstance(answer, dict) and "searched" in answer
     table = Table.at(answer, ("rows",)) if is_searched else find_table(answer, at=at or None)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.findings.fixes.proposals import COMPOSITE
 from registry.policy.findings.types import Kind
+from registry.policy.scripts.entry import key_of
 from registry.policy.text.jsontext import digest
 
 _MENDING = ("expand", "filters", "pages", "select", "viewer", "narrow", "parameters")
@@ -20,8 +20,7 @@ _REMEDIES = {
 
 def composites_over(snapshot: Snapshot, keys: Sequence[str]) -> list[str]:
     """The keys of the composites that use all of these tools."""
-    bodies = {name: snapshot.body("composites", name) or {} for name in snapshot.texts("composites")}
-    return [COMPOSITE + name for name, body in bodies.items() if set(keys) <= set(body.get("uses", ()))]
+    return [key_of(name) for name, composite in snapshot.composites.items() if set(keys) <= set(composite.uses)]
 
 
 def fix_mark(snapshot: Snapshot, kind: Kind, keys: Sequence[str], composites: Sequence[str] = ()) -> str:

@@ -93,7 +93,7 @@ def fetched_in(flow: Flow) -> Iterator[Fetched]:
         listed: dict[int, list[Json]] = defaultdict(list)
         for row in step.inner[0].listing.rows if step.inner else ():
             listed[row.told_by.id].append(row.data)
-        is_paged = any(call.page for call, _ in step.calls)
+        is_paged = step.is_paged
         # Of a call that was repeated, a fix can give only one answer.
         for call, row in {(id(row), call.page): (call, row) for call, row in step.calls if call.is_ok}.values():
             data = (

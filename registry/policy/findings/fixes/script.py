@@ -95,7 +95,7 @@ class Script:
         if not step.is_exact:
             raise CannotWrite(f"The calls of {step.first.name} also differ in ways that the rows do not explain.")
         level, calls = step.listing.level, [call for call, _ in step.calls]
-        target, paging = f"{_ROWS[level]}[{_literal(names[step])}]", paging_of(calls)
+        target, paging = f"{_ROWS[level]}[{_literal(names[step])}]", paging_of(calls) if step.is_paged else None
         source = paging.call if paging else step.first
         placed = self._constants(step, source) | {it.path: self._placed(step, it) for it in step.templates}
         if step.inner or paging:
@@ -104,7 +104,7 @@ class Script:
             body += [f"await asyncio.gather(*[add_{names[it]}(row, item) for item in {target}])" for it in step.inner]
         else:
             body = [f"{target} = as_data({self._call(source, placed)})"]
-        marked = ["except Exception as error:", f'    {_ROWS[level]}["_error"] = str(error)']
+        marked = ["except Exception as error:", f'    {_ROWS[level]}.setdefault("_error", str(error))']
         return [
             f"async def add_{names[step]}({', '.join(_ROWS[: level + 1])}):",
             *_indented(["try:", *_indented(body), *marked]),
@@ -237,7 +237,7 @@ def _end(paging: Paging, size: int) -> list[str]:
         return [f"if len(found) < {max(size, 1)}:"]
     if not paging.next_at:
         raise CannotWrite("Where an answer has the cursor for the next page could not be seen.")
-    cursor = f"listing.get({_literal(paging.next_at[0])})"
+    cursor = f"as_data(listing).get({_literal(paging.next_at[0])})"
     for name in paging.next_at[1:]:
         cursor = f"({cursor} or {{}}).get({_literal(name)})"
     return [f"cursor = found and {cursor}", "if not cursor:"]

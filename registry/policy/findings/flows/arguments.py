@@ -25,6 +25,7 @@ _WRITING = re.compile(
     + r"(?:insert\s+into|update\s+\S+\s+set|delete\s+from|(?:create|drop|alter|truncate)\s+(?:table|index))\s",
     re.IGNORECASE | re.DOTALL,
 )
+_OF_SQL = ("sql", "query", "statement")
 _LONGEST = 5000
 
 
@@ -34,6 +35,12 @@ def is_sql_read(text: str) -> bool:
 
 def is_sql_write(text: str) -> bool:
     return bool(_WRITING.match(text[:_LONGEST]))
+
+
+def only_reads(arguments: Json, *, is_a_read: bool) -> bool:
+    """A tool that runs SQL reads or writes as its statement does."""
+    statements = [it for name, it in arguments.items() if isinstance(it, str) and name.lower().endswith(_OF_SQL)]
+    return (is_a_read or any(map(is_sql_read, statements))) and not any(map(is_sql_write, statements))
 
 
 def scalars(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -90,7 +97,8 @@ def words_in(text: str) -> set[str]:
 
 
 def words_asked(question: dict[Path, str]) -> set[str]:
-    words = words_in(" ".join(text[:_LONGEST] for text in question.values()))
+    words = words_in(" ".join(text[:_LONGEST] for text in question.values()).replace("\\b", " \\b "))
+    words |= words_in(" ".join(text[:_LONGEST] for text in question.values() if "\\b" in text))
     return words | {found[1] for word in words if (found := re.fullmatch(r"[a-z]{1,12}(\d+)", word))}
 
 

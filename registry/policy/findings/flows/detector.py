@@ -163,7 +163,7 @@ def _table_of(flow: Flow) -> Table | None:
     """The list as `expand` would find it."""
     page, listing = flow.pages[0], flow.listing
     path = tuple(filter(None, listing.at.split(".")))
-    table = Table.at(page.data, path) if listing.form == "JSON" else None
+    table = Table.at(page.data, path) if listing.form in ("JSON", "objects") else None
     return table if table and not table.is_single else None
 
 

@@ -85,6 +85,11 @@ class Step:
         return len({tuple(call.asked[it.path] for it in self.templates) for call, _ in self.calls})
 
     @property
+    def is_paged(self) -> bool:
+        """The agent read on in some row's detail."""
+        return len({(id(row), call.page) for call, row in self.calls}) > len({id(row) for _, row in self.calls})
+
+    @property
     def anchored(self) -> Template:
         return next(template for template in self.templates if self.anchor in template.holes)
 
@@ -138,11 +143,10 @@ def steps_from(listing: Listing, hits: Sequence[LoggedCall], later: Sequence[Log
 
 
 def strength(step: Step) -> tuple[object, ...]:
-    """Of equal accounts the best is a table's own column, then a learned pattern, and last a part of a cell."""
+    """Of equal accounts the best is a column, then a part of one, then a learned pattern, then a part of a line."""
     is_plain = not any(hole.cut for template in step.templates for hole in template.holes)
-    is_read = step.listing.pattern is None
-    merit = _merit(step.anchor, step.templates)
-    return step.is_exact, step.fetched, -step.first.id, is_plain, is_read, merit, -step.possible
+    rank = 1 if step.listing.pattern else 3 if is_plain else 0 if step.listing.form == "lines" else 2
+    return step.is_exact, step.fetched, -step.first.id, rank, _merit(step.anchor, step.templates), -step.possible
 
 
 def _merit(anchor: Hole, templates: Sequence[Template]) -> tuple[int, ...]:
@@ -251,6 +255,7 @@ def _is_edge(text: str, at: int) -> bool:
     """A number may follow letters, as in INC4100."""
     return (
         at == 0
+        or text[:at].endswith("\\b")
         or not (text[at - 1].isalnum() and text[at].isalnum())
         or (text[at - 1].isalpha() and text[at].isdigit())
     )

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
-_TOKEN = re.compile(r"[^\W\d_]+|\d+|[ \t]+|.")
-_EDGE = r"(?<![^\W_]){}(?![^\W_])"
+_TOKEN = re.compile(r"\\[bB]|[^\W\d_]+|\d+|[ \t]+|.")
+_ITEM = r"([^\s,;|]+)"
 _MOST_TEXT = 100_000
 _MOST_VALUES = 40
 
@@ -34,8 +34,13 @@ def _shared(lists: Sequence[list[str]]) -> list[str]:
     return [tokens[0] for tokens in takewhile(lambda tokens: len(set(tokens)) == 1, zip(*lists, strict=False))]
 
 
+def _whole(value: str) -> re.Pattern[str]:
+    """Not part of a longer word, though a number may follow letters."""
+    return re.compile((r"(?<!\d)" if value[0].isdigit() else r"(?<![^\W_])") + re.escape(value) + r"(?![^\W_])")
+
+
 def _occurs(value: str, source: str) -> bool:
-    return bool(value) and value in source and bool(re.search(_EDGE.format(re.escape(value)), source))
+    return bool(value) and value in source and bool(_whole(value).search(source))
 
 
 def _widened(texts: list[str], start: int, end: int, source: str) -> list[str]:
@@ -44,7 +49,7 @@ def _widened(texts: list[str], start: int, end: int, source: str) -> list[str]:
     def parts(start: int, end: int) -> list[str]:
         return [text[start : len(text) - end] for text in texts]
 
-    head = re.split(r"""['"/=:(]""", texts[0][:start])[-1]
+    head = re.split(r"""['"=(]""", texts[0][:start])[-1]
     tail = re.split(r"""['"/&;)]""", texts[0][len(texts[0]) - end :])[0]
     for wider in (start - len(head) + found.start() for found in re.finditer(r"\b\w", head)):
         if all(_occurs(part, source) for part in parts(wider, end)):
@@ -60,14 +65,18 @@ def learn_pattern(values: Sequence[str], source: str) -> str | None:
     """One with a single group, which finds nine in ten of the values and as little else as can be."""
     wanted, source = set(values), source[:_MOST_TEXT]
     scores = []
-    for pattern in islice(dict.fromkeys(_candidates(values, source)), 120):
+    for pattern, doubt in dict(_candidates(values, source)).items():
         found = re.findall(pattern, source)
         if (hits := len(wanted.intersection(found))) >= 0.9 * len(wanted):
-            scores.append((-hits, len(found), len(pattern), pattern))
-    return min(scores)[-1] if scores else None
+            scores.append((-hits, doubt * len(set(found)), len(pattern), pattern))
+    if scores:
+        return min(scores)[-1]
+    items = re.findall(_ITEM, source)
+    return _ITEM if wanted <= set(items) and len(items) <= 2 * len(wanted) else None
 
 
-def _candidates(values: Sequence[str], source: str) -> Iterator[str]:
+def _candidates(values: Sequence[str], source: str) -> Iterator[tuple[str, float]]:
+    """Each with a doubt: a word beside the values may be a label, or only what these rows happen to share."""
     if all(value.isdigit() for value in values):
         body = r"\d+"
     elif any(" " in value for value in values):
@@ -75,13 +84,18 @@ def _candidates(values: Sequence[str], source: str) -> Iterator[str]:
     else:
         body = r"\S{1,200}?"
     for value in (values[1], values[-1]):
-        for found in islice(re.finditer(_EDGE.format(re.escape(value)), source), 3):
+        for found in islice(_whole(value).finditer(source), 3):
             left = source[max(found.start() - 60, 0) : found.start()].rpartition("\n")
             right = _TOKEN.findall(source[found.end() : found.end() + 30].partition("\n")[0])
             for start in _starts(_TOKEN.findall(left[2]), is_whole_line=bool(left[1]) or found.start() <= 60):
-                yield from (f"(?m){start}({body}){end}" for end in _ends(right, body))
-    if shape := _shape(values):
-        yield rf"(?<![\w-])({shape})(?![\w-])"
+                for end in _ends(right, body):
+                    yield f"(?m){start}({body}){end}", (1 + _has_word(start) / 2) * (1 + 2 * _has_word(end))
+    for shape in _shapes(values):
+        yield rf"(?<![\w-])({shape})(?![\w-])", 0.7 if _has_word(shape) and "[" not in shape else 1.2
+
+
+def _has_word(pattern: str) -> bool:
+    return bool(re.search(r"[^\W\d_]", re.sub(r"\\.", "", pattern)))
 
 
 def _general(token: str) -> str:
@@ -95,6 +109,8 @@ def _starts(tokens: list[str], *, is_whole_line: bool) -> Iterator[str]:
             yield (r"\b" if tokens[-length].isalnum() else "") + "".join(map(_general, tokens[-length:]))
     if is_whole_line:
         text = "".join(tokens)
+        if not any(map(str.isalpha, tokens)):
+            yield "^" + "".join(map(_general, tokens))
         if not text.strip() or text[-1].isspace():
             yield r"^\s*" + (rf"(?:\S+[ \t]+){{{len(text.split())}}}" if text.strip() else "")
 
@@ -106,9 +122,23 @@ def _ends(tokens: list[str], body: str) -> Iterator[str]:
         yield "".join(map(_general, _TOKEN.findall(mark)))
 
 
-def _shape(values: Sequence[str]) -> str | None:
-    """For ids that can be told anywhere in a text, such as INC-904."""
-    if all(re.fullmatch(r"[0-9a-f-]{7,}", value) and not value.isdigit() for value in values):
-        return rf"[0-9a-f-]{{{min(map(len, values))},{max(map(len, values))}}}"
-    shapes = {"".join(map(_general, _TOKEN.findall(value))) for value in values}
-    return shapes.pop() if len(shapes) == 1 and not values[0].isdigit() else None
+def _shapes(values: Sequence[str]) -> Iterator[str]:
+    """For values that can be told anywhere in a text, such as INC-904, a hash, an address or a file's name."""
+    lengths = f"{{{min(map(len, values))},{max(map(len, values))}}}"
+
+    def all_are(pattern: str) -> bool:
+        return all(re.fullmatch(pattern, value) for value in values)
+
+    if all(map(str.isdigit, values)):
+        return
+    if all_are(r"[0-9a-f-]{7,}"):
+        yield f"[0-9a-f-]{lengths}"
+    elif len(shapes := {"".join(map(_general, _TOKEN.findall(value))) for value in values}) == 1:
+        yield shapes.pop()
+    elif all_are(r"(?=.*\d)[\w-]{6,}"):
+        yield rf"(?=[\w-]{{0,200}}\d)[\w-]{lengths}"
+    elif all_are(r"\w+://\S+"):
+        yield r"\w{1,12}://[^\s<>()\"']*[\w/]"
+    elif all_are(r"[\w./@-]+\.[a-z]\w{0,5}"):
+        endings = "|".join(sorted({value.rpartition(".")[2] for value in values}))
+        yield rf"[\w./@-]{{1,200}}\.(?:{endings})"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from registry.policy.findings.flows.arguments import Path, as_text, is_sql_read, is_sql_write, plain
@@ -49,13 +49,14 @@ CUTS: dict[str, Callable[[str], str]] = {
 """What agents do to a value before they send it, each under the Python that does it."""
 
 
-def cuts_of(text: str) -> Iterator[tuple[str, str]]:
-    """Each way to cut it that gives something new."""
-    seen, is_hash = {""}, bool(re.fullmatch(r"(?:sha\d+:)?[0-9a-f-]{12,}", text))
+@lru_cache(maxsize=4096)
+def cuts_of(text: str) -> tuple[tuple[str, str], ...]:
+    """Each way to cut it that gives something new, with what it gives."""
+    cuts, is_hash = {"": ""}, bool(re.fullmatch(r"(?:sha\d+:)?[0-9a-f-]{12,}", text))
     for cut in CUTS if not text.isdigit() else ("",):
-        if (is_hash or not cut.startswith("[:")) and (part := cut_text(text, cut)) not in seen:
-            seen.add(part)
-            yield cut, part
+        if is_hash or not cut.startswith("[:"):
+            cuts.setdefault(cut_text(text, cut), cut)
+    return tuple((cut, part) for part, cut in cuts.items() if part)
 
 
 def cut_text(text: str, cut: str) -> str:

@@ -161,6 +161,17 @@ def _line(text: str) -> Json:
     return {LINE: _LINK.sub(r"\1", text, count=1), "href": link[2]} if link else {LINE: _bare(text)}
 
 
+def unmatched(text: str, rows: Sequence[Json]) -> list[str]:
+    """The lines that begin as the rows' own lines do, with the same indent and mark, and yet gave no row."""
+    taken = {line.strip() for row in rows for line in row.get(LINE, "").splitlines()}
+    lines = [line for line in text.splitlines() if line.strip() and not _DIVIDER.fullmatch(line.strip())]
+    marks = {line: "".join(re.findall(r"^\s*+(?:[^\w\s]{1,4} )?", line)) for line in lines}
+    own = {mark for line, mark in marks.items() if line.strip() in taken}
+    are_all_placed = all(LINE in row for row in rows)
+    is_telling = are_all_placed and len(own) == 1 and own != {""}
+    return [line.strip() for line, mark in marks.items() if is_telling and mark in own and line.strip() not in taken]
+
+
 def matches(text: str, values: Sequence[str]) -> Found:
     """A row for each value, in the text's order, with the text that is its alone: its paragraph, or else its line."""
     starts, at = [], 0
@@ -176,4 +187,12 @@ def matches(text: str, values: Sequence[str]) -> Found:
         for row, place in zip(rows, places, strict=True):
             if counts[place] == 1 and row[VALUE] in (own := text[edges[place - 1] : edges[place]].strip()):
                 row[LINE] = own
-    return Found("pattern", rows)
+    merged: dict[str, Json] = {}
+    for row in rows:
+        if (
+            (first := merged.setdefault(row[VALUE], row)) is not row
+            and LINE in row
+            and len(first.get(LINE, "")) < _FARTHEST
+        ):
+            first[LINE] = f"{first.get(LINE, '')}\n{row[LINE]}".strip()
+    return Found("pattern", list(merged.values()))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.policy.results.forms import lines, literals, markup, tables
 from registry.policy.results.forms.found import LINE, VALUE, Found, named
-from registry.policy.text.jsontext import Json, storable
+from registry.policy.text.jsontext import Json, loads, storable
 
 _READERS: tuple[Callable[[str], Iterator[Found]], ...] = (
     markup.elements,
@@ -77,6 +78,10 @@ def found_in(text: str) -> Iterator[Found]:
     """The likeliest form first. Plain lines are what is left when no other form takes most of the text."""
     if len(text) > _MOST_TEXT:
         return
+    if text.lstrip()[:1] in ("[", "{"):
+        with suppress(ValueError):
+            yield Found("objects", loads(text))
+            return
     is_explained = False
     for reader in _READERS:
         for found in reader(text):
@@ -136,6 +141,8 @@ def _as_rows(value: Any, holder: Json) -> list[Json] | None:
     if isinstance(value, dict):
         kinds = {frozenset(it) if isinstance(it, dict) and it else None for it in value.values()}
         is_by_key = len(value) > 2 and None not in kinds and frozenset.intersection(*filter(None, kinds))
+        if len(value) > 3 and len(set(map(type, value.values()))) == 1 and None in kinds:
+            return [{"key": key, VALUE: it} for key, it in value.items()]
         return [{"key": key, **row} for key, row in value.items()] if is_by_key else None
     if not isinstance(value, list):
         return None
