@@ -9,6 +9,7 @@ from registry.policy.findings.listed import field_holding, list_facts
 from registry.policy.findings.types import Kind, LoggedCall, Sign
 from registry.policy.findings.values import last_name, leaves
 from registry.policy.results.paths import pick
+from registry.policy.text.jsontext import Json
 from registry.policy.tools.naming import IDENTIFIER, nouns_of
 
 _SOON = 5
@@ -48,7 +49,10 @@ class CallerLookUps:
                 look_up.is_of_oneself and call.table and call.upstream == look_up.call.upstream
             )
             if call.is_read and is_the_question:
-                facts = {"parameter": passed and passed[0], "field": passed and field_holding(call.table, passed[1])}
+                facts: Json = {
+                    "parameter": passed and passed[0],
+                    "field": passed and field_holding(call.table, passed[1]),
+                }
                 tools, calls = (call.key, look_up.call.key), (call.id, look_up.call.id)
                 facts |= list_facts(call.table, call.arguments)
                 # A filter that takes "me" is offered only on a field in which the caller was seen.

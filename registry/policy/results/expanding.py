@@ -84,7 +84,7 @@ async def _fetch(expansion: Expansion, arguments: Json, calls: Calls) -> _Detail
     return _picked(expansion, data, gap)
 
 
-def _of_text(expansion: Expansion, text: str, wrapper: Json | None, gap: str | None) -> _Detail:
+def _of_text(expansion: Expansion, text: str, wrapper: Any, gap: str | None) -> _Detail:
     """Paths pick from what the text spells, and "@" is all of it."""
     read = as_record(text)
     detail = _picked(expansion, (wrapper or {}) | read if isinstance(read, dict) else read, gap)

@@ -95,7 +95,7 @@ def seems_to_read(definition: Json) -> bool:
     """For diagnosis only. Some SDKs call every tool destructive unless told otherwise, so there the words decide."""
     if (hinted := hinted_effect(definition)) in ("read", "write"):
         return hinted == "read"
-    hints = {"annotations": {}} if hinted else {}
+    hints: Json = {"annotations": {}} if hinted else {}
     return suggest_effect(definition | hints)[0] == "read"
 
 

@@ -118,7 +118,7 @@ class Join(NamedTuple):
 
 
 def expanding(listing: Tool, joins: Sequence[Join], facts: Json) -> Json:
-    expansions, added = [], dict[str, Json]()
+    expansions, added = list[Json](), dict[str, Json]()
     for join in joins:
         fields = sorted((it for it in join.fields if it["name"] not in added), key=lambda it: it["holds"] == "other")
         paths = {field["name"]: field["path"] for field in fields[:_MOST_FIELDS]}

@@ -53,7 +53,7 @@ class Script:
                 lines += ["", *self._function(inner, names)]
             lines += ["", *self._function(step, names)]
         source = paging.call if paging else listed
-        given = {(name,): it for name, it in self._of_the_list.items() if name in source.arguments}
+        given: dict[Path, str] = {(name,): it for name, it in self._of_the_list.items() if name in source.arguments}
         lines += ["", *self._rows(source, given, paging, flow.steps, flow.pages), "rows = only(rows, where)"]
         lines += [f"await asyncio.gather(*[add_{names[step]}(row) for row in rows])" for step in flow.steps]
         lines.append(f"narrow(rows, contains, fields{'' if paging else ', listing'})")

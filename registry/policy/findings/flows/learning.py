@@ -174,7 +174,7 @@ def _guesses(listing: Listing, sample: Sequence[LoggedCall]) -> Iterator[tuple[H
                 index[word].append((row, place))
     for call in sample:
         cells = (cell for word in sorted(call.words - constant) for cell in index[word][:_MOST_CELLS_A_WORD])
-        guesses = {}
+        guesses: dict[tuple[Hole, tuple[Template, ...]], None] = {}
         for row, place in dict.fromkeys(cell for cell in cells if cell[0].told_by.id < call.id):
             for cut, value in cuts_of(row.cells[place]):
                 if _is_sent(value, call, constant):
