@@ -19,6 +19,7 @@ from registry.models import Call, Outcome
 from registry.policy.resources.access import Kind
 from registry.policy.results.completeness import Gaps
 from registry.policy.rules.judging import Coverage, Judgement
+from registry.policy.rules.sequences import Watch
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
@@ -116,6 +117,7 @@ class Attempt:
     served: ServedTool | None = None
     supplied: Json = field(default_factory=dict)
     judgement: Judgement | None = None
+    watch: Watch | None = None
     kind: Call.Kind = Call.Kind.CALL
     approval_id: int | None = None
     claims_approval: bool = False

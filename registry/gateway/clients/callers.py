@@ -8,7 +8,9 @@ from typing import Self
 from django.contrib.auth.models import User
 
 from registry.models import Identity
+from registry.policy.rules.sequences import Holder
 from registry.selectors.identity.credentials import Credential, find_credential
+from registry.selectors.runs.lookup import trees_of
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,15 @@ class Caller:
     expires_at: datetime | None = None
     run_id: int | None = None
     run_name: str = ""
+    trees: tuple[int, ...] = ()
+    """The root of its run, and of those that it resumes."""
     lock: str = "console trials"
     """Names the rows that are this caller's own: its sessions, counters and totals. All trials count as one caller."""
+
+    @property
+    def holder(self) -> Holder:
+        """Each person's trials count as the calls of one agent."""
+        return Holder(self.lock if self.agent_id else f"trials:{self.person and self.person.id}", self.trees)
 
     def account_in(self, upstream: str) -> Account | None:
         return next((it for it in self.person.accounts if it.upstream == upstream), None) if self.person else None
@@ -79,5 +88,6 @@ def caller_of(credential: Credential) -> Caller:
         expires_at=min(filter(None, [agent.expires_at, credential.expires_at]), default=None),
         run_id=run.pk if run else None,
         run_name=run.name if run else "",
+        trees=trees_of(run) if run else (),
         lock=agent.lock,
     )

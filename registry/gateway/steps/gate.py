@@ -14,13 +14,14 @@ from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.ending import Run, for_log
 from registry.gateway.steps.ledger import NOT_CAPTURED, call_record, is_captured, write_or_refuse
-from registry.gateway.steps.screening import Order
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.results.notices import with_notice
 from registry.policy.rules.judging import Verdict
+from registry.policy.rules.rulings import reason_to_hold
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.text.redaction import redact, without_secrets
+from registry.policy.tools.orders import Order
 from registry.policy.upstreams.relays import is_question
 from registry.selectors.runs.lookup import lineage_of
 from registry.services.approvals.holds import MAX_PENDING_PER_AGENT, Action, HoldState, ask_for_approval, attach_dry_run
@@ -36,9 +37,11 @@ _REPLAY_NOTE = "[Replay: this is the recorded result of the same call, made mome
 
 async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Json | None:
     """Passes a call that needs no approval or has one. For a duplicate of one that ran, gives the result to replay."""
-    if order.is_dry_run or (hold := _reason_to_hold(attempt, order)) is None:
+    caller = attempt.caller
+    # A person trying a tool could pick any role, so for them every gate counts.
+    if (hold := reason_to_hold(order, attempt.judgement, caller.role if caller.agent_id else None)) is None:
         return None
-    (rule, cause), caller = hold, attempt.caller
+    rule, cause = hold
     if caller.agent_id is None:
         raise Refusal(Outcome.BLOCKED, "This call needs approval, which only an agent can ask for. Try its dry run.")
 
@@ -70,16 +73,6 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
     raise _pending(approval, standing.previous, attempt.judgement.holds if attempt.judgement else ())
 
 
-def _reason_to_hold(attempt: Attempt, order: Order) -> tuple[Gate, str] | None:
-    """One approval answers for the tool's gate and for every rule, and is asked of those whom the gate names."""
-    gate, caller = order.tool.gate, attempt.caller
-    causes = [f"The rule {it.rule} holds it. {it}" for it in attempt.judgement.holds] if attempt.judgement else []
-    # A person trying a tool could pick any role, so for them every gate counts.
-    if gate and gate.covers(caller.role if caller.agent_id else None):
-        causes[:0] = filter(None, [gate.reason_to_hold(order.arguments)])
-    return (gate or Gate(), " ".join(causes)) if causes else None
-
-
 def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
     tool = order.tool
     definition_hash, captured = attempt.live.snapshot.definition_hash(tool), is_captured(attempt)
@@ -89,6 +82,7 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
         definition_hash=definition_hash,
         gate=rule,
         cause=cause,
+        set_off_by=[],
         exact=dumps(without_secrets(order.arguments, attempt.secrets)),
         asked=dumps(attempt.arguments) if tool.policy.dry_run else "",
         logged=for_log(redact(order.arguments, attempt.secrets)) if captured else NOT_CAPTURED,

@@ -1,6 +1,6 @@
 """The steps that need nothing but the compiled release: blocks, resolve and validate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mcp_types import INVALID_PARAMS
 
@@ -8,31 +8,12 @@ from registry.gateway.attempt import LEGACY_NOT_FOUND, Attempt, ProtocolRefusal,
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.live import LiveView
 from registry.models import Block, Call, Outcome
-from registry.policy.approvals.dry_runs import mapping_problem, preview_arguments, real_arguments, stray_request
-from registry.policy.approvals.gates import DRY_RUN, DryRun
-from registry.policy.config.entries import ToolPolicy
-from registry.policy.resources.access import Grant, find, grants
-from registry.policy.schemas.arguments import argument_errors
-from registry.policy.schemas.editing import parameters_of
-from registry.policy.text.jsontext import Json, storable
+from registry.policy.resources.access import Grant, find, grants, standing_for
+from registry.policy.text.jsontext import storable
+from registry.policy.tools.orders import Order as Order
+from registry.policy.tools.orders import Unsendable, check_arguments, order_for, unfit_for_inner_calls
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
-
-_AS_A_READ = ToolPolicy(effect="read")
-
-
-@dataclass(frozen=True)
-class Order:
-    """What will really be sent, and to which tool."""
-
-    tool: Tool
-    arguments: Json
-    previewed: Json | None = None
-    """Of a dry run: what the real call would send."""
-
-    @property
-    def is_dry_run(self) -> bool:
-        return self.previewed is not None
 
 
 async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
@@ -71,24 +52,16 @@ def require_plain_read(attempt: Attempt, served: ServedTool) -> ServedTool:
     if attempt.parent is None:
         return served
     tool, caller = served.tool, attempt.caller
-    if tool.is_built_in:
-        cause = "is one of the gateway's own tools"
-    elif tool.effect != "read":
-        cause = "changes things"
-    elif tool.gate and tool.gate.covers(caller.role if caller.agent_id else None):
-        cause = "needs a person's approval"
-    else:
-        return served
-    raise Refusal(
-        Outcome.BLOCKED, f"{tool.name} was not run: it {cause}, so a script cannot call it. Call it directly."
-    )
+    if cause := unfit_for_inner_calls(tool, caller.role if caller.agent_id else None):
+        raise Refusal(
+            Outcome.BLOCKED, f"{tool.name} was not run: it {cause}, so a script cannot call it. Call it directly."
+        )
+    return served
 
 
 def _as_a_tool(attempt: Attempt) -> ServedTool:
-    """The later steps take an upstream's resources as one read-only tool, and its prompts as another."""
     grant, original = granted(attempt)
-    tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, attempt.name, {}, _AS_A_READ)
-    served = attempt.served = ServedTool(tool, {"inputSchema": {"type": "object"}}, rules=attempt.rules_for(tool))
+    served = attempt.served = standing_for(attempt.live.snapshot, attempt.caller.role, grant, original, attempt.name)
     check_block(attempt, Block.Kind.UPSTREAM, grant.upstream)
     return served
 
@@ -124,33 +97,16 @@ def require_run(attempt: Attempt) -> None:
 
 
 def validate(attempt: Attempt, served: ServedTool) -> Order:
-    """A value that the gateway supplies replaces any that the agent gave."""
-    tool, schema, mapping = served.tool, served.definition["inputSchema"], served.tool.policy.dry_run
-    if stray := stray_request(attempt.arguments, schema):
-        advice = f"Send {DRY_RUN}: true instead." if mapping else "Without it, the call runs for real."
-        raise Refusal(Outcome.INVALID_ARGUMENTS, f"{tool.name} has no {stray} parameter, so it was not run. {advice}")
-    if errors := argument_errors(served.validator, schema, attempt.arguments):
-        problems = "".join(f"\n- {error}" for error in errors)
-        raise Refusal(Outcome.INVALID_ARGUMENTS, f"{tool.name} was not run. Fix this and call again:{problems}")
-    attempt.supplied = _supplied(attempt, tool)
-    arguments = _overlaid(attempt.arguments, attempt.supplied)
-    if mapping is None:
-        return Order(tool, arguments)
-    sent = real_arguments(tool, mapping, arguments)
-    if arguments.get(DRY_RUN) or (mapping.argument and arguments.get(mapping.argument)):
-        return _dry_run(attempt, tool, mapping, sent)
-    return Order(tool, sent)
-
-
-def _dry_run(attempt: Attempt, tool: Tool, mapping: DryRun, sent: Json) -> Order:
-    live = attempt.live
-    attempt.kind = Call.Kind.DRY_RUN
-    if mapping_problem(live.snapshot, tool) or mapping.tool in live.suspended:
-        raise Refusal(Outcome.BLOCKED, f"The dry run of {tool.name} is not available just now. Nothing was run.")
-    previewer = live.snapshot.tools[mapping.tool] if mapping.tool else tool
-    _check_blocks_on(attempt, previewer)
-    arguments = _overlaid(preview_arguments(previewer, mapping, sent), _supplied(attempt, previewer))
-    return Order(previewer, arguments, previewed=sent)
+    try:
+        check_arguments(served, attempt.arguments)
+        order = order_for(attempt.live.snapshot, attempt.live.suspended, served.tool, attempt.arguments, attempt.caller)
+    except Unsendable as error:
+        raise Refusal(Outcome(error.outcome), str(error)) from None
+    attempt.supplied = order.supplied
+    if order.is_dry_run:
+        attempt.kind = Call.Kind.DRY_RUN
+        _check_blocks_on(attempt, order.tool)
+    return order
 
 
 def _check_blocks_on(attempt: Attempt, tool: Tool) -> None:
@@ -158,41 +114,3 @@ def _check_blocks_on(attempt: Attempt, tool: Tool) -> None:
     check_block(attempt, Block.Kind.TOOL, tool.key)
     for used in tool.uses if tool.composite else ():
         _check_blocks_on(attempt, used)
-
-
-def _overlaid(arguments: Json, supplied: Json) -> Json:
-    """Some servers read names in any letter case, so the agent's look-alikes of a supplied name go too."""
-    if not supplied:
-        return arguments
-    taken = {name.casefold() for name in supplied}
-    return {name: value for name, value in arguments.items() if name.casefold() not in taken} | supplied
-
-
-def _supplied(attempt: Attempt, tool: Tool) -> Json:
-    fixed = attempt.rules_for(tool).fixed
-    return fixed | {
-        name: _from_caller(attempt, tool, name, rule.from_caller) if rule.from_caller else rule.value
-        for name, rule in tool.supplied.items()
-        if name not in fixed
-    }
-
-
-def _from_caller(attempt: Attempt, tool: Tool, parameter: str, field: str) -> str | int:
-    value = attempt.caller.identity(field, tool.upstream)
-    wanted = f"identity in {tool.upstream}" if field == "identity" else field
-    if value is None:
-        raise Refusal(
-            Outcome.BLOCKED,
-            f"This tool needs the {wanted} of the person you act for, and none is on record. "
-            "Do not retry; ask the user to have an admin add it.",
-        )
-    kind = parameters_of(tool.original["inputSchema"]).get(parameter, {}).get("type")
-    kinds = set(kind if isinstance(kind, list) else [kind]) - {"null"}
-    is_numeric = bool(kinds) and kinds <= {"integer", "number"}
-    if is_numeric and field == "identity" and not value.isdecimal():
-        raise Refusal(
-            Outcome.BLOCKED,
-            f"This tool needs a number as the {wanted} of the person you act for, and the one on record is not one. "
-            "Do not retry; ask the user to have an admin correct it.",
-        )
-    return int(value) if is_numeric and value.isdecimal() else value

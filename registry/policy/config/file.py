@@ -11,13 +11,15 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from registry.policy.config.entries import DERIVED_FIELDS
-from registry.policy.config.sections import SECTIONS, InvalidEntry, Path, check_key, clean, upstream_of
+from registry.policy.config.sections import SECTIONS, E, InvalidEntry, Path, check_key, clean, parse, upstream_of
 from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES
 from registry.policy.text.jsontext import Json, storable
-from registry.policy.text.yaml_text import InvalidYaml, Node, load_yaml
+from registry.policy.text.yaml_text import Document, InvalidYaml, Node, load_yaml
 
 VERSION = 1
+TESTS = "tests"
+"""Only `toolweir test` reads them. They are no part of the policy."""
 MAX_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 250_000
 MAX_PROBLEMS = 50
@@ -50,16 +52,31 @@ class Config:
         return Invalid("\n".join(lines))
 
 
-def read_config(data: bytes, *, name: str, environment: Mapping[str, str]) -> Config:
+def _loaded(data: bytes, name: str) -> Document:
     try:
-        document = load_yaml(data, max_bytes=MAX_BYTES, max_values=MAX_VALUES)
+        return load_yaml(data, max_bytes=MAX_BYTES, max_values=MAX_VALUES)
     except InvalidYaml as error:
         raise Invalid(f"{name}, line {error.line}: {error.reason}") from None
-    reader = _Reader(environment)
+
+
+def read_config(data: bytes, *, name: str, environment: Mapping[str, str]) -> Config:
+    document, reader = _loaded(data, name), _Reader(environment)
     config = Config(name, reader.sections(document.root), document.root)
     if reader.problems or document.duplicates:
         raise config.error(reader.problems, document.duplicates)
     return config
+
+
+def read_tests(
+    data: bytes, model: type[E], *, name: str, environment: Mapping[str, str]
+) -> tuple[list[tuple[int, E]], bool]:
+    """The file's `tests`, each with its line, and whether it holds anything more."""
+    document, reader = _loaded(data, name), _Reader(environment)
+    top = document.root.content if isinstance(document.root.content, dict) else {}
+    tests = reader.tests(top.get(TESTS), model)
+    if reader.problems or document.duplicates:
+        raise Config(name, {}, document.root).error(reader.problems, document.duplicates)
+    return tests, bool(top.keys() - {TESTS, "version"})
 
 
 def problems_of(error: Invalid, at: Path) -> list[Problem]:
@@ -94,7 +111,7 @@ class _Reader:
         if "upstreams" not in top and {"mcpServers", "servers", "mcp"} & {*top}:
             self.problems.append(((), "These look like an MCP client's settings. `toolweir import` converts them."))
             return {}
-        known = ["version", *SECTIONS]
+        known = ["version", *SECTIONS, TESTS]
         for name in [name for name in top if name not in known][:MAX_PROBLEMS]:
             hint = did_you_mean(name, known) or f" The keys here are {', '.join(known)}."
             self.problems.append(((name,), f"Unknown key {name[:80]!r}.{hint}"))
@@ -111,6 +128,19 @@ class _Reader:
             section: {key: self._entry(section, key, node) for key, node in entries.items() if not self._has_enough}
             for section, entries in nodes.items()
         }
+
+    def tests(self, node: Node | None, model: type[E]) -> list[tuple[int, E]]:
+        if node is None or not isinstance(node.content, list) or not node.content:
+            example = "- {role: reader, tool: files/read_file, arguments: {path: /etc/passwd}, expect: denied}"
+            self.problems.append(((TESTS,), f"The file needs a list of tests under this key, such as: {example}"))
+            return []
+        found = []
+        for index, item in enumerate(node.content):
+            try:
+                found.append((item.line, parse(model, self._value(item, model, (TESTS, index)))))
+            except Invalid as error:
+                self.problems += problems_of(error, (TESTS, index))
+        return found
 
     @property
     def _has_enough(self) -> bool:

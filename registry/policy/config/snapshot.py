@@ -14,6 +14,7 @@ from registry.policy.errors import NotFound
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, PublishingPolicy
 from registry.policy.rules.entry import RULES, RulePolicy
 from registry.policy.rules.rulebook import Rulebook
+from registry.policy.rules.sequences import Sequences
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json, digest, dumps
@@ -91,6 +92,10 @@ class Snapshot:
     @cached_property
     def rulebook(self) -> Rulebook:
         return Rulebook(self.rules)
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        return Sequences(self.rules)
 
     @cached_property
     def agents(self) -> Mapping[str, AgentPolicy]:

@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from registry.policy.config.entries import RolePolicy, ScenePolicy, UpstreamPolicy
+from registry.policy.config.entries import RolePolicy, ScenePolicy, ToolPolicy, UpstreamPolicy
 from registry.policy.config.patterns import matcher
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import Edit
 from registry.policy.resources import uris
+from registry.policy.tools.served import ServedTool
+from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import ASKS
 
 Kind = Literal["resources", "prompts"]
 KINDS: tuple[Kind, ...] = ("resources", "prompts")
 Patterns = tuple[str, ...]
 _ALL = ("*",)
+_AS_A_READ = ToolPolicy(effect="read")
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,12 @@ def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bo
     if grant and grant.served(original) == served and grant.covers(uris.filled(original, {}) if template else original):
         return grant, original
     return None
+
+
+def standing_for(snapshot: Snapshot, role: str, grant: Grant, original: str, name: str) -> ServedTool:
+    """The pipeline takes an upstream's resources as one read-only tool, and its prompts as another."""
+    tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, name, {}, _AS_A_READ)
+    return ServedTool(tool, {"inputSchema": {"type": "object"}}, rules=snapshot.rulebook.covering(role, tool))
 
 
 def _offering(snapshot: Snapshot, kind: Kind) -> Iterator[tuple[str, UpstreamPolicy]]:

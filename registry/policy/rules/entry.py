@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, OneOrMany, Pattern, Text, matching
+from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, Number, OneOrMany, Pattern, Text, matching
 from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by
 from registry.policy.rules import cel, values
 from registry.policy.rules.values import Threshold
 
 RULES = "rules"
+MOST_MINUTES = 30 * 24 * 60
 TESTS = ("one_of", "not_one_of", "matches", "within", "hosts", "at_least", "at_most", "is_caller", "sql", "cel")
 
 MaskKind = Literal["secret", "email", "phone", "card", "iban", "us_ssn", "ip"]
@@ -53,6 +54,9 @@ _SOME = Field(min_length=1, max_length=1000)
 Word = Annotated[str, matching(r"[^\x00-\x1f]{1,300}", "Write up to 300 characters on one line.")]
 Words = Annotated[tuple[Word, ...], OneOrMany]
 Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
+Alternatives = Annotated[
+    str, matching(r"(?=.*[^|\s])[^\x00-\x1f]{1,20000}", "Write a pattern on one line, or several with | between them.")
+]
 Values = Annotated[tuple[JsonValue, ...], _Listed, _SOME]
 OwnField = Annotated[CallerField, AnyCase, BeforeValidator(lambda value: "identity" if value is True else value)]
 
@@ -122,7 +126,13 @@ class RulePolicy(_Excepting):
     if_removed = judged_by("rules.widenings:of_removal")
 
     roles: Annotated[tuple[Name, ...], OneOrMany, _COVERAGE] = ()
-    after: Annotated[Patterns, judged_by("rules.widenings:of_after")] = ()
+    after: Annotated[
+        tuple[Alternatives, ...], OneOrMany, Field(max_length=20), judged_by("rules.widenings:of_after")
+    ] = ()
+    after_minutes: Annotated[
+        float, Number, Field(gt=0, le=MOST_MINUTES), judged_by("rules.widenings:of_after_minutes")
+    ] = 24 * 60
+    """For how long a call counts as one of `after`."""
     require: Annotated[
         tuple[Requirement, ...],
         BeforeValidator(lambda value: [value] if isinstance(value, dict) else value),
@@ -156,6 +166,11 @@ class RulePolicy(_Excepting):
     @property
     def acts_on_every_call(self) -> bool:
         return not (self.require or self.set or self.mask or self.drop)
+
+    @property
+    def lasts(self) -> float:
+        """In seconds."""
+        return self.after_minutes * 60
 
     def binds(self, role: str) -> bool:
         return not self.roles or role in self.roles

@@ -11,7 +11,8 @@ from registry.policy.rules.checks import coverable
 from registry.policy.rules.entry import Requirement, RulePolicy
 from registry.policy.rules.requirements import in_words
 from registry.policy.rules.rulebook import covered_by
-from registry.policy.text.jsontext import dumps
+from registry.policy.rules.sequences import alternatives
+from registry.policy.text.jsontext import dumps, storable
 
 _NAMED = 5
 
@@ -48,8 +49,15 @@ def of_action(edit: Edit) -> Iterator[str]:
 
 @if_enforced
 def of_after(edit: Edit) -> Iterator[str]:
-    if more := [pattern for pattern in edit.now if pattern not in edit.was]:
-        yield f"Rule {edit.key} applies only after a call to {' and to '.join(more)}."
+    were = [set(alternatives(item)) for item in edit.was]
+    if more := [item for item in edit.now if not any(old <= set(alternatives(item)) for old in were)]:
+        yield f"Rule {edit.key} applies only after a call to {' and to '.join(storable(it, 300) for it in more)}."
+
+
+@if_enforced
+def of_after_minutes(edit: Edit) -> Iterator[str]:
+    if edit.now < edit.was and _sides(edit)[1].after:
+        yield f"Rule {edit.key} forgets a call after {edit.now:g} minutes, not {edit.was:g}."
 
 
 @if_enforced

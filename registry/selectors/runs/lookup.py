@@ -61,14 +61,19 @@ def answers_for(lineage: Sequence[Run]) -> Json:
     return {escalation.parameter: json.loads(escalation.answer) for escalation in settled}
 
 
-def checkpoints_of(run: Run) -> dict[str, RunEvent]:
-    """The latest of each name in the run's tree, and in the trees that it resumes."""
+def trees_of(run: Run) -> tuple[int, ...]:
+    """The root of the run's tree, and of each tree that it resumes."""
     trees: list[int] = []
     root: Run | None = run.root or run
     while root and len(trees) < MAX_RESUMED:
         trees.append(root.pk)
         root = root.resumes and (root.resumes.root or root.resumes)
-    events = RunEvent.objects.filter(tree_id__in=trees, kind=RunEvent.Kind.CHECKPOINT)
+    return tuple(trees)
+
+
+def checkpoints_of(run: Run) -> dict[str, RunEvent]:
+    """The latest of each name in those trees."""
+    events = RunEvent.objects.filter(tree_id__in=trees_of(run), kind=RunEvent.Kind.CHECKPOINT)
     latest = events.order_by().values("name").annotate(last=Max("pk")).order_by("-last").values("last")
     return {event.name: event for event in events.filter(pk__in=latest[:MAX_CHECKPOINTS_READ])}
 

@@ -42,6 +42,7 @@ class Action:
     definition_hash: str
     gate: Gate
     cause: str
+    set_off_by: list[int]
     exact: str
     asked: str
     """The agent's own arguments, from which the dry run is made again."""
@@ -97,6 +98,7 @@ def ask_for_approval(sql: Sql, record: CallRecord, action: Action) -> HoldState 
         effect=record.effect,
         definition_hash=action.definition_hash,
         cause=action.cause,
+        set_off_by=dumps(action.set_off_by),
         arguments=action.logged,
         captured=action.captured,
         sealed_arguments=encrypt({"json": action.exact, "asked": action.asked}),

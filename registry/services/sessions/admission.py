@@ -16,12 +16,14 @@ from registry.calllog.calls import (
     write_trail,
 )
 from registry.calllog.counters import charge, reserve
+from registry.calllog.exposures import leave_marks, read_set_off
 from registry.calllog.sql import Sql
 from registry.models import Outcome, Run
 from registry.policy.config.entries import RolePolicy
 from registry.policy.limits import loops
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import LoopRules, Result, Step
+from registry.policy.rules.sequences import Watch
 from registry.selectors.runs.lookup import lineage_of
 from registry.services.approvals.holds import claim_approval, link_call
 from registry.services.limits import events
@@ -46,6 +48,7 @@ class Ticket:
     live_version: str = ""
     continues: int | None = None
     """The call that used the approval and asked for input, which this one brings."""
+    watch: Watch | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,21 @@ def deadline_of(lineage: Sequence[Run]) -> datetime | None:
 
 
 def admit_call(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
-    """Claims the approval, logs the call and reserves its budget. None when the approval could not be claimed."""
+    """None when the call must be judged again: its approval is gone, or another call has just set off a rule.
+
+    Marks are read and left under the credential's lock, so of a read and a send that overlap, one is first.
+    """
+    watch = ticket.watch
+    if watch and watch.unmet and read_set_off(sql, watch.holder, watch.unmet):
+        return None
+    admission = _admit(sql, record, ticket)
+    if watch and admission and not admission.halt:
+        leave_marks(sql, watch, admission.logged)
+    return admission
+
+
+def _admit(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
+    """Claims the approval, logs the call and reserves its budget."""
     if ticket.claims and not claim_approval(ticket.claims, record, ticket.live_version, ticket.continues):
         return None
     logged = log_call(sql, record)
@@ -157,5 +174,7 @@ def settle_admitted(
             response = "observe" if loop.mode == "observe" else "warn"
             events.note_loop(sql, trip, response, carries_on=admission.carries_on, agent_id=record.agent_id, **where)
             warnings += [loop.message] if response == "warn" else []
+    if ticket.watch and not admission.halt:
+        leave_marks(sql, ticket.watch, logged)  # Their time runs from when the answer came.
     settle_call(sql, record, logged, ending, trail=trail)
     return warnings

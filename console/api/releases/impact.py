@@ -1,0 +1,70 @@
+from dataclasses import asdict
+
+from rest_framework import serializers
+
+from console.api.framework import filters
+from console.api.framework.operations import operation, route
+from console.api.framework.shapes import Shape, strings
+from registry.policy.impact.report import LABELS, Group
+from registry.policy.text.jsontext import Json
+from registry.selectors.releases.impact import DEFAULT_DAYS, MOST_DAYS, examples_of, impact_of
+from registry.selectors.releases.review import review_draft
+from registry.services.access import Ability
+
+
+class ImpactExampleSerializer(Shape):
+    id = serializers.IntegerField(help_text="The call's.")
+    agent = serializers.CharField(source="agent_name")
+    started_at = serializers.DateTimeField()
+    arguments = serializers.CharField(source="arguments_start", help_text="How their JSON begins in the log.")
+
+
+class ImpactGroupSerializer(Shape):
+    role = serializers.CharField()
+    tool = serializers.CharField(help_text="Its key.")
+    was = serializers.CharField(help_text="Under the live release.")
+    would_be = serializers.CharField(help_text=f"One of {', '.join(LABELS)}.")
+    reason = serializers.CharField(help_text="Of the latest call.")
+    rules = strings(help_text="Those that decide.")
+    calls = serializers.IntegerField()
+    agents = serializers.IntegerField()
+    agent_names = strings()
+    examples = ImpactExampleSerializer(many=True, help_text="The latest five.")
+
+
+class UnjudgedSerializer(Shape):
+    role = serializers.CharField()
+    tool = serializers.CharField()
+    cause = serializers.CharField(help_text="not_logged or redacted.")
+    reason = serializers.CharField()
+    calls = serializers.IntegerField()
+
+
+class ImpactSerializer(Shape):
+    days = serializers.IntegerField()
+    calls = serializers.IntegerField(help_text="Those of agents and their inner calls, judged or not.")
+    summary = strings()
+    changed = ImpactGroupSerializer(many=True)
+    observed = ImpactGroupSerializer(many=True, help_text="What rules that only observe would change if enforced.")
+    unjudged = UnjudgedSerializer(many=True)
+    left_out = serializers.IntegerField(help_text="The oldest calls of a period that has too many.")
+
+
+@operation(
+    Ability.VIEW,
+    query={"days": filters.whole(f"How far back. Default: {DEFAULT_DAYS}.", least=1, most=MOST_DAYS)},
+    returns=ImpactSerializer,
+)
+def draft_impact(query: Json) -> Json:
+    """Replay the logged calls against the draft, and answer when that is done. No upstream is called."""
+    impact = impact_of(review_draft().diff, query.get("days", DEFAULT_DAYS))
+    groups = {"changed": _with_examples(impact.changed), "observed": _with_examples(impact.observed)}
+    return vars(impact) | groups | {"summary": impact.summary}
+
+
+def _with_examples(groups: list[Group]) -> list[Json]:
+    pairs = zip(groups, examples_of(groups), strict=True)
+    return [asdict(group) | {"agents": group.agents, "examples": calls} for group, calls in pairs]
+
+
+urlpatterns = [route("draft/impact/", get=draft_impact)]
