@@ -10,6 +10,7 @@ from registry.gateway.builtins.handlers import call_built_in, spend_on
 from registry.gateway.builtins.scripts import call_script
 from registry.gateway.builtins.search import unwrap
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.capping import cap
 from registry.gateway.steps.ending import Ending, Run, ending_of, failed, refused, shape, with_warnings
 from registry.gateway.steps.fixing import apply_fixes, plan_fixes
 from registry.gateway.steps.forwarding import call_upstream, require_connection
@@ -54,7 +55,8 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     result = await attempt.outbound.result(result)
     if plan:
         result = await apply_fixes(attempt, plan, result, run)
-    return await shape(attempt, served, result)
+    result = await cap(runtime.database, attempt, served, result)
+    return await shape(attempt, result)
 
 
 def _carry_out(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Awaitable[Json]:

@@ -9,11 +9,9 @@ from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.models import Outcome
 from registry.policy.results.notices import with_meta, with_notice
-from registry.policy.results.shaping import TRUNCATED, cap_result, result_tokens
-from registry.policy.schemas.editing import parameters_of
+from registry.policy.results.shaping import TRUNCATED, result_tokens
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.text.redaction import loggable_result, redact_text
-from registry.policy.tools.served import ServedTool
 from registry.policy.upstreams.relays import is_question
 
 logger = logging.getLogger(__name__)
@@ -38,17 +36,8 @@ Run = Callable[[Attempt], Awaitable[Ending]]
 """Takes another call through the whole pipeline."""
 
 
-async def shape(attempt: Attempt, served: ServedTool, result: Json) -> Ending:
-    return await sized(result, lambda: ending_of(attempt, _with_gaps(attempt, _capped(attempt, served, result))))
-
-
-def _capped(attempt: Attempt, served: ServedTool, result: Json) -> Json:
-    """A cap spares the model's context, which an inner call's result never enters."""
-    limit = served.tool.policy.max_result_tokens
-    if attempt.parent or not limit:
-        return result
-    schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
-    return cap_result(result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
+async def shape(attempt: Attempt, result: Json) -> Ending:
+    return await sized(result, lambda: ending_of(attempt, _with_gaps(attempt, result)))
 
 
 def _with_gaps(attempt: Attempt, result: Json) -> Json:

@@ -21,11 +21,13 @@ from registry.models import Call, Outcome
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for
+from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
 from registry.policy.text.jsontext import storable
 from registry.policy.text.redaction import redact
 from registry.services.approvals.holds import record_result, return_approval
 from registry.services.sessions.admission import Admission, Ticket, admit_call, settle_admitted
+from registry.services.sessions.kept_results import is_unlogged
 
 logger = logging.getLogger(__name__)
 
@@ -146,6 +148,8 @@ def is_captured(attempt: Attempt) -> bool:
     if attempt.served is None:
         return True
     tool, upstreams = attempt.served.tool, attempt.live.snapshot.upstreams
+    if tool is READ_RESULT:
+        return not is_unlogged(attempt.arguments.get("id"))
     names = [*tool.upstreams]
     if attempt.kind == Call.Kind.DRY_RUN and tool.policy.dry_run and tool.policy.dry_run.tool:
         names.append(tool.policy.dry_run.tool.partition("/")[0])

@@ -25,31 +25,47 @@ _CHUNK = 4096
 _MAX_REPAIRS = 4
 
 Render = Callable[[Any], str]
+ReadOn = Callable[[int, bool], str]
+"""Says how to read on from a place in `whole_text`, and briefly if asked."""
 
 
 def result_tokens(result: Json) -> int:
     """Tokens of the text and the structured content, which counts once if the text repeats it. Media is free."""
+    texts = map(storable, _readable(result))
+    # The tokenizer slows down on one endless word, so it gets long texts in pieces.
+    return sum(count_tokens(text[start : start + _CHUNK]) for text in texts for start in range(0, len(text), _CHUNK))
+
+
+def whole_text(result: Json) -> str:
+    """All that `result_tokens` counts, as one text."""
+    return "\n".join(_readable(result))
+
+
+def _readable(result: Json) -> list[str]:
     texts = [text for block in _blocks(result) if (text := _text_of(block))]
     structured = without_notice(result.get("structuredContent"))
     if structured is not None and not _is_repeated(structured, texts):
         texts.append(without_media(dumps(structured), _media_of(result)))
-    # The tokenizer slows down on one endless word, so it gets long texts in pieces.
-    pieces = (text[start : start + _CHUNK] for text in map(storable, texts) for start in range(0, len(text), _CHUNK))
-    return sum(map(count_tokens, pieces))
+    return texts
 
 
 def cap_result(
-    result: Json, *, max_tokens: int, output_schema: Json | None = None, parameters: Sequence[str] = ()
+    result: Json,
+    *,
+    max_tokens: int,
+    output_schema: Json | None = None,
+    parameters: Sequence[str] = (),
+    read_on: ReadOn | None = None,
 ) -> Json:
     """The result itself if it fits; else as much as fits with a closing notice; else an error that says why.
 
-    The notice counts towards the cap. Only a cap too small for the shortest notice (about 30 tokens) is exceeded.
+    The notice counts towards the cap. Only a cap too small for the shortest notice (30 to 70 tokens) is exceeded.
     """
     total = result_tokens(result)
     if total <= max_tokens:
         return result
     validator = _validator_for(result, output_schema)
-    cutter = _Cutter(result, output_schema if validator else None, total, max_tokens, _advice(parameters))
+    cutter = _Cutter(result, output_schema if validator else None, total, max_tokens, parameters, read_on)
     for _ in range(_MAX_REPAIRS):
         cut = cutter.largest(brief=False) or cutter.largest(brief=True)
         if cut is None:
@@ -64,8 +80,12 @@ def cap_result(
 class _Cutter:
     """Searches for the most characters that can be kept within the cap."""
 
-    def __init__(self, result: Json, schema: Json | None, total: int, cap: int, advice: str) -> None:
-        self.result, self.total, self.cap, self.advice = result, total, cap, advice
+    def __init__(
+        self, result: Json, schema: Json | None, total: int, cap: int, parameters: Sequence[str], read_on: ReadOn | None
+    ) -> None:
+        self.result, self.total, self.cap, self.read_on = result, total, cap, read_on
+        self.narrowing = _narrowing(parameters)
+        self.whole = whole_text(result) if read_on else ""
         self.has_schema = schema is not None
         value = result.get("structuredContent")
         self.structured = Trimmer(value, schema=schema, media=_media_of(result))
@@ -94,9 +114,9 @@ class _Cutter:
                 low, best = middle, cut
             else:
                 high = middle
-        return best
+        return self._attempt(low, brief, is_final=True) if self.read_on else best
 
-    def _attempt(self, room: int, brief: bool) -> Json:
+    def _attempt(self, room: int, brief: bool, *, is_final: bool = False) -> Json:
         value = self.structured.value
         text_room, value_room = fair_shares([self.text_size, 0 if value is None else self.structured.size(value)], room)
         cut = dict(self.result)
@@ -112,10 +132,27 @@ class _Cutter:
         ]
         shown = min(result_tokens(cut), self.total)
         missing = f"about {self.total - shown:,} of {self.total:,} tokens are missing"
-        notice = f"[Result cut: {missing}. Ask for less.]"
+        # Until the cut is chosen, the largest place stands in: no other takes more tokens.
+        advice = self._advice(self._shown_up_to(cut) if is_final else len(self.whole), brief)
+        notice = f"[Result cut: {missing}. {advice}]"
         if not brief:
-            notice = f"[Result cut to fit {self.cap:,} tokens: {missing}.{_rows(lists)} {self.advice}]"
+            notice = f"[Result cut to fit {self.cap:,} tokens: {missing}.{_rows(lists)} {advice}]"
         return self._marked(with_notice(cut, notice), shown)
+
+    def _advice(self, offset: int, brief: bool) -> str:
+        if self.read_on:
+            otherwise = f" Or {self.narrowing}." if self.narrowing and not brief else ""
+            return self.read_on(offset, brief) + otherwise
+        return "Ask for less." if brief else f"To see the rest, {self.narrowing or 'make a narrower request'}."
+
+    def _shown_up_to(self, cut: Json) -> int:
+        """All of the whole text before this place is in the cut, for a client that shows only its text and for one
+        that shows only its structured content."""
+        places, value = [_agreeing(self.whole, whole_text(cut))], cut.get("structuredContent")
+        if isinstance(value, dict) and not self.echo and _is_repeated(self.structured.value, [*self.texts.values()]):
+            items = [item if isinstance(item, str) else dumps(item) for items in value.values() for item in items]
+            places.append(_agreeing(self.whole, "\n".join(items)))
+        return min(places)
 
     def _cut_texts(self, room: int) -> tuple[dict[int, str], list[tuple[Any, int, int]]]:
         """A few blocks share the room. Many blocks are rows, and the first ones take it."""
@@ -144,8 +181,9 @@ class _Cutter:
         why = " without breaking the tool's output schema" if self.has_schema else ""
         notices = (
             f"The tool ran, but its result of about {self.total:,} tokens could not be cut to the limit of "
-            f"{self.cap:,}{why}, so it is missing. Do not repeat a call that changes something. {self.advice}",
-            f"The tool ran, but its result ({self.total:,} tokens) could not be cut to fit. Ask for less.",
+            f"{self.cap:,}{why}, so it is missing. Do not repeat a call that changes something. "
+            f"{self._advice(0, False)}",
+            f"The tool ran, but its result ({self.total:,} tokens) could not be cut to fit. {self._advice(0, True)}",
         )
         notice = notices[count_tokens(notices[0]) > self.cap]
         rest = {key: value for key, value in self.result.items() if key != "structuredContent"}
@@ -166,11 +204,22 @@ def _validator_for(result: Json, schema: Json | None) -> Validator | None:
     return None
 
 
-def _advice(parameters: Sequence[str]) -> str:
+def _narrowing(parameters: Sequence[str]) -> str:
     names = list(dict.fromkeys(name for kind in _NARROWING for name in parameters if kind.search(name)))[:5]
-    if not names:
-        return "To see the rest, make a narrower request."
-    return f"To see the rest, narrow or page the request with {', '.join(f'`{storable(n, 40)}`' for n in names)}."
+    return f"narrow or page the request with {', '.join(f'`{storable(n, 40)}`' for n in names)}" if names else ""
+
+
+def _agreeing(whole: str, shown: str) -> int:
+    """How much of `whole` opens `shown`, which may have lost white space when its JSON was written anew."""
+    agreed = 0
+    for character in shown:
+        at = agreed
+        while at < len(whole) and whole[at] != character and whole[at].isspace():
+            at += 1
+        if at == len(whole) or whole[at] != character:
+            break
+        agreed = at + 1
+    return agreed
 
 
 def _rows(lists: list[tuple[Any, int, int]]) -> str:

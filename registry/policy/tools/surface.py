@@ -7,6 +7,7 @@ from functools import cached_property
 from registry.policy.config.entries import RolePolicy, ScenePolicy
 from registry.policy.config.patterns import granted_by, matcher, selected_by
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.runs.tools import RUN_TOOLS
 from registry.policy.scripts.agent_tool import script_tool
 from registry.policy.text.jsontext import Json
@@ -23,11 +24,13 @@ class Surface:
     listed: tuple[ServedTool, ...]
     searchable: tuple[ServedTool, ...] = ()
     """In search mode, the upstreams' tools, whether pinned to the list or not."""
+    reads_on: bool = False
+    """Whether the last listed is the tool that reads on in cut results. It gives no access of its own."""
 
     @property
     def held(self) -> tuple[ServedTool, ...]:
         """What the role can do, however it finds it."""
-        return self.searchable or self.listed
+        return self.searchable or (self.listed[:-1] if self.reads_on else self.listed)
 
     @cached_property
     def callable(self) -> Mapping[str, ServedTool]:
@@ -87,6 +90,8 @@ def surface(
     made = Surface(tuple(serve(tool, visible, role, snapshot.rulebook.covering(role, tool)) for tool in tools))
     if role in snapshot.roles and snapshot.roles[role].discovery == "search":
         made = _searched(made, snapshot.roles[role])
+    if any(tool.policy.max_result_tokens for tool in tools):
+        made = _reading_on(made, [snapshot.roles[role], *(snapshot.scenes[name] for name in scenes)])
 
     if len(snapshot.memo) >= _MAX_KEPT:
         snapshot.memo.clear()
@@ -103,6 +108,16 @@ def with_what_they_use(tools: list[Tool]) -> list[Tool]:
 def _for_scripts(role: RolePolicy | None, tools: list[Tool]) -> list[Tool]:
     tool = script_tool(tools, searches=role.discovery == "search") if role and role.scripts else None
     return [tool] if tool else []
+
+
+def _reading_on(seen: Surface, ceilings: list[RolePolicy | ScenePolicy]) -> Surface:
+    """It never takes a list past a ceiling, nor a name from an upstream's tool."""
+    wider = Surface((*seen.listed, serve(READ_RESULT, {})), seen.searchable, reads_on=True)
+    is_over = any(
+        (it.max_tools and len(wider.listed) > it.max_tools) or (it.max_tokens and wider.tokens > it.max_tokens)
+        for it in ceilings
+    )
+    return seen if is_over or READ_RESULT.name in seen.callable else wider
 
 
 def _searched(whole: Surface, role: RolePolicy) -> Surface:
