@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from registry.models import Approval, Call
+from registry.models import Agent, Approval, Call
 from registry.policy.errors import Forbidden, Invalid, Refused
 from registry.services.access import Actor
 from registry.services.approvals.decisions import (
@@ -18,6 +18,7 @@ from registry.services.approvals.holds import MAX_PENDING_PER_AGENT
 from registry.services.identity.accounts import update_user
 from registry.services.identity.agents import block, create_agent, revoke_agent
 from registry.services.releases.draft import save_entry
+from registry.services.releases.state import bump
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
 from tests.support.runs import Caller
@@ -76,6 +77,22 @@ def test_a_call_approved_while_it_is_held_returns_the_real_result(agent, publish
         approve_request(actor=reviewer, approval_id=wait_until(Approval.objects.first).pk)
         assert text_of(held.result()) == "deleted"
     assert Call.objects.get().outcome == "ok"
+
+
+def test_a_held_call_goes_on_in_the_role_that_its_caller_has_by_then(agent, published, reviewer, settings):
+    put("roles", "frugal", allow=["*"], budget={"calls": 1, "per": "month"})
+    publish()
+    settings.APPROVAL_WAIT = 30
+    with ThreadPoolExecutor(1) as thread:
+        held = thread.submit(agent.call, "notes_delete_note", id=1)
+        request = wait_until(Approval.objects.first)
+        Agent.objects.filter(name="bot").update(role="frugal")
+        bump("live_version")
+        assert outcome_of(agent.call("notes_echo", text="the one call")) == "ok"
+        approve_request(actor=reviewer, approval_id=request.pk)
+        assert outcome_of(held.result()) == "budget_exceeded"
+    assert Call.objects.get(tool="notes_delete_note").role == "frugal"
+    assert [name for name, _ in published.calls] == ["echo"]
 
 
 def test_many_held_calls_leave_the_gateway_free(agent, published, reviewer, settings):

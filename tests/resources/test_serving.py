@@ -217,3 +217,15 @@ def test_malformed_requests_and_answers_are_errors_that_say_why(server, library)
     for answer in ({"contents": "none"}, {"contents": [{}]}, {"resultType": "input_required", "inputRequests": 5}):
         library.methods["resources/read"] = lambda _, answer=answer: answer
         assert read(client, HERE + GUIDE)["error"]["data"] == {"toolweir/outcome": "upstream_unavailable"}
+
+
+@ERAS
+def test_a_list_says_which_upstream_it_had_to_leave_out(server, library, era):
+    serve(library, resources=True, prompts=True)
+    client = server.client(key_for("lead"), era=era)
+    assert "toolweir/missing" not in client.rpc("resources/list")["result"].get("_meta", {})
+    block(actor=OPERATOR, kind="upstream", target="docs")
+    for method, key in (("resources/list", "resources"), ("prompts/list", "prompts")):
+        result = client.rpc(method)["result"]
+        assert (result[key], result["_meta"]["toolweir/missing"]) == ([], ["docs"])
+        assert f"The {key} of docs cannot be listed" in result["_meta"]["toolweir/incomplete"]

@@ -13,9 +13,8 @@ from registry.policy.text.jsontext import Json, dumps
 from registry.policy.upstreams.relays import is_question
 
 SERVER_INFO = {"name": "toolweir", "version": version("toolweir")}
-_MODERN_LIST = dumps(
-    {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "_meta": {SERVER_INFO_META_KEY: SERVER_INFO}}
-).encode()[1:-1]
+_MODERN_FIELDS = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+_MODERN_LIST = dumps({**_MODERN_FIELDS, "_meta": {SERVER_INFO_META_KEY: SERVER_INFO}}).encode()[1:-1]
 
 
 def error_body(request_id: Any, code: int, message: str, data: Json | None = None) -> bytes:
@@ -69,8 +68,12 @@ class Request:
             result = {name: value for name, value in result.items() if name != "structuredContent"}
         return await self._answer(dumps(result).encode())
 
-    async def succeed_with_list(self, name: bytes, items: bytes) -> None:
-        await self._answer(b'{"%b":%b%b}' % (name, items, b"," + _MODERN_LIST if self.modern else b""))
+    async def succeed_with_list(self, name: bytes, items: bytes, meta: Json | None = None) -> None:
+        rest = b"," + _MODERN_LIST if self.modern else b""
+        if meta:
+            fields = {**_MODERN_FIELDS, "_meta": meta | {SERVER_INFO_META_KEY: SERVER_INFO}}
+            rest = b"," + dumps(fields if self.modern else {"_meta": meta}).encode()[1:-1]
+        await self._answer(b'{"%b":%b%b}' % (name, items, rest))
 
     async def fail(self, code: int, message: str, *, status: int = 200, data: Json | None = None) -> None:
         status = 400 if code == MISSING_REQUIRED_CLIENT_CAPABILITY else status

@@ -33,8 +33,10 @@ class Resources:
     async def _list(self, listing: Listing, context: RequestContext, request: Request) -> None:
         if request.params.get("cursor"):
             return await request.fail(INVALID_PARAMS, "This server lists everything at once. Send no cursor.")
-        entries, _ = await self._runtime.list_cache.listed(context.live, context.caller, listing)
-        return await request.succeed_with_list(listing.key.encode(), dumps(entries).encode())
+        entries, missing = await self._runtime.list_cache.listed(context.live, context.caller, listing)
+        gap = f"The {listing.kind} of {', '.join(missing)} cannot be listed just now, and are left out."
+        meta = {"toolweir/incomplete": gap, "toolweir/missing": missing} if missing else None
+        return await request.succeed_with_list(listing.key.encode(), dumps(entries).encode(), meta)
 
     async def _read(self, context: RequestContext, request: Request) -> None:
         if not isinstance(uri := request.params.get("uri"), str):
