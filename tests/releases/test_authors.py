@@ -4,7 +4,7 @@ import pytest
 from django.db import connections
 from django.test import Client
 
-from registry.models import Release
+from registry.models import AuditEntry, Release
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.tools.preview import preview_surface
 from tests.support.clients import at_once
@@ -74,8 +74,8 @@ def test_the_row_names_every_author_and_one_can_discard_only_ones_own(ann, bo):
     assert (stored("notes/echo"), authors(ann)) == ({"title": "Theirs"}, {"notes/echo": [bo.name]})
 
 
-@pytest.mark.parametrize("address", ["draft/publish/", "draft/discard/"])
-def test_rest_needs_the_digest_to_touch_a_colleagues_edit(ann, bo, address):
+def test_rest_needs_the_digest_to_publish_a_colleagues_edit(ann, bo):
+    address = "draft/publish/"
     bo.patch(ECHO, {"title": "Theirs"})
     ann.patch(ECHO, {"description": "Mine."})
     assert bo.name in ann.post(address, {"entries": [ENTRY]}, 409)["detail"]
@@ -83,6 +83,46 @@ def test_rest_needs_the_digest_to_touch_a_colleagues_edit(ann, bo, address):
     assert (stored("notes/echo")["title"], authors(ann)) == ("Theirs", {"notes/echo": [bo.name]})
     ann.post(address, {"entries": [ENTRY], "digest": ann.get("draft/")["digest"]})
     assert authors(ann) == {}
+
+
+def test_rest_discards_anybodys_edit_and_says_whose_unless_its_digest_is_old(ann, bo):
+    seen = ann.get("draft/")["digest"]
+    bo.patch(ECHO, {"title": "Theirs"})
+    ann.post("draft/discard/", {"digest": seen}, 409)
+    assert ann.post("draft/discard/", {})["changes"] == []
+    assert bo.name in AuditEntry.objects.get(action="draft.discarded").detail
+
+
+@pytest.mark.parametrize(
+    ("page", "action", "address", "edit"),
+    [
+        ("/roles/lead/", "/roles/lead/delete/", "roles/lead/", {"max_tools": 99}),
+        ("/upstreams/notes/", "/upstreams/notes/remove/", ECHO, {"title": "Theirs"}),
+    ],
+)
+def test_deleting_on_a_page_first_shows_the_edits_that_a_colleague_would_lose(
+    person_in, bo, page, action, address, edit
+):
+    admin = person_in("admin").pages
+    earlier = admin.get(page)
+    bo.patch(address, edit)
+    refused = admin.post(action, {"reviewed": values(earlier, "reviewed")[0]}, follow=True)
+    assert f"would lose unpublished edits by {bo.name}" in words(refused)
+    assert list(authors(bo).values()) == [[bo.name]]
+    shown = admin.get(page)
+    form = next(it for it in elements(shown, "form") if it.get("action") == action)
+    assert f"{bo.name} ({next(iter(edit))}" in form["data-confirm"]
+    admin.post(action, {"reviewed": values(shown, "reviewed")[0]})
+    bo.get(address, expect=404)
+
+
+def test_rest_may_replace_or_reset_a_colleagues_edit_and_the_audit_trail_names_them(ann, bo):
+    seen = ann.get("draft/")["digest"]
+    for replace in (lambda: ann.put(ECHO, {"description": "Mine."}), lambda: ann.delete(ECHO)):
+        bo.patch(ECHO, {"title": "Theirs"})
+        ann.delete(f"{ECHO}?digest={seen}", expect=409)
+        replace()
+        assert f'"replaces_unpublished_edits_by":["{bo.name}"]' in AuditEntry.objects.latest("pk").detail
 
 
 def test_ones_own_widening_is_reviewed_and_published_while_a_colleague_works_on(ann, bo):

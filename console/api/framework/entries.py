@@ -9,6 +9,7 @@ from pydantic import Field, create_model
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from console.api.framework import filters
 from console.api.framework.listing import listing
 from console.api.framework.operations import Operation, route
 from console.api.framework.shapes import Shape, entry_fields
@@ -26,6 +27,7 @@ from registry.services.releases import draft
 # An entry's fields, a mapping in one of them, and the fields of that mapping's values. Below that is a caller's JSON.
 _PATCH_DEPTH = 3
 _BASE = "The entry as you read it. What others saved since is kept; a field that you both changed is a 409."
+AS_SEEN = {"digest": filters.text("From `GET draft/`. With it, a colleague's edit that you did not see is a 409.")}
 
 
 def entry_body(section: str, *, new: bool = False, without: Collection[str] = ()) -> Body:
@@ -129,8 +131,8 @@ def section_routes(
         draft.save_entry(actor=actor, section=section, key=name, body=entry, base=base)
         return read(name)
 
-    def delete(actor: Actor, name: str) -> None:
-        draft.delete_entry(actor=actor, section=section, key=name)
+    def delete(actor: Actor, name: str, query: Json) -> None:
+        draft.delete_entry(actor=actor, section=section, key=name, reviewed=query.get("digest") or None)
 
     new = entry_body(section, new=True)
     return [
@@ -146,6 +148,8 @@ def section_routes(
             get=Operation(f"get_{noun}", f"One {noun} of the draft.", Ability.VIEW, read, shape),
             put=Operation(f"replace_{noun}", "Set every field.", Ability.EDIT, save, shape, edit),
             patch=Operation(f"edit_{noun}", "Set the given fields; null resets one.", Ability.EDIT, save, shape, edit),
-            delete=Operation(f"delete_{noun}", "Take it out of the draft.", Ability.EDIT, delete, status=204),
+            delete=Operation(
+                f"delete_{noun}", "Take it out of the draft.", Ability.EDIT, delete, query=AS_SEEN, status=204
+            ),
         ),
     ]

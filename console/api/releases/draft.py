@@ -40,7 +40,7 @@ class Choice(Entry):
 
 
 class Discard(Choice):
-    digest: str | None = Field(None, description="From `GET draft/`. Needed to discard a colleague's edit.")
+    digest: str | None = Field(None, description="From `GET draft/`. With it, a draft that has changed is a 409.")
 
 
 class PartialPublication(Choice):

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from console.api.framework import filters
-from console.api.framework.entries import edited, entry_body, patched
+from console.api.framework.entries import AS_SEEN, edited, entry_body, patched
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import Shape, described_as, strings
@@ -125,10 +125,10 @@ def edit_tool(actor: Actor, request: Request, key: str, body: Json) -> Json:
     return _read(key)
 
 
-@operation(Ability.EDIT)
-def reset_tool(actor: Actor, key: str) -> None:
+@operation(Ability.EDIT, query=AS_SEEN)
+def reset_tool(actor: Actor, key: str, query: Json) -> None:
     """Drop every override. The tool itself stays."""
-    draft.delete_entry(actor=actor, section="tools", key=key)
+    draft.delete_entry(actor=actor, section="tools", key=key, reviewed=query.get("digest") or None)
 
 
 @operation(Ability.EDIT, takes=ToolTrial, returns=CallSerializer)

@@ -95,7 +95,7 @@ def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
 @requires(Ability.EDIT)
 @require_POST
 def entry_delete(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
-    delete_entry(actor=actor, section=kind.section, key=name)
+    delete_entry(actor=actor, section=kind.section, key=name, reviewed=request.POST.get("reviewed", ""))
     messages.success(request, f"The {kind.title} {name} is deleted from the draft.")
     return redirect(kind.section)
 

@@ -14,6 +14,9 @@ from console.web.forms.entry_form import EntryForm, Section
 from console.web.forms.tickets import CSRF_FIELD, FIELD, new_ticket
 from console.web.layout.paging import Page
 from console.web.templatetags.text import number
+from registry.selectors.releases.draft import unpublished
+from registry.selectors.releases.review import edits_of_others
+from registry.services.releases.draft import deleted_with
 
 register = template.Library()
 
@@ -119,3 +122,14 @@ def select_filter(context: RequestContext, name: str, everything: str, choices: 
 @register.filter
 def open_section(form: EntryForm, request: HttpRequest) -> Section:
     return form.open_section(request.GET.get("tab", ""))
+
+
+@register.simple_tag
+def edits_at_stake(request: HttpRequest, section: str, key: str) -> dict[str, str]:
+    """For a form that deletes an entry: a `warning` of colleagues' edits, and a `field` that says it was shown."""
+    draft, others = unpublished(), edits_of_others(request.user.get_username(), set(deleted_with(section, key)))
+    edits = "; ".join(f"{name} ({', '.join(what[:5])}{' and more' * (len(what) > 5)})" for name, what in others.items())
+    return {
+        "warning": f" Unpublished edits by colleagues are lost: {edits}." if others else "",
+        "field": format_html('<input type="hidden" name="reviewed" value="{}">', draft.digest if others else ""),
+    }

@@ -190,7 +190,7 @@ def entry_impact(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
 @requires(Ability.EDIT)
 @require_POST
 def entry_delete(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
-    delete_entry(actor=actor, section=kind.section, key=name)
+    delete_entry(actor=actor, section=kind.section, key=name, reviewed=request.POST.get("reviewed", ""))
     messages.success(request, f"The {kind.noun} {name} is deleted from the draft.")
     if affected := _agents_by_entry(kind).get(name):
         named = ", ".join(affected[:10]) + (f" and {len(affected) - 10:,} more" if affected[10:] else "")

@@ -154,7 +154,7 @@ def sync(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 def remove(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     is_live = upstream_status(name).is_live
-    remove_upstream(actor=actor, name=name)
+    remove_upstream(actor=actor, name=name, reviewed=request.POST.get("reviewed", ""))
     after = " from the draft. Agents keep its tools until you publish" if is_live else ""
     messages.success(request, f"{name} is removed{after}.")
     return redirect("upstreams")

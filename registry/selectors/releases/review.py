@@ -4,6 +4,7 @@ Pages, REST and commands all read it here, and the services publish the very rev
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
@@ -96,6 +97,17 @@ def credits_of(release: int | None = None) -> Credits:
     for section, key, field, author, at in rows.order_by("at"):
         found.setdefault((section, key), {}).setdefault(field, {})[author] = at
     return found
+
+
+def edits_of_others(person: str, addresses: Collection[Address]) -> dict[str, list[str]]:
+    """For each colleague with an unpublished edit to these entries, what they changed."""
+    found: dict[str, list[str]] = {}
+    for (section, key), fields in credits_of().items():
+        for field, people in fields.items() if (section, key) in addresses else ():
+            what = f"{field} of {key}" if field and len(addresses) > 1 else field or key
+            for name in people.keys() - {person}:
+                found.setdefault(name, []).append(what)
+    return dict(sorted(found.items()))
 
 
 def review_draft(selection: Selection = EVERYTHING) -> Review:

@@ -6,7 +6,7 @@ from registry.policy.config.checks import override_problems
 from registry.policy.config.entries import RolePolicy
 from registry.policy.config.patterns import denied_by, granted_by
 from registry.policy.config.sections import InvalidEntry, check_key, clean, upstream_of
-from registry.policy.config.snapshot import Snapshot
+from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.releases.parts import EVERYTHING, Selection, part_of, taken, text_of
 from registry.policy.scripts.checks import composite_problems
@@ -17,8 +17,7 @@ from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.selectors.releases.review import Review, credits_of
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.entries import merged_with_draft, write_entries
-from registry.services.releases.publishing import require_own
+from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.offers import reconcile
 
@@ -57,13 +56,19 @@ def change_entries(*, actor: Actor, section: str, keys: Collection[str], change:
         _save(actor, section, {key: body | change(key, body) for key, body in bodies.items()})
 
 
-def delete_entry(*, actor: Actor, section: str, key: str) -> None:
+def delete_entry(*, actor: Actor, section: str, key: str, reviewed: str | None = None) -> None:
     """Delete a role or a scene, or reset a tool. Once published, keys of a deleted role or scene get no tools."""
     _require_editable(actor, section)
     with policy_lock():
         _current(draft_snapshot(), section, key)
-        overrides = [("tools", key_of(key))] if section == COMPOSITES else []
-        write_entries(actor, dict.fromkeys([(section, key), *overrides]))
+        remove_entries(actor, deleted_with(section, key), reviewed=reviewed)
+
+
+def deleted_with(section: str, key: str) -> list[Address]:
+    """The entry, and those that cannot stay without it."""
+    if section == "upstreams":
+        return draft_snapshot().belonging_to([key])
+    return [(section, key), *([("tools", key_of(key))] if section == COMPOSITES else [])]
 
 
 def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: bool) -> None:
@@ -99,7 +104,7 @@ def _why_withheld(tool: Tool, rules: Json, holds: Callable[[Tool], bool]) -> str
 def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed: str | None = None) -> int:
     """Put entries back as they are live, and say how many.
 
-    `reviewed` is the digest of the diff that the person was looking at. Without it, they can lose only their own edits.
+    `reviewed` is the digest of the diff that the person was looking at.
     """
     actor.require(Ability.EDIT)
     with policy_lock():
@@ -110,10 +115,9 @@ def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed
         part = part_of(draft, live, selection, credits)
         if any(section == "upstreams" for section, _ in part):
             actor.require(Ability.ADMINISTER)
-        if reviewed is None:
-            require_own(Review(diff, credits, part), {actor.name}, "discarded")
+        authors = Review(diff, credits, part).authors
         write_entries(actor, taken(draft, live, part), credited=False)
-        record(actor, "draft.discarded", "draft", changes=len(part))
+        record(actor, "draft.discarded", "draft", changes=len(part), edited_by=authors)
         reconcile({upstream_of(key) for _, key in part})
     return len(part)
 

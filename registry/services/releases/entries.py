@@ -12,10 +12,11 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict
 from registry.policy.releases.diff import Change
 from registry.policy.releases.merge import merge
-from registry.policy.releases.parts import Part
+from registry.policy.releases.parts import Credits, Part, edited_fields
 from registry.policy.text.jsontext import Json
-from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.selectors.releases.proposals import pending_proposals
+from registry.selectors.releases.review import credits_of, edits_of_others
 from registry.services.access import Actor
 from registry.services.audit import audit_entry
 from registry.services.releases.credits import credit_edits
@@ -49,11 +50,12 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None], *, credited
     for section in {section for (section, _), text in changed.items() if text is None}:
         gone = [key for (within, key), text in changed.items() if text is None and within == section]
         DraftEntry.objects.filter(section=section, key__in=gone).delete()
+    credits = credits_of() if credited else {}
     AuditEntry.objects.bulk_create(
         [
-            _audited(actor, Change(section, key, draft.body(section, key), None if text is None else json.loads(text)))
-            for (section, key), text in changed.items()
-            if section != DEFINITIONS
+            _audited(actor, draft, address, text, credits)
+            for address, text in changed.items()
+            if address[0] != DEFINITIONS
         ],
         batch_size=_BATCH,
     )
@@ -71,9 +73,25 @@ def _is_touched(part: Part | None, addresses: Collection[Address]) -> bool:
     )
 
 
-def _audited(actor: Actor, change: Change) -> AuditEntry:
-    action = edit_action(change.section, change.kind)
-    return audit_entry(actor, action, change.key, before=change.before or {}, after=change.after or {})
+def _audited(actor: Actor, draft: Snapshot, address: Address, text: str | None, credits: Credits) -> AuditEntry:
+    change = Change(*address, draft.body(*address), None if text is None else json.loads(text))
+    detail: Json = {"before": change.before or {}, "after": change.after or {}}
+    if editors := credits.get(address):
+        fields = editors if text is None else edited_fields(change.section, draft.entries.get(address), text)
+        if others := sorted({name for field in fields for name in editors.get(field, ())} - {actor.name}):
+            detail["replaces_unpublished_edits_by"] = others
+    return audit_entry(actor, edit_action(change.section, change.kind), change.key, **detail)
+
+
+def remove_entries(actor: Actor, addresses: Collection[Address], *, reviewed: str | None) -> None:
+    """`reviewed` is the digest of the draft that the person saw. Given one, no colleague's edit goes unseen."""
+    others = {} if reviewed is None else edits_of_others(actor.name, set(addresses))
+    if others and reviewed != unpublished().digest:
+        raise Conflict(
+            f"This would lose unpublished edits by {', '.join(others)}, and the draft has changed since you saw it. "
+            "Nothing was deleted. Look at it again first."
+        )
+    write_entries(actor, dict.fromkeys(addresses))
 
 
 def merged_with_draft(draft: Snapshot, section: str, key: str, *, body: Json, base: Json) -> Json:

@@ -18,7 +18,7 @@ from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.draft import change_entries
-from registry.services.releases.entries import merged_with_draft, write_entries
+from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
 from registry.services.releases.state import announce_live_change, policy_lock
 from registry.services.upstreams.api_origins import api_origins
 from registry.services.upstreams.offers import reconcile
@@ -80,13 +80,13 @@ def require_unused(name: str) -> None:
         raise Invalid(fields={"name": f"There is already an upstream {name!r}. Edit it, or pick another name."})
 
 
-def remove_upstream(*, actor: Actor, name: str) -> None:
+def remove_upstream(*, actor: Actor, name: str, reviewed: str | None = None) -> None:
     """Its tools and their overrides go too. Its secrets go when that is published."""
     actor.require(Ability.ADMINISTER)
     with policy_lock():
         draft = draft_snapshot()
         draft.require("upstreams", name)
-        write_entries(actor, dict.fromkeys(draft.belonging_to([name])))
+        remove_entries(actor, draft.belonging_to([name]), reviewed=reviewed)
         reconcile([name])
 
 
