@@ -219,7 +219,7 @@ def test_malformed_requests_and_answers_are_errors_that_say_why(server, library)
         assert read(client, HERE + GUIDE)["error"]["data"] == {"toolweir/outcome": "upstream_unavailable"}
 
 
-@ERAS
+@pytest.mark.parametrize("era", ERAS)
 def test_a_list_says_which_upstream_it_had_to_leave_out(server, library, era):
     serve(library, resources=True, prompts=True)
     client = server.client(key_for("lead"), era=era)
