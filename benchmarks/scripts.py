@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -18,7 +19,7 @@ import uvloop
 from benchmarks import load, servers
 
 ROWS = 300
-ROUNDS = 15
+ROUNDS = 9
 RUNAWAYS = 4
 RUN_SCRIPT = "toolweir_run_script"
 SCRIPT = f"""\
@@ -74,7 +75,9 @@ async def beside_runaways(endpoint: load.Endpoint, rogue: load.Endpoint) -> tupl
 
     async def plain_ms() -> float:
         async with load.connect(endpoint) as connection:
-            calls = [await connection.call_tool("find_records_3", {"query": f"query {it}"}) for it in range(200)]
+            calls, until = [], time.perf_counter() + 2
+            while time.perf_counter() < until:
+                calls.append(await connection.call_tool("find_records_3", {"query": f"query {len(calls)}"}))
         if any(result.get("isError") for result, _ in calls):
             raise load.BenchmarkError("A plain call failed.")
         return 1000 * median(seconds for _, seconds in calls)
