@@ -37,7 +37,7 @@ def workers():
 
 def test_only_a_role_with_scripts_has_the_tool(server, analyst):
     reader = server.client(key_for("reader"))
-    listed = analyst.tools()[-1]
+    listed = next(it for it in analyst.tools() if it["name"] == RUN)
 
     assert (listed["name"], list(listed["inputSchema"]["properties"])) == (RUN, ["code"])
     assert listed["annotations"]["readOnlyHint"]
@@ -142,6 +142,16 @@ def test_a_fixed_value_cannot_be_replaced(analyst, tracker):
     analyst.call(RUN, code='await call("t_list", {"project": "theirs"})')
 
     assert tracker.calls == [("list", {"project": "ours"})]
+
+
+@pytest.mark.parametrize("action", ["deny", "confirm"])
+def test_a_rule_on_arguments_holds_for_inner_calls(analyst, tracker, action):
+    put("rules", "low", tools=["t/get"], require=[{"argument": "id", "at_most": 1}], action=action)
+    publish()
+    result = analyst.call(RUN, code='[await call("t_get", {"id": it}) for it in (1, 2)]')
+
+    assert (outcome_of(result), result["_meta"]["toolweir/rule"]) == ("denied", "low")
+    assert (tracker.calls, Approval.objects.count()) == ([("get", {"id": 1})], 0)
 
 
 def test_a_block_takes_effect_in_the_middle_of_a_script(analyst, tracker):

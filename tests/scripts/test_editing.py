@@ -37,7 +37,7 @@ def test_a_composite_is_written_reviewed_and_deleted_by_page(tracker, composite,
     submit(editor, "/composites/tasks_of/", description="Enumerates.")
     put("tools", "composite/tasks_of", max_result_tokens=500)
     assert "Enumerates" in words(editor.get("/publish/"))
-    editor.post("/composites/tasks_of/delete/")
+    editor.post("/composites/tasks_of/delete/", fields(editor.get("/composites/tasks_of/")))
     assert not [key for _, key in draft_snapshot().entries if "tasks_of" in key]
 
 

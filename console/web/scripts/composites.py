@@ -195,7 +195,7 @@ def composite_run(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
 @requires(Ability.EDIT)
 @require_POST
 def composite_delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    delete_entry(actor=actor, section=COMPOSITES, key=name)
+    delete_entry(actor=actor, section=COMPOSITES, key=name, reviewed=request.POST.get("reviewed", ""))
     messages.success(request, f"The composite {name} is deleted from the draft.")
     return redirect(COMPOSITES)
 

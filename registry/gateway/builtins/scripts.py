@@ -139,7 +139,7 @@ class _Script:
                 self._attempt.stop(refusal)
                 raise InnerFailure(str(refusal)) from None
         ending = await self._run(inner)
-        if ending.outcome in FINAL:
+        if ending.outcome in FINAL or ending.outcome == Outcome.DENIED:
             self._final = ending
         return ending
 
