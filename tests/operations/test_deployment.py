@@ -103,7 +103,7 @@ def test_two_web_processes_act_as_one_and_celery_syncs_analyses_and_notifies(tmp
         assert client.post("tools/list").status_code == 401
 
         upstream.tools.append(tool("fresh"))
-        site.execute("UPDATE registry_upstream SET synced_at = '2020-01-01', checked_at = '2020-01-01'")
+        site.execute("UPDATE registry_listing SET checked_at = '2020-01-01'")
         site.execute("UPDATE registry_session SET last_at = last_at - interval '1 hour'")
         assert (receiver.requests, api("GET", "findings/")["results"], api("GET", "changes/")["results"]) == (
             [],

@@ -21,7 +21,7 @@ from tests.support.receivers import MailServer, Receiver
 from tests.support.upstream import tool, wait_until
 
 OFTEN = timedelta(milliseconds=10)
-STALE = "UPDATE registry_upstream SET synced_at = '2020-01-01 00:00:00'"
+STALE = "UPDATE registry_listing SET checked_at = '2020-01-01 00:00:00'"
 NEW_TOOLS = "SELECT key FROM registry_offer WHERE change <> ''"
 
 
