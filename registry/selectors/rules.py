@@ -1,0 +1,40 @@
+"""What rules have made of logged calls."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from registry.models import Call
+from registry.policy.rules.judging import Result
+
+RECENT_CALLS = 20_000
+"""Figures for rules are of this many of the latest calls, so that a page costs the same however long the log is."""
+_OBJECTIONS = (Result.DENIED, Result.HELD, Result.WOULD_DENY, Result.WOULD_HOLD)
+_EXAMPLES = 5
+
+
+@dataclass
+class Tally:
+    judged: int = 0
+    results: dict[str, int] = field(default_factory=dict)
+    """How often it objected, by result."""
+    examples: list[tuple[int, str, str]] = field(default_factory=list)
+    """The id, tool and result of the latest calls to which it objected."""
+
+
+def recent_verdicts() -> dict[str, Tally]:
+    latest = Call.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    calls = Call.objects.filter(id__gt=latest - RECENT_CALLS).exclude(rules="").order_by("-id")
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    parsed: dict[str, list[tuple[str, str]]] = {}
+    for call, tool, text in calls.values_list("id", "tool", "rules"):
+        if text not in parsed:
+            parsed[text] = [(it["rule"], it["result"]) for it in json.loads(text)]
+        for rule, result in parsed[text]:
+            tally = tallies[rule]
+            tally.judged += 1
+            if result in _OBJECTIONS:
+                tally.results[result] = tally.results.get(result, 0) + 1
+                if len(tally.examples) < _EXAMPLES:
+                    tally.examples.append((call, tool, result))
+    return dict(tallies)
