@@ -25,6 +25,7 @@ _RESOURCES = [
     path("", include("console.api.releases.draft")),
     path("", include("console.api.releases.proposals")),
     path("", include("console.api.releases.releases")),
+    path("", include("console.api.rules")),
     path("", include("console.api.runs.escalations")),
     path("", include("console.api.runs.runs")),
     path("", include("console.api.scripts.composites")),

@@ -39,6 +39,7 @@ urlpatterns = [
     path("", include("console.web.tools.trial")),
     path("", include("console.web.tools.roles")),
     path("", include("console.web.scripts.composites")),
+    path("", include("console.web.rules.pages")),
     path("", include("console.web.tools.preview")),
     path("", include("console.web.tools.resources")),
     path("", include("console.web.releases.publishing")),

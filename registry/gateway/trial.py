@@ -11,7 +11,7 @@ from registry.policy.approvals.gates import DRY_RUN
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Forbidden, Refused
 from registry.policy.findings.fixes.proposals import with_edits
-from registry.policy.releases.trials import eased_guard, reached_by, widenings_in_reach, with_live_metering
+from registry.policy.releases.trials import eased_guard, eased_rule, reached_by, widenings_in_reach, with_live_metering
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
 from registry.selectors.findings.findings import find_diagnosis
@@ -59,7 +59,8 @@ def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> 
 
 
 def _require_what_is_live(actor: Actor, published: Snapshot, draft: Snapshot, role: str, tools: list[Tool]) -> None:
-    if eased := eased_guard(published, tools, may_map_dry_runs=actor.can(Ability.ADMINISTER)):
+    eased = eased_guard(published, tools, may_map_dry_runs=actor.can(Ability.ADMINISTER))
+    if eased := eased or eased_rule(published, draft, role, tools):
         raise Forbidden(f"{eased} Publish the change before you try it.")
     is_their_own_decision = actor.can(Ability.PUBLISH) and not published.second_person
     if not is_their_own_decision and (widenings := widenings_in_reach(published, draft, role, tools)):

@@ -4,6 +4,7 @@ import pytest
 
 from registry.gateway.trial import try_tool
 from registry.models import Approval, Call
+from registry.policy.errors import Forbidden
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
 from tests.support.clients import outcome_of, text_of
@@ -109,3 +110,13 @@ def test_a_trial_meets_the_rules_of_the_role_that_is_tried(server, files, own_fo
     put("rules", "own-folder", **own_folder)
     tried = [try_tool(actor=OPERATOR, key="files/read", role=it, arguments={"path": "/srv/b/x"}) for it in "ab"]
     assert [it.outcome for it in tried] == ["denied", "ok"]
+
+
+@pytest.mark.parametrize(
+    "eased", [{"mode": "observe"}, {"except": ["files/read"]}, {"roles": ["b"]}, {"action": "confirm"}]
+)
+def test_a_trial_cannot_get_round_a_live_rule_by_editing_it(server, files, own_folder, eased):
+    enforce("own-folder", own_folder)
+    put("rules", "own-folder", **eased)
+    with pytest.raises(Forbidden, match="own-folder is stricter"):
+        try_tool(actor=OPERATOR, key="files/read", role="a", arguments={"path": "/srv/b/x"})

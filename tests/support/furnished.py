@@ -69,6 +69,7 @@ def furnish(api, api_as, server, upstream, receiver):
     api.post("upstreams/", {"name": "own", "url": upstream.url, "credential": "personal_token"})
     put("composites", "greeting", uses=["notes/echo"], script='await call("notes/echo", {"text": "Hello"})')
     put("roles", "spare", allow=["*:read"])
+    put("rules", "observing", tools=["*"], mode="observe")
     put("scenes", "browsing", tools=["*"])
     put("profiles", "careful", limits={"clarifications": 1}, on_trip="escalate")
     put("actions", "message", description="A plain message.")
@@ -134,6 +135,7 @@ def furnish(api, api_as, server, upstream, receiver):
         "resume": "gone",
         "roles": "spare",
         "runs": run.id,
+        "rules": "observing",
         "scenes": "browsing",
         "selection-cases": first("selection-cases/"),
         "selection-runs": api.post("selection-runs/", {})["id"],

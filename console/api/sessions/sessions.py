@@ -67,6 +67,7 @@ class CallSerializer(ModelShape):
     parent = serializers.IntegerField(source="parent_id", allow_null=True, help_text="The call that it was made for.")
     arguments = StoredJson(help_text="As the agent sent them, after redaction.")
     supplied = StoredJson(allow_null=True, help_text="The arguments that the gateway added.")
+    rules = StoredJson(allow_null=True, help_text="Each rule that judged it: its name, the result and why.")
     result = StoredJson(allow_null=True, help_text="As the agent received it, after redaction.")
 
     class Meta:

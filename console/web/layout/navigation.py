@@ -50,6 +50,7 @@ PLACES = [
         Tab("tools", "Tools", keywords="matrix descriptions", also_under=("tool-",)),
         Tab("composites", "Composites", keywords="scripts composite tools"),
         Tab("roles", "Roles", keywords="permissions"),
+        Tab("rules", "Rules", keywords="arguments folders sql masks deny"),
         Tab("scenes", "Scenes"),
         Tab("preview", "Preview", keywords="served surface tokens"),
     ]),

@@ -162,6 +162,7 @@ class Kind:
 KINDS = [
     Kind("Pages", "arrow", _pages, ability=Ability.SELF),
     Kind("Roles", "roles", partial(_entries, "roles", "role"), "roles"),
+    Kind("Rules", "lock", partial(_entries, "rules", "rule"), "rules"),
     Kind("Scenes", "scenes", partial(_entries, "scenes", "scene"), "scenes"),
     Kind("Upstreams", "upstreams", partial(_entries, "upstreams", "upstream"), "upstreams"),
     Kind("Tools", "tools", lambda actor, query: _tools_of(draft_snapshot()), "tools"),

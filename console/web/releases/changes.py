@@ -20,6 +20,8 @@ from registry.policy.config.snapshot import Address
 from registry.policy.limits.wording import in_words
 from registry.policy.releases.diff import Change
 from registry.policy.releases.parts import Part
+from registry.policy.rules.entry import RULES
+from registry.policy.rules.wording import for_review
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json, digest
 from registry.policy.tools.served import serve
@@ -173,7 +175,8 @@ class Row:
         if section in ("tools", COMPOSITES):
             shown &= {"name", "title", "description"}
         hidden = shown.union(DERIVED_FIELDS if section == "upstreams" else ())
-        found = field_changes(*(in_words(section, it) for it in (self.change.before, self.change.after)))
+        sides = (self.change.before, self.change.after)
+        found = field_changes(*(for_review(it) if section == RULES else in_words(section, it) for it in sides))
         return [field for field in found if field.name not in hidden]
 
 

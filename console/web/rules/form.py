@@ -80,7 +80,9 @@ def _covers(draft: Snapshot) -> Group:
 
 
 def _action() -> Group:
-    action = fields.choice("action", "When a call does not pass", {None: "Refuse it", "confirm": "Hold it for approval"})
+    action = fields.choice(
+        "action", "When a call does not pass", {None: "Refuse it", "confirm": "Hold it for approval"}
+    )
     mode = fields.choice("mode", "Mode", {None: "Enforce", "observe": "Only observe, and log what it would do"})
     message = fields.line("message", "Message", help="Added to what the agent is told, such as whom to ask.")
     return Group("Action", [[action, mode], [message]])
@@ -119,7 +121,11 @@ def _condition_row(condition: Json) -> Json:
         return row | {"test": test, "operand": condition[test]}
     if test == "sql":
         tables = show_operand("one_of", condition["tables"], "string") if "tables" in condition else None
-        return row | {"test": test, "operand": tables, "sql": None if condition[test] == ["read_only"] else condition[test]}
+        return row | {
+            "test": test,
+            "operand": tables,
+            "sql": None if condition[test] == ["read_only"] else condition[test],
+        }
     if test in ("at_least", "at_most"):
         bounds = [jsontext.dumps(condition[name]) for name in ("at_least", "at_most") if name in condition]
         return row | {"test": "between" if bounds[1:] else test, "operand": " to ".join(bounds)}
@@ -135,7 +141,12 @@ def _read_condition(row: Json, type_of: TypeOf) -> Json:
         return {"cel": text}
     if test == "sql":
         tables = read_operand("one_of", text, "string") if text else None
-        return {"sql": row["sql"] or ["read_only"], "tables": tables, "dialect": row["dialect"], "functions": row["functions"] or []}
+        return {
+            "sql": row["sql"] or ["read_only"],
+            "tables": tables,
+            "dialect": row["dialect"],
+            "functions": row["functions"] or [],
+        }
     if test == "between":
         if len(bounds := re.split(r"\s+to\s+", text)) != 2:
             raise ValueError("Give two numbers, as in 1 to 100.")
@@ -210,7 +221,9 @@ def _spread(rows: Any) -> Json:
 
 def _rows(parts: Sequence[str], view: Json) -> dict[int, Json]:
     """Those in which something is typed. A select always has a value, and so does not count."""
-    typed = {int(name.partition("_")[2]) for name, it in view.items() if it and not name.startswith(("test", "dialect"))}
+    typed = {
+        int(name.partition("_")[2]) for name, it in view.items() if it and not name.startswith(("test", "dialect"))
+    }
     return {number: {part: view.get(f"{part}_{number}") for part in parts} for number in sorted(typed)}
 
 

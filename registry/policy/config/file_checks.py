@@ -10,6 +10,8 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import did_you_mean
 from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields, merge
+from registry.policy.rules.checks import rule_problems
+from registry.policy.rules.entry import RULES
 from registry.policy.scripts.checks import composite_problems
 from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.tools.mentions import references
@@ -42,6 +44,7 @@ def misplaced_overrides(
                 if not message.startswith(unknowable):
                     yield (COMPOSITES, name, *path), message
 
+    yield from _of_new_rules(before, after)
     overrides = after.texts("tools")
     # What an upstream's change did to an override that was already there is a warning, not the file's fault.
     earlier = after.replacing({("tools", key): before.entries.get(("tools", key)) for key in overrides})
@@ -56,3 +59,9 @@ def misplaced_overrides(
             upstream = upstream_of(key)
             hint = did_you_mean(key, (other for other in after.tools if upstream_of(other) == upstream))
             yield ("tools", key), f"{upstream} has no such tool.{hint}"
+
+
+def _of_new_rules(before: Snapshot, after: Snapshot) -> Iterator[Problem]:
+    for name, text in after.texts(RULES).items():
+        if text != before.entries.get((RULES, name)):
+            yield from (((RULES, name, *path), message) for path, message in rule_problems(after, name))

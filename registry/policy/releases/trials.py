@@ -6,6 +6,7 @@ from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.releases.safeguards import SAFEGUARDS
+from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.tool import Tool
@@ -38,10 +39,26 @@ def eased_guard(live: Snapshot, tools: Collection[Tool], *, may_map_dry_runs: bo
     return None
 
 
+def eased_rule(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Tool]) -> str | None:
+    """A live rule holds too, and for the same reason. One that the draft only tightens can be tried."""
+    for tool in (it for it in tools if it.key in live.tools):
+        kept = {it.name for it in draft.rulebook.covering(role, tool).enforced}
+        for rule in live.rulebook.covering(role, live.tools[tool.key]).enforced:
+            address = (RULES, rule.name)
+            if (
+                rule.name not in kept
+                or Diff(*(Snapshot({address: it.entries[address]}) for it in (live, draft))).widenings
+            ):
+                return f"The rule {rule.name} is stricter for {tool.name} in the live release."
+    return None
+
+
 def widenings_in_reach(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Tool]) -> list[str]:
     """How the draft widens what this role can do with these tools. The rest of the draft is not the trial's concern."""
     keys = {tool.key for tool in tools}
     own = {"tools": keys, DEFINITIONS: keys, "upstreams": set(map(upstream_of, keys)), "roles": {role}}
+    sides = [(side, side.tools[key]) for side in (live, draft) for key in keys if key in side.tools]
+    own[RULES] = {it.name for side, tool in sides for it in side.rulebook.covering(role, tool).rules}
 
     def part(snapshot: Snapshot) -> Snapshot:
         return Snapshot(

@@ -1,6 +1,7 @@
 """What is wrong with rules, given the rest of the policy."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from registry.policy.config.entries import ToolPolicy
 from registry.policy.config.patterns import denied_by
@@ -10,6 +11,7 @@ from registry.policy.errors import did_you_mean
 from registry.policy.rules.entry import RulePolicy
 from registry.policy.rules.judging import AppliedRule
 from registry.policy.rules.rulebook import covered_by
+from registry.policy.rules.sequences import alternatives
 from registry.policy.schemas.validators import compile_schema
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
@@ -38,11 +40,11 @@ def applied(snapshot: Snapshot, name: str, rule: RulePolicy) -> list[AppliedRule
     return [AppliedRule(name, rule, tool) for tool in tools if tool.key in held or not tool.original]
 
 
-def rule_problems(snapshot: Snapshot, rule: RulePolicy) -> list[tuple[Path, str]]:
+def rule_problems(snapshot: Snapshot, name: str) -> list[tuple[Path, str]]:
     """A misspelt role would leave the real one free."""
     return [
         (("roles",), f"There is no role {role!r}.{did_you_mean(role, snapshot.roles)}")
-        for role in rule.roles
+        for role in snapshot.rules[name].roles
         if role not in snapshot.roles
     ]
 
@@ -71,8 +73,8 @@ def warnings(snapshot: Snapshot) -> Iterator[str]:
 
 def warnings_of(snapshot: Snapshot, name: str, rule: RulePolicy) -> Iterator[str]:
     tools = coverable(snapshot)
-    yield from (message for _, message in rule_problems(snapshot, rule))
-    for pattern in dict.fromkeys((*rule.tools, *rule.excepted, *rule.after)):
+    yield from (message for _, message in rule_problems(snapshot, name))
+    for pattern in dict.fromkeys((*rule.tools, *rule.excepted, *chain(*map(alternatives, rule.after)))):
         if tools and not any(map(denied_by([pattern]), tools)):
             yield f"the pattern {pattern!r} matches no tool."
     covered = applied(snapshot, name, rule)

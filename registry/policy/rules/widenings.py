@@ -9,9 +9,9 @@ from registry.policy.config.widening import Edit
 from registry.policy.rules import values
 from registry.policy.rules.checks import coverable
 from registry.policy.rules.entry import Requirement, RulePolicy
-from registry.policy.rules.requirements import in_words
 from registry.policy.rules.rulebook import covered_by
 from registry.policy.rules.sequences import alternatives
+from registry.policy.rules.wording import in_full
 from registry.policy.text.jsontext import dumps, storable
 
 _NAMED = 5
@@ -86,7 +86,7 @@ def of_requirements(edit: Edit) -> Iterator[str]:
         yield f"Rule {edit.key} no longer {'refuses' if was.action == 'deny' else 'holds'} every call."
     for old in was.require:
         if not any(_implies(new, old) for new in now.require):
-            yield f"Rule {edit.key} no longer requires that {in_words(old)}."
+            yield f"Rule {edit.key} no longer requires that {in_full(old)}."
 
 
 def _implies(new: Requirement, old: Requirement) -> bool:

@@ -9,6 +9,8 @@ from registry.policy.config.sections import InvalidEntry, check_key, clean, upst
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.releases.parts import EVERYTHING, Selection, part_of, taken, text_of
+from registry.policy.rules.checks import rule_problems
+from registry.policy.rules.entry import RULES
 from registry.policy.scripts.checks import composite_problems
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json
@@ -20,6 +22,9 @@ from registry.services.audit import record
 from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.offers import reconcile
+
+_CHECKS = {COMPOSITES: composite_problems, RULES: rule_problems}
+"""What an entry of these sections must refer to."""
 
 
 def create_entry(*, actor: Actor, section: str, key: str, body: Json) -> Json:
@@ -147,8 +152,8 @@ def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json
             known = override_problems(before, before.tools[key])
             if problems := [found for found in override_problems(after, after.tools[key]) if found not in known]:
                 raise InvalidEntry(problems)
-    for key in cleaned if section == COMPOSITES else ():
-        if problems := composite_problems(draft_snapshot().replacing(texts), key):
+    for key in cleaned if section in _CHECKS else ():
+        if problems := _CHECKS[section](draft_snapshot().replacing(texts), key):
             raise InvalidEntry(problems)
     write_entries(actor, texts)
     return cleaned
