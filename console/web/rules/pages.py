@@ -178,7 +178,7 @@ def rule_trial(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @requires(Ability.EDIT)
 @require_POST
 def rule_delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    delete_entry(actor=actor, section=RULES, key=name)
+    delete_entry(actor=actor, section=RULES, key=name, reviewed=request.POST.get("reviewed", ""))
     messages.success(request, f"The rule {name} is deleted from the draft.")
     return redirect("rules")
 

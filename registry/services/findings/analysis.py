@@ -12,6 +12,7 @@ from registry.models import Call, Finding, Identity, Session, Sighting
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.findings.reading import is_proven, read_calls
 from registry.policy.findings.types import Kind, LoggedCall, Sign
+from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.text.jsontext import digest, dumps
 from registry.selectors.findings.calls import logged_call
 from registry.selectors.releases.draft import current_state, live_snapshot
@@ -96,7 +97,13 @@ def _latest(signs: list[Sign]) -> dict[str, Sign]:
 
 
 def _new_calls(session: Session, live: Snapshot, running: list[int]) -> Iterator[LoggedCall]:
-    calls = session.calls.filter(kind=Call.Kind.CALL).exclude(tool_key="").defer("supplied").order_by("id")
+    """Reading on in a cut result is left out: it costs no upstream anything, and no edit could change that tool."""
+    calls = (
+        session.calls.filter(kind=Call.Kind.CALL)
+        .exclude(tool_key__in=["", READ_RESULT.key])
+        .defer("supplied")
+        .order_by("id")
+    )
     start = session.resume_from
     while batch := list(calls.filter(pk__gte=start)[:_BATCH]):
         start = batch[-1].pk + 1
