@@ -13,9 +13,10 @@ from django.utils import timezone
 from registry.calllog.calls import CallRecord, Grouping
 from registry.gateway.clients.callers import Caller
 from registry.gateway.clients.questions import Client
-from registry.gateway.outbound import Outbound
+from registry.gateway.outbound import Hidden, Outbound
 from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
+from registry.policy.masks.rules import NO_MASKS, Masks
 from registry.policy.resources.access import Kind
 from registry.policy.results.completeness import Gaps
 from registry.policy.rules.judging import Coverage, Judgement
@@ -117,6 +118,8 @@ class Attempt:
     served: ServedTool | None = None
     supplied: Json = field(default_factory=dict)
     judgement: Judgement | None = None
+    masks: Masks = NO_MASKS
+    hidden: Hidden = field(default_factory=Hidden)
     watch: Watch | None = None
     kind: Call.Kind = Call.Kind.CALL
     approval_id: int | None = None
@@ -156,7 +159,7 @@ class Attempt:
 
     @property
     def outbound(self) -> Outbound:
-        return Outbound(self.secrets)
+        return Outbound(self.secrets, self.masks, self.hidden)
 
     @property
     def on_progress(self) -> OnProgress | None:

@@ -1,12 +1,17 @@
 """The one way back: whatever an upstream says passes here before an agent, a fix, an outer call or the log sees it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from registry.policy.masks.mask import CannotMask, withheld
+from registry.policy.masks.patterns import placeholder
+from registry.policy.masks.rules import NO_MASKS, Masks
 from registry.policy.text.jsontext import Json, dumps
-from registry.policy.text.redaction import spellings, without_secrets
+from registry.policy.text.redaction import without_secrets
 from registry.upstreams.protocol import UpstreamError
 
 T = TypeVar("T")
@@ -16,37 +21,65 @@ INLINE_CHARACTERS = 16_000
 _NOT_THE_UPSTREAMS = ("toolweir/", "io.modelcontextprotocol/serverInfo")
 
 
+@dataclass
+class Hidden:
+    """What masks did to one call's answers."""
+
+    kinds: set[str] = field(default_factory=set)
+    observed: dict[str, list[str]] = field(default_factory=dict)
+    """The kinds that each rule which only observes would have masked."""
+
+
 @dataclass(frozen=True, slots=True)
 class Outbound:
     """The filter between one upstream and one caller. Each kind of message has a method, and each ends in `_clean`."""
 
     secrets: tuple[str, ...]
     """An upstream that echoes its headers or its environment must not hand our credentials on."""
+    masks: Masks = NO_MASKS
+    hidden: Hidden = field(default_factory=Hidden)
 
     async def result(self, result: Json) -> Json:
-        """Of a tool, a resource, a prompt or a completion."""
+        """Of a tool, a resource, a prompt or a completion. Raises CannotMask."""
         result = _without_ours(result)
-        return await sized(result, lambda: self._clean(result)) if self.secrets else result
+        return await sized(result, lambda: self._clean(result)) if self.secrets or self.masks else result
 
     def error(self, error: UpstreamError) -> str:
-        message: str = self._clean(str(error))
+        message: str = self._clean_or_withhold(str(error))
         return message
 
     def params(self, params: Json) -> Json:
         """Of progress, a log line or a question; or the data of an error."""
-        cleaned: Json = self._clean(params)
+        cleaned: Json = self._clean_or_withhold(params)
         return cleaned
 
     def entries(self, entries: list[Json]) -> list[Json]:
         """Of a list of resources, templates or prompts."""
-        cleaned: list[Json] = self._clean(entries)
+        cleaned: list[Json] = self._clean_or_withhold(entries)
         return cleaned
 
+    def _clean_or_withhold(self, value: Any) -> Any:
+        try:
+            return self._clean(value)
+        except CannotMask:
+            return withheld(value)
+
     def _clean(self, value: Any) -> Any:
-        # Searching the JSON text is many times quicker than walking the value, and nearly always finds nothing.
-        text = dumps(value) if self.secrets else ""
-        if any(dumps(spelling)[1:-1] in text for spelling in spellings(self.secrets)):
-            return without_secrets(value, self.secrets)
+        if self.masks.enforced:
+            found: Counter[str] = Counter()
+            # Under a mask our own credentials get its placeholder too, so that no write stores one.
+            bare = without_secrets(value, self.secrets, placeholder("secret"))
+            found["secret"] += bare is not value
+            value = self.masks.enforced.message(bare, found)
+            self.hidden.kinds |= set(+found)
+        else:
+            value = without_secrets(value, self.secrets)
+        for rule, mask in self.masks.observed.items():
+            found = Counter(self.hidden.observed.get(rule, ()))
+            with suppress(CannotMask):
+                mask.message(value, found)
+            if found:
+                self.hidden.observed[rule] = sorted(found)
         return value
 
 

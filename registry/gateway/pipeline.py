@@ -16,6 +16,7 @@ from registry.gateway.steps.fixing import apply_fixes, plan_fixes
 from registry.gateway.steps.forwarding import call_upstream, require_connection
 from registry.gateway.steps.gate import gate
 from registry.gateway.steps.ledger import admit, settle
+from registry.gateway.steps.masks import choose_masks, filter_result
 from registry.gateway.steps.rounds import resume
 from registry.gateway.steps.rules import check_rules
 from registry.gateway.steps.screening import (
@@ -44,6 +45,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
     await check_rules(attempt, served, order)
+    await choose_masks(attempt, served, order)
     await require_connection(attempt, served.tool)
     resume(attempt)
     if replay := await gate(runtime, attempt, order, run):
@@ -52,7 +54,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     result = await _carry_out(runtime, attempt, plan.order if plan else order, run)
     if is_question(result):
         return ending_of(attempt, result)
-    result = await attempt.outbound.result(result)
+    result = await filter_result(attempt, order, result)
     if plan:
         result = await apply_fixes(attempt, plan, result, run)
     result = await cap(runtime.database, attempt, served, result)

@@ -69,6 +69,15 @@ def result_texts(result: str) -> list[str]:
     return []
 
 
+@register.filter
+def result_masks(result: str) -> dict[str, Any]:
+    """What the log's copy of a result says was hidden, and from whom."""
+    with suppress(ValueError, TypeError, KeyError):
+        meta = jsontext.loads(result)["_meta"]
+        return {name: meta.get(f"toolweir/{name}") for name in ("masked", "wouldMask", "hiddenOnlyInLog")}
+    return {}
+
+
 def _as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""

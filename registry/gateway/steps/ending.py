@@ -8,6 +8,7 @@ from typing import Any
 from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.models import Outcome
+from registry.policy.masks.rules import notice_of
 from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, result_tokens
 from registry.policy.text.jsontext import Json, dumps, storable
@@ -17,6 +18,7 @@ from registry.policy.upstreams.relays import is_question
 logger = logging.getLogger(__name__)
 
 MAX_LOGGED_CHARACTERS = 1_000_000
+_OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,21 @@ def _with_gaps(attempt: Attempt, result: Json) -> Json:
     return with_notice(result, f"[Incomplete: {attempt.gaps}]", incomplete=str(attempt.gaps))
 
 
+def _with_masks_told(attempt: Attempt, result: Json) -> Json:
+    if not (kinds := sorted(attempt.hidden.kinds)) or is_question(result):
+        return result
+    if attempt.parent or attempt.wanted:
+        return with_meta(result, masked=kinds)
+    return with_notice(result, notice_of(kinds), masked=kinds)
+
+
 def ending_of(attempt: Attempt, result: Json) -> Ending:
+    result = _with_masks_told(attempt, result)
     logged = loggable_result(result, attempt.secrets)
+    if attempt.hidden.observed:
+        logged = with_meta(
+            logged, wouldMask=[{"rule": name, "kinds": it} for name, it in attempt.hidden.observed.items()]
+        )
     outcome, message = (Outcome.ERROR, first_text(logged)) if result.get("isError") else (Outcome.OK, "")
     tokens = 0 if attempt.parent else result_tokens(_as_content(result) if attempt.wanted else result)
     return Ending(result, outcome, message, for_log(logged), tokens)
@@ -90,7 +105,10 @@ def for_log(value: Any) -> str:
     text = dumps(value)
     if len(text) <= MAX_LOGGED_CHARACTERS:
         return text
-    return dumps({"toolweir/notLogged": f"{len(text):,} characters, too long to keep", "opening": text[:2000]})
+    note = {"toolweir/notLogged": f"{len(text):,} characters, too long to keep", "opening": text[:2000]}
+    meta = value.get("_meta") if isinstance(value, dict) else None
+    masking = {name: meta[name] for name in _OF_MASKS if name in meta} if isinstance(meta, dict) else {}
+    return dumps({**note, "_meta": masking} if masking else note)
 
 
 def is_truncated(result: Json) -> bool:

@@ -37,7 +37,8 @@ class Mask:
             self._kind_of_column = personal.kind_of_column
         detectors += [self.fields.detector] if self.fields else []
         own = [Detector(name, f"(?m){pattern}", _unless_masked, is_unicode=True) for name, pattern in sorted(patterns)]
-        self._scanner = Scanner(detectors, placeholder) if detectors else None
+        self._column = lru_cache(maxsize=4096)(self._rule_of_column)
+        self._scanner = Scanner(detectors, placeholder, self._table) if detectors else None
         self._own = Scanner(own, placeholder) if own else None
 
     def message(self, message: Any, found: Counter[str]) -> Any:
@@ -60,7 +61,6 @@ class Mask:
     def _texts(self, texts: list[str], found: Counter[str]) -> list[str]:
         if self.fields:
             texts = self.fields.without(texts, found)
-        texts = [self._table(text, found) if "\n" in text else text for text in texts]
         if self._scanner:
             texts = scanned_texts(self._scanner, texts, found)
         # An admin's pattern knows nothing of quotes and escapes, so it is given each value by itself.
@@ -68,11 +68,8 @@ class Mask:
         return masked
 
     def _data(self, data: Any, found: Counter[str]) -> Any:
-        text = json.dumps(data, ensure_ascii=False)
-        if self.fields and self.fields.may_be_in(text):
+        if self.fields and self.fields.may_be_in(json.dumps(data, ensure_ascii=False)):
             data = self.fields.without(data, found)
-        if "\\n" in text:
-            data = _with_long_strings(data, lambda it: self._table(it, found))
         if self._scanner:
             data = scanned_value(self._scanner, data, found)
         return scanned_leaves(self._own, data, found) if self._own else data
@@ -91,7 +88,7 @@ class Mask:
 
         return with_columns_hidden(text, rule_for)
 
-    def _column(self, heading: str) -> tuple[str, Callable[[str], Any]]:
+    def _rule_of_column(self, heading: str) -> tuple[str, Callable[[str], Any]]:
         if self.fields and self.fields.covers(heading):
             return fields.KIND, bool
         if secrets.KIND in self.kinds and secrets.names_a_secret(heading):
@@ -111,14 +108,6 @@ def mask_of(kinds: frozenset[str], patterns: frozenset[tuple[str, str]], drop: f
 def _unless_masked(text: bytes, start: int, end: int) -> list[tuple[int, int]]:
     opening = text.rfind(b"[masked:", max(0, start - 48), start + 8)
     return [] if opening >= 0 and end <= text.find(b"]", opening, opening + 50) + 1 else [(start, end)]
-
-
-def _with_long_strings(data: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(data, dict):
-        return {name: _with_long_strings(item, change) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_with_long_strings(item, change) for item in data]
-    return change(data) if isinstance(data, str) and "\n" in data else data
 
 
 def _mapped(part: Any, on_text: Callable[[str], str], on_data: Callable[[Any], Any]) -> Any:
@@ -162,12 +151,21 @@ def _is_utf8(raw: bytes) -> bool:
     return True
 
 
+def withheld(message: Any) -> Any:
+    """Its form without any of its words, for a message that cannot be refused."""
+    return _mapped(message, lambda _: placeholder("withheld"), lambda _: {})
+
+
 def placeholder_in(arguments: Any) -> str | None:
     found = PLACEHOLDER.search(json.dumps(arguments, ensure_ascii=False))
     return found[0] if found else None
 
 
 def holds_a_secret(arguments: Any) -> bool:
+    """True too if that cannot be told."""
     found: Counter[str] = Counter()
-    mask_of(frozenset({secrets.KIND}), frozenset(), frozenset()).message({"data": [arguments]}, found)
+    try:
+        mask_of(frozenset({secrets.KIND}), frozenset(), frozenset()).message({"data": [arguments]}, found)
+    except CannotMask:
+        return True
     return bool(found)

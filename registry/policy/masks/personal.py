@@ -15,7 +15,7 @@ _NOT_AN_EMAIL = re.compile(
     rb"^git@|@(?:v?\d+\.\d|\dx\.)|@openssh\.com$"
     rb"|\.(?:png|jpe?g|gif|svg|webp|css|js|mjs|ts|json|html|txt|tgz|gz|service|socket|timer|target|slice|patch)$"
 )
-_IN_A_URL = re.compile(rb"://(?:[^\s/@\"']*:)?\Z")
+_IN_A_URL = re.compile(rb"(?:://[^\s/@\"']*:|(?:ssh|git|ftp|https?|sql|postgres|redis|mongodb)://)\Z")
 
 
 def _email(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -123,7 +123,7 @@ _PHONE_WORDS = (
 )
 _TRAILING_NUMBER = re.compile(rb"\+?\(?\d[\d ().-]*(?:(?:x|ext\.? ?)\d+)?\Z")
 _NOT_A_PHONE = re.compile(
-    rb"(?:19|20)\d\d([.-])[01]?\d\1[0-3]?\d(?!\d)|[0-3]?\d([.-])[0-3]?\d\2(?:19|20)\d\d|\+?\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$"
+    rb"\+?(?:19|20)\d\d([.-])[01]?\d\1[0-3]?\d(?!\d)|[0-3]?\d([.-])[0-3]?\d\2(?:19|20)\d\d|\+?\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$"
 )
 
 

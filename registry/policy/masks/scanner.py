@@ -17,6 +17,9 @@ Span = tuple[int, int]
 Judge = Callable[[bytes, int, int], Sequence[Span]]
 """Given the text and a candidate in it: the parts to hide, in order. They may lie beyond the candidate."""
 
+Lines = Callable[[str, Counter[str]], str]
+"""Rewrites a text of several lines as a whole, at whatever depth of quoting it stands, before it is searched."""
+
 _BETWEEN = b"\n\xff\n"
 """Joins texts, so that one pass reads them all. UTF-8 never has the byte 0xff."""
 _MAX_NESTING = 8
@@ -62,7 +65,10 @@ class Detector:
 
 
 class Scanner:
-    def __init__(self, detectors: Sequence[Detector], placeholder: Callable[[str], str]) -> None:
+    def __init__(
+        self, detectors: Sequence[Detector], placeholder: Callable[[str], str], lines: Lines | None = None
+    ) -> None:
+        self._lines = lines
         self._detectors, self._placeholder = tuple(detectors), placeholder
         self._unicode = [index for index, it in enumerate(detectors) if it.is_unicode]
         self._in_set = [index for index, it in enumerate(detectors) if not it.is_unicode]
@@ -82,6 +88,8 @@ class Scanner:
         return self._rewritten(texts, found, deadline, _MAX_NESTING)
 
     def _rewritten(self, texts: Sequence[str], found: Counter[str], deadline: float, nesting: int) -> list[str]:
+        if self._lines:
+            texts = [self._lines(text, found) if "\n" in text else text for text in texts]
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         data = view = _BETWEEN.join(encoded)
         edits: list[tuple[int, int, str, bytes]] = []

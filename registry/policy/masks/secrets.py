@@ -34,7 +34,7 @@ _REST_OF_SETTING = re.compile(rb"(?:[^\s\xff]++|[ \t]++(?![#\s]))++")
 _QUOTE_OR_END = re.compile(rb"""(?<!\\)\\*+["']|(?<!\\)\n|\xff""")
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\\xff]++|\\.)*+"?(\s*+:)?|[\[\]{}\xff]', re.DOTALL)
 _ENDS_A_STRING = re.compile(rb"\s*(?:[,:}\])]|\Z|\xff)")
-_LINE_OPENING = re.compile(rb"(?:\A|(?<!\\)\n)[ \t\d:|>+#-]*(?:export |set |ENV )?\Z")
+_LINE_OPENING = re.compile(rb"(?:\A|(?<!\\)\n)(?:\xef\xbb\xbf)?[ \t\d:|>+#-]*(?:export |set |ENV )?\Z")
 _NO_VALUE = re.compile(
     rb"(?:(?:Basic|Bearer|Token|token) +)?(?:\[redacted]|\[masked:)|(?:null|true|false)(?![^\s,;&}\])\"'\\])"
 )
@@ -181,6 +181,18 @@ def _user_info(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[S
     return () if _STAND_IN.match(password) or user.startswith(b"[") else [(end - 1 - len(password), end - 1)]
 
 
+def _tagged(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
+    """In an XML element, or after a flag of a command."""
+    name, value = re.split(rb"[> ]", text[start:end].removesuffix(b"</"), maxsplit=1)
+    if not names_a_secret(name[-80:].decode()) or _NO_VALUE.match(value):
+        return ()
+    if (strict or name.startswith(b"-")) and not is_secret_value(name.decode(), value):
+        return ()
+    if name.startswith(b"-") and _CODE.fullmatch(value):
+        return ()
+    return [(start + len(name) + 1, start + len(name) + 1 + len(value))]
+
+
 def _random_setting(text: bytes, start: int, end: int) -> Sequence[Span]:
     value = text[start:end].partition(b"=")[2].lstrip(b"\"'")
     is_random = re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value) and not value.startswith((b"/", b"pk_"))
@@ -222,6 +234,11 @@ def detectors(*, strict: bool) -> list[Detector]:
             KIND,
             rf'{_LABEL},?{_OTHER_FIELDS}\s*{_VALUE}|{_VALUE}"[^"\xff]*",{_OTHER_FIELDS}\s*"{_LABEL}',
             partial(_labelled, strict=strict),
+        ),
+        Detector(
+            KIND,
+            rf"""<[\w:.-]*{_NAME}>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'\\\xff]+""",
+            partial(_tagged, strict=strict),
         ),
         *([Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting)] if strict else []),
     ]

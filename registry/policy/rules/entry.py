@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model, model
 
 from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, Number, OneOrMany, Pattern, Text, matching
 from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by
+from registry.policy.masks.patterns import OwnPattern, PatternName
 from registry.policy.rules import cel, values
 from registry.policy.rules.values import Threshold
 
@@ -144,6 +145,10 @@ class RulePolicy(_Excepting):
     ] = {}
     mask: Annotated[tuple[Annotated[MaskKind, AnyCase], ...], OneOrMany, judged_by("rules.widenings:of_hidden")] = ()
     drop: Annotated[Words, judged_by("rules.widenings:of_hidden")] = ()
+    patterns: Annotated[
+        dict[PatternName, OwnPattern], Field(max_length=50), judged_by("rules.widenings:of_patterns")
+    ] = {}
+    refuse_secrets: Annotated[bool, judged_by("rules.widenings:of_secrets")] = False
     action: Annotated[Literal["deny", "confirm"], AnyCase, judged_by("rules.widenings:of_action")] = "deny"
     mode: Annotated[Literal["enforce", "observe"], AnyCase, judged_by("rules.widenings:of_mode")] = "enforce"
     message: Annotated[Annotated[Text, Field(max_length=500)] | None, WORDING] = None
@@ -165,7 +170,11 @@ class RulePolicy(_Excepting):
 
     @property
     def acts_on_every_call(self) -> bool:
-        return not (self.require or self.set or self.mask or self.drop)
+        return not (self.require or self.set or self.hides or self.refuse_secrets)
+
+    @property
+    def hides(self) -> bool:
+        return bool(self.mask or self.drop or self.patterns)
 
     @property
     def lasts(self) -> float:

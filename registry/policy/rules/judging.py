@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from registry.policy.masks.mask import holds_a_secret
+from registry.policy.masks.rules import MaskRule
 from registry.policy.rules.entry import Requirement, RulePolicy
 from registry.policy.rules.requirements import Check, Identified, check_of, in_words, own_arguments
 from registry.policy.text.jsontext import Json, dumps, storable
@@ -98,7 +100,12 @@ class AppliedRule:
             fault = f"this tool has no parameter {' or '.join(self.lacking)}, so no call to it can pass"
             return (lambda *_: fault,)
         checks = tuple(check_of(it, self.tool) for it in self.policy.require)
+        checks += (self._sends_no_secret,) if self.policy.refuse_secrets else ()
         return (self._is_as_set, *checks) if self.fixed and not self.policy.is_enforced else checks
+
+    def _sends_no_secret(self, arguments: Json, _: Identified) -> str | None:
+        own = {name: it for name, it in arguments.items() if name not in self.tool.supplied and name not in self.fixed}
+        return "its arguments hold what looks like a secret, and none may be sent" if holds_a_secret(own) else None
 
     def _is_as_set(self, arguments: Json, _: Identified) -> str | None:
         other = next((name for name, value in self.fixed.items() if arguments.get(name) != value), None)
@@ -135,13 +142,23 @@ class Coverage:
         return {name: value for it in self.enforced for name, value in it.fixed.items()}
 
     @cached_property
+    def masks(self) -> tuple[MaskRule, ...]:
+        return tuple(
+            MaskRule(name, it.is_enforced, frozenset(it.mask), frozenset(it.patterns.items()), frozenset(it.drop))
+            for name, it in ((rule.name, rule.policy) for rule in self.rules)
+            if it.hides
+        )
+
+    @cached_property
     def may_hold(self) -> bool:
         return any(it.failing is Result.HELD and it.checks for it in self.rules)
 
     @cached_property
     def parses(self) -> bool:
         """Whether judging takes time that grows quickly with the arguments."""
-        return any(it.sql or it.cel for rule in self.rules for it in rule.policy.require)
+        return any(
+            rule.policy.refuse_secrets or any(it.sql or it.cel for it in rule.policy.require) for rule in self.rules
+        )
 
     @cached_property
     def _passed(self) -> Judgement:
@@ -203,7 +220,8 @@ class Coverage:
             names = [name for name in own_arguments(it, rule.tool) if name.partition(".")[0] not in hidden]
             return in_words(it, names, most=most) if names else None
 
-        return ", and ".join(filter(None, map(words, rule.policy.require)))
+        secrets = "no argument holds a secret" if rule.policy.refuse_secrets else None
+        return ", and ".join(filter(None, [*map(words, rule.policy.require), secrets]))
 
 
 UNCOVERED = Coverage()

@@ -20,8 +20,13 @@ def covered_by(rule: RulePolicy) -> Callable[[Tool], bool]:
 class Rulebook:
     def __init__(self, rules: Mapping[str, RulePolicy]) -> None:
         self._rules = [(name, rule, covered_by(rule)) for name, rule in rules.items()]
+        self._masking = [(name, rule) for name, rule in rules.items() if rule.hides and rule.is_enforced]
         self._by_role: dict[tuple[str, str], Coverage] = {}
         self._shared: dict[tuple[str, ...], Coverage] = {}
+
+    def first_mask(self, role: str) -> str | None:
+        """The name of a rule by which the role may have been given placeholders."""
+        return next((name for name, rule in self._masking if rule.binds(role)), None)
 
     def covering(self, role: str, tool: Tool) -> Coverage:
         """`tool` is one of the same snapshot, or stands for an upstream's resources or prompts."""

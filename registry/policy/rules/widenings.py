@@ -67,6 +67,19 @@ def of_hidden(edit: Edit) -> Iterator[str]:
 
 
 @if_enforced
+def of_patterns(edit: Edit) -> Iterator[str]:
+    for name, pattern in edit.was.items():
+        if pattern not in edit.now.values():
+            yield f"Rule {edit.key} no longer masks what its pattern {name} matched."
+
+
+@if_enforced
+def of_secrets(edit: Edit) -> Iterator[str]:
+    if not edit.now:
+        yield f"Rule {edit.key} now lets secrets through in arguments."
+
+
+@if_enforced
 def of_set(edit: Edit) -> Iterator[str]:
     for name, value in edit.was.items():
         if name not in edit.now:

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus
 from registry.policy.masks.scanner import Scanner, TooCostly
 from registry.policy.masks.secrets import detectors
 from registry.policy.masks.values import scanned_texts, scanned_value
+from registry.policy.results.notices import with_meta
 from registry.policy.text.jsontext import Json
 
 REDACTED = "[redacted]"
@@ -23,8 +24,12 @@ def _scanner() -> Scanner:
 
 def redact(value: Any, secrets: Sequence[str] = ()) -> Any:
     """A JSON value without its secrets. `secrets` are literal values to remove wherever they appear."""
+    return _redact(value, secrets, Counter())
+
+
+def _redact(value: Any, secrets: Sequence[str], found: Counter[str]) -> Any:
     try:
-        return scanned_value(_scanner(), without_secrets(value, secrets), Counter())
+        return scanned_value(_scanner(), without_secrets(value, secrets), found)
     except (TooCostly, RecursionError):
         return {"toolweir/notLogged": "too costly to search for secrets"} if isinstance(value, dict) else REDACTED
 
@@ -40,9 +45,13 @@ def redact_text(text: str, secrets: Sequence[str] = ()) -> str:
 
 
 def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
-    """A tool's result, redacted, with a note of type and size in place of each image, sound and blob."""
-    logged: Json = redact(_without_media(result), secrets)
-    return logged
+    """A tool's result, redacted, with a note of type and size in place of each image, sound and blob.
+
+    If that hides what its reader saw, it says so.
+    """
+    found: Counter[str] = Counter()
+    logged: Json = _redact(_without_media(result), secrets, found)
+    return with_meta(logged, hiddenOnlyInLog=True) if found else logged
 
 
 def _without_media(value: Any) -> Any:
@@ -70,21 +79,21 @@ def spellings(secrets: tuple[str, ...]) -> list[str]:
     return sorted(found, key=len, reverse=True)
 
 
-def without_secrets(value: Any, secrets: Sequence[str]) -> Any:
+def without_secrets(value: Any, secrets: Sequence[str], mark: str = REDACTED) -> Any:
     """`value` exactly as it is, but for these literal secrets in any of their spellings. If it has none, itself."""
     literals = spellings(tuple(secrets))
     # Searching the JSON text is many times quicker than walking the value, and nearly always finds nothing.
     text = json.dumps(value, ensure_ascii=False, default=str) if literals else ""
     is_there = any(json.dumps(literal, ensure_ascii=False)[1:-1] in text for literal in literals)
-    return _without(value, literals) if is_there else value
+    return _without(value, literals, mark) if is_there else value
 
 
-def _without(value: Any, literals: list[str]) -> Any:
+def _without(value: Any, literals: list[str], mark: str) -> Any:
     if isinstance(value, dict):
-        return {_without(name, literals): _without(member, literals) for name, member in value.items()}
+        return {_without(name, literals, mark): _without(member, literals, mark) for name, member in value.items()}
     if isinstance(value, list):
-        return [_without(member, literals) for member in value]
+        return [_without(member, literals, mark) for member in value]
     if isinstance(value, str):
         for literal in literals:
-            value = value.replace(literal, REDACTED)
+            value = value.replace(literal, mark)
     return value

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from registry.policy.approvals.gates import DRY_RUN
+from registry.policy.masks.rules import masks_of
+from registry.policy.masks.schemas import with_room_for_masks
 from registry.policy.results.fixed_tools import NO_FIXES, fixes_of, with_fixes
 from registry.policy.results.fixes import Fixes
 from registry.policy.results.notices import with_room_for_notice
@@ -88,6 +90,11 @@ def _with_rules(definition: Json, rules: Coverage) -> Json:
     if rules.fixed:
         schema = prune_definitions(remove_parameters(definition["inputSchema"], rules.fixed))
         definition = {**definition, "inputSchema": schema}
+    if "outputSchema" in definition and (mask := masks_of(rules.masks).enforced):
+        roomy = with_room_for_masks(definition["outputSchema"], mask.fields.may_cover if mask.fields else None)
+        definition = {**definition, "outputSchema": roomy}
+        if roomy is None:
+            del definition["outputSchema"]
     if rules.notice:
         definition = {**definition, "description": f"{definition.get('description', '')}\n{rules.notice}".lstrip()}
     return definition

@@ -1,0 +1,242 @@
+"""All values here are samples."""
+
+import base64
+import json
+import random
+import re
+import uuid
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from registry.policy.masks import scanner
+from registry.policy.masks.mask import CannotMask, mask_of
+from registry.policy.masks.schemas import with_room_for_masks
+from registry.policy.schemas.validators import compile_schema
+from registry.policy.text.redaction import redact
+from tests.support.policy import shared_data
+from tests.support.strategies import json_values, quick
+
+KINDS = frozenset({"secret", "email", "phone", "card", "iban", "us_ssn", "ip"})
+SAMPLES = {
+    "ghp_s4mple0123456789abcdefgh": "secret",
+    "ada.sample+x@example.com": "email",
+    "josé@example.org": "email",
+    "+44 20 7946 0958": "phone",
+    "(202) 555-0143": "phone",
+    "4111 1111 1111 1111": "card",
+    "378282246310005": "card",
+    "BE68 5390 0754 7034": "iban",
+    "gb82west12345698765432": "iban",
+    "123-45-6789": "us_ssn",
+    "203.0.113.7": "ip",
+    "2001:db8::8a2e:370": "ip",
+}
+
+
+def masked(value, *drop, **patterns):
+    return mask_of(KINDS, frozenset(patterns.items()), frozenset(drop)).message(value, Counter())
+
+
+def structured(value, *drop, **patterns):
+    return masked({"structuredContent": value}, *drop, **patterns)["structuredContent"]
+
+
+@pytest.mark.parametrize(("value", "kind"), SAMPLES.items())
+@pytest.mark.parametrize("around", ["{}", "a\n{}\nb", "Ünï “{}”.", "<{}>, then", "x\t{} from y"])
+def test_each_kind_gives_way_to_its_placeholder_and_nothing_else_changes(value, kind, around):
+    assert masked(around.format(value)) == around.format(f"[masked:{kind}]")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "DB_PASSWORD={}\r\nPORT=80",
+        "\ufeffDB_PASSWORD={}&more;(x y\n",
+        "export API_TOKEN='{}'",
+        "   3\tSECRET_KEY_BASE={}",
+        "+AWS_SECRET_ACCESS_KEY={}",
+        "MAPS_KEY={}0123456789",
+        "db:\n  password: {}\n",
+        "[default]\naws_secret_access_key = {}\n",
+        "postgres://app:{}@db.example.com/x",
+        "redis://:{}@localhost",
+        "postgres://app:p@{}@db.example.com/x",
+        "GET /a?x=1&api_key={}&y=2",
+        "Server=db;Password={};Pooling=true",
+        "Authorization: Basic {}",
+        "Cookie: a=b1234567; session={}",
+        '<add name="x" password="{}"/>',
+        "<password>{}</password>",
+        "run --password {} now",
+        "- name: DB_PASSWORD\n  value: {}\n",
+        '[{{"value": "{}", "type": "text", "key": "apiKey"}}]',
+        '{{"credentials": {{"db": ["{}"]}}}}',
+        '{{"password": "a\\"{}"}}',
+        "[{{'password': '{}'}}]",
+        "\ufeffUsers\r\n\r\nName;Password\r\nAda;{}\r\n",
+        "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIAAAAAAAAAAAAAAAAAAA{}\n",
+        "AAAA{}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_a_secret_goes_however_a_file_spells_it(form):
+    text = form.format("s4mpleValue9")
+    for hidden in (masked(text), structured({"content": text})["content"], masked(json.dumps({"a": text}))):
+        assert "s4mple" not in hidden and "more;" not in hidden
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def login(user, password: str, token=None):\n    self.password = password\n    token = get_token(user)\n",
+        'PASSWORD=${DB_PASSWORD}\nTOKEN=\napi_key = os.environ["API_KEY"]\n',
+        '{"next_page_token": "abcdef123456", "max_tokens": 400, "password": {"type": "string"}}',
+        '{"id": 4111111111111111, "at": 1735689600123, "ratio": 0.4111111111111111, "prompt": "Your password:"}',
+        "git@example.com:a/b.git icon@2x.png left-pad@1.3.0 getty@tty1.service",
+        "Chrome/120.0.0.0 version 1.2.3.4 pkg==4.12.0.88 1.2.3.4.5 127.0.0.1 std::vector a[100::2] 12:30:45",
+        "+2024-01-01 12:00:00 +0000\n@@ -1,3 +1234567,4 @@\n+123456789\n",
+        "Reset the password: it has expired.",
+    ],
+)
+def test_code_versions_and_ids_are_left_alone(text):
+    assert masked(text) == text
+
+
+@quick
+@given(json_values(), st.sampled_from(sorted(SAMPLES)), st.integers(0, 3), st.booleans(), st.sampled_from([None, 2]))
+def test_json_within_json_stays_json_and_loses_the_value(other, value, depth, only_ascii, indent):
+    document = {"other": other, "rows": [{"note": f'say\n{value}\t"ok"', "salary": other}], "id": 7}
+    for _ in range(depth):
+        document = {"inner": json.dumps(document, ensure_ascii=only_ascii, indent=indent)}
+    for found in (structured(document, "salary"), json.loads(masked(json.dumps(document), "salary"))):
+        for _ in range(depth):
+            found = json.loads(found["inner"])
+        assert (found["rows"], found["id"]) == ([{"note": f'say\n[masked:{SAMPLES[value]}]\t"ok"'}], 7)
+
+
+_PIECES = [*SAMPLES, *"\"'\\\n:=,{}[] é", "password", "token", "salary", "phone", "s4mple99", "\\n", "4111111111111111"]
+_AWKWARD = st.lists(st.sampled_from(_PIECES), max_size=8).map("".join)
+
+
+@quick
+@given(st.lists(st.tuples(_AWKWARD, _AWKWARD), max_size=4))
+def test_no_mixture_of_quotes_and_cues_changes_the_shape_of_a_value(pairs):
+    rows = [{"a": first, "b": [second, 1]} for first, second in pairs]
+    for found in (structured(rows, "salary"), json.loads(masked(json.dumps(rows), "salary")), redact(rows)):
+        assert [(list(row), type(row["a"]), row["b"][1:]) for row in found] == [(["a", "b"], str, [1])] * len(rows)
+
+
+def test_two_keys_that_get_one_placeholder_both_keep_their_entry():
+    assert list(structured({"a@example.com": 1, "b@example.com": 2}).values()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"rows": [{"name": "Ada", "Salary": {"base": 91234}}]}',
+        '{"name": "Ada", "refreshToken": 91234}\n{"name": "Bo", "salary": 91234}',
+        '{"columns": ["name", "salary"], "rows": [["Ada", 91234]]}',
+        'Found: {"name": "Ada", "salary": [91234, 91234]}',
+        "[{'salary': Decimal('91234.50'), 'name': 'Ada'}]",
+        "name: Ada\nsalary:\n  base: 91234\n",
+        "Name: Ada\n**Salary:** EUR 91234",
+        "<p><salary>91234</salary><name>Ada</name></p>",
+        'name,note,salary\nAda,"a, b\nc",91234\n',
+        "name\tsalary\nAda\t91234",
+        "| Name | Salary |\n|---|---:|\n| Ada | 91234 |\n",
+    ],
+)
+def test_a_dropped_field_goes_in_any_format(text):
+    for found in (masked(text, "salary", "*_token"), structured({"content": text}, "salary", "*_token")["content"]):
+        assert "91234" not in found and "Ada" in found
+
+
+def test_dropping_never_touches_the_fields_of_the_protocol():
+    result = {"content": [{"type": "text", "text": '{"text": 1, "a": 2}'}], "structuredContent": {"type": 1}}
+    expected = {"content": [{"type": "text", "text": '{"a": 2}'}], "structuredContent": {}}
+    assert masked(result, "text", "type", "content") == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
+def test_text_that_is_sent_as_a_blob_is_masked_too(encoding):
+    blob = base64.b64encode("é ada@example.com".encode(encoding)).decode()
+    assert base64.b64decode(masked({"blob": blob})["blob"]).decode(encoding) == "é [masked:email]"
+
+
+def test_an_own_pattern_is_given_each_value_by_itself():
+    document = json.dumps({"a": "EMP-12 Müller", "b": "no EMP-12", "c": 77001})
+    assert json.loads(masked(document, staff=r"^EMP-\d+.*$", code=r"77\d{3}")) == {
+        "a": "[masked:staff]",
+        "b": "no EMP-12",
+        "c": "[masked:code]",
+    }
+
+
+def test_a_pattern_that_reads_far_past_each_match_is_given_up(monkeypatch):
+    monkeypatch.setattr(scanner, "_BASE_SECONDS", 0)
+    monkeypatch.setattr(scanner, "_SECONDS_PER_BYTE", 1e-7)
+    with pytest.raises(CannotMask, match="took too long"):
+        masked("a" * 100_000, slow="a(.*z)?")
+
+
+def test_a_masked_value_fits_the_served_schema():
+    person = {
+        "type": "object",
+        "properties": {
+            "email": {"type": "string", "pattern": "@", "enum": ["a@example.com"]},
+            "cards": {"type": "array", "items": {"type": "integer"}, "uniqueItems": True},
+            "salary": {"type": "number"},
+            "ssn": {"oneOf": [{"type": "string", "maxLength": 11}, {"type": "integer"}]},
+        },
+        "required": ["email", "salary"],
+        "additionalProperties": False,
+    }
+    schema = {"type": "object", "properties": {"who": {"$ref": "#/$defs/person"}}, "$defs": {"person": person}}
+    cards = [4111111111111111, 378282246310005]
+    value = {"who": {"email": "a@example.com", "cards": cards, "salary": 1, "ssn": "123-45-6789"}}
+    served, hidden = compile_schema(with_room_for_masks(schema, {"salary"}.__contains__)), structured(value, "salary")
+
+    assert hidden["who"] == {"email": "[masked:email]", "cards": ["[masked:card]"] * 2, "ssn": "[masked:us_ssn]"}
+    assert served.is_valid(hidden) and served.is_valid(value) and not compile_schema(schema).is_valid(hidden)
+    assert not served.is_valid({"who": {}})
+
+
+def test_labelled_personal_data_is_masked_whole_and_other_sentences_are_not():
+    least = dict.fromkeys(["EMAIL_ADDRESS", "CREDIT_CARD", "IBAN_CODE", "US_SSN", "IP_ADDRESS"], 0.97)
+    least["PHONE_NUMBER"] = 0.75
+    total, gone = Counter(), Counter()
+    for row in map(json.loads, (shared_data("personal") / "dev.jsonl").read_text().splitlines()):
+        text, hidden = row["text"], masked(row["text"])
+        spans = [span for span in row["spans"] if span["kind"] in least]
+        kept = [re.escape(part) for part in re.split(r"\[masked:\w+]", hidden)]
+        holes = re.fullmatch("(.+?)".join(kept), text, re.DOTALL).regs[1:]
+        for span in spans:
+            total[span["kind"]] += 1
+            gone[span["kind"]] += any(start <= span["start"] and span["end"] <= end for start, end in holes)
+        total["innocent"] += not spans
+        gone["innocent"] += not spans and hidden != text
+    assert {kind for kind, share in least.items() if gone[kind] < share * total[kind]} == set()
+    assert gone["innocent"] < 0.01 * total["innocent"]
+
+
+def test_under_one_in_a_hundred_results_of_hashes_ids_and_timestamps_changes():
+    chance = random.Random(1)
+    lock = (Path(__file__).parents[2] / "uv.lock").read_text()[:400_000]
+    results = [lock[start : start + 2000] for start in range(0, len(lock), 2000)]
+    for _ in range(300):
+        rows = [
+            {
+                "id": chance.randrange(10**11, 10**19),
+                "uuid": str(uuid.UUID(int=chance.getrandbits(128))),
+                "sha": chance.randbytes(20).hex(),
+                "created": chance.randrange(16 * 10**11, 18 * 10**11),
+                "score": chance.random(),
+                "version": ".".join(str(chance.randrange(30)) for _ in range(chance.randint(2, 4))),
+            }
+            for _ in range(10)
+        ]
+        results.append(json.dumps(rows))
+    assert sum(masked(it) != it for it in results) < 0.01 * len(results)
