@@ -10,25 +10,32 @@ from console.cli.releases import signing_option
 from console.cli.terminal import Failure, note, say, warn
 
 
+def read_file(file: Path) -> bytes:
+    from registry.policy.config.file import MAX_BYTES
+
+    try:
+        with click.open_file(file, "rb") as stream:
+            return bytes(stream.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise Failure(f"{file} cannot be read: {error.strerror}.", 2) from error
+
+
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
-@click.option("--check", is_flag=True, help="Only print the diff.")
+@click.option(
+    "--check", is_flag=True, help="Only print the diff, and what it would have done to the last week's calls."
+)
 @click.option("--accept-changes", is_flag=True, help="Accept what upstreams changed, in place of leaving it waiting.")
 @click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
 @signing_option
 def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as: str) -> None:
     """Sync the upstreams, make the draft equal FILE, and publish."""
-    from registry.policy.config.file import MAX_BYTES, read_config
+    from registry.policy.config.file import read_config
 
-    try:
-        with click.open_file(file, "rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise Failure(f"{file} cannot be read: {error.strerror}.", 2) from error
-    config = read_config(data, name=str(file), environment=os.environ)
+    config = read_config(read_file(file), name=str(file), environment=os.environ)
 
     open_database()
-    from console.cli.reports import say_review, say_upstreams, waiting_for_second_person
+    from console.cli.reports import say_impact, say_review, say_upstreams, waiting_for_second_person
     from registry.services.access import Actor
     from registry.services.releases.apply import apply_config
 
@@ -44,6 +51,8 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as:
     )
     if result.review.diff.changes:
         say_review(result.review)
+        if check:
+            say_impact(result.review)
     else:
         for warning in result.review.diff.warnings:
             warn(warning)

@@ -12,6 +12,7 @@ COMMANDS = {
     "demo": "demo",
     "serve": "serve",
     "apply": "config",
+    "test": "testing",
     "export": "config",
     "import": "importing",
     "upstream": "upstreams",

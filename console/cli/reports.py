@@ -7,6 +7,7 @@ from console.cli.terminal import Failure, counted, say, warn
 from registry.models.proposals import OPERATOR
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.releases.diff import Change, RoleDiff
+from registry.selectors.releases.impact import DEFAULT_DAYS, examples_of, impact_of
 from registry.selectors.releases.review import Review
 from registry.services.releases.apply import UpstreamReport
 
@@ -33,6 +34,23 @@ def say_review(review: Review) -> None:
         say("This needs a second person.")
     for warning in (*review.shortfalls, *diff.warnings):
         warn(warning)
+
+
+def say_impact(review: Review) -> None:
+    if not review.diff.before.entries:
+        return
+    impact = impact_of(review.diff, DEFAULT_DAYS)
+    say(" ".join(impact.summary))
+    for groups, suffix in ((impact.changed, ""), (impact.observed, " once enforced")):
+        for group, examples in zip(groups[:_LISTED], examples_of(groups[:_LISTED]), strict=True):
+            size = f"{counted(group.calls, 'call')} of {counted(group.agents, 'agent')}"
+            say(f"  {group.tool} as {group.role}: {group.was} -> {group.would_be}{suffix}, {size}. {group.reason}")
+            for call in examples:
+                say(f"    call {call.pk}: {call.arguments_start}")  # type: ignore[attr-defined]
+        if groups[_LISTED:]:
+            say(f"  and {counted(len(groups) - _LISTED, 'smaller group')}")
+    for row in impact.unjudged[:_LISTED]:
+        say(f"  {row.tool} as {row.role}: {counted(row.calls, 'call')} not judged, because {row.reason}.")
 
 
 def waiting_for_second_person(url: str) -> Failure:

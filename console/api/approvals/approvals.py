@@ -31,6 +31,7 @@ class ApprovalSerializer(ModelShape):
     session = serializers.IntegerField(source="session_id", allow_null=True)
     run = serializers.IntegerField(source="run_id", allow_null=True)
     arguments = StoredJson(help_text="What will be sent, after redaction. `review/` has them exactly.")
+    set_off_by = StoredJson(help_text="The ids of the earlier calls that made a rule with `after` hold it.")
     verdicts = VerdictSerializer(many=True)
     dry_run = serializers.IntegerField(source="dry_run_id", allow_null=True, help_text="The id of the dry run's call.")
     dry_run_result = StoredJson(source="dry_run.result", allow_null=True)

@@ -25,6 +25,7 @@ class NoteSerializer(Shape):
     tool_keys = strings()
     message = serializers.CharField()
     fix = serializers.CharField()
+    offer = serializers.JSONField(allow_null=True, help_text="The `name` and `body` of a rule that settles it.")
     waived = serializers.BooleanField(help_text="A rule is waived in each tool's `waive`, or under `waivers/`.")
 
 

@@ -3,6 +3,7 @@ from pydantic import Field
 from console.api.framework import filters
 from console.api.framework.operations import operation, route
 from console.api.releases.diffs import DiffSerializer
+from console.api.releases.impact import draft_impact
 from console.api.releases.releases import ReleaseSerializer, shown_release
 from registry.models import Release
 from registry.policy.config.fields import Entry
@@ -82,6 +83,7 @@ def publish_chosen(actor: Actor, body: PartialPublication) -> Release:
 
 urlpatterns = [
     route("draft/", get=review_draft),
+    route("draft/impact/", get=draft_impact),
     route("draft/review/", post=review_chosen),
     route("draft/discard/", post=discard),
     route("draft/publish/", post=publish_chosen),

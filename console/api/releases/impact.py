@@ -3,7 +3,7 @@ from dataclasses import asdict
 from rest_framework import serializers
 
 from console.api.framework import filters
-from console.api.framework.operations import operation, route
+from console.api.framework.operations import operation
 from console.api.framework.shapes import Shape, strings
 from registry.policy.impact.report import LABELS, Group
 from registry.policy.text.jsontext import Json
@@ -65,6 +65,3 @@ def draft_impact(query: Json) -> Json:
 def _with_examples(groups: list[Group]) -> list[Json]:
     pairs = zip(groups, examples_of(groups), strict=True)
     return [asdict(group) | {"agents": group.agents, "examples": calls} for group, calls in pairs]
-
-
-urlpatterns = [route("draft/impact/", get=draft_impact)]

@@ -113,6 +113,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         dry_run_result=services.dry_run_result(actor=actor, approval=approval),
         tool=live_snapshot().tools.get(approval.tool_key),
         lead_up=request_context.lead_up(approval),
+        set_off_by=request_context.set_off_by(approval),
         twin=request_context.earlier_twin(approval),
         approvers=services.possible_approvers(approval),
         missing=approval.needed - len(approval.approved_by),

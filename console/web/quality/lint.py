@@ -4,7 +4,7 @@ from collections import Counter
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
@@ -19,7 +19,7 @@ from registry.policy.quality.lint.policy import lint_policy, new_notes
 from registry.policy.text.jsontext import storable
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor
-from registry.services.quality.editing import propose_description, waive_rule
+from registry.services.quality.editing import add_offered_rule, propose_description, waive_rule
 from registry.services.releases.draft import create_entry, delete_entry
 
 
@@ -68,6 +68,14 @@ def waive(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.EDIT)
 @require_POST
+def add_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
+    name = add_offered_rule(actor=actor, note_id=request.POST.get("note", ""), role=request.POST.get("role") or None)
+    messages.success(request, f"The rule {name} is in the draft. Below is what it would have done to past calls.")
+    return redirect("publish")
+
+
+@requires(Ability.EDIT)
+@require_POST
 def glossary(request: HttpRequest, actor: Actor) -> HttpResponse:
     if term := request.POST.get("remove"):
         delete_entry(actor=actor, section=GLOSSARY, key=term)
@@ -93,6 +101,7 @@ urlpatterns = [
     path("quality/", lint_page, name="quality"),
     path("quality/changes/", lint_of_changes, name="lint-changes"),
     path("quality/waive/", waive, name="lint-waive"),
+    path("quality/add-rule/", add_rule, name="lint-add-rule"),
     path("quality/glossary/", glossary, name="glossary"),
     path(f"tool-rewrite/{KEY}", rewrite, name="tool-rewrite"),
 ]

@@ -5,7 +5,6 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 
 from console.web.access import requires
 from console.web.layout.paging import whole_number
@@ -43,9 +42,6 @@ def _shown(job: ImpactJob) -> dict[str, Any]:
 
 
 @requires(Ability.VIEW)
-def progress(request: HttpRequest, actor: Actor) -> HttpResponse:
+def impact_progress(request: HttpRequest, actor: Actor) -> HttpResponse:
     job = ImpactJob.objects.defer("comparison").filter(pk=whole_number(request, "job", 0)).first()
     return render(request, "releases/impact_result.html", _shown(job) if job else {})
-
-
-urlpatterns = [path("publish/impact/", progress, name="impact-progress")]

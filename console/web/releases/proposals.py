@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.releases.changes import review_context
+from console.web.releases.impact import impact_context
 from registry.models import Proposal
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.proposals import find_proposal
@@ -48,7 +49,8 @@ def proposal_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             return redirect("proposal", pk)
     proposal, context = find_proposal(pk), {}
     if proposal.status == Proposal.Status.PENDING:
-        context = review_context(request, services.proposed_review(proposal))
+        review = services.proposed_review(proposal)
+        context = review_context(request, review) | impact_context(request, review)
         context["objection"] = services.objection(actor, proposal)
     return render_form(request, "releases/proposal.html", form, proposal=proposal, **context)
 

@@ -16,6 +16,7 @@ from console.web.forms.base import errors_onto, posted, render_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate, whole_number
 from console.web.releases.changes import review_context
+from console.web.releases.impact import impact_context, impact_progress
 from registry.models import Proposal
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Address
@@ -112,6 +113,7 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
         "proposal": proposal_for(review),
         **_reading(request, review),
         **review_context(request, review, own=part_of(draft, live, mine, review.credits), discardable=discardable),
+        **impact_context(request, review),
     }
     return render_form(request, "releases/publish.html", form, **context)
 
@@ -182,12 +184,13 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
             return redirect("release", made.number)
     review = review_rollback(number)
     context = {"release": release, "live": current_state().release_id, "proposal": proposal_for(review)}
-    context |= _reading(request, review) | review_context(request, review)
+    context |= _reading(request, review) | review_context(request, review) | impact_context(request, review)
     return render_form(request, "releases/rollback.html", form, **context)
 
 
 urlpatterns = [
     path("publish/", publish, name="publish"),
+    path("publish/impact/", impact_progress, name="impact-progress"),
     path("publish/discard/", discard, name="discard"),
     path("releases/", release_list, name="releases"),
     path("releases/<int:number>/", release_page, name="release"),

@@ -1,5 +1,6 @@
 """What a reviewer should know besides the request itself."""
 
+import json
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -21,6 +22,12 @@ def lead_up(approval: Approval) -> Sequence[Call]:
     calls = Call.objects.filter(session=approval.session_id, started_at__lte=approval.created_at)
     calls = calls.exclude(approval=approval).defer("arguments", "supplied", "result", "message")
     return list(calls.annotate(arguments_start=Left("arguments", 160)).order_by("-id")[:LEAD_UP_CALLS])[::-1]
+
+
+def set_off_by(approval: Approval) -> Sequence[Call]:
+    """The earlier calls, of any session, that made a rule hold it. Each has `arguments_start`."""
+    calls = Call.objects.filter(pk__in=json.loads(approval.set_off_by)).defer("arguments", "supplied", "result")
+    return list(calls.annotate(arguments_start=Left("arguments", 160)).order_by("id"))
 
 
 def earlier_twin(approval: Approval) -> Approval | None:

@@ -14,6 +14,7 @@ from registry.services.notifications.deliveries import has_due_deliveries, prune
 from registry.services.operations.reports import make_monthly_reports
 from registry.services.operations.retention import prune_log
 from registry.services.quality.selection import do_waiting_runs, has_waiting_runs
+from registry.services.releases.impact import do_waiting_replays, has_waiting_replays
 from registry.services.runs.escalations import sweep_runs
 from registry.services.sessions.lost_calls import count_lost_calls
 from registry.services.upstreams.sync import sync_stale_upstreams
@@ -38,6 +39,7 @@ JOBS: dict[str, Job] = {
     "analyze_sessions": Job(timedelta(minutes=1), analyze_quiet_sessions),
     "find_unused_tools": Job(timedelta(hours=1), find_unused_tools),
     "run_selection_tests": Job(timedelta(seconds=2), do_waiting_runs, has_waiting_runs),
+    "replay_calls": Job(timedelta(seconds=2), do_waiting_replays, has_waiting_replays),
     "forget_unused_clients": Job(timedelta(hours=1), forget_unused_clients),
     "sweep_runs": Job(timedelta(seconds=15), sweep_runs),
 }

@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from registry.models import Call, Counter, FirstCall, KeptResult, Run, Session
+from registry.models import Call, Counter, Exposure, FirstCall, KeptResult, Run, Session
+from registry.policy.rules.entry import MOST_MINUTES
 from registry.services.identity.submissions import prune_submissions
 
 BATCH = 500
@@ -31,6 +32,7 @@ def prune_log() -> None:
     _delete(SignIn.objects.filter(expire_date__lt=now))
     _delete(FirstCall.objects.filter(call__started_at__lt=now - _SECOND_CALL_WITHIN))
     _delete(KeptResult.objects.filter(expires_at__lt=now))
+    _delete(Exposure.objects.filter(at__lt=now.timestamp() - MOST_MINUTES * 60))
     prune_submissions()
 
 

@@ -1,6 +1,7 @@
 """Acting on lint: waiving a note, keeping the glossary, and asking a model for better words."""
 
 import asyncio
+import json
 from collections.abc import Collection
 from contextlib import aclosing
 
@@ -8,7 +9,8 @@ from registry.outside.language_model import LanguageModel, ModelEndpoint
 from registry.policy.config.sections import clean
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.quality.lint.names import WAIVERS
-from registry.policy.quality.lint.policy import lint_tool
+from registry.policy.quality.lint.policy import lint_policy, lint_tool
+from registry.policy.rules.entry import RULES
 from registry.policy.text.jsontext import Json, digest, dumps, storable
 from registry.policy.tools.served import serve
 from registry.selectors.quality.selection import cases
@@ -50,6 +52,17 @@ def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | 
         else:
             change_entries(actor=actor, section="tools", keys=keys, change=change)
         write_entries(actor, waivers)
+
+
+def add_offered_rule(*, actor: Actor, note_id: str, role: str | None = None) -> str:
+    """Puts the rule that a note offers into the draft, and gives its name."""
+    actor.require(Ability.EDIT)
+    note = next((it for it in lint_policy(draft_snapshot(), role) if it.id == note_id and it.offer), None)
+    if note is None:
+        raise Conflict("The draft has changed, and lint no longer says that.")
+    offer = json.loads(note.offer)
+    create_entry(actor=actor, section=RULES, key=offer["name"], body=offer["body"])
+    return str(offer["name"])
 
 
 def propose_description(*, actor: Actor, key: str) -> str:

@@ -12,6 +12,7 @@ from registry.policy.config.patterns import granted_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.quality.lint.abbreviations import unexplained
 from registry.policy.quality.lint.catalog import in_order, lint_subjects, over_limits
+from registry.policy.quality.lint.leaks import data_leaks
 from registry.policy.quality.lint.look_alikes import are_alike, note_for
 from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, Rule, WaiverPolicy
 from registry.policy.quality.lint.parameters import undocumented
@@ -99,6 +100,7 @@ def lint_policy(snapshot: Snapshot, role: str | None = None) -> list[Note]:
             *lint_subjects(list(subjects.values()), policy.glossary, policy.together),
             *policy.unseen_mentions(subjects),
             *policy.caller_ids(subjects),
+            *data_leaks(snapshot, [role] if role else snapshot.roles, subjects),
         ]
         snapshot.memo["lint", role] = in_order(
             [*notes, *_limits(snapshot, [role] if role else snapshot.roles, subjects)]

@@ -1,5 +1,6 @@
 """A tool as lint reads it, and what lint says of it."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -75,6 +76,8 @@ class Note:
     subjects: tuple[Subject, ...]
     message: str
     fix: str
+    offer: str = ""
+    """JSON: the `name` and `body` of a rule that would settle it."""
 
     @property
     def waiver(self) -> str | None:
@@ -89,7 +92,8 @@ class Note:
     @property
     def shown(self) -> Json:
         names = [subject.name for subject in self.subjects]
-        return {"rule": self.rule, "severity": self.severity, "tools": names, "message": self.message, "fix": self.fix}
+        shown = {"rule": self.rule, "severity": self.severity, "tools": names, "message": self.message, "fix": self.fix}
+        return shown | ({"offer": json.loads(self.offer)} if self.offer else {})
 
 
 def listed(names: list[str], most: int = 6) -> str:
