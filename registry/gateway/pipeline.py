@@ -44,7 +44,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
-    await check_rules(attempt, served, order)
+    await check_rules(runtime.database, attempt, served, order)
     await choose_masks(attempt, served, order)
     await require_connection(attempt, served.tool)
     resume(attempt)

@@ -25,7 +25,9 @@ def test_a_role_with_all_three_is_named_and_one_click_adds_the_rule_that_settles
 
     editor = signed_in("editor")
     [note_id, *_] = values(editor.get("/quality/?rule=data_leak"), "note")
-    assert "no-leaks-support is in the draft" in words(editor.post("/quality/add-rule/", {"note": note_id}, follow=True))
+    assert "no-leaks-support is in the draft" in words(
+        editor.post("/quality/add-rule/", {"note": note_id}, follow=True)
+    )
     rule = draft_snapshot().rules["no-leaks-support"]
     assert (rule.tools, rule.roles, rule.after) == (("desk/send_mail",), ("support",), ("desk:read", "crm:read"))
     assert leaks(api) == []

@@ -74,7 +74,7 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
 
 
 def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
-    tool = order.tool
+    tool, holds = order.tool, attempt.judgement.holds if attempt.judgement else ()
     definition_hash, captured = attempt.live.snapshot.definition_hash(tool), is_captured(attempt)
     return Action(
         key=digest([attempt.caller.agent_id, attempt.caller.run_id, tool.key, definition_hash, order.arguments]),
@@ -82,7 +82,7 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
         definition_hash=definition_hash,
         gate=rule,
         cause=cause,
-        set_off_by=[],
+        set_off_by=sorted({call for verdict in holds for call in verdict.set_off_by}),
         exact=dumps(without_secrets(order.arguments, attempt.secrets)),
         asked=dumps(attempt.arguments) if tool.policy.dry_run else "",
         logged=for_log(redact(order.arguments, attempt.secrets)) if captured else NOT_CAPTURED,

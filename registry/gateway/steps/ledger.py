@@ -175,6 +175,7 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
         claims=attempt.approval_id if attempt.claims_approval else None,
         live_version=attempt.live.version,
         continues=attempt.continues_call,
+        watch=attempt.watch if spend else None,
     )
 
 

@@ -1,37 +1,54 @@
 """The step that judges what is in a call. It refuses here, and leaves holding a call to the gate."""
 
+from functools import partial
+
+from registry.calllog.exposures import read_set_off
+from registry.calllog.sql import Sql
 from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.outbound import sized
-from registry.gateway.steps.screening import Order
+from registry.gateway.runtime.database import Database
 from registry.models import Outcome
-from registry.policy.rules.judging import Coverage, Judgement, Verdict
-from registry.policy.text.jsontext import Json
+from registry.policy.rules.judging import Coverage, Verdict
+from registry.policy.rules.rulings import coverages, ruling_on, waiting_rules
+from registry.policy.rules.sequences import SetOff, Watch
+from registry.policy.tools.orders import Order
 from registry.policy.tools.served import ServedTool
 
 
-async def check_rules(attempt: Attempt, served: ServedTool, order: Order) -> None:
-    """A dry run is judged as the call that it previews, and also as a call to the tool that answers it."""
-    attempt.judgement = None
-    if served.rules:
-        attempt.judgement = await _judge(
-            attempt, served.rules, order.arguments if order.previewed is None else order.previewed
-        )
-    holds = attempt.judgement.holds if attempt.judgement and attempt.parent else ()
-    if order.tool is not served.tool and (rules := attempt.rules_for(order.tool)):
-        own = await _judge(attempt, rules, order.arguments)
-        attempt.judgement = attempt.judgement.together_with(own) if attempt.judgement else own
-        # A reviewer's dry run is shown to the reviewer alone.
-        holds = own.holds if attempt.is_the_agents_own or attempt.parent else ()
-    if attempt.judgement and (denial := attempt.judgement.denial):
+async def check_rules(database: Database, attempt: Attempt, served: ServedTool, order: Order) -> None:
+    attempt.judgement = attempt.watch = None
+    snapshot, caller = attempt.live.snapshot, attempt.caller
+    if not snapshot.rules:
+        return
+    covering = coverages(snapshot, served, order, caller.role)
+    for_reviewer = not (attempt.is_the_agents_own or attempt.parent)
+    set_off = await _watch(attempt, served, order, covering, database) if snapshot.sequences.longest else {}
+    if not any(covering):
+        return
+    rule = partial(
+        ruling_on, snapshot, covering, order, caller, set_off, is_inner=bool(attempt.parent), for_reviewer=for_reviewer
+    )
+    is_slow = any(it.parses for it in covering)
+    ruling = await sized({"arguments": order.previewed or order.arguments}, rule) if is_slow else rule()
+    attempt.judgement = ruling.judgement
+    if denial := ruling.judgement.denial:
         raise _denied(served, denial, "Do not look for a way around it: keep to what is allowed, or tell the user.")
-    if holds:
-        raise _denied(served, holds[0], "It needs a person's approval, which only a direct call can ask for.")
+    if ruling.refusing:
+        raise _denied(served, ruling.refusing, "It needs a person's approval, which only a direct call can ask for.")
 
 
-async def _judge(attempt: Attempt, rules: Coverage, arguments: Json) -> Judgement:
-    if rules.parses:
-        return await sized({"arguments": arguments}, lambda: rules.judge(arguments, attempt.caller))
-    return rules.judge(arguments, attempt.caller)
+async def _watch(
+    attempt: Attempt, served: ServedTool, order: Order, covering: tuple[Coverage, Coverage], database: Database
+) -> SetOff:
+    """Only a call that a rule with `after` covers reads the marks, and only one that it names leaves any."""
+    caller, sequences, waiting = attempt.caller, attempt.live.snapshot.sequences, waiting_rules(*covering)
+    # The agent never sees a reviewer's dry run.
+    tools = dict.fromkeys([served.tool, order.tool]) if attempt.is_the_agents_own or attempt.parent else {}
+    matched = tuple((pattern, tool.key) for tool in tools for pattern in sequences.matched_by(caller.role, tool))
+    set_off = await database.read(lambda: read_set_off(Sql(), caller.holder, waiting)) if waiting else {}
+    unmet = {name: rule for name, rule in waiting.items() if name not in set_off}
+    attempt.watch = Watch(caller.holder, matched, unmet) if matched or unmet else None
+    return set_off
 
 
 def _denied(served: ServedTool, verdict: Verdict, advice: str) -> Refusal:

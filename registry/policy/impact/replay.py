@@ -134,6 +134,7 @@ class _Route:
         names = [it.argument for it in gate.when] if gate and gate.covers(self.role) else []
         for rule in (rule for coverage in self._covering for rule in coverage.rules):
             names += [name for it in rule.policy.require for name in it.argument or [_EVERY]]
+            names += [_EVERY] if rule.policy.refuse_secrets else []
             names += [] if rule.policy.is_enforced else list(rule.fixed)
         given = {name.casefold() for name in (*self.served.tool.supplied, *self.served.rules.fixed)}
         return {part.casefold() for name in names for part in (name, name.partition(".")[0])} - given

@@ -34,6 +34,8 @@ class Verdict:
     """What in the call did not pass, as a sentence."""
     allowed: str = ""
     """What would pass, and the rule's own message."""
+    set_off_by: tuple[int, ...] = ()
+    """The ids of the calls that met its `after`."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.why, self.allowed]))
@@ -68,6 +70,7 @@ class Judgement:
     def _text(self, *, reasons: bool) -> str:
         rows = [
             {"rule": it.rule, "result": it.result.value, **({"why": str(it)} if reasons and it.why else {})}
+            | ({"after": list(it.set_off_by)} if it.set_off_by else {})
             for it in self.verdicts
         ]
         return dumps(rows) if rows else ""
