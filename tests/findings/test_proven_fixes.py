@@ -86,7 +86,7 @@ def test_a_composite_is_proven_with_no_upstream_call_and_places_new_values_safel
     found, made = finding(api), len(shop.statements)
     assert found["fix"]["verified"] and found["fix"]["replay"]["calls"] == 7 and made == 8
     page = words(signed_in("editor").get(f"/findings/{found['id']}/"))
-    assert "gave all that the agent had fetched in 7" in page and "sql_text(" in page
+    assert "gave all that the agent had fetched in 7 calls" in page and "sql_text(" in page
     assert api.post(f"findings/{found['id']}/try/", {})["outcome"] == "ok"
 
     call, client = adopted(api)["call"], shop.session("after")

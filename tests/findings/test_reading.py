@@ -77,3 +77,10 @@ def test_outside_text_stays_text_in_the_report():
     text = "![x](https://example.com/a) <b>\n# list_tasks _x_"
     report = markdown_report(Wording(text, text, "", text), sessions=1, wasted_calls=2, wasted_tokens=3)
     assert r"!\[x\](https\://example.com/a) \<b\> \# list_tasks \_x\_" in report
+
+
+def test_a_call_for_each_person_is_not_also_a_look_up_of_the_caller():
+    users = [{"username": f"sample-{name}"} for name in ("ada", "bo", "cy", "kim", "dee")]
+    tasks = [seen(at, "list_tasks", {"assignee": it["username"]}, [{"id": at}]) for at, it in enumerate(users, 2)]
+    (sign,) = read_calls([seen(1, "list_users", {}, users), *tasks], caller=["sample-ada"]).signs
+    assert sign.kind == "n_plus_one"

@@ -40,7 +40,7 @@ def audit_lists(
     tools: Iterable[ServedTool], logged: Mapping[str, list[str]], per_row: Mapping[str, str]
 ) -> list[ListAudit]:
     """By tool key, `logged` has the fields in its results, and `per_row` a tool that agents called for each row."""
-    reads = [served for served in tools if served.tool.effect == "read"]
+    reads = [served for served in tools if served.tool.effect == "read" and not served.tool.composite]
     details = defaultdict(list)
     for served in reads:
         if not is_listing(served.tool.original_name):

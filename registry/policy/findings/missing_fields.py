@@ -65,8 +65,13 @@ def _verb_field(event: Json) -> str | None:
 
 
 def _is_history(table: Table) -> bool:
+    """Tasks have a status and a date too, but events have no title."""
     event = typical(table.rows[:20])
-    return bool(_verb_field(event)) and any(map(is_date, event.values()))
+    return (
+        event.keys().isdisjoint(("title", "subject", "summary"))
+        and bool(_verb_field(event))
+        and any(map(is_date, event.values()))
+    )
 
 
 def _of_histories(tables: Sequence[Table]) -> Iterator[Field]:

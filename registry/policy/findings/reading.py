@@ -43,8 +43,15 @@ def read_calls(
     for sign in sorted(signs, key=lambda sign: -max(sign.calls)):
         if max(sign.calls) >= resume_from:
             resume_from = min(resume_from, *sign.calls)
-    per_row = {call for sign in signs if sign.kind == Kind.N_PLUS_ONE for call in sign.calls[1:]}
-    return Reading([it for it in signs if it.facts.get("how") != "values" or it.calls[0] not in per_row], resume_from)
+    flows = {call: sign.calls[0] for sign in signs if sign.kind == Kind.N_PLUS_ONE for call in sign.calls[1:]}
+    return Reading([sign for sign in signs if not _is_part_of(sign, flows)], resume_from)
+
+
+def _is_part_of(sign: Sign, flows: dict[int, int]) -> bool:
+    """A call for each row is not also a call for each value, and one for each person is no look-up of the caller."""
+    if sign.kind == Kind.UNKNOWN_CALLER:
+        return flows.get(sign.calls[0]) == sign.calls[1]
+    return sign.facts.get("how") == "values" and sign.calls[0] in flows
 
 
 def is_proven(kind: Kind, marks: Collection[str]) -> bool:

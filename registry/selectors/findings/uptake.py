@@ -96,9 +96,11 @@ def before_the_fix(finding: Finding) -> PerSession | None:
 
 
 def own_composites(finding: Finding, snapshot: Snapshot) -> list[str]:
-    """Those over its tools, except one that another finding proposed for another question."""
+    """The one that it proposed. Failing that, those over its tools, except one that another finding proposed."""
     if finding.kind != Kind.N_PLUS_ONE or not (keys := composites_over(snapshot, json.loads(finding.tool_keys))):
         return []
+    if (proposed := json.loads(finding.replay or "{}").get("key")) in keys:
+        return [proposed]
     others = Finding.objects.filter(kind=finding.kind).exclude(pk=finding.pk).exclude(replay="")
     theirs = {json.loads(replay).get("key") for replay in others.values_list("replay", flat=True)}
     return [key for key in keys if key not in theirs]

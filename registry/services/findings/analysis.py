@@ -131,7 +131,7 @@ def _sighting(sign: Sign, finding: Finding, session: Session, end: Call) -> Sigh
         last_call=end.pk,
         example_call=sign.calls[0],
         repeats_from=sign.repeats_from,
-        repeated_tool=sign.tools[-1],
+        repeated_tool=sign.tools[:2][-1],
         calls=len(sign.calls),
         call_ids=dumps(sorted(sign.calls)),
         wasted_calls=sign.wasted_calls,

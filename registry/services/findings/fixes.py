@@ -13,7 +13,7 @@ from registry.models import Finding, Sighting
 from registry.outside.sandbox import ScriptFailed, run_script
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
-from registry.policy.findings.fixes.proposals import address_of, holds_edits
+from registry.policy.findings.fixes.proposals import address_of, holds_edits, is_composite
 from registry.policy.findings.fixes.proving import Replay, is_replayed, prove_n_plus_one, prove_page_walk
 from registry.policy.findings.fixes.remedies import fix_mark
 from registry.policy.findings.fixes.replay import Log
@@ -38,7 +38,9 @@ def replay_fixes(changed: Collection[int]) -> None:
     due = Q(replay="") | Q(checked_release__lt=number)
     for finding in findings.filter(is_proven=True).filter(due | Q(pk__in=list(changed)[:10_000])).order_by("pk"):
         kept = Replay(**json.loads(finding.replay or "{}"))
-        is_adopted = holds_edits(draft, kept.edits) or holds_edits(live, kept.edits)
+        is_adopted = any(
+            holds_edits(it, kept.edits) or (is_composite(kept.key) and kept.key in it.tools) for it in (draft, live)
+        )
         if is_adopted or not is_replayed(finding.kind, json.loads(finding.facts)):
             continue
         replay = Replay(problem="The log no longer holds the answers on which to replay a fix.")

@@ -75,7 +75,9 @@ async def prove_n_plus_one(
 async def prove_page_walk(calls: Sequence[LoggedCall], draft: Snapshot, facts: Json, run: RunScript) -> Replay:
     key = calls[0].key
     if "pages" not in (edits := propose(draft, Kind.MISSING_FILTER, [key], facts)).get(key, ()):
-        return Replay(problem="The gateway cannot turn this tool's pages: it must be a read that needs no approval.")
+        return Replay(
+            problem="The gateway cannot turn these pages: that takes a plain read, and a page, offset or cursor."
+        )
     fetched = [Fetched(row) for call in calls if call.table for row in call.table.rows]
     return await _replayed(
         Candidate(edits, key, from_the_start(calls[0]) | {"all_pages": True}), calls, fetched, draft, run, ""
