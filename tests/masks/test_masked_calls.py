@@ -10,7 +10,9 @@ from registry.models import Call
 from registry.policy.errors import Invalid
 from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN, outcome_of, run, sdk_client, text_of
+from tests.support.editing import marked, save, stored
 from tests.support.library import Library
+from tests.support.pages import signed_in
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.upstream import RpcError, text, tool
 
@@ -109,7 +111,7 @@ def test_secrets_in_arguments_can_be_refused(server, hr):
     assert text_of(agent.call("hr_echo", text="Rotate the token.")) == "Rotate the token."
 
 
-def test_the_log_tells_what_the_model_saw_from_what_it_did_not(server, hr, signed_in):
+def test_the_log_tells_what_the_model_saw_from_what_it_did_not(server, hr):
     def page_of(result):
         call = Call.objects.latest("id")
         assert KEY not in call.result
@@ -141,6 +143,25 @@ def test_an_admins_pattern_is_checked_when_it_is_saved_and_then_masks(server, hr
             put("rules", "private", tools=["*"], patterns={"staff": pattern})
     agent = masking(server, mask=[], drop=[], patterns={"staff": r"EMP-\d+"})
     assert agent.call("hr_echo", text="Ask EMP-12.")["content"][0]["text"] == "Ask [masked:staff]."
+
+
+def test_a_mask_is_built_in_the_editor_and_a_bad_pattern_is_marked(hr):
+    editor, typed = signed_in("editor"), {"name": "mine", "mask-ip": "on", "drop": "salary", "refuse_secrets": "true"}
+    assert marked(save(editor, "/rules/_new/?pattern=secrets", typed | {"patterns": "staff: (?=a)"})) == ["patterns"]
+
+    save(editor, "/rules/_new/?pattern=secrets", typed | {"patterns": r"staff: EMP:\d+"})
+    rule = {"tools": ["*"], "drop": ["salary"], "patterns": {"staff": r"EMP:\d+"}, "refuse_secrets": True}
+    assert stored("mine", "rules") == rule | {"mask": ["secret", "ip"]}
+    save(editor, "/rules/mine/", {"mask-secret": ""})
+    assert stored("mine", "rules") == rule | {"mask": ["ip"]}
+
+
+def test_a_row_filter_cannot_test_a_masked_value(server, hr):
+    put("tools", "hr/people", filters={"email": {"field": "email"}})
+    agent = masking(server)
+    right, wrong = (agent.call("hr_people", email=it)["structuredContent"] for it in (EMAIL, "no@example.com"))
+    assert "Ada" not in json.dumps(right)
+    assert json.dumps(right).replace(EMAIL, "") == json.dumps(wrong).replace("no@example.com", "")
 
 
 @pytest.mark.any_database

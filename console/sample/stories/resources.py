@@ -1,4 +1,4 @@
-"""The tracker's handbook and prompts are turned on, and one page of the handbook is kept from readers."""
+"""The tracker's handbook and prompts are turned on. Readers are kept from one page, and another is masked."""
 
 from contextlib import suppress
 
@@ -19,12 +19,14 @@ async def play(stage: Stage) -> None:
     denied = await stage.run(lambda: draft_snapshot().roles["reader"].deny)
     await stage.edit(
         by="sample-ada",
-        note="Serve the tracker's handbook and prompts",
+        note="Serve the tracker's prompts and handbook, with its contacts masked",
         roles={"reader": {"deny": [*denied, "tracker/resources/handbook://pages/expenses"]}},
+        rules={"mask-the-handbook": {"tools": ["tracker/resources"], "mask": ["secret", "email", "phone"]}},
     )
     async with stage.session(_AGENT, "Read the handbook") as agent:
         await agent.client.get_prompt("tracker_triage", {"project": "web"})
         await agent.client.read_resource(f"{_HANDBOOK}/workflow")
+        await agent.client.read_resource(f"{_HANDBOOK}/on-call")
         with suppress(MCPError):
             await agent.client.read_resource(f"{_HANDBOOK}/expenses")
 

@@ -9,6 +9,7 @@ from console.web.approvals.condition_text import argument_type, read_operand, sh
 from console.web.forms import fields
 from console.web.forms.entry_form import Group, Layout
 from console.web.forms.fields import EntryField
+from console.web.rules.masks import masks_card
 from registry.policy.config.patterns import denied_by
 from registry.policy.config.sections import InvalidEntry, Path, parse
 from registry.policy.config.snapshot import Snapshot
@@ -55,6 +56,7 @@ def rule_groups(draft: Snapshot, entry: Json, sent: Mapping[str, Any] | None) ->
         _covers(draft),
         _conditions(room("require", "argument"), type_of),
         _fixed_values(room("set", "name"), type_of),
+        masks_card(),
         _action(),
     ]
 

@@ -51,6 +51,15 @@ PATTERNS = {
     ),
     "caller": Pattern("Only their own", "An argument must be the caller.", _condition("is_caller:identity", "user")),
     "fixed": Pattern("Fix a value for a team", "Two teams share one tool.", {"set-name_1": "owner"}),
+    "secrets": Pattern(
+        "Mask secrets", "Keys and passwords never reach the model.", {"tools": "*", "mask-secret": "on"}
+    ),
+    "personal": Pattern(
+        "Mask personal data",
+        "Emails, phones, cards and the like.",
+        {f"mask-{kind}": "on" for kind in ("email", "phone", "card", "iban", "us_ssn", "ip")},
+    ),
+    "outgoing": Pattern("Send no secrets", "Refuse calls whose arguments hold one.", {"refuse_secrets": "true"}),
     "cel": Pattern(
         "Anything else", "A condition in CEL.", _condition("cel"), 'args.branch != "main" || caller.role == "lead"'
     ),

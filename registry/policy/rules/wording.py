@@ -28,8 +28,10 @@ def summary(rule: RulePolicy) -> list[str]:
         found.append(f"{acts} a call unless {', and '.join(map(in_words, rule.require))}.")
     if rule.set:
         found.append(f"Sets {', '.join(f'{name} to {dumps(value)}' for name, value in rule.set.items())}.")
-    if rule.mask:
-        found.append(f"Masks {', '.join(str(getattr(it, 'name', it)) for it in rule.mask)} in results.")
+    if rule.refuse_secrets:
+        found.append(f"{acts} a call whose arguments hold a secret.")
+    if rule.mask or rule.patterns:
+        found.append(f"Masks {', '.join([*rule.mask, *rule.patterns])} in results.")
     if rule.drop:
         found.append(f"Drops {', '.join(rule.drop)} from results.")
     return found
