@@ -24,6 +24,7 @@ from registry.models.upstreams import (
     PersonalConnection,
     SharedConnection,
     SigningKey,
+    StoredTokens,
     Upstream,
     UpstreamSecret,
 )
@@ -72,6 +73,7 @@ __all__ = [
     "SignInLink",
     "SigningKey",
     "State",
+    "StoredTokens",
     "Submission",
     "Throttle",
     "Upstream",

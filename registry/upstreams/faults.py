@@ -4,6 +4,7 @@ import json
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from registry.policy.http import Challenge
 from registry.policy.text.jsontext import storable
 from registry.upstreams.protocol import Interrupted, Rejected, Target, Unavailable, UpstreamError
 
@@ -14,8 +15,9 @@ MAX_DETAIL_CHARS = 4000
 class Fault(Exception):
     """`cause` completes the sentence "Upstream 'x' ...". `sent` is true if the request may have been carried out."""
 
-    def __init__(self, cause: str, *, sent: bool = False, detail: str = "") -> None:
+    def __init__(self, cause: str, *, sent: bool = False, detail: str = "", challenge: Challenge | None = None) -> None:
         super().__init__(cause)
+        self.challenge = challenge
         self.cause = cause
         self.sent = sent
         self.detail = detail
@@ -30,8 +32,8 @@ class SessionLost(Fault):
 
 
 class BadStatus(Fault):
-    def __init__(self, cause: str, *, status: int, sent: bool, detail: str) -> None:
-        super().__init__(cause, sent=sent, detail=detail)
+    def __init__(self, cause: str, *, status: int, sent: bool, detail: str, challenge: Challenge | None = None) -> None:
+        super().__init__(cause, sent=sent, detail=detail, challenge=challenge)
         self.status = status
 
 
@@ -50,7 +52,8 @@ def explain(fault: Fault, target: Target) -> UpstreamError:
     if isinstance(fault, RpcError):
         return Rejected(message, code=fault.code, data=redact(fault.data, secrets))
     kind = Interrupted if fault.sent else Unavailable
-    return kind(f"{message}.", detail=storable(redact(fault.detail, secrets), MAX_DETAIL_CHARS))
+    detail = storable(redact(fault.detail, secrets), MAX_DETAIL_CHARS)
+    return kind(f"{message}.", detail=detail, challenge=fault.challenge)
 
 
 def secrets_of(target: Target) -> list[str]:

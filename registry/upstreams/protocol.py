@@ -1,9 +1,10 @@
 """What every kind of upstream looks like from outside."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from registry.policy.http import Challenge
 from registry.policy.text.jsontext import Json
 
 OnProgress = Callable[[Json], Awaitable[None]]
@@ -18,6 +19,8 @@ class CallerHeaders:
 
     holder: str
     headers: dict[str, str] = field(compare=False, repr=False)
+    renew: Callable[[Mapping[str, str]], Awaitable[None]] | None = field(default=None, compare=False, repr=False)
+    """Takes the headers that got a 401, and puts a newer token into `headers` if there can be one."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -86,9 +89,10 @@ class UpstreamError(Exception):
     `detail` is for admins only: a child's last stderr lines, an address, what to change.
     """
 
-    def __init__(self, message: str, *, detail: str = "") -> None:
+    def __init__(self, message: str, *, detail: str = "", challenge: Challenge | None = None) -> None:
         super().__init__(message)
         self.detail = detail
+        self.challenge = challenge
 
 
 class Unavailable(UpstreamError):

@@ -177,8 +177,8 @@ def test_client_credentials_are_fetched_once_and_their_secret_follows_no_new_url
             "secret again"
             in api.patch("upstreams/notes/", {"oauth": {"token_url": f"{issuer.origin}/other"}}, 400)["detail"]
         )
-        issuer.answers = [(401, {}, b'{"error": "invalid_client"}')]
-        announce_live_change()
+        api.patch("upstreams/notes/", {"oauth": {"client_secret": "sample-wrong-secret"}})
+        issuer.answers = [(401, {}, b'{"error": "invalid_client"}')] * 2
         failure = agent.call("notes_write_note", text="x")
         assert outcome_of(failure) == "upstream_unavailable" and "invalid_client" in text_of(failure)
 

@@ -69,7 +69,7 @@ def list_my_connections(actor: Actor) -> list[Json]:
             "name": name,
             "credential": it.credential,
             "connected": made[name] is not None,
-            "url": connections.connection_url(name),
+            "url": connections.connection_url(name, it),
         }
         for name, it in connections.connectable(actor).items()
     ]

@@ -17,7 +17,7 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.status import UpstreamStatus, upstream_statuses
 from registry.services.access import Ability, Actor
-from registry.services.upstreams import editing, sync
+from registry.services.upstreams import connections, editing, sync
 
 _ON_THE_SERVER = ("command", "env", "cwd", *DERIVED_FIELDS)
 _HEALTH = ["up", "down", "unknown"]
@@ -37,6 +37,8 @@ class _Figures(Shape):
     error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
     synced_at = serializers.DateTimeField(allow_null=True)
     checked_at = serializers.DateTimeField(allow_null=True)
+    connect_url = serializers.CharField(allow_null=True, help_text="The page on which to connect, if it takes that.")
+    connected = serializers.BooleanField(allow_null=True, help_text="Of the shared sign-in, or of your own account.")
 
 
 UpstreamSerializer = entry_shape("upstreams", _Figures, without=_ON_THE_SERVER)
@@ -58,8 +60,11 @@ def _rows(actor: Actor, name: str | None = None) -> list[Json]:
 
 
 def _figures(actor: Actor, status: UpstreamStatus) -> Json:
-    drafted = status.drafted or status.seen
+    drafted, name, policy = status.drafted or status.seen, status.name, status.policy
+    made = policy.is_connected and connections.working_connection(name, policy, actor.person.pk)
     return {
+        "connect_url": connections.connection_url(name, policy) if policy.is_connected else None,
+        "connected": bool(made) if policy.is_connected else None,
         "kind": status.policy.kind,
         "tool_count": len(status.tools),
         "tokens": status.tokens,
@@ -132,6 +137,13 @@ def delete_upstream(actor: Actor, name: str) -> None:
     editing.remove_upstream(actor=actor, name=name)
 
 
+@operation(Ability.ADMINISTER)
+def remove_shared_connection(actor: Actor, name: str) -> None:
+    """Forget its shared sign-in, at once. An admin makes one in a browser, at `connect_url`."""
+    draft_snapshot().require("upstreams", name)
+    connections.disconnect_shared(actor=actor, name=name)
+
+
 @operation(Ability.EDIT, returns=SyncReportSerializer)
 def sync_upstream(actor: Actor, name: str) -> sync.SyncReport:
     """Ask what it offers now. Changes wait in `changes/`. A failure is reported in `error`, and the tools stay."""
@@ -168,6 +180,7 @@ urlpatterns = [
         delete=delete_upstream,
     ),
     route("upstreams/<str:name>/sync/", post=sync_upstream),
+    route("upstreams/<str:name>/connection/", delete=remove_shared_connection),
     route("upstreams/<str:name>/catalog/", put=upload_catalog),
     route("upstreams/<str:name>/openapi/", put=upload_document),
 ]

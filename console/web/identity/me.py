@@ -1,6 +1,5 @@
 """What is one's own: agents, connections, sessions and requests. It takes no console group."""
 
-import secrets
 from collections.abc import Callable
 from functools import wraps
 
@@ -9,15 +8,16 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.web.access import leading_elsewhere, requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.layout.paging import paginate, whole_number
+from console.web.upstreams.sign_in import connected, send_to_sign_in
 from registry.models import Run
 from registry.models.calls import Origin
-from registry.policy.errors import NotFound, Refused
+from registry.policy.errors import NotFound
 from registry.selectors.approvals.context import obstacle
 from registry.selectors.approvals.requests import approvals, without_payloads
 from registry.selectors.identity.agents import agents
@@ -30,7 +30,6 @@ from registry.services.approvals.reviewers import barred_as_owner, reviewers_bes
 from registry.services.identity.agents import revoke_agent
 from registry.services.upstreams import connections
 
-_STARTED = "connecting"
 _Page = Callable[..., HttpResponseBase]
 
 
@@ -118,41 +117,18 @@ def revoke(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("me")
 
 
-def _callback(request: HttpRequest) -> str:
-    return request.build_absolute_uri(reverse("connection-callback"))
-
-
 @requires(Ability.SELF)
 def connection(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     policy = connections.connectable_policy(actor, name)
-    if request.method == "POST" and policy.oauth:
-        started = {"name": name, "state": secrets.token_urlsafe(), "verifier": secrets.token_urlsafe(48)}
-        request.session[_STARTED] = started
-        return redirect(connections.authorization_url(actor=actor, redirect_uri=_callback(request), **started))
+    if request.method == "POST" and policy.is_signed_in_to:
+        return send_to_sign_in(request, actor, name, policy.binding)
     form = TokenForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
             connections.connect_with_token(actor=actor, name=name, **form.cleaned_data)
-            return _connected(request, name)
-    return leading_elsewhere(render_form(request, "identity/me/connection.html", form, name=name, policy=policy))
-
-
-@requires(Ability.SELF)
-def callback(request: HttpRequest, actor: Actor) -> HttpResponse:
-    started = request.session.pop(_STARTED, None)
-    if not started or started.pop("state") != request.GET.get("state"):
-        raise Refused(
-            "This connection was not started in this browser, or is already made. Start again from your page."
-        )
-    if not (code := request.GET.get("code")):
-        raise Refused(f"{started['name']} did not give access, so nothing was connected.")
-    connections.connect_with_code(actor=actor, code=code, redirect_uri=_callback(request), **started)
-    return _connected(request, started["name"])
-
-
-def _connected(request: HttpRequest, name: str) -> HttpResponse:
-    messages.success(request, f"{name} is connected. Your agents now use it as you.")
-    return redirect("me")
+            return connected(request, actor, name)
+    context = {"name": name, "policy": policy, "made": connections.working_connection(name, policy, actor.person.pk)}
+    return leading_elsewhere(render_form(request, "identity/me/connection.html", form, **context))
 
 
 @requires(Ability.SELF)
@@ -167,7 +143,6 @@ urlpatterns = [
     path("me/", my_page, name="me"),
     path("me/sessions/<int:pk>/", my_session, name="my-session"),
     path("me/agents/<int:pk>/revoke/", revoke, name="my-agent-revoke"),
-    path("me/connected/", callback, name="connection-callback"),
     path("me/connections/<str:name>/", connection, name="connection"),
     path("me/connections/<str:name>/remove/", disconnect, name="connection-remove"),
 ]

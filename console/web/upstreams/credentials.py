@@ -7,24 +7,27 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import include, path
 
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.upstreams.forms import PLAIN, UpstreamForm
+from console.web.upstreams.sign_in import callback_url
 from registry.policy.errors import Conflict, Refused
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.credentials import SIGNED_IN
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.upstreams.editing import save_upstream
 
 _KINDS = {
     "shared": "One shared credential: the upstream's headers",
+    "shared_oauth": "One OAuth sign-in, made by an admin and shared by every caller",
     "client_credentials": "One token from an OAuth client credentials grant",
     "personal_token": "Each person's own token",
     "personal_oauth": "Each person's own OAuth connection",
 }
-_OAUTH = ("token_url", "authorize_url", "client_id", "scope", "resource")
+_OAUTH = ("token_url", "authorize_url", "client_id", "scope", "resource", "issuer")
 
 
 def _text(label: str, help_text: str = "") -> forms.CharField:
@@ -34,16 +37,17 @@ def _text(label: str, help_text: str = "") -> forms.CharField:
 class CredentialForm(UpstreamForm):
     credential = forms.ChoiceField(label="Call it with", choices=list(_KINDS.items()), widget=forms.RadioSelect)
     token_header = _text("Header for the token", "By default Authorization, as a bearer token.")
-    token_url = _text("Token URL")
-    authorize_url = _text("Authorisation URL", "For personal connections.")
-    client_id = _text("Client ID")
+    token_url = _text("Token URL", "Blank to discover it.")
+    authorize_url = _text("Authorisation URL", "Blank to discover it.")
+    client_id = _text("Client ID", "Blank to let Toolweir register itself.")
     client_secret = forms.CharField(
         required=False,
         help_text="Stored encrypted. Leave it blank to keep the present one.",
         widget=forms.PasswordInput({"autocomplete": "new-password"}, render_value=True),
     )
-    scope = _text("Scope")
-    resource = _text("Resource", "If its server wants one (RFC 8707).")
+    scope = _text("Scope", "The most to ask for. Blank for what the server says that it needs.")
+    issuer = _text("Issuer", "Sign-ins must come from this authorisation server.")
+    resource = _text("Resource", "Blank to discover it, or for none with URLs given by hand.")
     signed_caller = forms.BooleanField(label="Also send a signed statement of who calls", required=False)
 
     def __init__(self, data: Any, *, stored: Json) -> None:
@@ -55,13 +59,15 @@ class CredentialForm(UpstreamForm):
 
     def body(self) -> Json:
         data = self.cleaned_data
-        secret = data["client_secret"] or (data["base"].get("oauth") or {}).get("client_secret")
-        oauth = {name: value for name in _OAUTH if (value := data[name])} | {"client_secret": secret}
+        oauth = {name: value for name in _OAUTH if (value := data[name])}
+        kept = data["client_id"] and (data["base"].get("oauth") or {}).get("client_secret")
+        if secret := data["client_secret"] or kept:
+            oauth["client_secret"] = secret
         body = {name: data[name] or None for name in ("credential", "token_header", "signed_caller")}
         return {
             **data["base"],
             **body,
-            "oauth": oauth if data["credential"] in ("client_credentials", "personal_oauth") else None,
+            "oauth": oauth if oauth and data["credential"] in ("client_credentials", *SIGNED_IN) else None,
         }
 
 
@@ -79,11 +85,14 @@ def credential(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
                 form.catch_up(conflict)
                 raise
             messages.success(request, f"{name} is saved in the draft.")
-            return redirect("upstream", name)
-    callback = settings.PUBLIC_URL + reverse("connection-callback")
+            is_shared_sign_in = form.cleaned_data["credential"] == "shared_oauth"
+            return redirect("upstream-connection" if is_shared_sign_in else "upstream", name)
     return render_form(
-        request, "upstreams/credential.html", form, name=name, callback=callback, public_url=settings.PUBLIC_URL
+        request, "upstreams/credential.html", form, name=name, callback=callback_url(), public_url=settings.PUBLIC_URL
     )
 
 
-urlpatterns = [path("upstreams/<str:name>/credential/", credential, name="upstream-credential")]
+urlpatterns = [
+    path("upstreams/<str:name>/credential/", credential, name="upstream-credential"),
+    path("", include("console.web.upstreams.sign_in")),
+]

@@ -11,6 +11,10 @@ from registry.policy.text.jsontext import Json
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 
 _SPARE_HEADERS = 3
+_WHO_SIGNS_IN = {
+    "personal_oauth": "Each person, with their own account. Yours lists the tools.",
+    "shared_oauth": "You, once. Every agent then acts there as that account.",
+}
 PLAIN = {"autocomplete": "off", "spellcheck": "false"}
 
 
@@ -129,11 +133,33 @@ class ServerForm(HeadersForm):
     transport = forms.ChoiceField(
         required=False, choices=[("auto", "Detect"), ("http", "Streamable HTTP"), ("sse", "Legacy SSE")]
     )
+    credential = forms.ChoiceField(
+        label="Who signs in", required=False, choices=list(_WHO_SIGNS_IN.items()), widget=forms.RadioSelect
+    )
+    client_id = forms.CharField(label="Client ID", required=False, widget=forms.TextInput(PLAIN))
+    client_secret = forms.CharField(
+        required=False, widget=forms.PasswordInput({"autocomplete": "new-password"}, render_value=True)
+    )
+
+    def __init__(self, *args: Any, stored: Json | None = None) -> None:
+        super().__init__(*args, stored=stored)
+        if stored:  # From then on they have a page of their own.
+            for name in ("credential", "client_id", "client_secret"):
+                del self.fields[name]
+
+    @property
+    def field_names(self) -> dict[str, str]:
+        return super().field_names | {"oauth": "client_id"}
+
+    def ask_who_signs_in(self) -> None:
+        self.data = {**{name: self.data.get(name) for name in self.data}, "credential": "personal_oauth"}
 
     def body(self) -> Json:
         data = self.cleaned_data
+        client = {name: value for name in ("client_id", "client_secret") if (value := data.get(name))}
         return {
             **super().body(),
+            **({"credential": data["credential"], "oauth": client or None} if data.get("credential") else {}),
             "url": data["url"],
             "transport": data["transport"] or None,
         }

@@ -11,19 +11,23 @@ from django.template.defaultfilters import pluralize
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from console.web.access import back, requires
+from console.web.access import back, leading_elsewhere, requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.layout.paging import paginate
 from console.web.upstreams.forms import CatalogForm, ServerForm, UpstreamForm
 from console.web.upstreams.importing import import_progress, watched_by
 from console.web.upstreams.openapi_form import OpenApiForm
-from registry.policy.errors import Conflict
+from console.web.upstreams.sign_in import callback_url, send_to_sign_in
+from registry.outside.oauth.discovery import Provider
+from registry.policy.errors import Conflict, Refused
 from registry.policy.tools.definitions import suggest_effect
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.removal import consequences_of_removing
 from registry.selectors.upstreams.status import upstream_status, upstream_statuses
 from registry.services.access import Ability, Actor
+from registry.services.upstreams.connections import working_connection
 from registry.services.upstreams.editing import classify_tools, remove_upstream, save_upstream
+from registry.services.upstreams.sign_in import offered_sign_in
 from registry.services.upstreams.sync import (
     SyncReport,
     connect_upstream,
@@ -54,7 +58,7 @@ def upstream_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind = asked if (asked := request.GET.get("kind", "")) in FORMS else "url"
     form = FORMS["url" if kind == "stdio" else kind](posted(request), request.FILES or None)
-    detail = ""
+    detail, provider = "", None
     if form.is_valid():
         with errors_onto(form, form.field_names), watched_by(actor) as progress:
             name = form.cleaned_data["name"]
@@ -65,16 +69,42 @@ def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
                     upload_document(
                         actor=actor, name=name, data=form.content, body=form.body(), create=True, progress=progress
                     )
+                elif isinstance(form, ServerForm) and form.cleaned_data["credential"]:
+                    return _add_and_sign_in(request, actor, name, form)
                 else:
                     report = connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
                     if report.error:
                         messages.warning(request, f"Its tools are in the draft, but calls would fail. {report.error}")
             except UpstreamError as error:
-                form.add_error(None, f"{error} Nothing was saved.")
-                detail = error.detail
+                provider, detail = _after_failure(actor, name, form, error)
             else:
                 return redirect("upstream-effects", name)
-    return render_form(request, "upstreams/add.html", form, kind=kind, detail=detail, command=_STDIO_EXAMPLE)
+    context = {"kind": kind, "detail": detail, "provider": provider, "callback": callback_url()}
+    return leading_elsewhere(render_form(request, "upstreams/add.html", form, command=_STDIO_EXAMPLE, **context))
+
+
+def _after_failure(actor: Actor, name: str, form: UpstreamForm, error: UpstreamError) -> tuple[Provider | None, str]:
+    """Where the server wants a sign-in, if that is all that is wrong; else the failure's detail."""
+    body = form.body()
+    has_a_token = "authorization" in map(str.lower, body.get("headers", ()))
+    if isinstance(form, ServerForm) and error.challenge and not has_a_token:
+        try:
+            if provider := offered_sign_in(actor=actor, name=name, body=body, challenge=error.challenge):
+                form.ask_who_signs_in()
+                return provider, ""
+        except UpstreamError as obstacle:
+            error = obstacle
+    form.add_error(None, f"{error} Nothing was saved.")
+    return None, error.detail
+
+
+def _add_and_sign_in(request: HttpRequest, actor: Actor, name: str, form: ServerForm) -> HttpResponse:
+    saved = save_upstream(actor=actor, name=name, body=form.body(), create=True)
+    try:
+        return send_to_sign_in(request, actor, name, saved.binding)
+    except Refused as refusal:
+        messages.error(request, f"{name} is saved in the draft. {refusal}")
+        return redirect("upstream-credential", name)
 
 
 @requires(Ability.VIEW)
@@ -90,6 +120,7 @@ def upstream_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
         "set_aside": upstream.set_aside(),
         "suspended": {it.offer.key for it in upstream.suspended},
         "suspended_by_place": Counter(it.waits_in for it in upstream.suspended).most_common(),
+        "made": working_connection(name, upstream.policy, actor.person.pk) if upstream.policy.is_connected else None,
         "consequences": consequences_of_removing(upstream) if actor.can(Ability.ADMINISTER) else [],
     }
     return render(request, "upstreams/detail.html", context)

@@ -15,7 +15,6 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.surface import Surface, surface
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.upstreams.status import upstream_secrets
-from registry.services.upstreams.connections import UpstreamToken
 from registry.services.upstreams.targets import target_of
 from registry.upstreams.protocol import Target, Unavailable
 
@@ -33,8 +32,6 @@ class Live:
     targets: Mapping[str, Target | Unavailable]
     callers: dict[str, Caller] = field(default_factory=dict)
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
-    tokens: dict[tuple[str, str], "asyncio.Task[UpstreamToken]"] = field(default_factory=dict)
-    """By upstream and holder; dropped in the same way when somebody disconnects."""
 
     def shuts_out(self, caller: Caller, upstream: str) -> bool:
         return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks

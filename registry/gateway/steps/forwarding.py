@@ -8,7 +8,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from registry.gateway.attempt import CHECK_FIRST, Attempt, ProtocolRefusal, Refusal
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.runtime.targets import equipped
+from registry.gateway.runtime.targets import equipped, with_advice
 from registry.gateway.steps.dialogue import converse
 from registry.gateway.steps.ending import first_text
 from registry.gateway.steps.links import with_served_links
@@ -18,7 +18,8 @@ from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import is_question
-from registry.services.upstreams.connections import NotConnected, connection_url
+from registry.services.upstreams.connections import connection_url
+from registry.services.upstreams.tokens import NotConnected
 from registry.upstreams.mcp.backchannel import Listener
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, Target, TimedOut, Unavailable, UnfitArguments
@@ -31,9 +32,12 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
     try:
         async with _reaching(attempt, is_read=order.tool.effect == "read"):
             target = await _equip(attempt, order.tool.upstream)
-            if attempt.wanted:
-                return await attempt.wanted.fetch(attempt, target)
-            return await _call_tool(runtime.pool, attempt, target, order)
+            try:
+                if attempt.wanted:
+                    return await attempt.wanted.fetch(attempt, target)
+                return await _call_tool(runtime.pool, attempt, target, order)
+            except Unavailable as error:
+                raise await with_advice(attempt.live, attempt.caller, target.name, error) from None
     except Rejected as error:
         if not attempt.wanted:
             return {"content": [{"type": "text", "text": str(error)}], "isError": True}
@@ -66,9 +70,10 @@ async def _call_tool(pool: Pool, attempt: Attempt, target: Target, order: Order)
         result = await pool.connection(target).call_tool(
             name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=order.tool.route
         )
-    is_personal = attempt.live.snapshot.upstreams[target.name].is_personal
-    if is_personal and result.get("isError") and first_text(result).startswith("HTTP 401"):
-        result = with_notice(result, f"The user can connect their account again at {connection_url(target.name)}")
+    policy = attempt.live.snapshot.upstreams[target.name]
+    if result.get("isError") and policy.is_connected and first_text(result).startswith("HTTP 401"):
+        advice = "The user can connect their account" if policy.is_personal else "An admin can sign in"
+        result = with_notice(result, f"{advice} again at {connection_url(target.name, policy)}")
     return result if is_question(result) else with_served_links(attempt, result)
 
 
@@ -81,7 +86,7 @@ async def _equip(attempt: Attempt, upstream: str) -> Target:
 async def require_connection(attempt: Attempt, tool: Tool) -> None:
     """Before the gate, so that nobody reviews or pays for a call that cannot be made."""
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream)
-    if upstream and upstream.is_personal:
+    if upstream and upstream.is_connected:
         try:
             async with _reaching(attempt, is_read=True):
                 await _equip(attempt, tool.upstream)

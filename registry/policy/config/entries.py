@@ -42,7 +42,7 @@ from registry.policy.quality.lint.names import Rule
 from registry.policy.results.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.results.paths import FieldPath
 from registry.policy.text.jsontext import digest
-from registry.policy.upstreams.credentials import NEW_ACCESS, NEW_ADDRESS, CredentialKind, OAuthClient
+from registry.policy.upstreams.credentials import NEW_ACCESS, NEW_ADDRESS, SIGNED_IN, CredentialKind, OAuthClient
 from registry.policy.upstreams.openapi.auth import Auth
 from registry.policy.upstreams.relays import Relay
 
@@ -58,6 +58,7 @@ Reason = Annotated[Text, matching(r"(?s).*\S.*", "Give a reason.")]
 UPLOADED = "(uploaded)"
 """Stands in `openapi` for a document that has neither a URL nor a path."""
 
+_DISCOVERED = OAuthClient()
 _CAPACITY = harmless("It decides how long and how many, and not what is reached.")
 _CAPTURE_OFF = when_off("Arguments and results of {key} are no longer logged.")
 _CAPTURE_ON = when_on("Arguments and results of {key} are now logged, for people to read.")
@@ -132,10 +133,9 @@ class UpstreamPolicy(Entry):
     def _can_get_its_credential(self) -> Self:
         if (self.credential != "shared" or self.signed_caller) and not (self.url or self.openapi):
             raise ValueError("credential and signed_caller go with an upstream that is reached over HTTP.")
-        if bool(self.oauth) != (self.credential in ("client_credentials", "personal_oauth")):
-            raise ValueError("oauth and a credential of client_credentials or personal_oauth go together.")
-        if self.oauth and self.credential == "personal_oauth" and not self.oauth.authorize_url:
-            raise ValueError("For personal connections, give oauth an authorize_url.")
+        if self.oauth and self.credential not in ("client_credentials", *SIGNED_IN):
+            raise ValueError("oauth goes with a credential of shared_oauth, personal_oauth or client_credentials.")
+        self.oauth_client.check_for(self.credential, is_mcp=bool(self.url))
         return self
 
     @field_validator("relay")
@@ -152,6 +152,28 @@ class UpstreamPolicy(Entry):
         return self.credential in ("personal_token", "personal_oauth")
 
     @property
+    def is_connected(self) -> bool:
+        """Its calls use a stored connection, which somebody must first make."""
+        return self.is_personal or self.credential == "shared_oauth"
+
+    @property
+    def is_signed_in_to(self) -> bool:
+        return self.credential in SIGNED_IN
+
+    @property
+    def needs_a_token(self) -> bool:
+        """It has no credential of its own, even to list its tools with."""
+        if not self.is_personal:
+            return self.credential != "shared"
+        if self.is_signed_in_to and not self.oauth_client.token_url:
+            return not (self.auth or "authorization" in map(str.lower, self.headers))
+        return not (self.headers or self.auth)
+
+    @property
+    def oauth_client(self) -> OAuthClient:
+        return self.oauth or _DISCOVERED
+
+    @property
     def home(self) -> str:
         """The origin that its calls go to."""
         return self.origin.partition(" ")[0]
@@ -159,7 +181,10 @@ class UpstreamPolicy(Entry):
     @property
     def binding(self) -> str:
         """A digest of all that decides where a token for it is sent."""
-        return digest([self.home, self.credential, self.oauth and [self.oauth.token_url, self.oauth.client_id]])
+        client = self.oauth_client
+        if self.credential in ("shared", "personal_token") or client.token_url:
+            return digest([self.home, self.credential, self.oauth and [client.token_url, client.client_id]])
+        return digest([self.home, self.credential, self.url, client.issuer, client.client_id, client.resource])
 
     @property
     def document_url(self) -> str | None:
@@ -176,7 +201,7 @@ class UpstreamPolicy(Entry):
     def address(self) -> str:
         """A digest that differs between two entries that may reach different servers."""
         places = [self.command, self.cwd, self.url, self.origin, self.catalog, self.openapi, self.base_url]
-        return digest([*places, *([self.oauth.token_url] if self.oauth else [])])
+        return digest([*places, *filter(None, (self.oauth_client.token_url, self.oauth_client.issuer))])
 
 
 DERIVED_FIELDS = ("origin", "from_operator")

@@ -34,7 +34,6 @@ from registry.services.releases.entries import write_entries
 from registry.services.releases.proposals import release_or_proposal
 from registry.services.releases.publishing import work_out
 from registry.services.releases.state import policy_lock
-from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
 from registry.services.upstreams.offers import (
     accept_changes,
@@ -43,9 +42,9 @@ from registry.services.upstreams.offers import (
     record_offers,
     record_outcome,
 )
+from registry.services.upstreams.tokens import list_tools
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.http_api.document import read_document_file
-from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
 
 FETCHES_AT_ONCE = 16
@@ -247,7 +246,7 @@ def _located(body: Json, folder: Path, environment: Mapping[str, str]) -> Json:
 def _fetch(upstreams: list[PreparedUpstream], progress: Progress | None) -> Listings:
     def listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
         try:
-            return fetch_tools(for_listing(upstream.target, upstream.policy), progress)
+            return list_tools(upstream.target, upstream.policy, progress)
         except UpstreamError as error:
             return error
         finally:

@@ -1,54 +1,32 @@
-"""What stands in for an upstream's shared credential: each person's own, or a client credentials grant."""
+"""Stored connections to upstreams: each person's own, or one that an admin made for every caller."""
 
-import base64
-import hashlib
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict
 from datetime import datetime, timedelta
-from urllib.parse import urlencode
+from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from registry.encryption import decrypt, encrypt
-from registry.models import PersonalConnection, Upstream
-from registry.outside.oauth_client import TIMEOUT_SECONDS, GrantRefused, Tokens, is_sendable, request_tokens
+from registry.models import PersonalConnection, SharedConnection, StoredTokens, Upstream
+from registry.outside.oauth.tokens import TokenClient, Tokens, is_sendable
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.text.jsontext import storable
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.state import announce_live_change
-from registry.services.upstreams.targets import target_of, with_caller_headers
-from registry.upstreams.protocol import CallerHeaders, Target, Unavailable
 
-_LEASE = timedelta(seconds=TIMEOUT_SECONDS + 10)
 _MARGIN_SECONDS = 60
-_UNSTATED_SECONDS = 300
 
 
-class NotConnected(Unavailable):
-    def __init__(self, upstream: str) -> None:
-        self.url = connection_url(upstream)
-        super().__init__(
-            f"{upstream} is used with each person's own account, and the user has not connected theirs. "
-            f"Ask them to open {self.url} and then call again."
-        )
-
-
-@dataclass(frozen=True)
-class UpstreamToken:
-    headers: dict[str, str] = field(repr=False)
-    until: datetime | None
-
-
-def connection_url(upstream: str) -> str:
-    return f"{settings.PUBLIC_URL}/me/connections/{upstream}/"
+def connection_url(name: str, policy: UpstreamPolicy) -> str:
+    """The page on which a person, or for a shared connection an admin, connects."""
+    page = f"me/connections/{name}/" if policy.is_personal else f"upstreams/{name}/connection/"
+    return f"{settings.PUBLIC_URL}/{page}"
 
 
 def connectable(actor: Actor) -> dict[str, UpstreamPolicy]:
@@ -63,66 +41,70 @@ def connectable_policy(actor: Actor, name: str) -> UpstreamPolicy:
     return known[name]
 
 
-def connections_to(name: str, policy: UpstreamPolicy) -> QuerySet[PersonalConnection]:
-    return PersonalConnection.objects.filter(upstream=name, binding=policy.binding, user__is_active=True)
+def shared_policies(name: str) -> dict[str, UpstreamPolicy]:
+    """By binding: the live one and the draft's, which are most often the same."""
+    sides = (live_snapshot().upstreams.get(name), draft_snapshot().upstreams.get(name))
+    return {it.binding: it for it in sides if it and it.credential == "shared_oauth"}
 
 
-def working_connections(actor: Actor) -> dict[str, PersonalConnection | None]:
-    """By upstream. None too for one whose token cannot be read, or has run out and cannot be refreshed."""
-    now, made = timezone.now(), {}
-    for it in actor.person.connections.all():
-        if (tokens := decrypt(it.sealed)) and (tokens["refresh"] or it.expires_at is None or it.expires_at > now):
-            made[it.upstream_id, it.binding] = it
-    return {name: made.get((name, policy.binding)) for name, policy in connectable(actor).items()}
+def connections_to(name: str, policy: UpstreamPolicy, user_id: int | None) -> QuerySet[Any]:
+    """The one that this person's calls use, if it is there."""
+    if policy.is_personal:
+        own = PersonalConnection.objects.filter(user=user_id, user__is_active=True)
+        return own.filter(upstream=name, binding=policy.binding)
+    return SharedConnection.objects.filter(upstream=name, binding=policy.binding)
+
+
+def working_connection(name: str, policy: UpstreamPolicy, user_id: int | None) -> StoredTokens | None:
+    """None too for one whose token cannot be read, or has run out and cannot be refreshed."""
+    found: StoredTokens | None = connections_to(name, policy, user_id).first()
+    if found is None or not (tokens := decrypt(found.sealed)):
+        return None
+    return found if tokens["refresh"] or found.expires_at is None or found.expires_at > timezone.now() else None
+
+
+def working_connections(actor: Actor) -> dict[str, StoredTokens | None]:
+    """The person's own, by upstream."""
+    return {name: working_connection(name, policy, actor.person.pk) for name, policy in connectable(actor).items()}
 
 
 def connect_with_token(*, actor: Actor, name: str, token: str) -> None:
     policy, token = connectable_policy(actor, name), token.strip().removeprefix("Bearer ")
     if policy.credential != "personal_token":
-        raise Refused(f"{name} is connected by signing in to it, at {connection_url(name)}.")
+        raise Refused(f"{name} is connected by signing in to it, at {connection_url(name, policy)}.")
     if not is_sendable(token):
         raise Invalid(fields={"token": "A token is one line of plain ASCII. Copy it again."})
-    _store(actor, name, policy, Tokens(token, "", None))
+    store_connection(actor, name, policy, Tokens(token))
 
 
-def authorization_url(*, actor: Actor, name: str, redirect_uri: str, state: str, verifier: str) -> str:
-    client = connectable_policy(actor, name).oauth
-    if client is None or client.authorize_url is None:
-        raise Refused(f"{name} is connected with a token.")
-    challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
-    query = {"response_type": "code", "client_id": client.client_id, "redirect_uri": redirect_uri, "state": state}
-    query |= {"code_challenge": challenge, "code_challenge_method": "S256"}
-    query |= {name: value for name, value in (("scope", client.scope), ("resource", client.resource)) if value}
-    return f"{client.authorize_url}{'&' if '?' in client.authorize_url else '?'}{urlencode(query)}"
+def columns_of(tokens: Tokens, client: TokenClient | None) -> dict[str, object]:
+    """The client is sealed with its tokens, so that a refresh token goes only to the server that gave it."""
+    sealed = {"access": tokens.access, "refresh": tokens.refresh}
+    if client:
+        sealed |= asdict(client) | {"auth_method": tokens.auth_method}
+    return {"sealed": encrypt(sealed), "expires_at": stale_at(tokens.seconds), "refreshing_until": None}
 
 
-def connect_with_code(*, actor: Actor, name: str, code: str, redirect_uri: str, verifier: str) -> None:
-    policy = connectable_policy(actor, name)
-    if policy.oauth is None:
-        raise Refused(f"{name} is now connected with a token.")
-    grant = {"grant_type": "authorization_code", "code": code, "redirect_uri": redirect_uri, "code_verifier": verifier}
-    try:
-        _store(actor, name, policy, request_tokens(target_of(name, policy, upstream_secrets()), policy.oauth, **grant))
-    except Unavailable as error:
-        raise Refused(f"{error} Nothing was connected. Try again, or tell an admin.") from None
-
-
-def _fields(tokens: Tokens) -> dict[str, object]:
-    sealed = encrypt({"access": tokens.access, "refresh": tokens.refresh})
-    return {"sealed": sealed, "expires_at": _stale_at(tokens.seconds), "refreshing_until": None}
-
-
-def _stale_at(seconds: float | None) -> datetime | None:
+def stale_at(seconds: float | None) -> datetime | None:
     """A little early, so that no token runs out on its way."""
     return timezone.now() + timedelta(seconds=seconds - min(_MARGIN_SECONDS, seconds / 2)) if seconds else None
 
 
 @transaction.atomic
-def _store(actor: Actor, name: str, policy: UpstreamPolicy, tokens: Tokens) -> None:
+def store_connection(
+    actor: Actor, name: str, policy: UpstreamPolicy, tokens: Tokens, client: TokenClient | None = None
+) -> None:
     upstream, _ = Upstream.objects.get_or_create(name=name)
-    fields = _fields(tokens) | {"binding": policy.binding, "created_at": timezone.now()}
-    PersonalConnection.objects.update_or_create(user=actor.user, upstream=upstream, defaults=fields)
-    record(actor, "connection.made", name)
+    columns = columns_of(tokens, client) | {"created_at": timezone.now(), "refused_at": None}
+    columns |= {"scope": tokens.scope, "wanted_scope": ""}
+    if policy.is_personal:
+        columns["binding"] = policy.binding
+        PersonalConnection.objects.update_or_create(user=actor.user, upstream=upstream, defaults=columns)
+        record(actor, "connection.made", name)
+    else:
+        columns["created_by"] = actor.name
+        SharedConnection.objects.update_or_create(upstream=upstream, binding=policy.binding, defaults=columns)
+        record(actor, "connection.shared", name, scope=tokens.scope)
     announce_live_change()
 
 
@@ -134,52 +116,12 @@ def disconnect(*, actor: Actor, name: str) -> None:
     announce_live_change()
 
 
-def token_for(target: Target, policy: UpstreamPolicy, user_id: int | None) -> UpstreamToken:
-    """Blocks while a token is fetched. Call it outside any transaction."""
-    if policy.credential == "client_credentials" and policy.oauth:
-        tokens = request_tokens(target, policy.oauth, grant_type="client_credentials", scope=policy.oauth.scope)
-        token, until = tokens.access, _stale_at(tokens.seconds or _UNSTATED_SECONDS)
-    else:
-        token, until = _personal_token(target, policy, connections_to(target.name, policy).filter(user=user_id))
-    header = policy.token_header.lower()
-    return UpstreamToken({header: f"Bearer {token}" if header == "authorization" else token}, until)
-
-
-def _personal_token(
-    target: Target, policy: UpstreamPolicy, own: QuerySet[PersonalConnection]
-) -> tuple[str, datetime | None]:
-    """A refresh token often works once, so one process claims the refresh and the others wait for its result."""
-    while (found := own.first()) and (tokens := decrypt(found.sealed)):
-        now = timezone.now()
-        if found.expires_at is None or found.expires_at > now:
-            return tokens["access"], found.expires_at
-        if not (tokens["refresh"] and policy.oauth):
-            break
-        same = PersonalConnection.objects.filter(pk=found.pk, expires_at=found.expires_at)
-        if not same.filter(Q(refreshing_until=None) | Q(refreshing_until__lt=now)).update(
-            refreshing_until=now + _LEASE
-        ):
-            time.sleep(0.05)
-            continue
-        try:
-            fresh = request_tokens(target, policy.oauth, grant_type="refresh_token", refresh_token=tokens["refresh"])
-        except GrantRefused:
-            same.delete()
-            break
-        except Unavailable:
-            same.update(refreshing_until=None)
-            raise
-        same.update(**_fields(replace(fresh, refresh=fresh.refresh or tokens["refresh"])))
-        return fresh.access, _stale_at(fresh.seconds)
-    raise NotConnected(target.name)
-
-
-def for_listing(target: Target, policy: UpstreamPolicy) -> Target:
-    """Tools are listed with the shared credential. Without one, a personal upstream is listed as a connected admin."""
-    user_id = None
-    if policy.is_personal and not (policy.headers or policy.auth):
-        admins = User.objects.filter(groups__name="admin", connections__in=connections_to(target.name, policy))
-        user_id = admins.order_by("pk").values_list("pk", flat=True).first()
-    if user_id is None and policy.credential != "client_credentials":
-        return target
-    return with_caller_headers(target, policy, CallerHeaders("listing", token_for(target, policy, user_id).headers))
+@transaction.atomic
+def disconnect_shared(*, actor: Actor, name: str, binding: str | None = None) -> None:
+    """Without `binding`, both the live one and the draft's."""
+    actor.require(Ability.ADMINISTER)
+    made = SharedConnection.objects.filter(upstream=storable(name))
+    if not (made if binding is None else made.filter(binding=storable(binding))).delete()[0]:
+        raise Refused(f"{name} has no shared sign-in to remove.")
+    record(actor, "connection.unshared", name)
+    announce_live_change()

@@ -11,6 +11,7 @@ from registry.policy.config.sections import InvalidEntry, check_key, clean
 from registry.policy.config.snapshot import Address
 from registry.policy.errors import Forbidden, Invalid
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.upstreams.credentials import OAuthClient
 from registry.policy.upstreams.secrecy import values_of
 from registry.policy.upstreams.variables import REFERENCE, conceal, expand, is_among, origin_of, referenced
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
@@ -142,7 +143,7 @@ def prepare_upstream(
     values = {variable: values[variable] for _, variable in referenced(policy)}
     _check_classed_names(name, policy, was, values)
     prepared = PreparedUpstream(name, policy.model_copy(update={"from_operator": from_operator}), values)
-    _check_target(prepared.target, policy.oauth.token_url if policy.oauth else "")
+    _check_target(prepared.target, policy.oauth_client)
     return prepared
 
 
@@ -184,12 +185,17 @@ def _require_values(policy: UpstreamPolicy, values: Mapping[str, str], actor: Ac
 
 
 def _require_fresh_secret(policy: UpstreamPolicy, was: UpstreamPolicy | None, given: Mapping[str, str]) -> None:
-    """Otherwise a stored secret could be read by pointing `token_url` at one's own server."""
-    now, before = policy.oauth, was and was.oauth
-    if now is None or {*REFERENCE.findall(now.client_secret or "")} <= {*given}:
+    """Otherwise a stored secret could be read by pointing `token_url`, or discovery, at one's own server."""
+
+    def destination(it: UpstreamPolicy) -> tuple[str | None, ...]:
+        client = it.oauth_client
+        return client.token_url or client.issuer or it.binding, client.client_secret
+
+    if {*REFERENCE.findall(policy.oauth_client.client_secret or "")} <= {*given}:
         return
-    if not before or (now.token_url, now.client_secret) != (before.token_url, before.client_secret):
-        raise InvalidEntry([(("oauth", "client_secret"), "The token URL is new. Enter the client secret again.")])
+    if not was or destination(policy) != destination(was):
+        problem = "Tokens may now come from another server. Enter the client secret again."
+        raise InvalidEntry([(("oauth", "client_secret"), problem)])
 
 
 def _check_classed_names(
@@ -207,7 +213,7 @@ def _check_classed_names(
                 raise InvalidEntry([((field,), problem)])
 
 
-def _check_target(target: Target, token_url: str) -> None:
+def _check_target(target: Target, client: OAuthClient) -> None:
     for header, value in target.headers:
         if not re.fullmatch(r"[\t\x20-\x7e]*", value):
             raise InvalidEntry(
@@ -220,7 +226,8 @@ def _check_target(target: Target, token_url: str) -> None:
     if any("\0" in text for text in (*target.command, *dict(target.env).values(), *paths)):
         raise Invalid("A command, a path or an environment value holds a NUL character. Remove it.")
     own = "openapi" if target.kind == "openapi" else "url"
-    for field, url in {own: target.url, "base_url": target.base_url, "oauth.token_url": token_url}.items():
+    urls = {own: target.url, "base_url": target.base_url, "oauth.token_url": client.token_url}
+    for field, url in (urls | {"oauth.issuer": client.issuer}).items():
         try:
             if url:
                 check_url(url, from_operator=target.from_operator)

@@ -6,7 +6,15 @@ from typing import Any
 from django.utils import timezone
 
 from registry.encryption import decrypt, encrypt
-from registry.models import Listing, Offer, PersonalConnection, Upstream, UpstreamSecret
+from registry.models import (
+    ClientRegistration,
+    Listing,
+    Offer,
+    PersonalConnection,
+    SharedConnection,
+    Upstream,
+    UpstreamSecret,
+)
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
@@ -169,8 +177,9 @@ def _forget_unused(draft: Snapshot, live: Snapshot) -> None:
         used.setdefault((name, policy.origin), set()).update(variable for _, variable in referenced(policy))
     Upstream.objects.exclude(name__in={name for name, _ in used}).delete()
     bindings = {(name, it.binding) for name, it in (*draft.upstreams.items(), *live.upstreams.items())}
-    for name, binding in set(PersonalConnection.objects.values_list("upstream", "binding").distinct()) - bindings:
-        PersonalConnection.objects.filter(upstream=name, binding=binding).delete()
+    for rows in (PersonalConnection.objects, SharedConnection.objects, ClientRegistration.objects):
+        for name, binding in set(rows.values_list("upstream", "binding").distinct()) - bindings:
+            rows.filter(upstream=name, binding=binding).delete()
     for secret in UpstreamSecret.objects.all():
         wanted, values = used.get((secret.upstream_id, secret.origin)), decrypt(secret.ciphertext)
         if not wanted:

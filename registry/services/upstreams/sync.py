@@ -21,12 +21,12 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
-from registry.services.upstreams.connections import for_listing
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
 from registry.services.upstreams.offers import record_listing, record_outcome
 from registry.services.upstreams.targets import target_of
+from registry.services.upstreams.tokens import list_tools
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
-from registry.upstreams.pool import fetch_tools, reach_api
+from registry.upstreams.pool import reach_api
 from registry.upstreams.protocol import Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
     actor.require(Ability.ADMINISTER)
     require_unused(name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
-    listing = fetch_tools(for_listing(prepared.target, prepared.policy), progress)
+    listing = list_tools(prepared.target, prepared.policy, progress)
     with policy_lock():
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
@@ -154,7 +154,7 @@ def sync_in_background(name: str) -> None:
 
 def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> list[Any]:
     if not policy.catalog:
-        return fetch_tools(for_listing(target_of(name, policy, upstream_secrets()), policy), progress)
+        return list_tools(target_of(name, policy, upstream_secrets()), policy, progress)
     try:
         with Path(policy.catalog).open("rb") as file:
             return read_catalog(file.read(MAX_CATALOG_BYTES + 1))

@@ -42,7 +42,7 @@ def target_of(name: str, upstream: UpstreamPolicy, secrets: Secrets) -> Target:
         base_url=expand(upstream.base_url or "", values).strip(),
         auth=tuple(auth.items()),
         origin=upstream.home,
-        needs_caller_headers=upstream.credential != "shared" and not (upstream.headers or upstream.auth),
+        needs_caller_headers=upstream.needs_a_token,
         client_secret=client_secret,
         relay=frozenset(upstream.relay),
         max_isolated=upstream.max_isolated if upstream.isolated else 0,

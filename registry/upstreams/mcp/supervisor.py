@@ -65,7 +65,7 @@ class Supervisor:
         if again and joined and not self._hung:
             # That attempt began before this call, perhaps before the upstream came back.
             return await self.session(patient=patient, again=False)
-        raise Fault(outcome.cause, detail=outcome.detail)
+        raise Fault(outcome.cause, detail=outcome.detail, challenge=outcome.challenge)
 
     async def _connect(self) -> "UpstreamSession | Fault":
         # The SDK and aiohttp take about a second to import, which commands that call nothing should not pay.
@@ -106,7 +106,7 @@ class Supervisor:
         except RpcError as error:
             fault = Fault("refused the handshake", detail=f"It {error.cause}")
         except Fault as error:
-            fault = Fault(error.cause, detail=error.detail)
+            fault = Fault(error.cause, detail=error.detail, challenge=error.challenge)
         except Exception as error:
             fault = Fault("could not be connected", detail=f"{type(error).__name__}: {error}")
         slow = asyncio.get_running_loop().time() - started > SECONDS_FOR_A_HUNG_UPSTREAM

@@ -2,6 +2,7 @@
 
 import base64
 import socket
+import time
 from collections.abc import Sequence
 from http import HTTPStatus
 
@@ -10,12 +11,14 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from registry.policy.errors import Invalid
+from registry.policy.http import Challenge
 from registry.upstreams.faults import BadStatus, Fault
 from registry.upstreams.net import egress
 from registry.upstreams.net.http import HttpClient
-from registry.upstreams.protocol import Target
+from registry.upstreams.protocol import Target, UpstreamError
 
 MAX_REDIRECTS = 5
+SECONDS_BETWEEN_VAIN_RENEWALS = 30
 _NOT_ALLOWED = "is at an address that Toolweir may not connect to"
 _ADVICE = {
     401: "Check the upstream's credentials.",
@@ -60,6 +63,8 @@ class WebClient(HttpClient):
             pair = f"{url.user or ''}:{url.password or ''}".encode()
             self._credentials.setdefault("authorization", f"Basic {base64.b64encode(pair).decode()}")
         self._caller_headers = target.caller_headers.headers if target.caller_headers else {}
+        self._renew = target.caller_headers and target.caller_headers.renew
+        self._vain: tuple[dict[str, str], float] = ({}, 0)
         resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
         super().__init__(resolver=resolver, middlewares=middlewares)
 
@@ -93,7 +98,34 @@ class WebClient(HttpClient):
 
         `credentials` are more headers that, like the target's own, never follow a redirect to another origin.
         """
-        at_home = self._credentials | headers | (credentials or {}) | self._caller_headers
+        at_home, sent = self._credentials | headers | (credentials or {}), self._caller_headers.copy()
+        response = await self._follow(method, url, at_home | sent, headers, body)
+        # A request that got a 401 was not carried out, so even a write may be sent again.
+        if response.status == 401 and self.is_home(response.url) and await self._has_renewed(sent, response):
+            response.release()
+            sent = self._caller_headers.copy()
+            response = await self._follow(method, url, at_home | sent, headers, body)
+            if response.status == 401:
+                self._vain = (sent, time.monotonic() + SECONDS_BETWEEN_VAIN_RENEWALS)
+        return response
+
+    async def _has_renewed(self, refused: dict[str, str], response: aiohttp.ClientResponse) -> bool:
+        """A server that refuses even a new token must not cost a refresh for each request."""
+        if not self._renew or (refused == self._vain[0] and time.monotonic() < self._vain[1]):
+            return False
+        try:
+            await self._renew(refused)
+        except BaseException as error:
+            response.close()
+            if not isinstance(error, UpstreamError):
+                raise
+            cause = f"refused its token, and no other could be had. {str(error).removesuffix('.')}"
+            raise Fault(cause, detail=error.detail, challenge=error.challenge) from None
+        return self._caller_headers != refused
+
+    async def _follow(
+        self, method: str, url: URL, at_home: dict[str, str], headers: dict[str, str], body: bytes | None
+    ) -> aiohttp.ClientResponse:
         for _ in range(MAX_REDIRECTS + 1):
             response = await self.send(method, url, at_home if self.is_home(url) else headers, body)
             follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
@@ -112,5 +144,10 @@ def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus
     if "location" in response.headers:
         advice = f"It points to {response.headers['location']}. If that is the server, use it as the URL."
     detail = f"{advice}\n{body[:65536].decode(errors='replace')}".strip()
+    said = ", ".join(response.headers.getall("www-authenticate", ()))
+    challenge = Challenge.read(status, said) if status in (401, 403) else None
+    if challenge and challenge.wants_more_scope:
+        cause += f", and wants the scope {challenge.scope}"
     # A proxy answers 5xx whether or not the server behind it has acted.
-    return BadStatus(cause, status=status, sent=not 300 <= status < 500 or status == 303, detail=detail)
+    sent = not 300 <= status < 500 or status == 303
+    return BadStatus(cause, status=status, sent=sent, detail=detail, challenge=challenge)
