@@ -4,11 +4,14 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from pathlib import Path
+from typing import Any, NoReturn
 
 from registry.policy.results.script_helpers import HELPERS
 from registry.policy.scripts import limits
@@ -21,7 +24,7 @@ Call = Callable[[str, Json], Awaitable[Any]]
 _KEPT_OF_PRINTED = 4000
 _MAX_HELPER_INPUT = 8_000_000
 _MAX_HELPER_CALLS = 20_000
-_FULL_PRIORITY_SECONDS = 1
+_FULL_PRIORITY_SECONDS = 0.2
 _LOWER_PRIORITY = 10
 
 
@@ -42,15 +45,27 @@ class Output:
 
 
 async def run_script(code: str, inputs: Json, call: Call) -> Output:
-    """Raises ScriptFailed. The caller bounds the time spent waiting for `call`; cancelling kills the process."""
-    run = _Run(call)
+    """Raises ScriptFailed. The caller bounds the time spent waiting for `call`; cancelling kills the process.
+
+    The process is served by a thread and an event loop of its own, so that its helpers, its printing and the copying
+    of its values hold up nothing else. Only `call` comes back to the caller's loop.
+    """
+    loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "script")
+
+    async def answer(name: str, arguments: Json) -> Any:
+        return await call(name, arguments)
+
+    run = _Run(
+        lambda name, arguments: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(answer(name, arguments), loop))
+    )
     try:
-        return Output(await run.evaluate(code, inputs), run.printed)
+        return await asyncio.wrap_future(thread.submit(copy_context().run, run.to_its_end, code, inputs))
     except ScriptFailed as failure:
         failure.printed = run.printed
         raise
     finally:
-        run.close()
+        run.stop("It was cancelled.")
+        thread.shutdown(wait=False)
 
 
 class _Run:
@@ -59,13 +74,31 @@ class _Run:
         self._answer = call
         self._printed_in_all = self._calls = 0
         self._helper_seconds = 0.0
-        # Its own, and started only on use, so that one script's helpers never stand in line before other work.
-        self._thread = ThreadPoolExecutor(1, "script")
+        self._stopped: Future[str] = Future()
 
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+    def stop(self, cause: str) -> None:
+        """From any thread. The script cannot catch this."""
+        with suppress(InvalidStateError):
+            self._stopped.set_result(cause)
 
-    async def evaluate(self, code: str, inputs: Json) -> Any:
+    def to_its_end(self, code: str, inputs: Json) -> Output:
+        async def unless_stopped() -> Any:
+            evaluating = asyncio.create_task(self._evaluate(code, inputs))
+            stopped = asyncio.wrap_future(self._stopped)
+            await asyncio.wait([evaluating, stopped], return_when=asyncio.FIRST_COMPLETED)
+            if not self._stopped.done():
+                return evaluating.result()
+            evaluating.cancel()
+            await asyncio.gather(evaluating, return_exceptions=True)
+            raise ScriptFailed(self._stopped.result())
+
+        value = asyncio.run(unless_stopped())
+        try:
+            return Output(as_json(value, limits.MAX_RESULT), self.printed)
+        except ValueError as error:
+            raise ScriptFailed(f"Its result cannot be returned: {error}.") from None
+
+    async def _evaluate(self, code: str, inputs: Json) -> Any:
         import pydantic_monty as monty
 
         workers = monty.AsyncMonty(
@@ -74,6 +107,7 @@ class _Run:
             max_checkouts_per_worker=1,
             execution_clock="cpu" if sys.platform == "linux" else "wall",
             request_timeout=2 * limits.MAX_COMPUTE_SECONDS,
+            stream_async_calls=True,
         )
         allowed = monty.ResourceLimits(
             max_feed_duration_secs=limits.MAX_COMPUTE_SECONDS,
@@ -81,36 +115,31 @@ class _Run:
             max_suspensions=2 * limits.MAX_CALLS + _MAX_HELPER_CALLS,
             max_total_sleep_secs=limits.MAX_COMPUTE_SECONDS,
         )
-        functions = {**HELPERS, "call": self.call}
+        functions = {name: self._timed(helper) for name, helper in HELPERS.items()} | {"call": self.call}
         try:
             async with workers, workers.checkout(limits=allowed) as session:
-                with _giving_way(session.worker_pid):
-                    step = await session.feed_start(
+                giving_way = asyncio.create_task(_give_way(session.worker_pid))
+                try:
+                    return await session.feed_run(
                         storable(code), inputs=inputs, external_lookup=functions, print_callback=self._print
                     )
-                    while not isinstance(step, monty.MontyComplete):
-                        is_a_call = isinstance(step, monty.AsyncFunctionSnapshot)
-                        step = await (self._answer_to(step) if is_a_call else step.resume_auto())
-                    return await self._off_the_loop(lambda: as_json(step.output, limits.MAX_RESULT))
+                finally:
+                    giving_way.cancel()
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             frames = error.traceback()
             line, text = (frames[-1].line, frames[-1].source_line or "") if frames else (None, "")
             raise ScriptFailed(_in_plain_words(error.display("type-msg")), line=line, code=text) from None
         except monty.MontyCrashedError as error:
             raise ScriptFailed(_TOO_LONG if error.timed_out else f"Its process ended. {_TOO_LARGE}") from None
-        except ValueError as error:
-            raise ScriptFailed(f"Its result cannot be returned: {error}.") from None
 
-    def _answer_to(self, step: Any) -> Awaitable[Any]:
-        if step.function_name in HELPERS:
-            return self._help(step)
-        self._calls += step.function_name == "call"
-        if self._calls > limits.MAX_CALLS:
-            raise ScriptFailed(f"It made more than {limits.MAX_CALLS:,} calls. Narrow the list before the loop.")
-        answering: Awaitable[Any] = step.resume_auto()
-        return answering
+    def _abort(self, cause: str) -> NoReturn:
+        self.stop(cause)
+        raise RuntimeError(cause)
 
     async def call(self, name: Any = None, arguments: Any = None, *surplus: Any, **named: Any) -> Any:
+        self._calls += 1
+        if self._calls > limits.MAX_CALLS or self._stopped.done():
+            self._abort(f"It made more than {limits.MAX_CALLS:,} calls. Narrow the list before the loop.")
         if surplus or named or not isinstance(name, str) or not isinstance(arguments, dict | None):
             raise TypeError('call takes a tool\'s name and a dict of arguments, as in call("name", {"id": 1})')
         try:
@@ -119,31 +148,28 @@ class _Run:
             raise ValueError(f"That dict of arguments cannot be sent: {error}.") from None
         return await self._answer(storable(name, 200), arguments)
 
-    async def _help(self, step: Any) -> Any:
+    def _timed(self, helper: Callable[..., Any]) -> Callable[..., Any]:
         """Helpers run here and not in the sandbox, so their time is counted here."""
 
-        def work() -> Json:
+        @wraps(helper)
+        def timed(*positional: Any, **named: Any) -> Any:
+            if self._helper_seconds > limits.MAX_COMPUTE_SECONDS or self._stopped.done():
+                self._abort(_TOO_LONG)
             started = time.thread_time()
             try:
-                positional, named = as_json([step.args, step.kwargs], _MAX_HELPER_INPUT)
-                return {"return_value": HELPERS[step.function_name](*positional, **named)}
+                positional, named = as_json([positional, named], _MAX_HELPER_INPUT)
+                return helper(*positional, **named)
             except (ValueError, TypeError, LookupError, AttributeError) as error:
-                return {"exception": ValueError(str(error))}
+                raise ValueError(str(error)) from None
             finally:
                 self._helper_seconds += time.thread_time() - started
 
-        answer = await self._off_the_loop(work)
-        if self._helper_seconds > limits.MAX_COMPUTE_SECONDS:
-            raise ScriptFailed(_TOO_LONG)
-        return await step.resume(answer)
-
-    def _off_the_loop(self, work: Callable[[], Any]) -> Awaitable[Any]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+        return timed
 
     def _print(self, stream: str, text: str) -> None:
         self._printed_in_all += len(text)
         if self._printed_in_all > limits.MAX_PRINTED:
-            raise RuntimeError(f"It printed more than {limits.MAX_PRINTED:,} characters. Return what is needed.")
+            self._abort(f"It printed more than {limits.MAX_PRINTED:,} characters. Return what is needed.")
         printed = self.printed + text
         self.printed = printed if len(printed) <= _KEPT_OF_PRINTED else "…" + printed[-_KEPT_OF_PRINTED:]
 
@@ -160,17 +186,13 @@ def _in_plain_words(cause: str) -> str:
     return f"It ran out of memory. {_TOO_LARGE}" if cause.startswith("MemoryError") else storable(cause, 2000)
 
 
-@contextmanager
-def _giving_way(pid: int | None) -> Iterator[None]:
-    """A script that is not done at once gets only the processor time that the gateway leaves."""
-
-    def lower() -> None:
-        if pid and sys.platform != "win32":
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY)
-
-    timer = asyncio.get_running_loop().call_later(_FULL_PRIORITY_SECONDS, lower)
-    try:
-        yield
-    finally:
-        timer.cancel()
+async def _give_way(pid: int | None) -> None:
+    """On Linux, a script that computes at length gets the processor time that the gateway leaves."""
+    process, ticks = Path(f"/proc/{pid}"), 0
+    with suppress(OSError):
+        while sys.platform == "linux" and ticks < _FULL_PRIORITY_SECONDS * os.sysconf("SC_CLK_TCK"):
+            await asyncio.sleep(_FULL_PRIORITY_SECONDS / 2)
+            ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
+        # A priority is a thread's, and the interpreter is not on the first.
+        for thread in (process / "task").iterdir():
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,10 @@ def workers():
         with suppress(OSError):
             found += [it for it in children.read_text().split() if "monty" in Path(f"/proc/{it}/comm").read_text()]
     return found
+
+
+def niceness_of_threads(pid):
+    return [os.getpriority(os.PRIO_PROCESS, int(it.name)) for it in Path(f"/proc/{pid}/task").iterdir()]
 
 
 def test_only_a_role_with_scripts_has_the_tool(server, analyst):
@@ -248,6 +253,7 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
         for name, code in {"busy": "while True: pass", "waiting": 'await call("t_slow", {"seconds": 30})'}.items():
             threads.submit(client.post, "tools/call", {"name": RUN, "arguments": {"code": code}}, request_id=name)
         wait_until(lambda: len(workers()) == 2 and tracker.calls)
+        wait_until(lambda: any(min(niceness_of_threads(it)) > os.getpriority(os.PRIO_PROCESS, 0) for it in workers()))
 
         assert "already have 2 scripts" in text_of(analyst.call(RUN, code="1"))
         assert text_of(server.client(key_for("analyst")).call(RUN, code="1 + 1")) == "2"
@@ -259,6 +265,7 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
 
 
 @on_linux
+@pytest.mark.any_database
 def test_the_sandbox_is_neither_imported_nor_started_before_a_script_runs(analyst):
     code = "import sys, console.asgi, console.urls; print('pydantic_monty' in sys.modules)"
 

@@ -160,7 +160,9 @@ class _Script:
         tool, final = self._tool, self._final
         if final and final.message[:200] in failure.cause:  # No change to the script would help.
             meta = final.refusal.meta if final.refusal else {}
-            return Refusal(final.outcome, f"{tool.name} could not finish, so there is no result. {final.message}", **meta)
+            return Refusal(
+                final.outcome, f"{tool.name} could not finish, so there is no result. {final.message}", **meta
+            )
         if tool.composite:
             advice = (
                 "Check the arguments that you gave."
