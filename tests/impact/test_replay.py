@@ -165,7 +165,8 @@ def test_the_replay_predicts_what_the_gateway_then_does_and_calls_no_upstream(se
 
     def play():
         client = server.client(key_for("lead"))
-        return [outcome_of(client.call(name, **arguments)) for name, arguments in calls]
+        served = client.names()
+        return [outcome_of(client.call(name, **sent)) if name in served else "hidden" for name, sent in calls]
 
     assert set(play()) == {"ok"}
     put("rules", "a-only", tools=["notes/write_note"], require=[{"argument": "text", "matches": ["a*"]}])
@@ -174,4 +175,4 @@ def test_the_replay_predicts_what_the_gateway_then_does_and_calls_no_upstream(se
     assert changes(api) == [("notes/write_note", "ok", "denied", 2), ("notes/big", "ok", "hidden", 1)]
     assert len(published.calls) == len(calls)
     publish()
-    assert play() == ["ok", "denied", "ok", "ok", "denied", "unknown_tool"]
+    assert play() == ["ok", "denied", "ok", "ok", "denied", "hidden"]

@@ -13,7 +13,7 @@ def leaks(api, query=""):
 
 
 def test_a_role_with_all_three_is_named_and_one_click_adds_the_rule_that_settles_it(api):
-    add_catalog("crm", [tool("find_customer", "read", name="string")])
+    add_catalog("crm", [tool("find_customer", "read", email="string")])
     add_catalog("desk", [tool("get_comments", "read"), tool("send_mail", "write", to="string")])
     put("tools", "desk/get_comments", open_world=True)
     put("tools", "desk/send_mail", open_world=True)

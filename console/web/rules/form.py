@@ -57,6 +57,7 @@ def rule_groups(draft: Snapshot, entry: Json, sent: Mapping[str, Any] | None) ->
         _conditions(room("require", "argument"), type_of),
         _fixed_values(room("set", "name"), type_of),
         masks_card(),
+        _sequence(),
         _action(),
     ]
 
@@ -79,6 +80,23 @@ def _covers(draft: Snapshot) -> Group:
     ]
     details = [[f"{name}/*" for name in draft.upstreams], None, list(draft.roles)]
     return Group("Covers", rows, template="rules/covers.html", details=details)
+
+
+def _sequence() -> Group:
+    naming = "One on each line, and a call must have matched each. Put | between alternatives: web/fetch | web/search."
+    minutes = EntryField(
+        ("after_minutes",),
+        "For how many minutes",
+        fields.text_input("1440", inputmode="decimal"),
+        lambda value: "" if value is None else str(value),
+        lambda text: read_operand("above", text, "") if text.strip() else None,
+        "From the end of each call.",
+    )
+    rows = [
+        [fields.lines("after", "Only after calls to", rows=2, code=True, help=naming, references="bare")],
+        [minutes],
+    ]
+    return Group("Earlier calls", rows, "By the same key, in any session, or in the same run's tree.")
 
 
 def _action() -> Group:

@@ -60,6 +60,11 @@ PATTERNS = {
         {f"mask-{kind}": "on" for kind in ("email", "phone", "card", "iban", "us_ssn", "ip")},
     ),
     "outgoing": Pattern("Send no secrets", "Refuse calls whose arguments hold one.", {"refuse_secrets": "true"}),
+    "sequence": Pattern(
+        "No sending after reading",
+        "Once an agent has read both untrusted and private data, sends wait for approval.",
+        {"after": "web/fetch\nfiles:read", "action": "confirm"},
+    ),
     "cel": Pattern(
         "Anything else", "A condition in CEL.", _condition("cel"), 'args.branch != "main" || caller.role == "lead"'
     ),

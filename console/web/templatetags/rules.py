@@ -46,7 +46,11 @@ def why(call: Call, *, links: bool = True) -> dict[str, Any]:
     """From what was recorded with the call, never from today's rules."""
     drafted = draft_snapshot().texts(RULES) if links and call.rules else {}
     verdicts = [it | {"exists": it["rule"] in drafted} for it in json.loads(call.rules or "[]")]
-    return {"answer": _STOPPED.get(call.outcome) or _why_allowed(call, bool(verdicts)), "verdicts": verdicts}
+    return {
+        "answer": _STOPPED.get(call.outcome) or _why_allowed(call, bool(verdicts)),
+        "verdicts": verdicts,
+        "links": links,
+    }
 
 
 def _why_allowed(call: Call, was_judged: bool) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.masks.mask import placeholder_in
 from registry.policy.rules.judging import Result, Verdict
 from registry.policy.rules.rulings import coverages, reason_to_hold, ruling_on, waiting_rules
 from registry.policy.rules.sequences import Holder, Mark, set_off_by
@@ -73,7 +74,9 @@ def predict(
     ruling = ruling_on(snapshot, covering, order, caller, set_off, is_inner=is_inner)
     if refusing := ruling.refusing:
         return Prediction("denied", f"The rule {refusing.rule} refuses it. {refusing}", (refusing.rule,))
-    judgement = ruling.judgement
+    judgement, masking = ruling.judgement, snapshot.rulebook.first_mask(caller.role)
+    if masking and served.tool.effect != "read" and (mark := placeholder_in(arguments)):
+        return Prediction("denied", f"Its arguments hold {mark}, which would replace the real value.", (masking,))
     observed = next((it for it in judgement.verdicts if it.result is Result.WOULD_DENY), None)
     if hold := reason_to_hold(order, judgement, caller.role):
         return Prediction("confirm", hold[1], tuple(it.rule for it in judgement.holds), order, observed)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, Number, OneOrMany, Pattern, Text, matching
+from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, OneOrMany, Pattern, Text, matching
 from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by
 from registry.policy.masks.patterns import OwnPattern, PatternName
 from registry.policy.rules import cel, values
@@ -130,9 +130,9 @@ class RulePolicy(_Excepting):
     after: Annotated[
         tuple[Alternatives, ...], OneOrMany, Field(max_length=20), judged_by("rules.widenings:of_after")
     ] = ()
-    after_minutes: Annotated[
-        float, Number, Field(gt=0, le=MOST_MINUTES), judged_by("rules.widenings:of_after_minutes")
-    ] = 24 * 60
+    after_minutes: Annotated[Threshold, Field(gt=0, le=MOST_MINUTES), judged_by("rules.widenings:of_after_minutes")] = (
+        24 * 60
+    )
     """For how long a call counts as one of `after`."""
     require: Annotated[
         tuple[Requirement, ...],
