@@ -20,7 +20,7 @@ from registry.policy.text.redaction import loggable_result
 SIZE = 2_000_000
 HOSTILE = (
     *("a", "1", "1 ", "1.", "a@", "a.", "f:", '"\\', ' "\\n"', "://a", "eyJa", "+1 ", "password=", "token: a ("),
-    *('"token":{', "phone: 1", "-----BEGIN PRIVATE KEY-----", "4111111111111112 ", "AB12 ", "salary: ", "a,b\n"),
+    *('"token":{', "phone: 1", "-----BEGIN PRIVATE KEY-----", "4111111111111112 ", "AB12 ", "salary: ", "a,password\n"),
 )
 
 

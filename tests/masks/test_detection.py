@@ -98,6 +98,7 @@ def test_a_secret_goes_however_a_file_spells_it(form):
         "git@example.com:a/b.git icon@2x.png left-pad@1.3.0 getty@tty1.service",
         "Chrome/120.0.0.0 version 1.2.3.4 pkg==4.12.0.88 1.2.3.4.5 127.0.0.1 std::vector a[100::2] 12:30:45",
         "+2024-01-01 12:00:00 +0000\n@@ -1,3 +1234567,4 @@\n+123456789\n",
+        "admin.site.register(Token, TokenAdmin)\nadmin.site.register(Account, Account2Admin)\n",
         "Reset the password: it has expired.",
     ],
 )
@@ -146,6 +147,8 @@ def test_two_keys_that_get_one_placeholder_both_keep_their_entry():
         "<p><salary>91234</salary><name>Ada</name></p>",
         'name,note,salary\nAda,"a, b\nc",91234\n',
         "name\tsalary\nAda\t91234",
+        "a\n" * 20 + "Salary (EUR);Name;Home\r\n91234;Ada;C:\\new\r\n\r\n91234;Bo;x\r\n91234;Cy\r\n",
+        " name | salary\n------+-------\n Ada  |  91234\n(1 row)",
         "| Name | Salary |\n|---|---:|\n| Ada | 91234 |\n",
     ],
 )

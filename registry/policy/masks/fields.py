@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from registry.policy.masks.scanner import Detector, Span
+from registry.policy.masks.tables import column_detector
 from registry.policy.masks.values import NOT_JSON, parsed, written_like
 
 KIND = "field"
@@ -47,7 +48,10 @@ class Fields:
         self._words = [word if word.isascii() else "" for word in words]
         cues = "|".join(re.sub(r"(\W)", r"\\\1", word) for word in self._words)
         pattern = rf"""(?i:{cues})[\w\x80-\xfe-]*(?: \w+){{0,2}}(?:(?:\\*["']|\*\*)?[ \t]*[:=]|>)[ \t]*"""
-        self.detector = Detector(KIND, pattern, self._value_in_text)
+        self.detectors = [
+            Detector(KIND, pattern, self._value_in_text),
+            column_detector(KIND, f"(?i:{cues})", self.covers, lambda *_: True),
+        ]
 
     def _covers(self, name: str, parent: str = "") -> bool:
         name = _plain(name[-200:])

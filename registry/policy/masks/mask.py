@@ -3,7 +3,6 @@
 import base64
 import binascii
 import json
-import re
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,7 +11,6 @@ from typing import Any
 from registry.policy.masks import fields, secrets
 from registry.policy.masks.patterns import PLACEHOLDER, placeholder
 from registry.policy.masks.scanner import Detector, Scanner, TooCostly
-from registry.policy.masks.tables import CellRule, with_columns_hidden
 from registry.policy.masks.values import scanned_leaves, scanned_texts, scanned_value
 
 _DATA = frozenset({"structuredContent", "_meta", "data", "input", "metadata"})
@@ -26,19 +24,15 @@ class CannotMask(Exception):
 
 class Mask:
     def __init__(self, kinds: frozenset[str], patterns: frozenset[tuple[str, str]], drop: frozenset[str]) -> None:
-        self.kinds = kinds
         self.fields = fields.Fields(sorted(drop)) if drop else None
         detectors = secrets.detectors(strict=True) if secrets.KIND in kinds else []
-        self._kind_of_column: Callable[[str], str | None] = lambda _: None
         if kinds - {secrets.KIND}:
             from registry.policy.masks import personal  # The numbering plans are slow to import.
 
             detectors += [it for it in personal.DETECTORS if it.kind in kinds]
-            self._kind_of_column = personal.kind_of_column
-        detectors += [self.fields.detector] if self.fields else []
+        detectors += self.fields.detectors if self.fields else []
         own = [Detector(name, f"(?m){pattern}", _unless_masked, is_unicode=True) for name, pattern in sorted(patterns)]
-        self._column = lru_cache(maxsize=4096)(self._rule_of_column)
-        self._scanner = Scanner(detectors, placeholder, self._table) if detectors else None
+        self._scanner = Scanner(detectors, placeholder) if detectors else None
         self._own = Scanner(own, placeholder) if own else None
 
     def message(self, message: Any, found: Counter[str]) -> Any:
@@ -73,31 +67,6 @@ class Mask:
         if self._scanner:
             data = scanned_value(self._scanner, data, found)
         return scanned_leaves(self._own, data, found) if self._own else data
-
-    def _table(self, text: str, found: Counter[str]) -> str:
-        def rule_for(heading: str) -> CellRule | None:
-            kind, applies = self._column(heading)
-
-            def hide(cell: str) -> str:
-                if PLACEHOLDER.fullmatch(cell) or not applies(cell):
-                    return cell
-                found[kind] += 1
-                return placeholder(kind)
-
-            return hide if kind else None
-
-        return with_columns_hidden(text, rule_for)
-
-    def _rule_of_column(self, heading: str) -> tuple[str, Callable[[str], Any]]:
-        if self.fields and self.fields.covers(heading):
-            return fields.KIND, bool
-        if secrets.KIND in self.kinds and secrets.names_a_secret(heading):
-            return secrets.KIND, lambda cell: secrets.is_secret_value(heading, cell.encode(errors="replace"))
-        kind = self._kind_of_column(heading)
-        return kind if kind and kind in self.kinds else "", _A_NUMBER.fullmatch
-
-
-_A_NUMBER = re.compile(r"'?[+(]*\d(?:[ ()./-]{0,3}\d){6,18}(?: ?(?:x|ext\.? ?)\d{1,6})?")
 
 
 @lru_cache(maxsize=128)

@@ -8,19 +8,27 @@ import phonenumbers
 from stdnum import iban, luhn
 
 from registry.policy.masks.scanner import Detector, Span
+from registry.policy.masks.tables import column_detector
 
 _LETTER = r"(?:[A-Za-z0-9]|[\xc3-\xd3][\x80-\xbf])"
 _EMAIL = rf"(?:{_LETTER}|_)(?:{_LETTER}|[_.%+-]|'[A-Za-z])*(?:@|%40)(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}}\b"
-_NOT_AN_EMAIL = re.compile(
-    rb"^git@|@(?:v?\d+\.\d|\dx\.)|@openssh\.com$"
-    rb"|\.(?:png|jpe?g|gif|svg|webp|css|js|mjs|ts|json|html|txt|tgz|gz|service|socket|timer|target|slice|patch)$"
+_NOT_A_DOMAIN = re.compile(rb"v?\d+\.\d|\dx\.|openssh\.com$")
+_FILE_ENDINGS = tuple(
+    b".png .jpg .jpeg .gif .svg .webp .css .js .mjs .ts .json .html .txt .gz .tgz .patch "
+    b".service .socket .timer .target .slice".split()
 )
 _IN_A_URL = re.compile(rb"(?:://[^\s/@\"']*:|(?:ssh|git|ftp|https?|sql|postgres|redis|mongodb)://)\Z")
 
 
 def _email(text: bytes, start: int, end: int) -> Sequence[Span]:
     found = text[start:end]
-    if _NOT_AN_EMAIL.search(found) or (text[start - 1 : start] in b":/" and _IN_A_URL.search(_before(text, start))):
+    if (
+        found.startswith(b"git@")
+        or found.endswith(_FILE_ENDINGS)
+        or _NOT_A_DOMAIN.match(found, found.find(b"@") + 1 or len(found))
+    ):
+        return ()
+    if text[start - 1 : start] in b":/" and _IN_A_URL.search(_before(text, start)):
         return ()
     return [(start + 2 if found[1:2] == b"'" and found[0] in b"bfru" else start, end)]
 
@@ -178,7 +186,19 @@ def _national(text: bytes, start: int, end: int) -> Sequence[Span]:
 _NORTH_AMERICAN = r"(?:\b(?:00)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\b\d{3}-\d{3}-|\b\d{3}\.\d{3}\.)\d{4}(?:x\d{1,6})?\b"
 _WITH_TRUNK_PREFIX = r"(?:\(0[1-9]\d{0,3}\)|\b0[1-9]\d{1,2}) \d{2,4}(?: \d{2,4}){1,3}\b"
 
+_A_NUMBER = re.compile(rb"'?[+(]*\d(?:[ ()./-]{0,3}+\d){6,18}+(?: ?(?:x|ext\.? ?)\d{1,6})?")
+
+
+def _column(kind: str, names: str) -> Detector:
+    """In a table, the word that tells what a number is stands far above it."""
+    heading = re.compile(rf"(?:{names})(?:[ _-]?(?:number|num|no))?[ _-]?\d?$", re.IGNORECASE)
+    return column_detector(kind, f"(?i:{names})", heading.search, lambda _, cell: _A_NUMBER.fullmatch(cell))
+
+
 DETECTORS = (
+    _column("phone", r"phone|\btel\b|mobile|\bcell\b|fax"),
+    _column("us_ssn", r"ssn|social.?security"),
+    _column("card", r"card|\bcc|\bpan\b"),
     Detector("email", _EMAIL, _email),
     Detector("card", _CARD, _card),
     Detector("iban", _IBAN, _iban),
@@ -191,15 +211,3 @@ DETECTORS = (
     Detector("phone", rf"""{_PHONE_WORDS}(?: is)?[\s:=#."'>*\[]{{1,6}}\+?{_NUMBER}""", _after_phone_words),
     Detector("phone", rf"{_NUMBER}[ -]\(?(?i:office|fax|mobile|cell|home)\b", _before_phone_words),
 )
-
-_COLUMNS = {
-    "phone": re.compile(r"(?:phone|^tel|mobile|^cell|fax)(?:number|no)?\d?$"),
-    "us_ssn": re.compile(r"ssn$|socialsecurity(?:number|no)?$"),
-    "card": re.compile(r"(?:card|^cc)(?:number|num|no)?$|^pan$"),
-}
-
-
-def kind_of_column(name: str) -> str | None:
-    """In a table, the word that tells what a number is stands far above it."""
-    joined = re.sub(r"[^a-z0-9]", "", name.lower())
-    return next((kind for kind, pattern in _COLUMNS.items() if pattern.search(joined)), None)

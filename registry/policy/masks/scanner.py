@@ -17,9 +17,6 @@ Span = tuple[int, int]
 Judge = Callable[[bytes, int, int], Sequence[Span]]
 """Given the text and a candidate in it: the parts to hide, in order. They may lie beyond the candidate."""
 
-Lines = Callable[[str, Counter[str]], str]
-"""Rewrites a text of several lines as a whole, at whatever depth of quoting it stands, before it is searched."""
-
 _BETWEEN = b"\n\xff\n"
 """Joins texts, so that one pass reads them all. UTF-8 never has the byte 0xff."""
 _MAX_NESTING = 8
@@ -65,10 +62,7 @@ class Detector:
 
 
 class Scanner:
-    def __init__(
-        self, detectors: Sequence[Detector], placeholder: Callable[[str], str], lines: Lines | None = None
-    ) -> None:
-        self._lines = lines
+    def __init__(self, detectors: Sequence[Detector], placeholder: Callable[[str], str]) -> None:
         self._detectors, self._placeholder = tuple(detectors), placeholder
         self._unicode = [index for index, it in enumerate(detectors) if it.is_unicode]
         self._in_set = [index for index, it in enumerate(detectors) if not it.is_unicode]
@@ -88,8 +82,6 @@ class Scanner:
         return self._rewritten(texts, found, deadline, _MAX_NESTING)
 
     def _rewritten(self, texts: Sequence[str], found: Counter[str], deadline: float, nesting: int) -> list[str]:
-        if self._lines:
-            texts = [self._lines(text, found) if "\n" in text else text for text in texts]
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         data = view = _BETWEEN.join(encoded)
         edits: list[tuple[int, int, str, bytes]] = []
@@ -99,6 +91,7 @@ class Scanner:
             if nesting and (quoted := _escaped_strings(data)):
                 edits += self._within(data, quoted, within, deadline, nesting - 1)
                 view = _blanked(data, quoted)
+        if b"\\" in view:
             view = view.replace(b"\\n", b"\\\n").replace(b"\\r", b"\\\r").replace(b"\\t", b"\\\t")
         for detector in self._present(view):
             mark = self._placeholder(detector.kind).encode()
@@ -160,27 +153,34 @@ def _edited(
     found: Counter[str],
 ) -> list[str]:
     starts = list(accumulate((len(it) + len(_BETWEEN) for it in encoded), initial=0))
-    parts: dict[int, list[bytes]] = {}
-    done: dict[int, int] = {}
+    edited, kinds = list(texts), list[str]()
+    pieces: list[bytes] = []
+    index = reached = limit = -1
+
+    def finish() -> None:
+        if pieces:
+            edited[index] = (b"".join(pieces) + data[reached:limit]).decode(errors="surrogatepass")
+            pieces.clear()
+
     # Of two that begin together the longer wins, and one that hides wins over a string that was rewritten.
     for start, end, kind, mark in sorted(edits, key=lambda edit: (edit[0], -edit[1], not edit[2])):
-        index = bisect_right(starts, start + 1) - 1
-        start, end = max(start, starts[index]), min(end, starts[index + 1] - len(_BETWEEN))
-        reached = done.get(index, starts[index])
-        if end <= max(start, reached):
+        if start > limit:
+            finish()
+            index = min(bisect_right(starts, start + 1), len(texts)) - 1
+            reached, limit = starts[index], starts[index + 1] - len(_BETWEEN)
+            start = max(start, reached)
+        if end > limit:
+            end = limit
+        if end <= start or end <= reached:
             continue
-        done[index] = end
-        if start < reached:
-            continue  # It overlaps the last, whose placeholder now stands for both.
-        if kind:
-            found[kind] += 1
-            if data[start - 1 : start] in b": " and (
-                key := _AFTER_A_KEY.search(data[max(reached, start - 16) : start])
-            ):
-                mark = key[1] + mark + key[1]  # In JSON, it takes the place of a number or of a whole object.
-        parts.setdefault(index, []).extend((data[reached:start], mark))
-    edited = list(texts)
-    for index, pieces in parts.items():
-        pieces.append(data[done[index] : starts[index + 1] - len(_BETWEEN)])
-        edited[index] = b"".join(pieces).decode(errors="surrogatepass")
+        if start >= reached:  # Else it overlaps the last, whose placeholder then stands for both.
+            before = data[reached:start]
+            if kind:
+                kinds.append(kind)
+                if before.endswith((b":", b" ")) and (key := _AFTER_A_KEY.search(before[-16:])):
+                    mark = key[1] + mark + key[1]  # In JSON, it takes the place of a number or of a whole object.
+            pieces += (before, mark)
+        reached = end
+    finish()
+    found.update(kinds)
     return edited

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from registry.policy.masks.scanner import Detector, Span
+from registry.policy.masks.tables import column_detector
 
 KIND = "secret"
 
@@ -64,7 +65,7 @@ def is_secret_value(name: str, value: bytes) -> bool:
     if value.decode(errors="replace") == name or (_IDENTIFIER.fullmatch(value) and names_a_secret(value.decode())):
         return False  # It names a secret, as in "credential": "personal_token".
     if re.search("pass|pwd|secret|cv[vc]|otp|key", name, re.IGNORECASE):
-        return True
+        return value.count(b" ") < 3 or "pass" in name.lower() or not value.replace(b" ", b"").isalpha()
     last = value.rpartition(b" ")[2]
     return value.count(b" ") < 2 + value.count(b";") and ((len(last) >= 8 and not last.isalpha()) or len(last) >= 16)
 
@@ -149,10 +150,10 @@ def _strings_in(text: bytes, start: int) -> Sequence[Span]:
 
 def _labelled(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
     """Headers and environments often come as {"name": "Authorization", "value": "..."}, in either order."""
-    label = re.search(rb"""(?i)(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end].rpartition(b'",')[2] or b"")
-    label = label or re.search(rb"""(?i)(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end])
+    labels = re.findall(rb"""(?i)\b(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end])
+    name = next(filter(names_a_secret, (label[-80:].decode() for label in labels)), None)
     value = re.compile(rb"""(?i)\bvalue["']?\s*:\s*""").search(text, start, end)
-    if not label or not value or not names_a_secret(name := label[1][-80:].decode()):
+    if not name or not value:
         return ()
     if quote := _QUOTE.match(text, value.end()):
         return _quoted(text, quote, name if strict else None)
@@ -237,8 +238,9 @@ def detectors(*, strict: bool) -> list[Detector]:
         ),
         Detector(
             KIND,
-            rf"""<[\w:.-]*{_NAME}>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'\\\xff]+""",
+            rf"""<[\w:.-]*{_NAME}>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
             partial(_tagged, strict=strict),
         ),
-        *([Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting)] if strict else []),
+        Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting),
+        column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value),
     ]

@@ -1,50 +1,70 @@
 """Columns of a table in text: CSV, TSV or Markdown. What a cell holds is told by the heading above it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
-CellRule = Callable[[str], str]
+from registry.policy.masks.scanner import Detector, Span
 
-_HEADING_LINES = 6
-"""A title, a code fence or empty rows may stand above the headings."""
-_HEADING = re.compile(r"""\ufeff?\s*["'*`]*([^\W\d][\w ./()#-]{0,60}?|)["'*`]*\s*""")
-_SHORT_CELL = r"[^\n,;\t| ]*+(?: ++[^\n,;\t| ]*+){0,12}+"
-_MAY_HAVE_HEADINGS = re.compile(rf"(?:[^\n]*+\n){{0,{_HEADING_LINES - 1}}}?(?:{_SHORT_CELL}[,;\t|])++{_SHORT_CELL}\n")
-_RULER = re.compile(r"[\s|:+=-]*|\s*```\w*\s*|\(\d+ rows?\)")
+Hides = Callable[[str, bytes], object]
+"""Given a heading and a cell below it."""
+
+_MAX_HEADINGS_BYTES = 20_000
+_MAX_STRAY_LINES = 3
+_HEADING = re.compile(r"""\ufeff?\s*["'*`]*([^\W\d][\w ./#-]{0,60}?)(?: [(\[].{1,20}[)\]])?["'*`]*\s*""")
+_NO_DATA = re.compile(rb"[\s:+=-]*|\[masked:[\w-]+]")
 
 
-def with_columns_hidden(text: str, rule_for: Callable[[str], CellRule | None]) -> str:
-    """`rule_for` is given each heading. All else keeps its layout, and an unchanged text is the same object."""
-    if not _MAY_HAVE_HEADINGS.match(text, 0, 20_000):
-        return text
-    start = 0
-    for line in text[:20_000].split("\n", _HEADING_LINES)[:-1]:
-        start += len(line) + 1
-        delimiter = max(",;\t|", key=line.count)
-        if delimiter not in line or (line.startswith(" ") and line.endswith(",")):  # Such a line is code.
+def column_detector(kind: str, cue: str, names: Callable[[str], object], hides: Hides) -> Detector:
+    """`cue` is a pattern that each heading which `names` accepts must hold."""
+    rest, delimiter = r"[^\n\xff={}]*", r"[,;\t|]"
+    line = rf"(?m)^(?:{rest}{delimiter}{rest}{cue}|{rest}{cue}{rest}{delimiter}){rest}\n"
+    return Detector(kind, line, partial(_cells, names=names, hides=hides))
+
+
+def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object], hides: Hides) -> Sequence[Span]:
+    line = text[start:end].rstrip(b"\r\n").decode(errors="replace") if end - start < _MAX_HEADINGS_BYTES else ""
+    if not line or (line.endswith((",", ";")) and line.startswith((" ", "\t", "+ ", "- "))):  # Such a line is code.
+        return ()
+    delimiter = max(",;\t|", key=line.count)
+    cells = re.findall(rf'(?:^|[{delimiter}])( *"[^"]*+"|[^{delimiter}]*+)', line)
+    headings = [(found := _HEADING.fullmatch(cell[:100])) and found[1] for cell in cells]
+    columns = {index: heading for index, heading in enumerate(headings) if heading and names(heading)}
+    if not columns or sum(bool(it) and it.count(" ") < 4 for it in headings if it) < max(2, len(cells) // 2):
+        return ()
+    row, position, strays, spans = _row(delimiter, len(cells), tuple(columns)), end, 0, list[Span]()
+    numbered, has_begun = list(enumerate(columns.values(), 1)), False
+    while strays <= _MAX_STRAY_LINES and position < len(text) and text[position] != 0xFF:
+        found_row = row.match(text, position)
+        # Rows may be short or long, but a table begins, and goes on after a gap, only with one of the right width.
+        if not found_row or ((strays or not has_begun) and found_row.lastgroup != "even"):
+            following = text.find(b"\n", position) + 1 or len(text)
+            if not has_begun and text[position:following].strip(b" \r\n|+-:="):
+                return ()
+            position, strays = following, strays + 1
             continue
-        headings = [_HEADING.fullmatch(cell[:100]) for cell in line.split(delimiter)]
-        if sum(bool(it and it[1]) for it in headings) < max(2, len(headings) // 2):
-            continue
-        rules = {index: rule for index, it in enumerate(headings) if it and it[1] and (rule := rule_for(it[1]))}
-        if rules and _has_even_rows(text, start, line, delimiter):
-            body = _rows(text[start:], delimiter, rules)
-            return text if body == text[start:] else text[:start] + body
-    return text
+        for number, heading in numbered:
+            cell = found_row[number] or b""
+            bare = cell.strip().strip(b'"')
+            if hides(heading, bare) and not _NO_DATA.fullmatch(bare):
+                first = found_row.start(number) + cell.index(bare)
+                spans.append((first, first + len(bare)))
+        position, strays, has_begun = found_row.end(), 0, True
+    return [*spans, (position, position)] if has_begun else ()
 
 
-def _has_even_rows(text: str, start: int, headings: str, delimiter: str) -> bool:
-    lines = [line for line in re.sub(r'"[^"]*"', "", text[start : start + 20_000]).split("\n", 8)[:8] if line.strip()]
-    return 2 * sum(line.count(delimiter) == headings.count(delimiter) for line in lines) >= max(len(lines), 1)
-
-
-def _rows(body: str, delimiter: str, rules: dict[int, CellRule]) -> str:
-    plain = r"(?:[^|\n\\]++|\\.?)*+" if delimiter == "|" else rf'(?: *"(?:[^"]++|"")*+")?[^{delimiter}\n]*+'
-    cell = re.compile(f"({plain})([{delimiter}]|\n|\\Z)")
-    parts, column = [], 0
-    for value, end in cell.findall(body):
-        if column in rules and (bare := value.strip().strip('"')) and not _RULER.fullmatch(bare):
-            value = value.replace(bare, rules[column](bare), 1)
-        parts.append(value + end)
-        column = column + 1 if end == delimiter else 0
-    return "".join(parts)
+@lru_cache(maxsize=64)
+def _row(delimiter: str, width: int, columns: tuple[int, ...]) -> re.Pattern[bytes]:
+    """With a group for each of these columns, and the group `even` if it has as many cells as there are headings."""
+    quoted = "" if delimiter == "|" else r'(?: *"(?:[^"\xff]++|"")*+")?'
+    cell, between = rf"{quoted}(?:[^{delimiter}\n\\\xff]++|\\[\n\t|]?)*+", f"[{delimiter}]"
+    parts, last = [], 0
+    for count, column in enumerate(columns):
+        before = (
+            rf"(?:{between}{cell}){{{column - last - 1}}}{between}" if count else rf"(?:{cell}{between}){{{column}}}"
+        )
+        parts.append(rf"(?:{before}({cell}))?" if count else rf"{before}({cell})")
+        last = column
+    even = rf"(?:{between}{cell}){{{width - last - 1}}}(?:\n|\Z)(?P<even>)"
+    has_two = rf"(?={cell}{between})"
+    return re.compile(rf"{has_two}{''.join(parts)}(?:{even}|(?:{between}{cell})*+(?:\n|\Z))".encode())
