@@ -85,7 +85,8 @@ class Outbound:
 
 async def sized(result: Json, work: Callable[[], T]) -> T:
     """Does work whose time grows with the result: at once for a small one, and else on a thread."""
-    texts = (block.get("text") for block in result.get("content", ()) if isinstance(block, dict))
+    blocks = result["content"] if isinstance(result.get("content"), list) else ()  # It is given arguments too.
+    texts = (block.get("text") for block in blocks if isinstance(block, dict))
     is_long = any(isinstance(text, str) and len(text) > INLINE_CHARACTERS for text in texts)
     return await asyncio.to_thread(work) if is_long or len(dumps(result)) > INLINE_CHARACTERS else work()
 

@@ -53,6 +53,17 @@ def test_json_in_text_is_still_json_with_its_other_fields(value, indent):
     assert json.loads(logged)["id"] == 7
 
 
+def test_a_long_text_is_redacted_in_a_copy_that_says_so():
+    text = "word " * 1000 + "\nDB_PASSWORD=s4mple\n"
+    result = {"content": [{"type": "text", "text": text}]}
+    logged = loggable_result(result)
+    assert logged["content"][0]["text"] == text.replace("s4mple", REDACTED)
+    assert (logged["_meta"], result) == (
+        {"toolweir/hiddenOnlyInLog": True},
+        {"content": [{"type": "text", "text": text}]},
+    )
+
+
 def test_media_is_logged_as_its_type_and_size():
     logged = loggable_result({"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA" * 1000}]})
     assert logged["content"][0]["data"] == "[image/png, 3,000 bytes]"

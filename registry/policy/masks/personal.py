@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Sequence
+from functools import cache
 
 import phonenumbers
 from stdnum import iban, luhn
@@ -37,12 +38,12 @@ def _before(text: bytes, start: int, length: int = 60) -> bytes:
     return text[max(0, start - length) : start].rpartition(b"\xff")[2]
 
 
+_JOINS_BEFORE, _JOINS_AFTER = re.compile(rb"\d\.|[\dA-Fa-f]-"), re.compile(rb"[.-]\d")
+
+
 def _is_part_of_more(text: bytes, start: int, end: int) -> bool:
     """Of a decimal number, a version, a path or an identifier with dashes."""
-    return bool(
-        re.fullmatch(rb"\d\.|[\dA-Fa-f]-", text[max(0, start - 2) : start])
-        or re.fullmatch(rb"[.-]\d", text[end : end + 2])
-    )
+    return bool((start > 1 and _JOINS_BEFORE.match(text, start - 2)) or _JOINS_AFTER.match(text, end))
 
 
 _CARD = r"\b(?:(?:[2-6]\d{3}|1800|0604)\d{8,15}|[2-6]\d{3}(?:(?: \d{3,6}){2,4}|(?:-\d{3,6}){2,4}))\b"
@@ -136,7 +137,7 @@ _NOT_A_PHONE = re.compile(
 
 
 def _could_be_a_phone(text: bytes, start: int, end: int) -> Sequence[Span]:
-    number = re.split(rb"x|ext", text[start:end])[0]
+    number = text[start:end].partition(b"x")[0].removesuffix(b"e")
     if not 7 <= len(number.translate(None, b" ().+-")) <= 15 or _NOT_A_PHONE.match(number):
         return ()
     if text[end : end + 1].isalnum() or _is_part_of_more(text, start, end):
@@ -165,15 +166,23 @@ def _international(text: bytes, start: int, end: int) -> Sequence[Span]:
 
 
 def _is_in_a_plan(found: bytes) -> bool:
-    try:
-        number = phonenumbers.parse(found.decode())
-    except phonenumbers.NumberParseException:
+    """By its country's lengths, since parsing each number takes ten times as long."""
+    digits = found.partition(b"x")[0].replace(b"(0)", b"").translate(None, b" ().+-e")
+    code = next((digits[:size] for size in (1, 2, 3) if _lengths(digits[:size])), b"")
+    national = digits[len(code) :]
+    if not {len(national), len(national.removeprefix(b"0"))} & _lengths(code):
         return False
-    reason = phonenumbers.is_possible_number_with_reason(number)
     # A line that a diff adds may be any number, so a short run of digits must be one that is really given out.
     is_short_run = found[1:].isdigit() and len(found) < 12
-    return reason == phonenumbers.ValidationResult.IS_POSSIBLE and (
-        not is_short_run or phonenumbers.is_valid_number(number)
+    return not is_short_run or phonenumbers.is_valid_number(phonenumbers.PhoneNumber(int(code), int(national)))
+
+
+@cache
+def _lengths(code: bytes) -> frozenset[int]:
+    regions = phonenumbers.region_codes_for_country_code(int(code)) if code and not code.startswith(b"0") else ()
+    plans = (phonenumbers.PhoneMetadata.metadata_for_region(region) for region in regions)
+    return frozenset(
+        length for plan in plans if plan and plan.general_desc for length in plan.general_desc.possible_length
     )
 
 

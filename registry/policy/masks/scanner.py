@@ -85,18 +85,15 @@ class Scanner:
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         data = view = _BETWEEN.join(encoded)
         edits: list[tuple[int, int, str, bytes]] = []
-        within: Counter[str] = Counter()
-        if b"\\" in data:
-            # A string with escapes is read as what it spells, and blanked in the text around it.
-            if nesting and (quoted := _escaped_strings(data)):
-                edits += self._within(data, quoted, within, deadline, nesting - 1)
-                view = _blanked(data, quoted)
+        # A string with escapes is read as what it spells, and blanked in the text around it.
+        if nesting and b"\\" in data and (quoted := _escaped_strings(data)):
+            edits += self._within(data, quoted, found, deadline, nesting - 1)
+            view = _blanked(data, quoted)
         if b"\\" in view:
             view = view.replace(b"\\n", b"\\\n").replace(b"\\r", b"\\\r").replace(b"\\t", b"\\\t")
         for detector in self._present(view):
             mark = self._placeholder(detector.kind).encode()
             edits += [(start, end, detector.kind, mark) for start, end in _spans(detector, view, deadline)]
-        found.update(within)
         return _edited(texts, encoded, data, edits, found) if edits else list(texts)
 
     def _within(

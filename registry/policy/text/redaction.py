@@ -15,6 +15,7 @@ from registry.policy.text.jsontext import Json
 
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8
+_LONG = 1000
 
 
 @cache
@@ -36,10 +37,12 @@ def _redact(value: Any, secrets: Sequence[str], found: Counter[str]) -> Any:
 
 def redact_text(text: str, secrets: Sequence[str] = ()) -> str:
     """The text without its secrets. JSON in it keeps its layout."""
-    if len(text) < MIN_SECRET_LENGTH:
-        return text
+    return text if len(text) < MIN_SECRET_LENGTH else _redact_text(text, secrets, Counter())
+
+
+def _redact_text(text: str, secrets: Sequence[str], found: Counter[str]) -> str:
     try:
-        return scanned_texts(_scanner(), [without_secrets(text, secrets)], Counter())[0]
+        return scanned_texts(_scanner(), [_without(text, spellings(tuple(secrets)), REDACTED)], found)[0]
     except (TooCostly, RecursionError):
         return REDACTED
 
@@ -50,8 +53,20 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     If that hides what its reader saw, it says so.
     """
     found: Counter[str] = Counter()
-    logged: Json = _redact(_without_media(result), secrets, found)
+    logged: Json = _without_media(result)
+    blocks = logged["content"] if isinstance(logged.get("content"), list) else []
+    # A long text is read as it is: to write it as JSON and read it back takes longer than the search.
+    long = {index: it["text"] for index, it in enumerate(blocks) if _has_long_text(it)}
+    for index in long:
+        blocks[index]["text"] = ""
+    logged = _redact(logged, secrets, found)
+    for index, text in long.items() if "content" in logged else ():
+        logged["content"][index]["text"] = _redact_text(text, secrets, found)
     return with_meta(logged, hiddenOnlyInLog=True) if found else logged
+
+
+def _has_long_text(block: Any) -> bool:
+    return isinstance(block, dict) and isinstance(block.get("text"), str) and len(block["text"]) > _LONG
 
 
 def _without_media(value: Any) -> Any:
