@@ -24,7 +24,7 @@ Call = Callable[[str, Json], Awaitable[Any]]
 _KEPT_OF_PRINTED = 4000
 _MAX_HELPER_INPUT = 8_000_000
 _MAX_HELPER_CALLS = 20_000
-_FULL_PRIORITY_SECONDS = 0.2
+_FULL_PRIORITY_SECONDS = 0.05
 _LOWER_PRIORITY = 10
 
 
@@ -191,7 +191,7 @@ async def _give_way(pid: int | None) -> None:
     process, ticks = Path(f"/proc/{pid}"), 0
     with suppress(OSError):
         while sys.platform == "linux" and ticks < _FULL_PRIORITY_SECONDS * os.sysconf("SC_CLK_TCK"):
-            await asyncio.sleep(_FULL_PRIORITY_SECONDS / 2)
+            await asyncio.sleep(_FULL_PRIORITY_SECONDS)
             ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
         # A priority is a thread's, and the interpreter is not on the first.
         for thread in (process / "task").iterdir():

@@ -64,7 +64,7 @@ def export_sessions(request: Request, query: Json) -> StreamingHttpResponse:
 class CallSerializer(ModelShape):
     session = serializers.IntegerField(source="session_id")
     agent = serializers.CharField(source="agent.name", allow_null=True)
-    parent = serializers.IntegerField(source="parent_id", allow_null=True, help_text="The call that it was made for.")
+    parent = serializers.IntegerField(source="parent_id", allow_null=True)  # type: ignore[assignment]
     arguments = StoredJson(help_text="As the agent sent them, after redaction.")
     supplied = StoredJson(allow_null=True, help_text="The arguments that the gateway added.")
     rules = StoredJson(allow_null=True, help_text="Each rule that judged it: its name, the result and why.")
