@@ -1,0 +1,149 @@
+import psycopg
+import pytest
+
+from registry.policy.rules.entry import Requirement
+from registry.policy.rules.sql import judge_of
+from tests.support.databases import postgres_url
+
+READS = [
+    "select * from orders",
+    "SELECT o.id, o.total FROM public.ORDERS o WHERE o.total BETWEEN 1 AND 5 ORDER BY 1 DESC LIMIT 10 OFFSET 2;",
+    'select count(*), count(distinct id) filter (where total > 1), round(avg(total), 2) from "orders" -- all',
+    "select date_trunc('month', at), to_char(at, 'YYYY'), extract(year from at), sum(total) from orders group by at",
+    "select id::text, cast(total as int), coalesce(note, ''), case when total > 1 then 'a' end from orders",
+    "select id, rank() over (partition by note order by total), lag(total) over (order by id) from orders",
+    "select string_agg(note, ', ' order by id), array_agg(id), json_agg(o), jsonb_build_object('a', 1) from orders o",
+    "select data->>'a', data #>> '{a,b}', data @> '{}', note ilike '%x%', note ~ '^a', note || 'x' from orders",
+    "select * from orders where at > now() - interval '7 days' and at < current_date and id = any(array[1, 2])",
+    "select substring(note from 1 for 2), trim(note), position('a' in note), length(note), upper(note) from orders",
+    "select percentile_cont(0.5) within group (order by total), max(at at time zone 'UTC') from orders",
+    "with recent as (select * from orders), big as (select * from recent) select * from big join report_daily using (id)",
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select * from n",
+    "select id from orders union select id from report_daily except (select 1)",
+    "select distinct on (note) * from orders o where exists (select 1 from report_daily r where r.id = o.id)",
+    "select d.day, e.key from generate_series(1, 3) as d(day), orders, jsonb_each(data) e",
+    "select 'delete from salaries; --', 'it''s' /* drop table orders */ from orders",
+    "explain analyze select * from orders",
+    "select 1; select 2 from orders; -- done",
+]
+REFUSED = [
+    "",
+    ";",
+    "selec 1",
+    "select * from",
+    "delete from orders",
+    "select 1; delete from orders",
+    "commit; drop table orders",
+    "with d as (delete from orders returning *) select * from d",
+    "with u as (update orders set total = 0 returning *) select 1",
+    "select * into report_copy from orders",
+    "select * from orders for update",
+    "select * from (select * from orders for share) t",
+    "explain analyze delete from orders",
+    "explain (analyze) select * from salaries",
+    "create table report_x as select 1",
+    "truncate orders",
+    "copy orders to stdout",
+    "set role postgres",
+    "show all",
+    "call sample()",
+    "do 'begin end'",
+    "select * from salaries",
+    "select * from orders, salaries",
+    "select (select max(amount) from salaries) from orders",
+    "select * from orders order by (select 1 from salaries)",
+    "select * from orders o, lateral (select * from salaries) s",
+    "select id from orders union select amount from salaries",
+    "select * from salaries as orders",
+    "select * from only salaries",
+    "select * from other.orders",
+    "select * from report_x.salaries",
+    'select * from "Orders"',
+    "select * from pg_authid",
+    "select * from information_schema.tables",
+    "table salaries",
+    'with "table" as (select 1) select * from (table salaries) t',
+    "select 1 where 1 in (table salaries)",
+    "with salaries as (select * from salaries) select * from salaries",
+    "with a as (select * from salaries), salaries as (select 1) select * from a",
+    "select * from (with salaries as (select 1) select 1) t, salaries",
+    "(with salaries as (select 1 as amount) select * from salaries) union select amount from salaries",
+    'with "Salaries" as (select 1) select * from salaries',
+    "with salaries as (select 1) select * from public.salaries",
+    "select pg_sleep(9)",
+    "select nextval('s')",
+    "select set_config('role', 'x', false)",
+    "select query_to_xml('select * from salaries', true, true, '')",
+    "select * from pg_ls_dir('.')",
+    "select * from rows from (pg_ls_dir('.'))",
+    "select * from orders, lateral pg_ls_dir('.')",
+    "select count(*) filter (where pg_sleep(1) is null) from orders",
+    "select other.lower('a')",
+    "select * from other.generate_series(1, 2)",
+    "select ('PG_VERSION'::text).pg_read_file",
+    "select t.pg_read_file from unnest(array['PG_VERSION']) t",
+    "select unnest.pg_read_file from unnest(array['PG_VERSION'])",
+    "select t.pg_sleep from generate_series(9, 9) t",
+    "select 1 --\r, amount from salaries",
+    "select '\\', amount from salaries --'",
+    "select 1 /* /* */ */, amount from salaries",
+    "select 1 {# , amount from salaries #}",
+    "select * from U&\"s\\0061laries\"",
+    "select " + "(" * 5000 + "1" + ")" * 5000,
+    "select 1" + " " * 50_000,
+    ["select 1"],
+]
+
+
+def judge(**options):
+    return judge_of(Requirement.model_validate({"argument": "sql", "sql": "read_only", **options}))
+
+
+ONLY_REPORTS = judge(dialect="postgres", tables=["orders", "report_*"])
+
+
+def test_everyday_reads_pass():
+    assert {text: why for text in READS if (why := ONLY_REPORTS(text))} == {}
+
+
+def test_writes_other_tables_unknown_functions_and_unclear_text_do_not():
+    assert [text for text in REFUSED if ONLY_REPORTS(text) is None] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "passes", "fails"),
+    [
+        ({}, "select * from anything", "select 1 # 2"),
+        ({"functions": ["other.f"]}, "select other.f(1)", "select f(1)"),
+        ({"tables": ["sales.*"], "dialect": "postgres"}, "select * from sales.a", "select * from a"),
+        ({"tables": ["*"], "dialect": "postgres"}, "select * from a", "select * from pg_authid"),
+        ({"dialect": "mysql"}, "select `a`, date_format(b, '%Y') from t", "select 1 /*!50000 into outfile 'x' */"),
+        ({"dialect": "mysql"}, "select 1 -- note", "select 1 --1, sleep(9)"),
+        ({"dialect": "mysql"}, "select ifnull(a, 0), year(b) from t", "select @a := load_file('x')"),
+        ({"dialect": "sqlite", "tables": ["t"]}, "select strftime('%Y', a) from T", "select 1 in salaries"),
+        ({"dialect": "duckdb"}, "select * from t", "select * from 'secrets.csv'"),
+        ({"dialect": "tsql"}, "select top 3 * from t", "select next value for s"),
+        ({"sql": ["insert"]}, "insert into t (a) values (1)", "insert into t values (1) on conflict (a) do update set a = 2"),
+        ({"sql": ["insert"], "dialect": "sqlite"}, "insert into t values (1)", "insert or replace into t values (1)"),
+        ({"sql": ["update"]}, "update t set a = 1", "select 1"),
+        ({"sql": ["delete"], "tables": ["t"]}, "delete from t", "with u as (select 1) delete from u"),
+    ],
+)
+def test_each_option_moves_the_line_where_it_says(options, passes, fails):
+    assert judge(**options)(passes) is None
+    assert judge(**options)(fails)
+
+
+@pytest.mark.postgres
+def test_postgresql_runs_what_passes_read_only_and_with_rights_to_those_tables_alone():
+    with psycopg.connect(postgres_url()) as database, database.transaction(force_rollback=True):
+        database.execute(
+            "create table orders (id int, total numeric, at timestamptz, note text, data jsonb);"
+            "create table report_daily (id int); create table salaries (amount int);"
+            "create role sample_reporter; grant select on orders, report_daily to sample_reporter;"
+            "set local role sample_reporter; set local transaction_read_only = on"
+        )
+        passed = [text for text in (*READS, *REFUSED) if ONLY_REPORTS(text) is None]
+        for text in passed:
+            database.execute(text)
+        assert passed == READS
