@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from registry.policy.approvals.gates import Condition
 from registry.policy.config.entries import ToolPolicy
 from registry.policy.config.sections import InvalidEntry, clean
+from registry.policy.impact.predictions import Described
 from registry.policy.rules import values
 from registry.policy.rules.entry import RulePolicy
-from registry.policy.rules.requirements import StatedCaller
 from registry.policy.rules.rulebook import Rulebook
 from registry.policy.tools.tool import Tool
 
 ANYTHING = Tool("t/any", "t", "any", "t_any", {"inputSchema": {"type": "object"}}, ToolPolicy(effect="read"))
-KIM = StatedCaller({"role": "a", "name": "sample-kim", "email": "kim@example.com", "identity": "7"})
+KIM = Described("a", fields={"name": "sample-kim", "email": "kim@example.com"}, accounts={"t": "7"})
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
 
 
@@ -34,7 +34,11 @@ def passes(condition, arguments, caller=KIM):
         ({"one_of": ["a", 1]}, ["a", 1, ["a", 1]], ["A", "a ", "1", True, None, ["a", "b"], [], {"a": 1}]),
         ({"not_one_of": ["main"]}, ["dev"], ["main", " MAIN", 1, None, ["dev", "main"]]),
         ({"at_least": 0, "at_most": 10}, [0, 10, 2.5], [-1, 10.5, "5", True, None]),
-        ({"within": ["/srv/a/"]}, ["/srv/a", "/srv/a/.env", "/srv//a/./b c", "/srv/a/..b"], ["/srv/ab", "a", "/srv", ""]),
+        (
+            {"within": ["/srv/a/"]},
+            ["/srv/a", "/srv/a/.env", "/srv//a/./b c", "/srv/a/..b"],
+            ["/srv/ab", "a", "/srv", ""],
+        ),
         ({"within": ["docs"]}, ["docs/a", "./docs"], ["/docs/a", "docs/../a", 'docs/.."']),
         ({"matches": ["release/*"]}, ["release/1/2"], ["Release/1", "release/../x", "release/%2e%2e", "release/\nx"]),
         (
@@ -49,7 +53,13 @@ def passes(condition, arguments, caller=KIM):
         ),
         (
             {"hosts": ["example.com", "*.example.org", "api.test:443", "[::1]"]},
-            ["HTTPS://Example.com.:8443/a?b=@c", "example.com", "wss://a.b.example.org", "https://api.test", "http://[::1]"],
+            [
+                "HTTPS://Example.com.:8443/a?b=@c",
+                "example.com",
+                "wss://a.b.example.org",
+                "https://api.test",
+                "http://[::1]",
+            ],
             ["http://a.example.com", "http://example.org", "http://api.test", "file://example.com/a", "//example.com"],
         ),
         ({"is_caller": "email"}, ["Kim@example.com"], ["bo@example.com", "\u212aim@example.com", None]),
@@ -123,7 +133,7 @@ def glued(*pieces, start=("",)):
     return st.tuples(st.sampled_from(start), st.lists(st.sampled_from(pieces), max_size=7).map("".join)).map("".join)
 
 
-PATHS = glued(*"/ / .. . a b \\ %2e %2f ~ $HOME \" é".split(), " ", "\0", start=("/srv/a", "/srv/a/", "/srv/", ""))  # noqa: SIM905
+PATHS = glued(*'/ / .. . a b \\ %2e %2f ~ $HOME " é'.split(), " ", "\0", start=("/srv/a", "/srv/a/", "/srv/", ""))  # noqa: SIM905
 URLS = glued(
     *"example.com example.com a. evil.test . / \\ @ : :80 ? # %2e %40 。 ℀".split(),  # noqa: SIM905
     *" \t\n",
@@ -167,7 +177,5 @@ def test_a_gate_holds_exactly_what_the_opposite_rule_does_not_pass(value):
 
 @pytest.mark.any_database
 def test_sqlglot_and_cel_are_not_loaded_until_a_rule_needs_them():
-    code = (
-        "import sys, console.asgi, console.urls; print([it for it in ('sqlglot', 'cel_expr_python') if it in sys.modules])"
-    )
+    code = "import sys, console.asgi, console.urls; print([it for it in ('sqlglot', 'cel_expr_python') if it in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -24,6 +24,10 @@ def filesystem(folder):
     return _node_program("mcp-server-filesystem", str(folder))
 
 
+def postgres(url):
+    return _node_program("mcp-server-postgres", url)
+
+
 def memory():
     """Set MEMORY_FILE_PATH in its environment, or it keeps its graph beside its own code."""
     return _node_program("mcp-server-memory")
@@ -34,10 +38,11 @@ def everything(transport="stdio"):
     return _node_program("mcp-server-everything", transport)
 
 
-def git(repository):
+def git(repository=None):
+    """With no repository, it works on whichever a call names."""
     if not shutil.which("git"):
         unavailable("The git server needs git.")
-    return [_installed(_PYTHON_PROGRAMS / "mcp-server-git"), "--repository", str(repository)]
+    return [_installed(_PYTHON_PROGRAMS / "mcp-server-git"), *(["--repository", str(repository)] if repository else [])]
 
 
 def time():

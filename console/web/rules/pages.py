@@ -25,9 +25,11 @@ from registry.policy.errors import Invalid, NotFound
 from registry.policy.rules.checks import applied, warnings_of
 from registry.policy.rules.entry import RULES
 from registry.policy.rules.judging import Coverage
+from registry.policy.rules.rulings import coverages, reason_to_hold, ruling_on, waiting_rules
 from registry.policy.rules.wording import summary
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.orders import Unsendable, check_arguments, order_for
 from registry.policy.tools.surface import surface
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.rules import recent_verdicts
@@ -168,11 +170,17 @@ def rule_trial(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         if served is None:
             raise Invalid(f"The role {role} does not have this tool, so the call would not reach any rule.")
         arguments = read_arguments(request.POST.get("try-arguments", ""))
-    except (Invalid, NotFound) as error:
+        caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
+        check_arguments(served, arguments)
+        order = order_for(draft, frozenset(), served.tool, arguments, caller)
+    except (Invalid, NotFound, Unsendable) as error:
         return render(request, "rules/tried.html", {"problem": str(error)}, status=422)
-    caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
-    judgement = served.rules.judge(arguments | served.rules.fixed, caller)
-    return render(request, "rules/tried.html", {"judgement": judgement, "served": served, "key": name})
+    covering = coverages(draft, served, order, role)
+    waiting = waiting_rules(*covering)
+    ruling = ruling_on(draft, covering, order, caller, dict.fromkeys(waiting, ()))
+    hold = reason_to_hold(order, ruling.judgement, role)
+    context = {"ruling": ruling, "hold": hold, "order": order, "waiting": waiting, "key": name}
+    return render(request, "rules/tried.html", context)
 
 
 @requires(Ability.EDIT)

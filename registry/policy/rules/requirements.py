@@ -1,7 +1,6 @@
 """A rule's conditions, compiled: each is a function that says why a call does not meet it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, Protocol, get_args
 
 from registry.policy.rules import cel, values
@@ -26,16 +25,6 @@ _FAULTS = {
 
 class Identified(Protocol):
     def identity(self, field: str, upstream: str = "") -> str | None: ...
-
-
-@dataclass(frozen=True)
-class StatedCaller:
-    """A caller that is described and not signed in, for trying a call."""
-
-    fields: Mapping[str, str | None] = field(default_factory=dict)
-
-    def identity(self, field: str, upstream: str = "") -> str | None:
-        return self.fields.get(field) or None
 
 
 Check = Callable[[Json, Identified], str | None]
@@ -109,8 +98,8 @@ def _cel_check(expression: str, tool: Tool) -> Check:
     fields = _CALLER_FIELDS if "caller" in expression else ()
 
     def check(arguments: Json, caller: Identified) -> str | None:
-        if _has_look_alikes(arguments):
-            return "two arguments have names that differ only in letter case"
+        if _misleads(arguments):
+            return "an argument holds a NUL character, or two have names that differ only in letter case"
         # What is not on record is left out, so that reading it fails and is never equal to a null argument.
         known = {name: value for name in fields if (value := caller.identity(name, tool.upstream)) is not None}
         return cel.objection(expression, {"args": arguments, "caller": known, "tool": about})
@@ -118,10 +107,11 @@ def _cel_check(expression: str, tool: Tool) -> Check:
     return check
 
 
-def _has_look_alikes(value: Any) -> bool:
+def _misleads(value: Any) -> bool:
+    """CEL's runtime ends a string at a NUL, and some servers take the last of two names that look alike."""
     if isinstance(value, dict):
-        return len(set(map(str.casefold, value))) < len(value) or any(map(_has_look_alikes, value.values()))
-    return isinstance(value, list) and any(map(_has_look_alikes, value))
+        return len(set(map(str.casefold, value))) < len(value) or any(map(_misleads, (*value, *value.values())))
+    return "\0" in value if isinstance(value, str) else isinstance(value, list) and any(map(_misleads, value))
 
 
 def own_arguments(requirement: Requirement, tool: Tool) -> list[str]:

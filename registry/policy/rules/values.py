@@ -45,7 +45,8 @@ def values_of(arguments: Json, name: str) -> list[Any]:
     # A name with a dot in it is read both ways, so that the agent cannot choose the one that suits it.
     flat = [arguments[name]] if "." in name and name in arguments else []
     nested = list(_values_at(arguments, name.split(".")))
-    return flat if flat and nested in ([MISSING], [MISSHAPEN]) else flat + nested
+    holds_json = str(arguments.get(name.partition(".")[0])).lstrip().startswith(("{", "[")) if flat else False
+    return flat if flat and (nested == [MISSING] or (nested == [MISSHAPEN] and not holds_json)) else flat + nested
 
 
 def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:

@@ -75,7 +75,7 @@ def of_patterns(edit: Edit) -> Iterator[str]:
 
 @if_enforced
 def of_secrets(edit: Edit) -> Iterator[str]:
-    if not edit.now:
+    if edit.was and not edit.now:
         yield f"Rule {edit.key} now lets secrets through in arguments."
 
 

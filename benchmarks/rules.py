@@ -1,0 +1,94 @@
+"""What ten argument rules cost in calls per second: python -m benchmarks.rules"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from benchmarks import load, servers
+from benchmarks.report import CONNECTIONS
+
+ROUNDS, SECONDS, TARGET = 21, 1.0, 0.05
+CONDITIONS: list[dict[str, Any]] = [
+    {"argument": ["path", "paths"], "within": ["/srv/a", "/srv/shared"]},
+    {"argument": "path", "matches": ["*.txt", "*.md"]},
+    {"argument": "url", "hosts": ["example.com", "*.example.com"]},
+    {"argument": "query", "matches": ["query *"]},
+    {"argument": "query", "not_one_of": ["salaries", "passwords"]},
+    {"argument": "owner", "one_of": ["team-a", "shared"]},
+    {"argument": "limit", "at_least": 1, "at_most": 50},
+    {"argument": "user", "is_caller": "role"},
+    {"argument": "sql", "sql": "read_only", "dialect": "postgres", "tables": ["orders"]},
+    {"cel": 'args.limit <= 50 && tool.effect == "read"'},
+]
+_SENT = {"path": "/srv/a/notes.txt", "url": "https://docs.example.com/a", "owner": "team-a"}
+_STATEMENT = "select id, total from orders where customer = {} order by id limit 10"
+_COUNT_JUDGED = (
+    "from registry.models import Call; judged = Call.objects.filter(role='ruled');"
+    "print(sum(it.count('passed') == 10 for it in judged.values_list('rules', flat=True)))"
+)
+
+
+def config(upstream_url: str) -> dict[str, Any]:
+    """One process serves both roles, so that nothing but the rules differs."""
+    rules = {
+        f"rule-{n}": {"tools": ["records/*"], "roles": ["ruled"], "require": [it]} for n, it in enumerate(CONDITIONS)
+    }
+    roles = {role: {"allow": ["records:read"]} for role in ("plain", "ruled")}
+    return {"upstreams": {"records": {"url": upstream_url, "prefix": ""}}, "roles": roles, "rules": rules}
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def compare(pid: int, endpoints: dict[str, load.Endpoint]) -> tuple[float, float]:
+    """The share of calls per second that is lost: by the clock, and by the server's CPU time."""
+    rates: dict[str, list[tuple[float, float]]] = {role: [] for role in endpoints}
+    for number in range(ROUNDS + 1):
+        for role in sorted(endpoints, reverse=bool(number % 2)):
+            endpoint, spent = endpoints[role], cpu_seconds(pid)
+            before = endpoint.calls
+            rate = uvloop.run(load.calls_per_second(endpoint, SECONDS, CONNECTIONS))
+            rates[role].append((rate, (endpoint.calls - before) / (cpu_seconds(pid) - spent)))
+    pairs = list(zip(rates["ruled"], rates["plain"], strict=True))[1:]  # The first round warms caches.
+    clock, cpu = (1 - statistics.median(ruled[at] / plain[at] for ruled, plain in pairs) for at in (0, 1))
+    return clock, cpu
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolweir-rules-")))
+        environment = {"TOOLWEIR_DATA_DIR": str(folder), "DATABASE_URL": ""}
+        (folder / "toolweir.json").write_text(json.dumps(config(stack.enter_context(servers.upstream()).url)))
+        servers.output([servers.TOOLWEIR, "apply", str(folder / "toolweir.json")], environment)
+        keys = {
+            role: servers.output([servers.TOOLWEIR, "key", "create", role, "--role", role], environment)
+            for role in ("plain", "ruled")
+        }
+        server = stack.enter_context(servers.serve("Toolweir", environment, keys["plain"]))
+        endpoints = {role: load.Endpoint(server.endpoint.port, key) for role, key in keys.items()}
+        lost = {}
+        for case, distinct in (("the SQL repeats", 20), ("each SQL statement is new", sys.maxsize)):
+            for role, endpoint in endpoints.items():
+                endpoint.more = lambda n, role=role, of=distinct: (
+                    _SENT | {"user": role, "sql": _STATEMENT.format(n % of)}
+                )
+            lost[case] = compare(server.pid, endpoints)
+            print(f"When {case}: {lost[case][0]:.1%} fewer calls per second, {lost[case][1]:.1%} per CPU second")
+        judged = servers.output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_JUDGED], environment)
+        if int(judged) != endpoints["ruled"].calls:
+            raise load.BenchmarkError(f"Of {endpoints['ruled'].calls} calls, the log has ten verdicts for {judged}.")
+    if any(clock >= TARGET for clock, _ in lost.values()):
+        sys.exit(f"The target is under {TARGET:.0%}.")
+
+
+if __name__ == "__main__":
+    main()
