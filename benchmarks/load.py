@@ -5,7 +5,7 @@ import itertools
 import json
 import statistics
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +35,8 @@ class Endpoint:
     port: int
     key: str = ""
     calls: int = 0
+    more: Callable[[int], dict[str, Any]] | None = None
+    """Further arguments for the call of this number."""
 
 
 class Connection:
@@ -58,7 +60,8 @@ class Connection:
         """Calls the next tool, and returns the seconds that it took."""
         number = next(_ids)
         tool, query = str(TOOLS[number % TOOL_COUNT]["name"]), f"query {number}"
-        result, seconds = await self.call_tool(tool, {"query": query, "limit": 10})
+        more = self._endpoint.more(number) if self._endpoint.more else {}
+        result, seconds = await self.call_tool(tool, {"query": query, "limit": 10, **more})
         if result.get("isError") or [part.get("text") for part in result.get("content", ())] != [answer(tool, query)]:
             raise BenchmarkError(f"{tool} gave a wrong result: {result}")
         self._endpoint.calls += 1

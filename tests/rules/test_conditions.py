@@ -177,5 +177,5 @@ def test_a_gate_holds_exactly_what_the_opposite_rule_does_not_pass(value):
 
 @pytest.mark.any_database
 def test_sqlglot_and_cel_are_not_loaded_until_a_rule_needs_them():
-    code = "import sys, console.asgi, console.urls; print([it for it in ('sqlglot', 'cel_expr_python') if it in sys.modules])"
+    code = "import sys, console.asgi, console.urls; print([*{'sqlglot', 'cel_expr_python'} & {*sys.modules}])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

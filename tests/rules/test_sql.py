@@ -17,7 +17,7 @@ READS = [
     "select * from orders where at > now() - interval '7 days' and at < current_date and id = any(array[1, 2])",
     "select substring(note from 1 for 2), trim(note), position('a' in note), length(note), upper(note) from orders",
     "select percentile_cont(0.5) within group (order by total), max(at at time zone 'UTC') from orders",
-    "with recent as (select * from orders), big as (select * from recent) select * from big join report_daily using (id)",
+    "with recent as (select * from orders), big as (select * from recent) select * from big, report_daily",
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select * from n",
     "select id from orders union select id from report_daily except (select 1)",
     "select distinct on (note) * from orders o where exists (select 1 from report_daily r where r.id = o.id)",

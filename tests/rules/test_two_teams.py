@@ -75,13 +75,13 @@ def owners(transactional_db, warehouse, tmp_path):
     return owners
 
 
-def reads_of(team, folder, owners):
+def reads_of(team, folder, owners, is_own=False):
     """For each upstream, a call that reads the team's plan, and the end of the name of the rule that guards it."""
     return {
         "files/read_text_file": ({"path": f"{folder}/{team}/plan.txt"}, "folder"),
         "git/git_log": ({"repo_path": f"{folder}/{team}"}, "folder"),
         "db/query": ({"sql": f"select plan from {team}_plans"}, "tables"),
-        "gitea/repoGet": ({"owner": owners[team], "repo": "plans"}, None),
+        "gitea/repoGet": ({"repo": "plans"} | ({} if is_own else {"owner": owners[team]}), None),
     }
 
 
@@ -111,7 +111,7 @@ def test_each_team_reaches_its_own_data_and_not_the_others_on_every_route(server
     add_composites(reads_of("red", tmp_path, owners))
     publish()
     for team, other in (TEAMS, TEAMS[::-1]):
-        own, foreign = reads_of(team, tmp_path, owners), reads_of(other, tmp_path, owners)
+        own, foreign = reads_of(team, tmp_path, owners, is_own=True), reads_of(other, tmp_path, owners)
         for route, call in routes(server, team).items():
             for key, (arguments, rule) in foreign.items():
                 assert private(team) in str(call(key, own[key][0])), (route, key)
@@ -149,9 +149,9 @@ def check_roundabout_ways(red, mine, theirs, owners):
         red.call("db_query", sql="commit; drop table blue_plans"),
         red.call("db_query", sql="select query_to_xml('table blue_plans', true, true, '')"),
         red.call("gitea_repoSearch", q="plans"),
-        red.call("gitea_repoGetByID", id=1, owner=owners["red"]),
+        red.call("gitea_repoGetByID", id=1),
     ]
-    assert {outcome_of(it) for it in refused[:-1]} == {"denied"} and refused[-1]["isError"]
+    assert set(map(outcome_of, refused)) == {"denied"}
     assert private("blue") not in str(red.call("gitea_repoGet", repo=f"../{owners['blue']}/plans"))
 
 

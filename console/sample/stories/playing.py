@@ -15,6 +15,8 @@ STORIES = [
     "approvals",
     "resources",
     "scripts",
+    "rules",
+    "sequences",
     "runs",
     "selection",
     "week",

@@ -19,7 +19,9 @@ def _rule(tool: str, condition: dict[str, Any], **more: str) -> dict[str, Any]:
 
 _RULES = {
     "support-folder": _rule("office/read_file", {"argument": "path", "within": "/srv/support"}),
-    "only-orders": _rule("office/query", {"argument": "sql", "sql": "read_only", "dialect": "sqlite", "tables": "orders"}),
+    "only-orders": _rule(
+        "office/query", {"argument": "sql", "sql": "read_only", "dialect": "sqlite", "tables": "orders"}
+    ),
     "own-sites": _rule("office/fetch_page", {"argument": "url", "hosts": "*.example.com"}, mode="observe"),
     "outside-mail": _rule("office/send_mail", {"argument": "to", "matches": "*@example.com"}, action="confirm"),
     "own-tasks": _rule("tracker/list_tasks", {"argument": "assignee", "is_caller": "name"}),
