@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 (
                     "report",
                     models.TextField(
-                        blank=True, help_text="JSON. It names calls by id, and holds none of their payloads."
+                        blank=True, help_text="JSON. It names calls by id, though a reason may quote one."
                     ),
                 ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),

@@ -36,7 +36,7 @@ class ImpactJob(models.Model):
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     done = models.PositiveIntegerField(default=0)
     total = models.PositiveIntegerField(default=0)
-    report = models.TextField(blank=True, help_text="JSON. It names calls by id, and holds none of their payloads.")
+    report = models.TextField(blank=True, help_text="JSON. It names calls by id, though a reason may quote one.")
     created_at = models.DateTimeField(default=timezone.now)
     progressed_at = models.DateTimeField(default=timezone.now)
 

@@ -131,13 +131,14 @@ def test_the_reviewer_sees_which_calls_set_it_off_and_the_approved_call_runs(ser
     rule(action="confirm")
     client = server.client(key_for("lead"))
     client.call("it_fetch", url="https://evil.example/page")
+    client.call("it_fetch", url="https://example.com/")
     client.call("it_clock")
     client.call("it_secrets")
     assert sends(client) == "approval_pending"
 
     [request] = api.get("approvals/")["results"]
     causes = list(Call.objects.filter(tool__in=["it_fetch", "it_secrets"]).order_by("pk").values_list("pk", flat=True))
-    assert request["set_off_by"] == causes == json.loads(Call.objects.get(tool="it_send").rules)[0]["after"]
+    assert request["set_off_by"] == causes[1:] == json.loads(Call.objects.get(tool="it_send").rules)[0]["after"]
     shown = words(signed_in("reviewer").get(f"/approvals/{request['id']}/"))
     assert "https://evil.example/page" in shown.partition("What set the rule off")[2].partition("Dry run")[0]
     api.post(f"approvals/{request['id']}/approve/", {})

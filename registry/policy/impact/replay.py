@@ -253,7 +253,7 @@ class Replay:
             self._observed[*place, would.outcome, outcome].add(call, f"The rule {seen.rule}: {seen}", (seen.rule,))
 
     def _may_be_set_off_otherwise(self, call: LoggedCall) -> bool:
-        live, draft = (side.marks.get(call.caller.holder.name) for side in self._sides)
+        live, draft = (side.marks.get(call.caller.holder.name, {}).get(_ALL_TREES) for side in self._sides)
         return live != draft
 
     def _plan(self, call: LoggedCall) -> _Plan:

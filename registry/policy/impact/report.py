@@ -1,4 +1,4 @@
-"""What a replay found, and how to say it. It names calls by id, so that storing it keeps no payload."""
+"""What a replay found, and how to say it."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
@@ -9,12 +9,12 @@ EXAMPLES = 5
 _WOULD = {
     "ok": "let through",
     "denied": "refused",
-    "confirm": "held for approval",
-    "hidden": "not found the tool for",
+    "confirm": "held",
+    "hidden": "taken the tool from",
     "invalid_arguments": "rejected the arguments of",
     "blocked": "been unable to make",
     "rewritten": "sent other arguments for",
-    "renamed": "known by another name the tool of",
+    "renamed": "renamed the tool of",
 }
 LABELS = {
     "ok": "allowed",

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
-from registry.models import Approval, Block, Call
+from registry.models import Approval, Block, Call, Outcome
 from registry.policy.tools.surface import surface
 from registry.selectors.approvals.requests import OPEN, approvals, without_payloads
 from registry.selectors.releases.draft import live_snapshot, suspended_keys
@@ -25,9 +25,16 @@ def lead_up(approval: Approval) -> Sequence[Call]:
 
 
 def set_off_by(approval: Approval) -> Sequence[Call]:
-    """The earlier calls, of any session, that made a rule hold it. Each has `arguments_start`."""
-    calls = Call.objects.filter(pk__in=json.loads(approval.set_off_by)).defer("arguments", "supplied", "result")
-    return list(calls.annotate(arguments_start=Left("arguments", 160)).order_by("id"))
+    """The calls, of any session, that made a rule hold it. Each has `arguments_start`.
+
+    Only the latest of each tool is on record, so those before it in its session come too: any may hold the bait.
+    """
+    calls = Call.objects.defer("arguments", "supplied", "result").annotate(arguments_start=Left("arguments", 160))
+    found: dict[int, Call] = {}
+    for last in calls.filter(pk__in=json.loads(approval.set_off_by)):
+        alike = calls.filter(session=last.session_id, tool_key=last.tool_key, pk__lt=last.pk, outcome=Outcome.OK)
+        found |= {it.pk: it for it in (last, *alike.order_by("-id")[: LEAD_UP_CALLS - 1])}
+    return [found[pk] for pk in sorted(found)]
 
 
 def earlier_twin(approval: Approval) -> Approval | None:

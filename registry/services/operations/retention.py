@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from registry.models import Call, Counter, Exposure, FirstCall, KeptResult, Run, Session
+from registry.models import Call, Counter, Exposure, FirstCall, ImpactJob, KeptResult, Run, Session
 from registry.policy.rules.entry import MOST_MINUTES
 from registry.services.identity.submissions import prune_submissions
 
@@ -33,6 +33,7 @@ def prune_log() -> None:
     _delete(FirstCall.objects.filter(call__started_at__lt=now - _SECOND_CALL_WITHIN))
     _delete(KeptResult.objects.filter(expires_at__lt=now))
     _delete(Exposure.objects.filter(at__lt=now.timestamp() - MOST_MINUTES * 60))
+    _delete(ImpactJob.objects.filter(progressed_at__lt=now - timedelta(hours=1)))
     prune_submissions()
 
 

@@ -18,7 +18,6 @@ AT_ONCE = 1000
 """So many calls are replayed while the page waits."""
 FRESH_FOR = timedelta(minutes=10)
 _LOST_AFTER = timedelta(minutes=2)
-_KEPT_FOR = timedelta(days=1)
 Status = ImpactJob.Status
 
 
@@ -55,7 +54,6 @@ def has_waiting_replays() -> bool:
 
 def do_waiting_replays() -> None:
     """The newest first: the draft of an older one has often been edited since."""
-    ImpactJob.objects.filter(progressed_at__lt=timezone.now() - _KEPT_FOR).delete()
     while job := _waiting().order_by("-created_at").first():
         if not _waiting().filter(pk=job.pk).update(status=Status.RUNNING, progressed_at=timezone.now()):
             continue

@@ -62,7 +62,7 @@ def data_leaks(snapshot: Snapshot, roles: Iterable[str], subjects: Mapping[str, 
         )
         fix = "Add a rule that holds those sends for a person once an agent has read both kinds, or split the role."
         yield Note(
-            "data_leak",
+            "leak_risk",
             "warning",
             tuple(subjects[it.key] for it in legs.ways_out),
             message,

@@ -12,7 +12,7 @@ Rule = Literal[
     "contradicting_hints",
     "unusable_definition",
     "caller_id",
-    "data_leak",
+    "leak_risk",
     "look_alike",
     "thin_description",
     "hidden_tool_mention",

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.django_db
 
 
 def leaks(api, query=""):
-    return api.get(f"lint/?rule=data_leak{query}")["results"]
+    return api.get(f"lint/?rule=leak_risk{query}")["results"]
 
 
 def test_a_role_with_all_three_is_named_and_one_click_adds_the_rule_that_settles_it(api):
@@ -24,7 +24,7 @@ def test_a_role_with_all_three_is_named_and_one_click_adds_the_rule_that_settles
     assert note["message"].startswith("Role support can read private data (crm_find_customer)")
 
     editor = signed_in("editor")
-    [note_id, *_] = values(editor.get("/quality/?rule=data_leak"), "note")
+    [note_id, *_] = values(editor.get("/quality/?rule=leak_risk"), "note")
     assert "no-leaks-support is in the draft" in words(
         editor.post("/quality/add-rule/", {"note": note_id}, follow=True)
     )
