@@ -20,6 +20,7 @@ _django = cast(ASGIApp, get_asgi_application())
 # Static files are small, so it does no harm that Django reads each one whole.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
+from console.cors import CrossOrigin  # noqa: E402
 from console.probes import PROBES  # noqa: E402
 from console.request_limits import RequestLimits  # noqa: E402
 from console.scheduler import running_jobs  # noqa: E402
@@ -31,6 +32,7 @@ class Application:
     def __init__(self, *, runs_jobs: bool) -> None:
         self._runs_jobs = runs_jobs
         self._pages = RequestLimits(_django)
+        self._requests = CrossOrigin(self._route)
         self.endpoint: Endpoint | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,7 +40,11 @@ class Application:
             scope["scheme"] = "https"
         if scope["type"] == "lifespan":
             await self._live(receive, send)
-        elif self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):
+        else:
+            await self._requests(scope, receive, send)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):
             await self.endpoint(scope, receive, send)
         elif self.endpoint and (probe := PROBES.get(scope["path"])):
             await (await probe(self.endpoint.runtime, scope))(scope, receive, send)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+_ORIGIN = re.compile(r"([a-z][a-z\d+.-]*)://([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", re.ASCII)
 
 
 def text(name: str) -> str:
@@ -61,6 +63,19 @@ def public_url() -> str:
             f"TOOLWEIR_PUBLIC_URL is {url!r}. Give a scheme and host with no path, such as https://tools.example.com."
         )
     return url
+
+
+def origins(name: str) -> list[str]:
+    """As browsers write them: in lower case, with no last slash and no default port."""
+    found = []
+    for item in items(name):
+        if not (match := _ORIGIN.fullmatch(item.lower())):
+            raise ImproperlyConfigured(
+                f"{name} holds {item!r}. Give origins with no path or wildcard, such as https://app.example.com."
+            )
+        scheme, host, port = match.groups("")
+        found.append(f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}")
+    return found
 
 
 def data_dir() -> Path:

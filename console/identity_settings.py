@@ -28,7 +28,7 @@ AUTHORISATION_SERVER = {
     "DCR_ENABLED": True,
     "DCR_REGISTRATION_PERMISSION_CLASSES": ["oauth2_provider.dcr.AllowAllDCRPermission"],
     "CIMD_ENABLED": True,
-    "CIMD_METADATA_FETCHER": "console.oauth.rules.MetadataFetcher",
+    "CIMD_METADATA_FETCHER": "console.oauth.clients.MetadataFetcher",
     **{f"COMPLIANT_BCP_RFC9700_{name}": True for name in _BEST_PRACTICES.split()},
 }
 

@@ -30,6 +30,7 @@ PUBLIC_URL = env.public_url() or f"http://{_LOCAL_HOST}:{LISTEN_PORT}"
 APPROVAL_WAIT = env.seconds("TOOLWEIR_APPROVAL_WAIT", 45)
 SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
+ALLOWED_ORIGINS = env.origins("TOOLWEIR_ALLOWED_ORIGINS")
 KEEP_PAYLOAD_DAYS = env.days("TOOLWEIR_KEEP_PAYLOAD_DAYS", 30)
 KEEP_CALL_DAYS = env.days("TOOLWEIR_KEEP_CALL_DAYS", 400)
 # The first key encrypts; the others still decrypt.

@@ -11,6 +11,7 @@ from oauth2_provider.models import Application
 from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
+from console.oauth.clients import problem_with_document
 from console.oauth.endpoints import origin_of
 from console.web.access import leading_elsewhere, requires
 from registry.policy.config.fields import NAME_PATTERN
@@ -35,6 +36,7 @@ def consent(request: HttpRequest, actor: Actor) -> HttpResponse:
         scopes, asked = core.validate_authorization_request(request)
     except (FatalClientError, ValueError) as error:
         cause = error.oauthlib_error.description if isinstance(error, FatalClientError) else "It is malformed."
+        cause = problem_with_document(request.GET.get("client_id", "")) or cause
         raise Invalid(f"The client's request cannot be used. {cause} Start again from the client.") from None
     except OAuthToolkitError as error:
         problem = error.oauthlib_error

@@ -1,9 +1,11 @@
 """Where the toolkit asks us."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from oauth2_provider.cimd import SafeMetadataFetcher
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from oauth2_provider.models import AccessToken, RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
@@ -13,25 +15,12 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.identity.credentials import consenting_agent
 from registry.services.releases.state import announce_live_change
 
-GRANT_TYPES = ("authorization_code", "refresh_token")
+REUSE_WINDOW = timedelta(seconds=60)
+"""A refresh token that comes again this soon is a second window of the same client, or a retry, and no thief."""
 
 
 def mint_token(request: Any) -> str:
     return new_token("two")
-
-
-def with_our_grants(metadata: Json) -> Json:
-    """Clients list every grant that they know, and the toolkit refuses those that list two."""
-    asked = metadata.get("grant_types")
-    return (
-        metadata | {"grant_types": [it for it in asked if it in GRANT_TYPES]} if isinstance(asked, list) else metadata
-    )
-
-
-class MetadataFetcher(SafeMetadataFetcher):  # type: ignore[misc]
-    def fetch(self, client_id: str) -> tuple[Json, int]:
-        metadata, seconds = super().fetch(client_id)
-        return with_our_grants(metadata), seconds
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
@@ -43,9 +32,15 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         """Scopes decide nothing here: the role that the person gave does."""
         return True
 
+    @transaction.atomic
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
-        family = RefreshToken.objects.filter(token_checksum=token_hash(refresh_token)).values("token_family")
-        standing = AccessToken.objects.filter(refresh_token__token_family__in=family)
+        # Locked, or another window could use it between this look and the toolkit's, which would end the sign-in.
+        known = RefreshToken.objects.filter(token_checksum=token_hash(refresh_token))
+        used = known.select_for_update().first()
+        if used and used.application_id == client.pk and _just_given_for(used):
+            request.user, request.refresh_token, request.refresh_token_instance = used.user, refresh_token, used
+            return True
+        standing = AccessToken.objects.filter(refresh_token__token_family__in=known.values("token_family"))
         had_tokens, is_valid = standing.exists(), super().validate_refresh_token(refresh_token, client, request)
         if had_tokens and not is_valid and not standing.exists():
             announce_live_change()
@@ -60,10 +55,32 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     @transaction.atomic
     def save_bearer_token(self, token: Json, request: Any, *args: Any, **kwargs: Any) -> None:
-        # Of two requests that bring one refresh token at once, only the first gets an answer.
-        used = getattr(request, "refresh_token_instance", None)
-        if used and not RefreshToken.objects.select_for_update().filter(pk=used.pk, revoked=None):
-            raise InvalidGrantError(request=request)
-        super().save_bearer_token(token, request)
+        if getattr(request, "refresh_token_instance", None) is None:
+            super().save_bearer_token(token, request)
+        else:
+            self._rotate(token, request)
         if consenting_agent(request.user.pk, request.client.client_id, request.resource) is None:
             raise InvalidGrantError("The person's consent has ended. Sign in again.", request=request)
+
+    def _rotate(self, token: Json, request: Any) -> None:
+        """Windows that race all get the same pair. It is derived from the old token, since we keep only hashes."""
+        used = RefreshToken.objects.select_for_update().filter(pk=request.refresh_token_instance.pk).first()
+        pair = {kind: _successor(kind, request.refresh_token) for kind in ("access_token", "refresh_token")}
+        token.update(pair)
+        if used and used.revoked is None:
+            super().save_bearer_token(token, request)
+        elif used and (given := _just_given_for(used)) and given.token_checksum == token_hash(pair["access_token"]):
+            self._check_and_set_request_resource(request)
+            token.update(scope=given.scope, expires_in=int((given.expires - timezone.now()).total_seconds()))
+        else:
+            raise InvalidGrantError(request=request)
+
+
+def _successor(kind: str, refresh_token: str) -> str:
+    return f"two_{salted_hmac(f'oauth.{kind}', refresh_token, algorithm='sha256').hexdigest()}"
+
+
+def _just_given_for(used: RefreshToken) -> AccessToken | None:
+    """Gone once its own refresh token is used, or the sign-in is ended."""
+    is_recent = used.revoked is not None and used.revoked > timezone.now() - REUSE_WINDOW
+    return AccessToken.objects.filter(source_refresh_token=used).first() if is_recent else None

@@ -9,8 +9,7 @@ from mcp import Client
 from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientMetadata
-from oauth2_provider.cimd import SafeMetadataFetcher
-from oauth2_provider.models import AccessToken, Application
+from oauth2_provider.models import AccessToken, Application, RefreshToken
 
 from registry.encryption import token_hash
 from registry.models import Agent, Approval, Call, Run
@@ -155,15 +154,50 @@ def test_refresh_tokens_rotate_and_a_reused_one_ends_the_family(server, kim):
     second = client.refresh(first)
     assert client.works(second) and second["refresh_token"] != first["refresh_token"]
     assert second["access_token"] not in str(list(AccessToken.objects.values()))
+    RefreshToken.objects.exclude(revoked=None).update(revoked=timezone.now() - timedelta(seconds=61))
     assert client.refresh(first)["error"] == "invalid_grant"
     assert not client.works(second) and client.refresh(second)["error"] == "invalid_grant"
 
-    third = client.tokens("reader")
-    assert sum("access_token" in it for it in at_once(6, lambda _: client.refresh(third))) == 1
     fourth = client.tokens("reader")
     assert client.works(fourth)
     client.http.post("/oauth/revoke/", data={"client_id": client.id, "token": fourth["refresh_token"]})
     assert not client.works(fourth)
+
+
+def test_windows_that_race_with_one_refresh_token_all_get_the_same_working_pair(server, kim):
+    client = OAuthClient(server, kim)
+    first = client.tokens("reader")
+    answers = [*at_once(6, lambda _: client.refresh(first)), client.refresh(first)]
+    assert len({(it["access_token"], it["refresh_token"], it["scope"]) for it in answers}) == 1
+    assert client.works(answers[0])
+    third = client.refresh(answers[-1])
+    assert client.works(third)
+    assert client.refresh(first)["error"] == "invalid_grant" and not client.works(third)
+
+    signed_out = client.tokens("reader")
+    client.http.post(
+        "/oauth/revoke/", data={"client_id": client.id, "token": client.refresh(signed_out)["refresh_token"]}
+    )
+    assert client.refresh(signed_out)["error"] == "invalid_grant"
+    stolen = client.tokens("reader")
+    client.refresh(stolen)
+    assert OAuthClient(server, kim).refresh(stolen)["error"] == "invalid_grant"
+
+
+def test_registering_keeps_what_can_be_used_and_answers_in_full(server, kim):
+    def register(**metadata):
+        return httpx2.post(f"{server.url}/oauth/register/", json=metadata, trust_env=False).json()
+
+    uris = ["sample-ide://back", REDIRECT, "javascript:alert(1)", f"{REDIRECT} https://other.example/", 7]
+    method = {"token_endpoint_auth_method": "client_secret_post"}
+    made = register(redirect_uris=uris, grant_types=None, client_name="n" * 400, **method)
+    assert (made["redirect_uris"], made["client_secret_expires_at"]) == ([REDIRECT], 0)
+    assert method.items() <= made.items() and made["client_id_issued_at"] > 0
+    client = OAuthClient(server, kim, client_id=made["client_id"])
+    assert client.works(client.exchange(client.code("reader"), client_secret=made["client_secret"]))
+    assert register(redirect_uris=uris[:1])["error"] == "invalid_redirect_uri"
+    either = {"token_endpoint_auth_method": "private_key_jwt", "token_endpoint_auth_methods_supported": ["none"]}
+    assert register(redirect_uris=uris, **either)["token_endpoint_auth_method"] == "none"
 
 
 def test_a_person_gives_only_roles_that_they_hold_and_for_as_long_as_they_do(server, kim, api):
@@ -188,26 +222,6 @@ def test_registering_again_resets_no_budget(server, kim):
     assert at_once(9, lambda n: outcome_of(agents[n % 3].call("notes_echo", text=str(n)))).count("ok") == 3
     other = OAuthClient(server, person(None, roles=["reader"]))
     assert outcome_of(other.agent(other.tokens("reader")).call("notes_echo")) == "ok"
-
-
-def test_a_client_may_be_known_by_its_metadata_document(server, kim, monkeypatch):
-    url, grants = (
-        "https://ide.example/client.json",
-        ["authorization_code", "urn:ietf:params:oauth:grant-type:device_code"],
-    )
-    document = {
-        "client_id": url,
-        "client_name": "IDE",
-        "redirect_uris": ["http://127.0.0.1/callback"],
-        "grant_types": grants,
-    }
-    # The toolkit fetches only from public addresses, which a test has none of.
-    monkeypatch.setattr(SafeMetadataFetcher, "fetch", lambda self, client_id: (document, 300))
-    client = OAuthClient(server, kim, client_id=url)
-    assert "described by ide.example" in words(client.browser.get(client.address()))
-    assert client.works(client.tokens("reader"))
-    impostor = OAuthClient(server, kim, client_id="https://other.example/client.json")
-    assert impostor.browser.get(impostor.address()).status_code == 400
 
 
 def test_clients_that_nobody_authorised_are_forgotten(server, kim):

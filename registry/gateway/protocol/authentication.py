@@ -21,8 +21,12 @@ def check_host_and_origin(exchange: Exchange) -> None:
     if not _is_among(exchange.headers.get("host", ""), tuple(settings.ALLOWED_HOSTS)):
         raise HttpError(421, "This server does not answer to that Host. Set TOOLWEIR_PUBLIC_URL to the address in use.")
     origin = exchange.headers.get("origin")
-    if origin is not None and origin != settings.PUBLIC_URL and not _is_local_page(origin):
-        raise HttpError(403, "Requests from that Origin are not allowed.")
+    if origin is not None and not is_allowed_origin(origin):
+        raise HttpError(403, "Requests from that Origin are not allowed. To allow it, set TOOLWEIR_ALLOWED_ORIGINS.")
+
+
+def is_allowed_origin(origin: str) -> bool:
+    return origin == settings.PUBLIC_URL or origin in settings.ALLOWED_ORIGINS or _is_local_page(origin)
 
 
 @lru_cache(maxsize=64)
