@@ -271,18 +271,18 @@ class Replay:
         """None for a side whose answer depends on what the log lacks."""
         is_logged = _EVERY not in hidden
 
-        def under(route: _Route, tested: set[str]) -> Prediction | None:
+        def under(route: _Route, tested: set[str], *, fits: bool = False) -> Prediction | None:
             if hidden and tested and (not is_logged or _EVERY in tested or hidden & tested):
                 return None
-            found = route.predict(call, arguments, checks_arguments=is_logged)
             if route.served and not is_logged and call.outcome == "invalid_arguments":
                 return Prediction(call.outcome)
-            return found
+            return route.predict(call, arguments, checks_arguments=is_logged and not fits)
 
         was = under(plan.live, plan.live.reads)
         if plan.is_alike:
             return was, was
-        would = under(plan.draft, plan.draft.reads | plan.changed_parameters if hidden else set())
+        fits = bool(was and was.order) and not plan.changed_parameters
+        would = under(plan.draft, plan.draft.reads | plan.changed_parameters if hidden else set(), fits=fits)
         if hidden and was and was.outcome == "invalid_arguments" != call.outcome:
             # The placeholder does not fit where the real value did.
             return None, None if would and would.outcome == was.outcome else would

@@ -87,7 +87,8 @@ class Impact:
     @classmethod
     def from_json(cls, data: Json) -> Self:
         kinds: dict[str, Any] = {"changed": Group, "observed": Group, "unjudged": Unjudged}
-        return cls(**data | {name: [kind(**row) for row in data[name]] for name, kind in kinds.items()})
+        rows: Json = {name: [kind(**row) for row in data[name]] for name, kind in kinds.items()}
+        return cls(**data | rows)
 
     @property
     def summary(self) -> list[str]:

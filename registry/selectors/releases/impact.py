@@ -56,7 +56,7 @@ def _batches(calls: QuerySet[Call]) -> Iterator[list[LoggedCall]]:
     for start in range(ends["first"], ends["last"] + 1, _BATCH) if ends["first"] else ():
         batch = _of_agents().filter(pk__gte=start, pk__lt=start + _BATCH).order_by("pk")
         rows = batch.values_list(*_COLUMNS, "agent", "role", Coalesce("run__root", "run"), "session__scene")
-        yield [LoggedCall(row[0], row[1].timestamp(), *row[2:7], callers.of(*row[7:])) for row in rows]
+        yield [LoggedCall._make((row[0], row[1].timestamp(), *row[2:7], callers.of(*row[7:]))) for row in rows]
 
 
 class _Callers:
