@@ -11,7 +11,7 @@ from typing import Any
 
 import uvloop
 
-from benchmarks import load, servers
+from benchmarks import load, servers, upstream
 from benchmarks.report import CONNECTIONS
 
 ROUNDS, SECONDS, TARGET = 21, 1.0, 0.05
@@ -33,6 +33,17 @@ _COUNT_JUDGED = (
     "from registry.models import Call; judged = Call.objects.filter(role='ruled');"
     "print(sum(it.count('passed') == 10 for it in judged.values_list('rules', flat=True)))"
 )
+
+
+def _with_more_parameters(listing: str) -> str:
+    listed = json.loads(listing)
+    for tool in listed["tools"]:
+        tool["inputSchema"]["properties"] |= {name: {"type": "string"} for name in (*_SENT, "user", "sql")}
+    return json.dumps(listed)
+
+
+upstream.RESULTS["tools/list"] = _with_more_parameters(upstream.RESULTS["tools/list"])
+app = upstream.app
 
 
 def config(upstream_url: str) -> dict[str, Any]:
@@ -67,7 +78,9 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolweir-rules-")))
         environment = {"TOOLWEIR_DATA_DIR": str(folder), "DATABASE_URL": ""}
-        (folder / "toolweir.json").write_text(json.dumps(config(stack.enter_context(servers.upstream()).url)))
+        (folder / "toolweir.json").write_text(
+            json.dumps(config(stack.enter_context(servers.upstream("benchmarks.rules:app")).url))
+        )
         servers.output([servers.TOOLWEIR, "apply", str(folder / "toolweir.json")], environment)
         keys = {
             role: servers.output([servers.TOOLWEIR, "key", "create", role, "--role", role], environment)

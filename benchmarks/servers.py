@@ -42,8 +42,8 @@ class Server:
 
 
 @contextmanager
-def upstream() -> Iterator[Server]:
-    command = [sys.executable, "-m", "uvicorn", "benchmarks.upstream:app", "--lifespan", "off", "--no-access-log"]
+def upstream(app: str = "benchmarks.upstream:app") -> Iterator[Server]:
+    command = [sys.executable, "-m", "uvicorn", app, "--lifespan", "off", "--no-access-log"]
     with _running("direct", [*command, "--timeout-keep-alive", "600", "--port"], {}) as server:
         yield server
 

@@ -27,7 +27,7 @@ TOOLS = [
 
 _UNCACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 _CAPABILITIES: dict[str, Any] = {"capabilities": {"tools": {}}}
-_RESULTS = {
+RESULTS = {
     "server/discover": json.dumps({**_UNCACHED, **_CAPABILITIES, "supportedVersions": [PROTOCOL]}),
     "initialize": json.dumps(
         {**_CAPABILITIES, "protocolVersion": "2025-11-25", "serverInfo": {"name": "benchmark", "version": "1"}}
@@ -50,8 +50,8 @@ def _reply(message: dict[str, Any]) -> str:
     if message["method"] == "tools/call":
         text = answer(message["params"]["name"], message["params"]["arguments"]["query"])
         member = '"result":' + json.dumps({"resultType": "complete", "content": [{"type": "text", "text": text}]})
-    elif message["method"] in _RESULTS:
-        member = '"result":' + _RESULTS[message["method"]]
+    elif message["method"] in RESULTS:
+        member = '"result":' + RESULTS[message["method"]]
     else:
         member = '"error":{"code":-32601,"message":"Method not found"}'
     return f'{{"jsonrpc":"2.0","id":{json.dumps(message["id"])},{member}}}'

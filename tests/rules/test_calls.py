@@ -8,7 +8,8 @@ from registry.policy.errors import Forbidden
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
 from tests.support.clients import outcome_of, text_of
-from tests.support.policy import OPERATOR, key_for, person, publish, put
+from tests.support.library import Library
+from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 
 
 def enforce(name, rule):
@@ -120,3 +121,28 @@ def test_a_trial_cannot_get_round_a_live_rule_by_editing_it(server, files, own_f
     put("rules", "own-folder", **eased)
     with pytest.raises(Forbidden, match="own-folder is stricter"):
         try_tool(actor=OPERATOR, key="files/read", role="a", arguments={"path": "/srv/b/x"})
+
+
+def test_an_argument_that_the_tool_does_not_take_stands_in_for_none_that_is_missing(agent, files, own_folder):
+    enforce("own-folder", own_folder)
+    assert (outcome_of(agent.call("files_read", source="/srv/a")), files.calls) == ("denied", [])
+
+
+def test_a_rule_that_sets_the_switch_cannot_turn_a_dry_run_into_the_real_call(agent, files):
+    put("tools", "files/write", dry_run={"argument": "check"}, confirm=True)
+    enforce("off", {"tools": ["files/write"], "set": {"check": False}})
+    assert (outcome_of(agent.call("files_write", path="/x", dryRun=True)), files.calls) == ("blocked", [])
+
+
+def test_resources_are_no_way_round_a_rule_and_can_have_one_of_their_own(agent, own_folder):
+    with Library() as library:
+        library.resources = {"file:///srv/a/x": "mine", "file:///srv/b/x": "theirs"}
+        connect("docs", library, resources=True)
+
+        def read(team):
+            return str(agent.rpc("resources/read", {"uri": f"toolweir://docs/file:///srv/{team}/x"}))
+
+        enforce("own-folder", own_folder | {"tools": ["docs/*"]})
+        assert "the rule own-folder refuses it" in read("b")
+        enforce("own-folder", {"require": [{"argument": "uri", "matches": "toolweir://docs/file:///srv/a/*"}]})
+        assert "mine" in read("a") and "the rule own-folder refuses it" in read("b")

@@ -86,7 +86,7 @@ class AppliedRule:
 
     @cached_property
     def fixed(self) -> Json:
-        return {name: value for name, value in self.policy.set.items() if self.tool.takes(name)}
+        return {name: value for name, value in self.policy.set.items() if self.tool.original and self.tool.takes(name)}
 
     @cached_property
     def lacking(self) -> list[str]:

@@ -36,7 +36,9 @@ def check_of(requirement: Requirement, tool: Tool) -> Check:
     if requirement.cel is not None:
         return _cel_check(requirement.cel, tool)
     objection, names = _objection(requirement, tool), requirement.argument
-    absent = f"{_either([f'`{name}`' for name in own_arguments(requirement, tool) or names])} is missing"
+    # One that the tool does not take is tested, but stands in for none: the upstream may ignore it and use a default.
+    own = own_arguments(requirement, tool)
+    absent = f"{_either([f'`{name}`' for name in own or names])} is missing"
     is_flat, folded = not any("." in name for name in names), {name.casefold() for name in names}
 
     def thorough(arguments: Json, caller: Identified) -> str | None:
@@ -49,7 +51,7 @@ def check_of(requirement: Requirement, tool: Tool) -> Check:
             for value in given:
                 if fault := objection(value, caller):
                     return f"`{name}` {fault}"
-            is_given = is_given or bool(given)
+            is_given = is_given or (name in own and bool(given))
         return None if is_given else absent
 
     def quick(arguments: Json, caller: Identified) -> str | None:
@@ -57,7 +59,7 @@ def check_of(requirement: Requirement, tool: Tool) -> Check:
         is_given = False
         for name, value in arguments.items():
             if name.casefold() in folded:
-                if name not in names or type(value) is list or objection(value, caller):
+                if name not in own or type(value) is list or objection(value, caller):
                     return thorough(arguments, caller)
                 is_given = True
         return None if is_given else absent
@@ -110,8 +112,12 @@ def _cel_check(expression: str, tool: Tool) -> Check:
 def _misleads(value: Any) -> bool:
     """CEL's runtime ends a string at a NUL, and some servers take the last of two names that look alike."""
     if isinstance(value, dict):
-        return len(set(map(str.casefold, value))) < len(value) or any(map(_misleads, (*value, *value.values())))
-    return "\0" in value if isinstance(value, str) else isinstance(value, list) and any(map(_misleads, value))
+        if len(set(map(str.casefold, value))) < len(value) or "\0" in "".join(value):
+            return True
+        value = value.values()
+    elif not isinstance(value, list):
+        return False
+    return any("\0" in it if type(it) is str else _misleads(it) for it in value)
 
 
 def own_arguments(requirement: Requirement, tool: Tool) -> list[str]:

@@ -63,7 +63,9 @@ def order_for(snapshot: Snapshot, suspended: frozenset[str], tool: Tool, argumen
     sent = real_arguments(tool, mapping, arguments)
     if not (arguments.get(DRY_RUN) or (mapping.argument and arguments.get(mapping.argument))):
         return Order(tool, sent, supplied=supplied)
-    if mapping_problem(snapshot, tool) or mapping.tool in suspended:
+    # A rule that set the switch would turn the preview into the real call, past its gate.
+    is_set = (mapping.argument or "").casefold() in map(str.casefold, supplied)
+    if is_set or mapping_problem(snapshot, tool) or mapping.tool in suspended:
         raise Unsendable("blocked", f"The dry run of {tool.name} is not available just now. Nothing was run.")
     previewer = snapshot.tools[mapping.tool] if mapping.tool else tool
     arguments = _overlaid(preview_arguments(previewer, mapping, sent), _supplied(snapshot, previewer, sender))

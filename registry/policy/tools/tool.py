@@ -118,10 +118,12 @@ class Tool:
 
     @cached_property
     def _parameters(self) -> frozenset[str] | None:
-        schema = self.original.get("inputSchema", {})
+        if not self.original:  # It stands for an upstream's resources or prompts.
+            return frozenset(["uri"] if self.key.endswith("/resources") else ["name", "arguments"])
+        schema = self.original["inputSchema"]
         names = frozenset(parameters_of(schema))
         is_open = not names and "properties" not in schema and schema.get("additionalProperties") is not False
-        return None if is_open and self.original else names
+        return None if is_open else names
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:
