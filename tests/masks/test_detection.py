@@ -99,6 +99,9 @@ def test_a_secret_goes_however_a_file_spells_it(form):
         "Chrome/120.0.0.0 version 1.2.3.4 pkg==4.12.0.88 1.2.3.4.5 127.0.0.1 std::vector a[100::2] 12:30:45",
         "+2024-01-01 12:00:00 +0000\n@@ -1,3 +1234567,4 @@\n+123456789\n",
         "admin.site.register(Token, TokenAdmin)\nadmin.site.register(Account, Account2Admin)\n",
+        "from a.b import c, get_token\nfrom d import e, Field2Error\n",
+        '{"node_modules/cookie": {"version": "0.7.1"}, "jsonwebtoken": "^10.0.12", "credential": "shared_oauth"}',
+        "| Key | Default |\n|---|---|\n| `a` | none |\n| `secret` | none |\n| `action` | deny |\n",
         "Reset the password: it has expired.",
     ],
 )

@@ -36,7 +36,7 @@ def masks_card() -> Group:
         lambda stored: dict.fromkeys(stored or (), "on"),
         lambda view: [kind for kind in _KINDS if view.get(kind)] or None,
     )
-    rows = [kinds[:4], [*kinds[4:], outgoing], [drop, patterns]]
+    rows = [kinds[:3], kinds[3:6], [*kinds[6:], outgoing], [drop, patterns]]
     return Group("Masks", rows, "Applied before the model, a script or the log sees a result.", layout=layout)
 
 

@@ -44,8 +44,9 @@ _CODE = re.compile(rb"[A-Za-z_.*:!|=-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w{0,24})+|\W.
 _TYPE_NAME = re.compile(
     rb"(?i)str|string|bytes|int|number|bool|boolean|any|none|nil|text|optional|required|undefined|unknown|yes|no|object"
 )
-_DESCRIBES_A_FIELD = re.compile(rb'\{\s*"(?:type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
+_DESCRIBES_A_FIELD = re.compile(rb'\{[\s+-]*"(?:version|type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
 _IDENTIFIER = re.compile(rb"[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}|(?:[A-Z][a-z]{1,20}){3,8}")
+_VERSION = re.compile(rb"[~^>=]{0,2}\d{1,3}\.\d{1,3}\.\d{1,3}")
 _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 
@@ -60,14 +61,16 @@ def names_a_secret(name: str) -> bool:
 
 def is_secret_value(name: str, value: bytes) -> bool:
     """Whether a mask takes this literal. A password may be any word; a token or a key looks random."""
-    if _STAND_IN.match(value) or _NO_VALUE.match(value):
+    if _STAND_IN.match(value) or _NO_VALUE.match(value) or _VERSION.fullmatch(value):
         return False
     if value.decode(errors="replace") == name or (_IDENTIFIER.fullmatch(value) and names_a_secret(value.decode())):
         return False  # It names a secret, as in "credential": "personal_token".
     if re.search("pass|pwd|secret|cv[vc]|otp|key", name, re.IGNORECASE):
         return value.count(b" ") < 3 or "pass" in name.lower() or not value.replace(b" ", b"").isalpha()
     last = value.rpartition(b" ")[2]
-    return value.count(b" ") < 2 + value.count(b";") and ((len(last) >= 8 and not last.isalpha()) or len(last) >= 16)
+    return value.count(b" ") < 2 + value.count(b";") and (
+        (len(last) >= 8 and not last.translate(None, b"_-").isalpha()) or len(last) >= 16
+    )
 
 
 def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:

@@ -12,6 +12,8 @@ Hides = Callable[[str, bytes], object]
 _MAX_HEADINGS_BYTES = 20_000
 _MAX_STRAY_LINES = 3
 _HEADING = re.compile(r"""\ufeff?\s*["'*`]*([^\W\d][\w ./#-]{0,60}?)(?: [(\[].{1,20}[)\]])?["'*`]*\s*""")
+_CODE = re.compile(r"[+-]?\s*(?:from [\w.]+ )?import |[+-]?\s.*[,;]$")
+_ROW_ABOVE = re.compile(rb"\|[^\n|]*\w[^\n|]*\|\s*\Z")
 _NO_DATA = re.compile(rb"[\s:+=-]*|\[masked:[\w-]+]")
 
 
@@ -24,9 +26,11 @@ def column_detector(kind: str, cue: str, names: Callable[[str], object], hides: 
 
 def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object], hides: Hides) -> Sequence[Span]:
     line = text[start:end].rstrip(b"\r\n").decode(errors="replace") if end - start < _MAX_HEADINGS_BYTES else ""
-    if not line or (line.endswith((",", ";")) and line.startswith((" ", "\t", "+ ", "- "))):  # Such a line is code.
+    if not line or _CODE.match(line):
         return ()
     delimiter = max(",;\t|", key=line.count)
+    if delimiter == "|" and _ROW_ABOVE.search(text[max(0, start - 300) : start]):
+        return ()  # It is itself a row, below other headings.
     cells = re.findall(rf'(?:^|[{delimiter}])( *"[^"]*+"|[^{delimiter}]*+)', line)
     headings = [(found := _HEADING.fullmatch(cell[:100])) and found[1] for cell in cells]
     columns = {index: heading for index, heading in enumerate(headings) if heading and names(heading)}
