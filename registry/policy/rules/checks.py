@@ -80,6 +80,7 @@ def warnings_of(snapshot: Snapshot, name: str, rule: RulePolicy) -> Iterator[str
     covered = applied(snapshot, name, rule)
     if lacking := [it for it in covered if it.lacking]:
         fate = ("is " if rule.is_enforced else "would be ") + ("refused" if rule.action == "deny" else "held")
+        fate += " once the rule is set off" if rule.after else ""
         arguments = ", ".join(dict.fromkeys(argument for it in lacking for argument in it.lacking))
         yield (
             f"every call to {', '.join(it.tool.key for it in lacking)} {fate}, for want of the rule's arguments "

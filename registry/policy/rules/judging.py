@@ -14,6 +14,7 @@ from registry.policy.tools.tool import Tool
 
 _LISTED_IN_A_REFUSAL = 50
 _CEL_CHARACTERS_SERVED = 200
+_ALWAYS_REFUSED = "Every call is refused."
 
 
 class Result(StrEnum):
@@ -198,7 +199,8 @@ class Coverage:
     @cached_property
     def notice(self) -> str:
         """What the served description says, so that the model does not waste a call."""
-        return "\n".join(dict.fromkeys(filter(None, (self._notice(it) for it in self.enforced))))
+        notices = dict.fromkeys(filter(None, (self._notice(it) for it in self.enforced)))
+        return _ALWAYS_REFUSED if _ALWAYS_REFUSED in notices else "\n".join(notices)
 
     def _notice(self, rule: AppliedRule) -> str:
         policy, denies = rule.policy, rule.policy.action == "deny"
