@@ -44,13 +44,13 @@ def eased_rule(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Too
     for tool in (it for it in tools if it.key in live.tools):
         kept = {it.name for it in draft.rulebook.covering(role, tool).enforced}
         for rule in live.rulebook.covering(role, live.tools[tool.key]).enforced:
-            address = (RULES, rule.name)
-            if (
-                rule.name not in kept
-                or Diff(*(Snapshot({address: it.entries[address]}) for it in (live, draft))).widenings
-            ):
+            if rule.name not in kept or Diff(_only(live, rule.name), _only(draft, rule.name)).widenings:
                 return f"The rule {rule.name} is stricter for {tool.name} in the live release."
     return None
+
+
+def _only(snapshot: Snapshot, rule: str) -> Snapshot:
+    return Snapshot({(RULES, rule): snapshot.entries[RULES, rule]})
 
 
 def widenings_in_reach(live: Snapshot, draft: Snapshot, role: str, tools: Collection[Tool]) -> list[str]:
