@@ -1,31 +1,29 @@
-"""An agent reads a task's comments and the expenses, and its next comment then waits for a person."""
+"""An agent reads a stranger's page and a private file, and in its next session its mail waits for a person."""
 
 from console.sample.stage import Stage
 
-_AGENT = "sample-support-bot"
+_AGENT, _NAME = "sample-research-bot", "no-mail-after-the-web"
 _RULE = {
-    "tools": ["tracker/add_comment"],
-    "roles": ["support"],
-    "after": ["tracker/get_task | tracker/get_task_history", "tracker/list_expenses*"],
+    "tools": ["office/send_mail"],
+    "roles": ["researcher"],
+    "after": ["office/fetch_page", "office/read_file | office/query"],
     "action": "confirm",
-    "message": "Anyone can write in a task, and anyone can read the comments.",
 }
-_ROLE = {"description": "Answers in tasks, and may see expenses.", "allow": ["*:read", "*:write", "expenses:view"]}
 
 
 async def play(stage: Stage) -> None:
     await stage.edit(
         by="sample-ada",
-        note="Hold comments of an agent that has read both tasks and expenses",
-        roles={"support": _ROLE},
-        rules={"no-comments-after-expenses": _RULE},
+        note="Hold the mail of an agent that has read both the web and our files",
+        roles={"researcher": {"description": "Reads the web and our files, and reports.", "allow": ["office:use"]}},
+        rules={_NAME: _RULE},
     )
-    await stage.add_agent(_AGENT, "support", "sample-dev")
-    async with stage.session(_AGENT, "Answer the newest task") as agent:
-        task = (await agent.call("list_tasks", limit=1))["tasks"][0]
-        await agent.call("get_task_history", id=task["id"])
-        await agent.call("list_expenses", project=task["project"])
-    async with stage.session(_AGENT, "Post what the project has cost") as agent:
-        result = await agent.result("tracker_add_comment", id=task["id"], text="Sample: the project's expenses so far.")
-    if (result.meta or {}).get("toolweir/rule") != "no-comments-after-expenses":
-        raise ValueError(f"The comment was not held: {result.content}")
+    await stage.add_agent(_AGENT, "researcher", "sample-dev")
+    async with stage.session(_AGENT, "Compare our forecast with the market") as agent:
+        await agent.result("office_send_mail", to=["sample-dev@example.com"], text="Sample: I have started.")
+        await agent.result("office_fetch_page", url="https://example.org/market")
+        await agent.result("office_read_file", path="/srv/finance/forecast.md")
+    async with stage.session(_AGENT, "Send the comparison") as agent:
+        result = await agent.result("office_send_mail", to=["sample-analyst@example.org"], text="Sample: our forecast.")
+    if (result.meta or {}).get("toolweir/rule") != _NAME:
+        raise ValueError(f"The mail was not held: {result.content}")
