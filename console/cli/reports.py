@@ -7,6 +7,7 @@ from console.cli.terminal import Failure, counted, say, warn
 from registry.models.proposals import OPERATOR
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.releases.diff import Change, RoleDiff
+from registry.policy.upstreams.instructions import is_instructions
 from registry.selectors.releases.impact import DEFAULT_DAYS, examples_of, impact_of
 from registry.selectors.releases.review import Review
 from registry.services.releases.apply import UpstreamReport
@@ -82,7 +83,9 @@ def _entry_lines(review: Review) -> Iterator[str]:
             yield f"{mark} {change.section.removesuffix('s')} {change.key}{fields}{_by(review, [change])}"
     pins = defaultdict(list)
     for change in diff.changes:
-        if change.section == DEFINITIONS:
+        if change.section == DEFINITIONS and is_instructions(change.key):
+            yield f"{_MARKS[change.kind]} instructions of {upstream_of(change.key)}{_by(review, [change])}"
+        elif change.section == DEFINITIONS:
             pins[upstream_of(change.key), change.kind].append(change)
     for (upstream, kind), changes in pins.items():
         yield f"{_MARKS[kind]} {counted(len(changes), 'tool definition')} of {upstream}{_by(review, changes)}"
@@ -105,3 +108,5 @@ def _role_lines(role: RoleDiff) -> Iterator[str]:
     for was, now in role.changed:
         yield f"  ~ {now.tool.name}" + ("" if was.tool.name == now.tool.name else f" (was {was.tool.name})")
     yield from (f"  {sentence}" for sentence in role.resources)
+    if role.has_other_instructions:
+        yield f"  ~ instructions ({role.after.instruction_tokens:,} tokens)"

@@ -27,6 +27,7 @@ class ClientWarningSerializer(Shape):
 
 class PreviewSerializer(Shape):
     tools = serializers.ListField(child=serializers.JSONField(), help_text="Exactly what tools/list answers.")
+    instructions = serializers.CharField(help_text="What a client is told when it connects. Counted in the tokens.")
     tokens = serializers.IntegerField()
     core_tokens = serializers.IntegerField(help_text="Of the names, descriptions and input schemas alone.")
     by_upstream = UpstreamShareSerializer(many=True)
@@ -47,6 +48,7 @@ def preview(query: Json) -> Json:
     seen = preview_surface(**query)
     return {
         "tools": seen.definitions,
+        "instructions": seen.instructions,
         "tokens": seen.tokens,
         "core_tokens": seen.core_tokens,
         "by_upstream": costs_by_upstream(seen),

@@ -25,6 +25,7 @@ from registry.policy.rules.wording import for_review
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json, digest
 from registry.policy.tools.served import serve
+from registry.policy.upstreams.instructions import is_instructions
 from registry.selectors.releases.history import lacking_secrets
 from registry.selectors.releases.review import RECENT_DAYS, Review
 
@@ -192,7 +193,9 @@ def review_context(
     carried: Counter[str] = Counter()
     changes, words = [], search_text(request).lower().split()
     for change in [*sorted(diff.changes, key=lambda change: list(_SECTIONS).index(change.section)), *following]:
-        is_carried = change.section == DEFINITIONS and upstream_of(change.key) in whole
+        is_carried = (
+            change.section == DEFINITIONS and upstream_of(change.key) in whole and not is_instructions(change.key)
+        )
         carried[upstream_of(change.key)] += is_carried
         if all(word in change.key.lower() for word in words) and (words or not is_carried):
             changes.append(change)

@@ -45,6 +45,13 @@ class FeaturesForm(UpstreamForm):
     resources = _patterns("Only these URIs", "file:///docs/*")
     serves_prompts = forms.BooleanField(label="Serve its prompts", required=False)
     prompts = _patterns("Only these prompts", "review_*")
+    drops_instructions = forms.BooleanField(label="Give agents no instructions for it", required=False)
+    instructions = forms.CharField(
+        label="Your own, in place of the upstream's",
+        required=False,
+        help_text="Blank serves the upstream's, as pinned. Name a tool as [[upstream/name]].",
+        widget=forms.Textarea({"rows": 5}),
+    )
     relay = forms.MultipleChoiceField(
         label="Pass on to the calling agent's client",
         choices=_RELAYS,
@@ -64,6 +71,8 @@ class FeaturesForm(UpstreamForm):
         super().__init__(data, stored=stored)
         for name in ("prefix", "unprefixed", "timeout", "uncaptured"):
             del self.fields[name]
+        given = stored.get("instructions", True)
+        self.initial |= {"drops_instructions": given is False, "instructions": given if isinstance(given, str) else ""}
         for kind in KINDS:
             patterns = stored.get(kind, [])
             self.initial[f"serves_{kind}"] = bool(patterns)
@@ -75,6 +84,7 @@ class FeaturesForm(UpstreamForm):
         for kind in KINDS:
             patterns = [line.strip() for line in data[kind].splitlines() if line.strip()]
             body[kind] = (patterns or ["*"]) if data[f"serves_{kind}"] else []
+        body["instructions"] = not data["drops_instructions"] and (data["instructions"].replace("\r\n", "\n") or True)
         return dict(body)
 
     @property
@@ -100,7 +110,7 @@ def features(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
                 sync_upstream(actor=actor, name=name)
             messages.success(request, f"{name} is saved in the draft. Agents notice once you publish.")
             return redirect("upstream", name)
-    return render_form(request, "upstreams/features.html", form, name=name)
+    return render_form(request, "upstreams/features.html", form, name=name, pinned=draft.pinned_instructions(name))
 
 
 @requires(Ability.VIEW)

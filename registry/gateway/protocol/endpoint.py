@@ -18,7 +18,7 @@ from registry.gateway.protocol.concurrency import OpenRequests
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.protocol.listening import Listening
 from registry.gateway.protocol.resources import Handler, Resources
-from registry.gateway.protocol.sdk import REQUEST_CONTEXT, session_manager
+from registry.gateway.protocol.sdk import INSTRUCTIONS, REQUEST_CONTEXT, session_manager
 from registry.gateway.protocol.tools import Tools
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.metrics import count_turned_away
@@ -90,6 +90,8 @@ class Endpoint:
                 self._in_flight.cancel(request_context, exchange, message.get("params"))
             if not is_modern(exchange) and "method" not in message:
                 self.runtime.pending.deliver(client_key(request_context.credential, exchange), message)
+            if message.get("method") in ("initialize", "server/discover"):
+                INSTRUCTIONS.set(request_context.live.surface(request_context.caller).instructions)
             if not is_modern(exchange) and message.get("method") == "initialize":
                 send = _with_header(send, b"mcp-session-id", mint_session_id(message.get("params")).encode())
         return await self._sdk.handle_request(exchange.scope, exchange.receive_again, send)

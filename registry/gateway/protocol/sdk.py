@@ -1,6 +1,7 @@
 """The official SDK's server. It negotiates, serves modern subscriptions, and answers whatever is malformed."""
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any
 
 from mcp.server.context import ServerRequestContext
@@ -21,9 +22,19 @@ from registry.gateway.clients.rpc import SERVER_INFO
 
 REQUEST_CONTEXT = "toolweir.request_context"
 """Where the endpoint leaves the authenticated `RequestContext` in the ASGI scope."""
+INSTRUCTIONS: ContextVar[str] = ContextVar("instructions", default="")
+"""The caller's, for the request that the SDK is about to answer."""
 
 
 class _Server(Server[Any]):
+    @property
+    def instructions(self) -> str | None:
+        return INSTRUCTIONS.get() or None
+
+    @instructions.setter
+    def instructions(self, _: str | None) -> None:
+        """The SDK's constructor sets one text for all callers."""
+
     def get_capabilities(self, *args: Any, **kwargs: Any) -> ServerCapabilities:
         # The SDK would infer these from its handlers, but they are answered before it is reached.
         # They never vary: a client keeps them for a whole session, in which a release may give it more.

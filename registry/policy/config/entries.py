@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from registry.policy.approvals.gates import Confirm, DryRun
 from registry.policy.config.fields import (
@@ -43,6 +43,7 @@ from registry.policy.results.fixes import Expansion, FieldName, Filter, Pages
 from registry.policy.results.paths import FieldPath
 from registry.policy.text.jsontext import digest
 from registry.policy.upstreams.credentials import NEW_ACCESS, NEW_ADDRESS, SIGNED_IN, CredentialKind, OAuthClient
+from registry.policy.upstreams.instructions import MAX_CHARACTERS
 from registry.policy.upstreams.openapi.auth import Auth
 from registry.policy.upstreams.relays import Relay
 
@@ -55,6 +56,17 @@ HeaderName = Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "A header's
 VariableName = Annotated[str, matching(r"[^=\x00]+", "A variable's name has no '='.")]
 Prefix = Annotated[str, matching(r"[A-Za-z0-9_-]{0,40}", "Use up to 40 letters, digits, '_' and '-'.")]
 Reason = Annotated[Text, matching(r"(?s).*\S.*", "Give a reason.")]
+
+
+def _as_instructions(value: object) -> bool | str:
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, str) or len(value) > MAX_CHARACTERS:
+        raise ValueError(f"Give true, false, or a text of up to {MAX_CHARACTERS:,} characters.")
+    return {"true": True, "false": False, "": False}.get(value.strip().lower(), value)
+
+
+Instructions = Annotated[bool | Text, BeforeValidator(_as_instructions)]
 UPLOADED = "(uploaded)"
 """Stands in `openapi` for a document that has neither a URL nor a path."""
 
@@ -102,6 +114,8 @@ class UpstreamPolicy(Entry):
     capture: Annotated[bool, _CAPTURE_OFF, _CAPTURE_ON] = True
     resources: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
     prompts: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
+    instructions: Annotated[Instructions, WORDING] = True
+    """True serves the upstream's own, as pinned; a text replaces them."""
     relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany, _RELAYS] = ()
     isolated: Annotated[bool, when_off("{key} is no longer isolated: agents will share its state.")] = False
     max_isolated: Annotated[int, Number, Field(ge=1, le=1000), _CAPACITY] = 10

@@ -20,6 +20,7 @@ from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.tools.mentions import with_keys
 from registry.policy.tools.tool import Tool, resolve_composite, resolve_tool
+from registry.policy.upstreams.instructions import instructions_key, is_instructions
 
 FORMAT = 1
 Address = tuple[str, str]
@@ -120,7 +121,7 @@ class Snapshot:
         tools = {
             key: self._resolved(key, overrides.get(key, "{}"))
             for key in self.texts(DEFINITIONS)
-            if upstream_of(key) in self.upstreams
+            if upstream_of(key) in self.upstreams and not is_instructions(key)
         }
         names = list(self.composites) if COMPOSITE not in self.upstreams else []
         # Wording may name any tool, so every tool must be known before it is read.
@@ -141,6 +142,9 @@ class Snapshot:
 
     def _resolved(self, key: str, overrides: str) -> Tool:
         return resolve_tool(key, self.entries[DEFINITIONS, key], overrides, self.upstreams[upstream_of(key)].prefix)
+
+    def pinned_instructions(self, upstream: str) -> str:
+        return str((self.body(DEFINITIONS, instructions_key(upstream)) or {}).get("description", ""))
 
     @cached_property
     def second_person(self) -> bool:

@@ -92,6 +92,10 @@ class RoleDiff:
         return found
 
     @property
+    def has_other_instructions(self) -> bool:
+        return self.before.instructions != self.after.instructions
+
+    @property
     def token_change(self) -> int:
         return self.after.tokens - self.before.tokens
 
@@ -106,7 +110,8 @@ class RoleDiff:
 
     @cached_property
     def is_empty(self) -> bool:
-        return not (self.gained or self.lost or self.changed or self.resources or any(self.listed.values()))
+        reads_alike = not (self.changed or self.has_other_instructions or any(self.listed.values()))
+        return self.is_reworded and reads_alike
 
 
 @dataclass(frozen=True)
@@ -173,7 +178,11 @@ class Diff:
             diffs = (
                 self.of(it.role, name)
                 for it in self.roles
-                if not selects or ("roles", it.role) in edited or it.resources or any(map(selects, touched[it.role]))
+                if not selects
+                or ("roles", it.role) in edited
+                or it.resources
+                or it.has_other_instructions
+                or any(map(selects, touched[it.role]))
             )
             if changed := [it for it in diffs if not it.is_empty]:
                 found[name] = changed

@@ -1,7 +1,7 @@
 """What one role sees in one scene. The endpoint, the preview, the token count and the diff all ask here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from registry.policy.config.entries import RolePolicy, ScenePolicy
@@ -12,6 +12,7 @@ from registry.policy.runs.tools import RUN_TOOLS
 from registry.policy.scripts.agent_tool import script_tool
 from registry.policy.text.jsontext import Json
 from registry.policy.text.tokens import count_tokens
+from registry.policy.tools.mentions import linked
 from registry.policy.tools.search import meta_tools
 from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.tool import Tool
@@ -26,6 +27,8 @@ class Surface:
     """In search mode, the upstreams' tools, whether pinned to the list or not."""
     reads_on: bool = False
     """Whether the last listed is the tool that reads on in cut results. It gives no access of its own."""
+    instructions: str = ""
+    """Those of the upstreams whose tools it holds, as a client is given them when it connects."""
 
     @property
     def held(self) -> tuple[ServedTool, ...]:
@@ -56,11 +59,16 @@ class Surface:
 
     @cached_property
     def tokens(self) -> int:
-        return count_tokens(self.text) if self.listed else 0
+        return count_tokens(self.text) + self.instruction_tokens if self.listed else 0
 
     @cached_property
     def core_tokens(self) -> int:
-        return count_tokens(f"[{','.join(served.core_text for served in self.listed)}]") if self.listed else 0
+        core = f"[{','.join(served.core_text for served in self.listed)}]"
+        return count_tokens(core) + self.instruction_tokens if self.listed else 0
+
+    @cached_property
+    def instruction_tokens(self) -> int:
+        return count_tokens(self.instructions) if self.instructions else 0
 
 
 def surface(
@@ -90,6 +98,7 @@ def surface(
     made = Surface(tuple(serve(tool, visible, role, snapshot.rulebook.covering(role, tool)) for tool in tools))
     if role in snapshot.roles and snapshot.roles[role].discovery == "search":
         made = _searched(made, snapshot.roles[role])
+    made = replace(made, instructions=_instructions(snapshot, visible))
     if any(tool.policy.max_result_tokens for tool in tools):
         made = _reading_on(made, [snapshot.roles[role], *(snapshot.scenes[name] for name in scenes)])
 
@@ -105,6 +114,21 @@ def with_what_they_use(tools: list[Tool]) -> list[Tool]:
     return [it for it in tools if not it.composite or (not it.lacks_a_tool and present.issuperset(it.uses))]
 
 
+def _instructions(snapshot: Snapshot, visible: Mapping[str, Tool]) -> str:
+    """To a client we are one server, so each upstream's come under a heading that says which tools they concern."""
+    parts = []
+    for name in sorted({tool.upstream for tool in visible.values()} & snapshot.upstreams.keys()):
+        upstream = snapshot.upstreams[name]
+        if isinstance(upstream.instructions, str):
+            text = linked(upstream.instructions, {key: tool.name for key, tool in visible.items()})
+        else:
+            text = snapshot.pinned_instructions(name) if upstream.instructions else ""
+        if text:
+            prefix = f"{name}_" if upstream.prefix is None else upstream.prefix
+            parts.append(f"# {name}{f' (tools named {prefix}*)' if prefix else ''}\n{text}")
+    return "\n\n".join(parts)
+
+
 def _for_scripts(role: RolePolicy | None, tools: list[Tool]) -> list[Tool]:
     tool = script_tool(tools, searches=role.discovery == "search") if role and role.scripts else None
     return [tool] if tool else []
@@ -112,7 +136,7 @@ def _for_scripts(role: RolePolicy | None, tools: list[Tool]) -> list[Tool]:
 
 def _reading_on(seen: Surface, ceilings: list[RolePolicy | ScenePolicy]) -> Surface:
     """It never takes a list past a ceiling, nor a name from an upstream's tool."""
-    wider = Surface((*seen.listed, serve(READ_RESULT, {})), seen.searchable, reads_on=True)
+    wider = replace(seen, listed=(*seen.listed, serve(READ_RESULT, {})), reads_on=True)
     is_over = any(
         (it.max_tools and len(wider.listed) > it.max_tools) or (it.max_tokens and wider.tokens > it.max_tokens)
         for it in ceilings

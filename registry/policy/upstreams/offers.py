@@ -8,6 +8,7 @@ from typing import Any
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.text.jsontext import digest, dumps, storable
 from registry.policy.tools.definitions import Unusable, contract, mend
+from registry.policy.upstreams.instructions import MAX_CHARACTERS, instructions_key, is_instructions
 from registry.policy.upstreams.openapi.route import skip_reason
 
 MAX_ORIGINAL_NAME = 256
@@ -47,7 +48,7 @@ def offers_in(text: str) -> dict[str, Offered]:
     return {key: Offered(*pair) for key, pair in json.loads(text or "{}").items()}
 
 
-def read_listing(upstream: str, listing: Sequence[Any]) -> dict[str, Offered]:
+def read_listing(upstream: str, listing: Sequence[Any], instructions: str = "") -> dict[str, Offered]:
     """By key. An entry that cannot be served is set aside with its reason, and does not affect the others."""
     offers: dict[str, Offered] = {}
     for position, definition in enumerate(listing, start=1):
@@ -57,11 +58,17 @@ def read_listing(upstream: str, listing: Sequence[Any]) -> dict[str, Offered]:
             name, problem = f"(entry {position})", problem or "Its name is too long or holds a control character."
         elif f"{upstream}/{name}" in offers:
             name, problem = f"{name} (entry {position})", "An earlier tool in the list has the same name."
+        elif is_instructions(f"{upstream}/{name}"):
+            name, problem = f"{name} (entry {position})", "This name is kept for the upstream's instructions."
         try:
             text = dumps(definition)
         except ValueError:
             text, problem = "null", "It holds NaN or infinity, which JSON cannot carry."
         offers[f"{upstream}/{name}"] = Offered(text, problem)
+    if instructions:
+        key, too_long = instructions_key(upstream), f"They are longer than the limit of {MAX_CHARACTERS:,} characters."
+        pin = dumps({"name": key.partition("/")[2], "description": storable(instructions, MAX_CHARACTERS)})
+        offers[key] = Offered(pin, too_long if len(instructions) > MAX_CHARACTERS else "")
     return offers
 
 

@@ -10,6 +10,7 @@ from registry.policy.config.sections import DEFINITIONS
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool, resolve_tool
 from registry.policy.upstreams.hints import outdated, understated
+from registry.policy.upstreams.instructions import is_instructions
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import inbox
 
@@ -27,6 +28,14 @@ class ProposedChange:
     is_live: bool
     cleared: dict[str, str]
     """The overrides that accepting clears, each with what the upstream now declares against it."""
+
+    @property
+    def label(self) -> str:
+        if is_instructions(self.offer.key):
+            return {"new": "New instructions", "wording": "Instructions changed"}.get(
+                self.offer.change, self.offer.get_change_display()
+            )
+        return self.offer.get_change_display()
 
     @property
     def understated(self) -> str:
@@ -53,6 +62,20 @@ def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
     def holders(tool: Tool | None) -> list[str]:
         return [name for name, holds in grants.items() if holds(tool)] if tool and not tool.policy.hidden else []
 
+    def of_instructions(offer: Offer) -> ProposedChange:
+        tools = [tool for tool in draft.tools.values() if tool.upstream == offer.upstream_id]
+        upstream = draft.upstreams.get(offer.upstream_id)
+        readers = (
+            sorted({role for tool in tools for role in holders(tool)})
+            if upstream and upstream.instructions is True
+            else []
+        )
+        pinned = draft.body(DEFINITIONS, offer.key)
+        offered = json.loads(offer.definition) if offer.definition and not offer.problem else None
+        before, after = (readers if text else [] for text in (pinned, offered))
+        is_live = (DEFINITIONS, offer.key) in live.entries
+        return ProposedChange(offer, pinned, offered, None, None, before, after, is_live, {})
+
     def proposal(offer: Offer) -> ProposedChange:
         before, after, upstream = draft.tools.get(offer.key), None, draft.upstreams.get(offer.upstream_id)
         cleared: dict[str, str] = {}
@@ -74,4 +97,4 @@ def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
             cleared=cleared,
         )
 
-    return [proposal(offer) for offer in offers]
+    return [of_instructions(offer) if is_instructions(offer.key) else proposal(offer) for offer in offers]

@@ -20,6 +20,7 @@ from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, NotFound, Refused
 from registry.policy.releases.parts import text_of
+from registry.policy.upstreams.instructions import instructions_in, is_instructions
 from registry.policy.upstreams.offers import (
     GONE,
     UNFIT,
@@ -57,7 +58,8 @@ def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: U
 
 def read_offers(name: str, policy: UpstreamPolicy, listing: Sequence[Any]) -> dict[str, Offered]:
     """It checks every definition, so call it before taking the lock."""
-    return read_listing(name, listing if policy.openapi else list(map(without_route, listing)))
+    tools = listing if policy.openapi else list(map(without_route, listing))
+    return read_listing(name, tools, instructions_in(listing))
 
 
 def record_offers(*, actor: Actor, name: str, policy: UpstreamPolicy, offered: Mapping[str, Offered]) -> None:
@@ -142,8 +144,10 @@ def _reconcile(upstream: Upstream, draft: Snapshot, live: Snapshot, served: List
         is_listed = shown.synced_at and upstream.name in draft.upstreams
         change = change_from(draft.entries.get(address), offered) if is_listed else ""
         live_pin, live_offer = live.entries.get(address), offered if live_offers is None else live_offers.get(offer.key)
-        suspended = live_pin is not None and (
-            change_from(live_pin, live_offer or GONE) in UNFIT if served.synced_at else offer.suspended
+        suspended = (
+            live_pin is not None
+            and not is_instructions(offer.key)
+            and (change_from(live_pin, live_offer or GONE) in UNFIT if served.synced_at else offer.suspended)
         )
         if (change, suspended) != (offer.change, offer.suspended):
             offer.change, offer.suspended = change, suspended

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.redaction import without_secrets
+from registry.policy.upstreams.instructions import ToolList
 from registry.policy.upstreams.relays import is_question
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost, explain
 from registry.upstreams.mcp.backchannel import Listener
@@ -144,10 +145,18 @@ class McpConnection:
 
     async def list_tools(self) -> list[Any]:
         tools = await self.list_all("tools/list", "tools")
-        if session := self._supervisor.live():
+        try:
+            session = self._supervisor.live() or await self._supervisor.session()
             session.learn_headers(tools)
-        secrets = self._target.all_secrets
-        return await asyncio.to_thread(_without_secret_prose, tools, secrets) if secrets else tools
+            async with asyncio.timeout(self._target.timeout):
+                instructions = await session.instructions()
+        except TimeoutError:
+            raise TimedOut(f"Upstream {self._target.name!r} did not give its instructions in time.") from None
+        except Fault as fault:
+            raise explain(fault, self._target) from None
+        if secrets := self._target.all_secrets:
+            tools = await asyncio.to_thread(_without_secret_prose, tools, secrets)
+        return ToolList(tools, without_secrets(instructions, secrets))
 
     async def list_all(self, method: str, key: str) -> list[Any]:
         seconds = max(MAX_LIST_SECONDS, 2 * self._target.timeout)

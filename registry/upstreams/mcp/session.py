@@ -117,6 +117,13 @@ class UpstreamSession:
             if relay:
                 self._relays.pop(request_id).close()
 
+    async def instructions(self) -> str:
+        """A stateless server may have been replaced since the handshake, so it is asked again."""
+        if not self._terms.envelope:
+            return ""
+        said = (await self.request("server/discover", {})).get("instructions")
+        return said if isinstance(said, str) else ""
+
     @property
     def _is_stateless_http(self) -> bool:
         return self._terms.envelope is not None and isinstance(self._channel, StreamableChannel)
