@@ -1,7 +1,6 @@
 """Agreeing on a protocol version. The SDK's client does the talking, over one of our channels."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
@@ -9,6 +8,7 @@ from typing import Any, cast
 
 from mcp.client.session import ClientSession
 from mcp.shared.dispatcher import CallOptions, Dispatcher
+from mcp.shared.exceptions import MCPError
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
@@ -53,13 +53,19 @@ async def negotiate(
     )
     try:
         if modern_first:
-            if not await _discovers(client):
-                await client.initialize()
+            if failure := await _failure_to_discover(client):
+                try:
+                    await client.initialize()
+                except (RpcError, BadStatus):
+                    # A modern server refuses `initialize` too, but what it lacks is a token.
+                    if isinstance(failure, BadStatus) and failure.challenge:
+                        raise failure from None
+                    raise
         else:
             try:
                 await client.initialize()
             except RpcError:
-                if not await _discovers(client):
+                if await _failure_to_discover(client):
                     raise
     except (ValueError, RuntimeError) as error:
         raise Fault("answered the handshake in a way that we do not understand", detail=str(error)) from None
@@ -73,15 +79,14 @@ async def negotiate(
     )
 
 
-async def _discovers(client: ClientSession) -> bool:
+async def _failure_to_discover(client: ClientSession) -> Exception | None:
     try:
-        with contextlib.suppress(RpcError, BadStatus, ValueError, RuntimeError, TimeoutError):
-            await client.discover()
-            return True
-    except Dropped as fault:
-        if not fault.sent:
+        await client.discover()
+    except (MCPError, BadStatus, Dropped, ValueError, RuntimeError, TimeoutError) as error:
+        if isinstance(error, Dropped) and not error.sent:
             raise
-    return False
+        return error
+    return None
 
 
 def result_of(reply: Json) -> Json:
@@ -104,7 +109,12 @@ class _Dispatcher:
         sent = {**(params or {}), **({"capabilities": self._capabilities} if method == "initialize" else {})}
         request = {"jsonrpc": "2.0", "id": self._next_id(), "method": method, "params": sent}
         async with asyncio.timeout(opts.get("timeout")):
-            return result_of(await self._channel.exchange(request, _headers(opts)))
+            try:
+                return result_of(await self._channel.exchange(request, _headers(opts)))
+            except RpcError as error:
+                if method == "server/discover":  # In its own type, the SDK reads it for a version that both speak.
+                    raise MCPError(error.code, error.cause, error.data) from None
+                raise
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions) -> None:
         await self._channel.send({"jsonrpc": "2.0", "method": method}, _headers(opts))
