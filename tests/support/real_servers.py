@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+_HERE = Path(__file__).parent
 _NODE_PROGRAMS = TOOLS / "node-servers" / "node_modules" / ".bin"
 _PYTHON_PROGRAMS = TOOLS / "python-servers" / "bin"
 
@@ -54,6 +55,22 @@ def inspector():
     return _node_program("mcp-inspector", "--cli", version=(22, 19))
 
 
+def protected():
+    """The TypeScript SDK's example of a server behind OAuth. It listens on MCP_PORT and MCP_AUTH_PORT."""
+    example = "@modelcontextprotocol/sdk/dist/esm/examples/server/simpleStreamableHttp.js"
+    return on_loopback(_node_program(f"../{example}", "--oauth", "--oauth-strict"))
+
+
+def openid_provider(port, clients):
+    node, entry = _node_program("../oidc-provider/lib/index.js", version=(22, 0))
+    return [node, str(_HERE / "openid_provider.mjs"), entry, str(port), clients]
+
+
+def on_loopback(command):
+    """For a Node.js server that would listen on every interface."""
+    return [command[0], "--require", str(_HERE / "loopback.cjs"), *command[1:]]
+
+
 def conformance():
     return _node_program("conformance", "server", version=(22, 0))
 
@@ -62,7 +79,7 @@ def _node_program(name, *arguments, version=(18, 0)):
     node, found = _node()
     if found < version:
         unavailable(f"{name} needs Node.js {version[0]}.{version[1]} or later.")
-    return [node, _installed(_NODE_PROGRAMS / name), *arguments]
+    return [node, _installed(Path(os.path.normpath(_NODE_PROGRAMS / name))), *arguments]
 
 
 @functools.cache
