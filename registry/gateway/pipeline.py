@@ -38,6 +38,7 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     check_block(attempt, Block.Kind.AGENT, attempt.caller.name)
     served = unwrap(attempt, require_plain_read(attempt, resolve(attempt)))
     require_run(attempt)
+    attempt.arguments = served.tool.with_own_names(attempt.arguments)
     try:
         order = validate(attempt, served)
         plan = plan_fixes(attempt, served, order)

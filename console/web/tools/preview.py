@@ -93,7 +93,7 @@ def _one(request: HttpRequest, seen: Surface) -> dict[str, Any]:
 
 
 def _parameters(served: ServedTool) -> list[dict[str, Any]]:
-    schema = served.definition["inputSchema"]
+    schema = served.listed["inputSchema"]
     properties, required = schema.get("properties", {}), schema.get("required", ())
     described = ((name, it if isinstance(it := properties.get(name), dict) else {}) for name in parameters_of(schema))
     return [

@@ -47,8 +47,7 @@ async def _describe(runtime: Runtime, attempt: Attempt, arguments: Json) -> Json
     parts = ("name", "description", "inputSchema")
     return {
         "tools": [
-            {part: it.definition[part] for part in parts if part in it.definition}
-            | {"call_with": caller_of(it.tool.effect)}
+            {part: it.listed[part] for part in parts if part in it.listed} | {"call_with": caller_of(it.tool.effect)}
             for it in named
         ]
     }

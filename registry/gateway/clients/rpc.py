@@ -9,6 +9,8 @@ from mcp_types import INTERNAL_ERROR, MISSING_REQUIRED_CLIENT_CAPABILITY, SERVER
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry.gateway.clients.exchange import Exchange
+from registry.gateway.clients.sessions import handshake_of
+from registry.policy.results.repairs import for_revision
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.upstreams.relays import is_question
 
@@ -29,6 +31,12 @@ def is_id(value: Any) -> bool:
 def is_modern(exchange: Exchange) -> bool:
     revision = exchange.headers.get("mcp-protocol-version")
     return revision is not None and revision not in HANDSHAKE_PROTOCOL_VERSIONS
+
+
+def revision_of(exchange: Exchange) -> str:
+    """Clients before 2025-06-18 send no header, and the specification says which revision to assume for them."""
+    named = exchange.headers.get("mcp-protocol-version")
+    return named or handshake_of(exchange.headers.get("mcp-session-id", "")).revision or "2025-03-26"
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Request:
         elif not isinstance(result.get("structuredContent", {}), dict):
             # Only the modern era allows structured content that is not an object.
             result = {name: value for name, value in result.items() if name != "structuredContent"}
-        return await self._answer(dumps(result).encode())
+        return await self._answer(dumps(for_revision(result, revision_of(self.exchange))).encode())
 
     async def succeed_with_list(self, name: bytes, items: bytes, meta: Json | None = None) -> None:
         rest = b"," + _MODERN_LIST if self.modern else b""

@@ -9,15 +9,18 @@ from functools import lru_cache
 from typing import Any
 
 from mcp_types import CLIENT_INFO_META_KEY
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry.calllog.calls import Grouping
 from registry.gateway.clients.callers import Caller
 from registry.models import Session
 from registry.policy.text.jsontext import Json, dumps, loads, storable
+from registry.policy.upstreams.relays import APPS
 
 SESSION_META_KEY = "toolweir/session"
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
-_CAPABILITIES = ("elicitation", "roots", "sampling")
+_CAPABILITIES = ("elicitation", "roots", "sampling", "extensions")
+_PARTS = (("elicitation", "form"), ("elicitation", "url"), ("sampling", "tools"), ("extensions", APPS))
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,19 @@ class Handshake:
     id: str = ""
     client: str = ""
     capabilities: frozenset[str] = frozenset()
+    """Each by its name, and each part of one as `elicitation.url`."""
+    revision: str = ""
 
 
 def mint_session_id(params: Any) -> str:
     params = params if isinstance(params, dict) else {}
-    declared = params.get("capabilities")
-    capabilities = [name for name in _CAPABILITIES if isinstance(declared, dict) and name in declared]
-    said = dumps([_client_name(params.get("clientInfo")), capabilities])
+    declared: Json = params["capabilities"] if isinstance(params.get("capabilities"), dict) else {}
+    capabilities = [name for name in _CAPABILITIES if name in declared]
+    for name, part in _PARTS:
+        if name in capabilities and isinstance(declared[name], dict) and part in declared[name]:
+            capabilities.append(f"{name}.{part}")
+    revision = [params["protocolVersion"]] if params.get("protocolVersion") in HANDSHAKE_PROTOCOL_VERSIONS else []
+    said = dumps([_client_name(params.get("clientInfo")), capabilities, *revision])
     return f"{secrets.token_hex(12)}.{base64.urlsafe_b64encode(said.encode()).decode().rstrip('=')}"
 
 
@@ -42,8 +51,8 @@ def handshake_of(session_id: str) -> Handshake:
     """Not signed: a client that alters it misdescribes only itself."""
     minted, _, said = session_id.partition(".")
     try:
-        client, capabilities = loads(base64.urlsafe_b64decode(said + "=="))
-        return Handshake(minted[:64], storable(client, 100), frozenset(capabilities))
+        client, capabilities, *revision = loads(base64.urlsafe_b64decode(said + "=="))
+        return Handshake(minted[:64], storable(client, 100), frozenset(map(str, capabilities)), "".join(revision))
     except (ValueError, TypeError):
         return Handshake(minted[:64])
 

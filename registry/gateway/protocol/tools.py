@@ -3,16 +3,21 @@
 They are answered here, not by the SDK's models, so that JSON passes exactly as it was sent and a list is cached bytes.
 """
 
+from functools import partial
+
 from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_types import INVALID_PARAMS
 
 from registry.gateway.attempt import ProtocolRefusal
 from registry.gateway.clients.rpc import Request
+from registry.gateway.outbound import sized
 from registry.gateway.pipeline import run_call
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.models import Outcome
+from registry.policy.results.repairs import fitted
+from registry.policy.upstreams.relays import is_question
 
 
 class Tools:
@@ -32,7 +37,9 @@ class Tools:
             return await request.fail(INVALID_PARAMS, "tools/call takes a string `name` and an object `arguments`.")
         served = request_context.live.surface(request_context.caller).callable.get(name)
         if request.modern and served and '"x-mcp-header"' in served.text:
-            mismatch = validate_mcp_param_headers(served.definition["inputSchema"], arguments, exchange.headers)
+            mismatch = validate_mcp_param_headers(
+                served.definition["inputSchema"], served.tool.with_own_names(arguments), exchange.headers
+            )
             if mismatch:
                 return await request.fail(mismatch.code, mismatch.message, status=400)
 
@@ -43,4 +50,7 @@ class Tools:
             return await request.fail(INVALID_PARAMS, ending.message)
         if isinstance(ending.refusal, ProtocolRefusal):
             return await request.fail(ending.refusal.code, ending.message, data=ending.refusal.data)
-        return await request.succeed(ending.result)
+        result = ending.result
+        if served and (validator := served.output_validator) and not is_question(result):
+            result = await sized(result, partial(fitted, result, validator))
+        return await request.succeed(result)

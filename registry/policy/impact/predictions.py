@@ -63,6 +63,7 @@ def predict(
         return Prediction("blocked", f"It {cause}, so a script or an expansion cannot call it.")
     if snapshot.roles[caller.role].require_run and not caller.holder.trees:
         return Prediction("blocked", "The role may call tools only inside a run.")
+    arguments = served.tool.with_own_names(arguments)
     try:
         if checks_arguments:
             check_arguments(served, arguments)

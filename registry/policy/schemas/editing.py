@@ -97,7 +97,7 @@ def describe_parameter(schema: Json, name: str, text: str) -> Json:
     """The schema with a new description for one parameter, and for nothing that shares its definition."""
     if name not in parameters_of(schema):
         return schema
-    edited = _with_own_root(schema)
+    edited = with_own_root(schema)
     old_draft = References(edited).old_draft
     owners = [(path, node) for path, node in _root_objects(edited) if name in node.get("properties", ())]
     _detach(edited, [(*path, "properties", name) for path, _ in owners])
@@ -112,7 +112,7 @@ def describe_parameter(schema: Json, name: str, text: str) -> Json:
 
 def add_parameter(schema: Json, name: str, parameter: Json) -> Json:
     """The schema with one more optional parameter, which every branch that forbids others now allows."""
-    edited = _with_own_root(schema)
+    edited = with_own_root(schema)
     for path, node in _root_objects(edited):
         if not path or "additionalProperties" in node or "unevaluatedProperties" in node:
             node.setdefault("properties", {})[name] = {} if path else parameter
@@ -124,7 +124,7 @@ def remove_parameters(schema: Json, names: Iterable[str]) -> Json:
     gone = frozenset(names)
     if not gone:
         return schema
-    edited = _with_own_root(schema)
+    edited = with_own_root(schema)
     objects = list(_root_objects(edited))
     changed = [path for path, node in objects if _without(node, gone) != node]
     if not changed:
@@ -169,12 +169,12 @@ def _root_objects(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
             yield from _root_objects(child, path + step)
 
 
-def _with_own_root(schema: Json) -> Json:
+def with_own_root(schema: Json) -> Json:
     """A copy in which definitions that describe the arguments object are written out, and so are safe to edit."""
     edited = copy_of(schema)
     if not any("$ref" in node for _, node in _root_objects(edited)):
         return edited
-    _use_pointers(edited)
+    use_pointers(edited)
     references = References(copy_of(edited))
     budget = _MAX_INLINED
     for path, node in _root_objects(edited):
@@ -193,7 +193,7 @@ def _with_own_root(schema: Json) -> Json:
     return edited
 
 
-def _use_pointers(schema: Json) -> None:
+def use_pointers(schema: Json) -> None:
     """Spell every `$ref` as a pointer from the root, so that parts can be copied and moved."""
     references = References(schema)
     found = [(path, node, references.followed(path, node)) for path, node in references.everywhere()]
@@ -220,7 +220,7 @@ def _detach(schema: Json, paths: list[Path]) -> None:
 
     if not any(referring()):
         return
-    _use_pointers(schema)
+    use_pointers(schema)
     home = "definitions" if References(schema).old_draft else "$defs"
     taken, moved = set(schema.get(home, ())), {}
     for node, target, top in list(referring()):

@@ -49,8 +49,14 @@ def check_arguments(served: ServedTool, arguments: Any) -> None:
     if stray := stray_request(arguments, schema):
         advice = f"Send {DRY_RUN}: true instead." if tool.policy.dry_run else "Without it, the call runs for real."
         raise Unsendable("invalid_arguments", f"{tool.name} has no {stray} parameter, so it was not run. {advice}")
+    for name, alias in tool.aliases.items():
+        if isinstance(arguments, dict) and name in arguments and alias in arguments:
+            advice = f"`{alias}` and `{name}` are one parameter. Give only `{alias}`."
+            raise Unsendable("invalid_arguments", f"{tool.name} was not run: {advice}")
     if errors := argument_errors(served.validator, schema, arguments):
         problems = "".join(f"\n- {error}" for error in errors)
+        for name, alias in tool.aliases.items():
+            problems = problems.replace(f"`{name}`", f"`{alias}`").replace(f'"{name}"', f'"{alias}"')
         raise Unsendable("invalid_arguments", f"{tool.name} was not run. Fix this and call again:{problems}")
 
 

@@ -62,7 +62,7 @@ def _caller(effect: Effect, is_external: bool) -> Tool:
 
 def summary_of(served: ServedTool) -> Json:
     """Enough to choose a tool, and to call a simple one without describing it first."""
-    schema = served.definition["inputSchema"]
+    schema = served.listed["inputSchema"]
     required = list(schema.get("required", ()))
     optional = [name for name in parameters_of(schema) if name not in required]
     if len(optional) > _PARAMETERS_NAMED:

@@ -18,6 +18,7 @@ from registry.policy.schemas.editing import (
     prune_definitions,
     remove_parameters,
 )
+from registry.policy.schemas.portable import output_flaw, portable_input
 from registry.policy.schemas.validators import Validator, compile_schema
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.tokens import count_tokens
@@ -31,18 +32,38 @@ CORE_FIELDS = ("name", "description", "inputSchema")
 class ServedTool:
     tool: Tool
     definition: Json
+    """With the upstream's names for its parameters, and all of its constraints. Clients are given `listed`."""
     fixes: Fixes = NO_FIXES
     rules: Coverage = UNCOVERED
     """Those that cover the role to which it is served."""
 
     @cached_property
+    def _portable(self) -> tuple[Json, list[str]]:
+        notes: list[str] = []
+        schema = portable_input(self.definition["inputSchema"], self.tool.aliases, notes.append)
+        listed = {**self.definition, "inputSchema": schema}
+        if flaw := output_flaw(listed.get("outputSchema", {})):
+            del listed["outputSchema"]
+            notes.append(f"Left out the output schema. It has {flaw}, which costs some clients their whole list.")
+        return listed, notes
+
+    @property
+    def listed(self) -> Json:
+        return self._portable[0]
+
+    @property
+    def repairs(self) -> list[str]:
+        """How `listed` differs, in plain words."""
+        return self._portable[1]
+
+    @cached_property
     def text(self) -> str:
-        return dumps(self.definition)
+        return dumps(self.listed)
 
     @cached_property
     def core_text(self) -> str:
         """The part that most clients give the model."""
-        return dumps({name: value for name, value in self.definition.items() if name in CORE_FIELDS})
+        return dumps({name: value for name, value in self.listed.items() if name in CORE_FIELDS})
 
     @cached_property
     def tokens(self) -> int:
@@ -51,6 +72,10 @@ class ServedTool:
     @cached_property
     def validator(self) -> Validator:
         return compile_schema(self.definition["inputSchema"])
+
+    @cached_property
+    def output_validator(self) -> Validator | None:
+        return compile_schema(self.listed["outputSchema"]) if "outputSchema" in self.listed else None
 
 
 def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None, rules: Coverage = UNCOVERED) -> ServedTool:

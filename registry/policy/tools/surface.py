@@ -46,7 +46,7 @@ class Surface:
 
     @property
     def definitions(self) -> list[Json]:
-        return [served.definition for served in self.listed]
+        return [served.listed for served in self.listed]
 
     @property
     def text(self) -> str:

@@ -11,6 +11,7 @@ from registry.policy.approvals.gates import Gate
 from registry.policy.config.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.config.sections import BUILT_IN
 from registry.policy.schemas.editing import parameters_of
+from registry.policy.schemas.portable import aliases_for
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect, mend
@@ -124,6 +125,18 @@ class Tool:
         names = frozenset(parameters_of(schema))
         is_open = not names and "properties" not in schema and schema.get("additionalProperties") is not False
         return None if is_open else names
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The name under which a parameter is listed, for each whose own name model vendors refuse."""
+        return aliases_for(self._parameters or ())
+
+    def with_own_names(self, arguments: Any) -> Any:
+        """The arguments as the upstream, and so every rule and gate, names them. One given twice keeps its alias."""
+        if not (self.aliases and isinstance(arguments, dict)):
+            return arguments
+        names = {alias: name for name, alias in self.aliases.items() if name not in arguments}
+        return {names.get(name, name): value for name, value in arguments.items()}
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:

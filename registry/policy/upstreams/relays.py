@@ -9,6 +9,7 @@ Relay = Literal["logging", "subscriptions", "elicitation", "sampling", "roots"]
 
 ASKS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """Each request that a server can make of a client, and the capability that it needs."""
+APPS = "io.modelcontextprotocol/ui"
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 ANSWER_SECONDS = 600
 """How long a client may take over a question."""

@@ -95,7 +95,9 @@ class UpstreamStatus:
 
     def mended(self) -> list[tuple[Tool, list[str]]]:
         pins = self.snapshot.texts(DEFINITIONS)
-        return [(it.tool, found) for it in self.tools if (found := mendings(json.loads(pins[it.tool.key])))]
+        return [
+            (it.tool, found) for it in self.tools if (found := mendings(json.loads(pins[it.tool.key])) + it.repairs)
+        ]
 
     def set_aside(self) -> list[Offer]:
         return list(Offer.objects.filter(upstream=self.name).exclude(problem="").defer("definition").order_by("key"))

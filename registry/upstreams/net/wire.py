@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from registry.policy.results.repairs import is_past_repair, repaired
 from registry.policy.text.jsontext import Json, dumps, loads
 from registry.upstreams.faults import Fault
 
@@ -20,13 +21,6 @@ _ID_FIRST = re.compile(
     rb"\s*\{\s*(?:%b\s*,\s*)?%b\s*,\s*(?:%b\s*,\s*)?\"(?:result|error)\"" % (_VERSION, _ID, _VERSION)
 )
 _ID_LAST = re.compile(rb"%b\s*(?:,\s*%b\s*)?\}\s*$" % (_ID, _VERSION))
-_CONTENT_FIELDS: dict[str, dict[str, type]] = {
-    "text": {"text": str},
-    "image": {"data": str, "mimeType": str},
-    "audio": {"data": str, "mimeType": str},
-    "resource_link": {"uri": str, "name": str},
-    "resource": {"resource": dict},
-}
 
 
 def encode(message: Json) -> bytes:
@@ -94,12 +88,12 @@ def unreadable(error: ValueError) -> Fault:
 
 
 def tool_result(result: Json) -> Json:
-    """The result as sent, if a client could use it."""
-    if "content" not in result and "structuredContent" in result:
+    """The result in a form that clients take, if it is one at all."""
+    if result.get("content") is None and "structuredContent" in result:
         result = {**result, "content": []}
     if flaw := _flaw(result):
         raise Fault(f"sent an answer that is not a tool result: {flaw}", sent=True)
-    return result
+    return repaired(result)
 
 
 def _flaw(result: Json) -> str:
@@ -109,11 +103,4 @@ def _flaw(result: Json) -> str:
         return "it has no list of content"
     if not isinstance(result.get("isError"), bool | None) or not isinstance(result.get("_meta"), dict | None):
         return "its isError or _meta has the wrong type"
-    for number, block in enumerate(result["content"], 1):
-        kind = block.get("type") if isinstance(block, dict) else None
-        if not isinstance(kind, str) or kind not in _CONTENT_FIELDS:
-            return f"content item {number} has no known type"
-        for field, expected in _CONTENT_FIELDS[kind].items():
-            if not isinstance(block.get(field), expected):
-                return f"content item {number} has no valid {field}"
-    return ""
+    return "none of its content can be read" if is_past_repair(result) else ""

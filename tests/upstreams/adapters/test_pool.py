@@ -186,6 +186,7 @@ async def test_a_header_with_a_line_break_is_refused_without_being_shown(pool, m
 
 def test_importing_the_pool_loads_neither_the_sdk_nor_aiohttp():
     code = (
-        "import sys, registry.upstreams.pool, registry.upstreams.egress; print({'mcp', 'aiohttp'} & set(sys.modules))"
+        "import sys, registry.upstreams.pool, registry.upstreams.net.egress;"
+        "print({'mcp', 'aiohttp'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
