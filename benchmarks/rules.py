@@ -14,7 +14,7 @@ import uvloop
 from benchmarks import load, servers, upstream
 from benchmarks.report import CONNECTIONS
 
-ROUNDS, SECONDS, TARGET = 21, 1.0, 0.05
+ROUNDS, SECONDS, TARGET = 15, 0.7, 0.05
 CONDITIONS: list[dict[str, Any]] = [
     {"argument": ["path", "paths"], "within": ["/srv/a", "/srv/shared"]},
     {"argument": "path", "matches": ["*.txt", "*.md"]},
@@ -24,13 +24,22 @@ CONDITIONS: list[dict[str, Any]] = [
     {"argument": "owner", "one_of": ["team-a", "shared"]},
     {"argument": "limit", "at_least": 1, "at_most": 50},
     {"argument": "user", "is_caller": "role"},
+    {"argument": "url", "not_one_of": ["https://docs.example.com/private"]},
+    {"argument": "owner", "matches": ["team-*"]},
     {"argument": "sql", "sql": "read_only", "dialect": "postgres", "tables": ["orders"]},
     {"cel": 'args.limit <= 50 && tool.effect == "read"'},
 ]
+RULED = {"simple": CONDITIONS[:10], "parsing": CONDITIONS[:8] + CONDITIONS[10:]}
+CASES = [
+    ("Folders, hosts, globs, lists, a range and the caller", "simple", 20),
+    ("Eight of those, CEL, and SQL that repeats", "parsing", 20),
+    ("The same, with a new statement in every call", "parsing", sys.maxsize),
+]
+"""Each with its role, and the number of different statements."""
 _SENT = {"path": "/srv/a/notes.txt", "url": "https://docs.example.com/a", "owner": "team-a"}
 _STATEMENT = "select id, total from orders where customer = {} order by id limit 10"
 _COUNT_JUDGED = (
-    "from registry.models import Call; judged = Call.objects.filter(role='ruled');"
+    "from registry.models import Call; judged = Call.objects.exclude(role='plain');"
     "print(sum(it.count('passed') == 10 for it in judged.values_list('rules', flat=True)))"
 )
 
@@ -47,11 +56,13 @@ app = upstream.app
 
 
 def config(upstream_url: str) -> dict[str, Any]:
-    """One process serves both roles, so that nothing but the rules differs."""
+    """One process serves every role, so that nothing but the rules differs."""
     rules = {
-        f"rule-{n}": {"tools": ["records/*"], "roles": ["ruled"], "require": [it]} for n, it in enumerate(CONDITIONS)
+        f"{role}-{number}": {"tools": ["records/*"], "roles": [role], "require": [condition]}
+        for role, conditions in RULED.items()
+        for number, condition in enumerate(conditions)
     }
-    roles = {role: {"allow": ["records:read"]} for role in ("plain", "ruled")}
+    roles = {role: {"allow": ["records:read"]} for role in ("plain", *RULED)}
     return {"upstreams": {"records": {"url": upstream_url, "prefix": ""}}, "roles": roles, "rules": rules}
 
 
@@ -84,21 +95,21 @@ def main() -> None:
         servers.output([servers.TOOLWEIR, "apply", str(folder / "toolweir.json")], environment)
         keys = {
             role: servers.output([servers.TOOLWEIR, "key", "create", role, "--role", role], environment)
-            for role in ("plain", "ruled")
+            for role in ("plain", *RULED)
         }
         server = stack.enter_context(servers.serve("Toolweir", environment, keys["plain"]))
         endpoints = {role: load.Endpoint(server.endpoint.port, key) for role, key in keys.items()}
         lost = {}
-        for case, distinct in (("the SQL repeats", 20), ("each SQL statement is new", sys.maxsize)):
+        for case, ruled, distinct in CASES:
             for role, endpoint in endpoints.items():
                 endpoint.more = lambda n, role=role, of=distinct: (
                     _SENT | {"user": role, "sql": _STATEMENT.format(n % of)}
                 )
-            lost[case] = compare(server.pid, endpoints)
-            print(f"When {case}: {lost[case][0]:.1%} fewer calls per second, {lost[case][1]:.1%} per CPU second")
+            lost[case] = compare(server.pid, {"plain": endpoints["plain"], "ruled": endpoints[ruled]})
+            print(f"{case}: {lost[case][0]:.1%} fewer calls per second, {lost[case][1]:.1%} per CPU second")
         judged = servers.output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_JUDGED], environment)
-        if int(judged) != endpoints["ruled"].calls:
-            raise load.BenchmarkError(f"Of {endpoints['ruled'].calls} calls, the log has ten verdicts for {judged}.")
+        if int(judged) != (made := sum(endpoints[role].calls for role in RULED)):
+            raise load.BenchmarkError(f"Of {made} calls, the log has ten verdicts for {judged}.")
     if any(clock >= TARGET for clock, _ in lost.values()):
         sys.exit(f"The target is under {TARGET:.0%}.")
 

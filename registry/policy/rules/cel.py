@@ -32,6 +32,12 @@ def compiled(expression: str) -> Any:
     return program
 
 
+def arguments_read(expression: str) -> frozenset[str] | None:
+    """Their names, case-folded; None if it uses `args` in any way but to pick a field."""
+    picked = re.findall(r"\bargs\b(?:\.(\w++)(?!\s*[(/]))?", expression)
+    return frozenset(map(str.casefold, picked)) if all(picked) else None
+
+
 def objection(expression: str, variables: Json) -> str | None:
     """None if the expression is true."""
     try:

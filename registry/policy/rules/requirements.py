@@ -98,8 +98,11 @@ def _unless_own(value: Any, field: str, own: str | None) -> str | None:
 def _cel_check(expression: str, tool: Tool) -> Check:
     about = {"key": tool.key, "name": tool.name, "upstream": tool.upstream, "effect": tool.effect, "tags": [*tool.tags]}
     fields = _CALLER_FIELDS if "caller" in expression else ()
+    read, about = cel.arguments_read(expression), about if "tool" in expression else {}
 
     def check(arguments: Json, caller: Identified) -> str | None:
+        if read is not None:  # The runtime would copy all the rest, a file's whole text included.
+            arguments = {name: value for name, value in arguments.items() if name.casefold() in read}
         if _misleads(arguments):
             return "an argument holds a NUL character, or two have names that differ only in letter case"
         # What is not on record is left out, so that reading it fails and is never equal to a null argument.
