@@ -58,9 +58,11 @@ def days(name: str, default: int) -> int | None:
 def public_url() -> str:
     url = text("TOOLWEIR_PUBLIC_URL").rstrip("/")
     parts = urlsplit(url)
-    if url and (parts.scheme not in {"http", "https"} or not parts.hostname or parts.path):
+    is_plain = re.fullmatch(r"(/[\w~-][\w.~-]*)*", parts.path, re.ASCII) and not re.search("[?#]", url)
+    if url and (parts.scheme not in {"http", "https"} or not parts.hostname or not is_plain):
         raise ImproperlyConfigured(
-            f"TOOLWEIR_PUBLIC_URL is {url!r}. Give a scheme and host with no path, such as https://tools.example.com."
+            f"TOOLWEIR_PUBLIC_URL is {url!r}. Give a scheme, a host and at most a plain path, such as "
+            "https://tools.example.com or https://example.com/toolweir."
         )
     return url
 
@@ -120,6 +122,7 @@ def database(folder: Path) -> dict[str, Any]:
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
         }
     elif config["ENGINE"].endswith("postgresql"):
+        config["ENGINE"] = "console.postgresql"
         config["OPTIONS"] = {"connect_timeout": 5, **config.get("OPTIONS", {})}
     else:
         raise ImproperlyConfigured("DATABASE_URL cannot be used. Write it as postgres://user:password@host/database.")

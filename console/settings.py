@@ -27,10 +27,13 @@ _LOCAL_HOST = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
     LISTEN_HOST, f"[{LISTEN_HOST}]" if ":" in LISTEN_HOST else LISTEN_HOST
 )
 PUBLIC_URL = env.public_url() or f"http://{_LOCAL_HOST}:{LISTEN_PORT}"
+PUBLIC_PATH = urlsplit(PUBLIC_URL).path
+PUBLIC_ORIGIN = PUBLIC_URL.removesuffix(PUBLIC_PATH)
 APPROVAL_WAIT = env.seconds("TOOLWEIR_APPROVAL_WAIT", 45)
 SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
 ALLOWED_ORIGINS = env.origins("TOOLWEIR_ALLOWED_ORIGINS")
+TRUST_PROXY_DNS = env.flag("TOOLWEIR_TRUST_PROXY_DNS")
 KEEP_PAYLOAD_DAYS = env.days("TOOLWEIR_KEEP_PAYLOAD_DAYS", 30)
 KEEP_CALL_DAYS = env.days("TOOLWEIR_KEEP_CALL_DAYS", 400)
 # The first key encrypts; the others still decrypt.
@@ -50,20 +53,25 @@ SECRET_KEY = env.text("TOOLWEIR_SECRET_KEY") or env.stored_key(DATA_DIR / "secre
 DEBUG = False
 _PUBLIC_HOST = urlsplit(PUBLIC_URL).hostname or ""
 ALLOWED_HOSTS = [f"[{_PUBLIC_HOST}]" if ":" in _PUBLIC_HOST else _PUBLIC_HOST, _LOCAL_HOST, *env.LOOPBACK_HOSTS]
-CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_ORIGIN]
+FORCE_SCRIPT_NAME = PUBLIC_PATH or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{PUBLIC_PATH}/"
 SESSION_COOKIE_NAME = "toolweir_session"
 CSRF_COOKIE_NAME = "toolweir_csrf"
 CSRF_FAILURE_VIEW = "console.web.access.form_expired"
 # A proxy ends TLS. `asgi` then marks every request as secure, so no forwarded header has to be trusted.
 IS_BEHIND_TLS = PUBLIC_URL.startswith("https://")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = IS_BEHIND_TLS
-SECURE_HSTS_SECONDS = 365 * 24 * 3600 * IS_BEHIND_TLS
-SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = IS_BEHIND_TLS
+# HSTS binds the whole host, which under a sub-path is not ours.
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = IS_BEHIND_TLS and not PUBLIC_PATH
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 * SECURE_HSTS_PRELOAD
 
 _MAIL = read_mail_url(env.text("TOOLWEIR_EMAIL_URL"), public_host=ALLOWED_HOSTS[0])
 SENDS_EMAIL = bool(_MAIL.host)
 # Left alone, Django would try a mail server on localhost.
-EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if SENDS_EMAIL else 'dummy'}.EmailBackend"
+EMAIL_BACKEND = (
+    "registry.outside.libraries.MailBackend" if SENDS_EMAIL else "django.core.mail.backends.dummy.EmailBackend"
+)
 EMAIL_HOST, EMAIL_PORT = _MAIL.host, _MAIL.port
 EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _MAIL.user, _MAIL.password
 EMAIL_USE_TLS, EMAIL_USE_SSL = _MAIL.scheme == "smtp+tls", _MAIL.scheme == "smtps"
@@ -137,7 +145,7 @@ FORM_RENDERER = "console.web.forms.base.Renderer"
 # A cookie cannot hold a long refusal.
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
-STATIC_URL = "/static/"
+STATIC_URL = f"{PUBLIC_PATH}/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
@@ -154,14 +162,14 @@ CONTENT_SECURITY_POLICY = {
 
 OAUTH2_PROVIDER = AUTHORISATION_SERVER
 # Desktop clients are sent back to http://127.0.0.1. `oauth.consent` refuses plain http to any other host.
-SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]
+SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008", *(["security.W004"] if PUBLIC_PATH else [])]
 SOCIALACCOUNT_PROVIDERS = sign_on_providers()
 INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"] if SOCIALACCOUNT_PROVIDERS else []
 SOCIALACCOUNT_ADAPTER = "console.web.identity.sign_on.Adapter"
 SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
 
 LOGIN_URL = "sign-in"
-LOGIN_REDIRECT_URL = "/"
+LOGIN_REDIRECT_URL = "overview"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -180,6 +188,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Toolweir",
     "DESCRIPTION": "Everything that the console does.",
     "VERSION": "1",
+    "SERVERS": [{"url": PUBLIC_PATH}] if PUBLIC_PATH else [],
     "OAS_VERSION": "3.1.0",
     "POSTPROCESSING_HOOKS": [],  # enums stay in place: several fields are named `kind`
 }

@@ -49,6 +49,14 @@ def django_db_setup(django_db_setup):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_proxy_of_the_machines(request, monkeypatch):
+    """Only building the package may need one."""
+    if request.path.name != "test_packaging.py":
+        for name in [it for it in os.environ if it.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+
+
 @pytest.fixture
 def upstream():
     with FakeUpstream() as fake:

@@ -6,11 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from console.bridge.relay import Relay
-from registry.policy.http import LOOPBACK_NAMES
 from registry.policy.text.jsontext import Json, dumps
 from registry.upstreams.net.http import HttpClient
 
@@ -18,7 +15,7 @@ from registry.upstreams.net.http import HttpClient
 async def run_bridge(url: str, headers: dict[str, str], log: Callable[[str], None]) -> None:
     """Until the client closes our standard input."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    async with aclosing(HttpClient(proxy=_proxy(url))) as http:
+    async with aclosing(HttpClient()) as http:
         relay = Relay(http, url, headers, write=_write, log=log)
 
         def read() -> None:
@@ -39,8 +36,3 @@ def _write(message: Json) -> None:
     with suppress(BrokenPipeError):
         while data:
             data = data[os.write(sys.stdout.fileno(), data) :]
-
-
-def _proxy(url: str) -> str | None:
-    parts = urlsplit(url)
-    return None if parts.hostname in LOOPBACK_NAMES or proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -26,7 +27,7 @@ def open_database() -> None:
         raise Failure(str(error), 2) from error
     except OSError as error:
         raise Failure(f"{error}. Set TOOLWEIR_DATA_DIR to a folder that you can read and write.", 2) from error
-    with _faults_explained(), _migration_lock():
+    with _faults_explained():
         _migrate()
     if context := click.get_current_context(silent=True):
         context.with_resource(_faults_explained())
@@ -35,6 +36,16 @@ def open_database() -> None:
 def _migrate() -> None:
     from django.core.management import call_command
     from django.db import connection
+
+    is_sqlite = connection.vendor == "sqlite"
+    if is_sqlite or _is_behind():
+        with _sqlite_lock() if is_sqlite else _postgresql_lock():
+            if _is_behind():
+                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def _is_behind() -> bool:
+    from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
 
     executor = MigrationExecutor(connection)
@@ -42,28 +53,45 @@ def _migrate() -> None:
     unknown = set(loader.applied_migrations) - set(loader.disk_migrations)
     if newer := sorted(name for app, name in unknown if app == "registry"):
         raise Failure(f"The database was last used by a newer Toolweir (it has {newer[-1]}). Upgrade Toolweir.")
-    if executor.migration_plan(loader.graph.leaf_nodes()):
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    return bool(executor.migration_plan(loader.graph.leaf_nodes()))
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
+def _sqlite_lock() -> Iterator[None]:
     """Commands that start together take turns. Either lock ends with its process."""
     from django.db import connection
 
-    if connection.vendor == "sqlite":
-        # Taken before the first connection: SQLite does not wait its turn to switch a new file to WAL.
-        path = f"{connection.settings_dict['NAME']}.lock"
-        with closing(sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)) as lock:
-            lock.execute("BEGIN EXCLUSIVE")
-            yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+    # Taken before the first connection: SQLite does not wait its turn to switch a new file to WAL.
+    path = f"{connection.settings_dict['NAME']}.lock"
+    with closing(sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)) as lock:
+        lock.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+@contextmanager
+def _postgresql_lock() -> Iterator[None]:
+    """Held by a transaction of its own: behind a pooler, a session's lock would outlive us.
+
+    Those who wait hold no transaction, so that they cannot use up the pool.
+    """
+    from django.db import connections
+
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    with closing(connections.create_connection("default")) as holder, holder.cursor() as cursor:
+        holder.set_autocommit(False)
+        while True:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            if cursor.fetchone()[0]:
+                break
+            holder.rollback()
+            if time.monotonic() > deadline:
+                raise Failure("Another Toolweir has been migrating the database for ten minutes. Try again later.")
+            time.sleep(0.2)
         try:
             yield
         finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+            holder.rollback()
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """A client that is known by its metadata document, which a local server gives over TLS."""
 
 import json
-import ssl
 
-import aiohttp.connector
 import pytest
 
 from tests.support.certificates import self_signed
@@ -16,7 +14,7 @@ from tests.support.upstream import FakeUpstream
 @pytest.fixture
 def host(published, monkeypatch, tmp_path):
     certificate, serving = self_signed(tmp_path)
-    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", ssl.create_default_context(cafile=certificate))
+    monkeypatch.setenv("TOOLWEIR_CA_FILE", str(certificate))
     with FakeUpstream() as it:
         it._server.socket = serving.wrap_socket(it._server.socket, server_side=True)
         it.client_id = f"https://localhost:{it.port}/client.json"

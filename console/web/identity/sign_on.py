@@ -29,6 +29,11 @@ logger = logging.getLogger(__name__)
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def get_requests_session(self) -> Any:
+        from registry.outside.libraries import with_our_network
+
+        return with_our_network(super().get_requests_session())
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
         sent, details = sociallogin.account.extra_data, sociallogin.provider.app.settings
         identity = sent.get("id_token", {})
@@ -105,7 +110,7 @@ def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
             map_group(actor=actor, **form.cleaned_data)
             messages.success(request, "Saved. It applies to each person at their next sign-in.")
             return redirect("sign-on")
-    callback = settings.PUBLIC_URL + reverse("openid_connect_callback", args=[PROVIDER])
+    callback = settings.PUBLIC_ORIGIN + reverse("openid_connect_callback", args=[PROVIDER])
     context = {
         "mappings": GroupMapping.objects.all(),
         "callback": callback,

@@ -17,6 +17,7 @@ class SseChannel:
     def __init__(self, target: Target, peer: Peer) -> None:
         self._peer = peer
         self._client = web.WebClient(target)
+        self._client.cookies = {}
         self._endpoint = self._client.url
         self._replies = Replies(peer.receive)
         self._tasks = Tasks()

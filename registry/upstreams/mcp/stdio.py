@@ -14,7 +14,7 @@ from mcp.client.stdio import get_default_environment
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, redact, secrets_of
 from registry.upstreams.mcp.transport import Headers, Peer, Replies
-from registry.upstreams.net import wire
+from registry.upstreams.net import proxies, tls, wire
 from registry.upstreams.protocol import Target
 
 GRACE_SECONDS = 1.0
@@ -51,7 +51,9 @@ class StdioChannel(asyncio.SubprocessProtocol):
     async def _start(self) -> None:
         target = self._target
         inherited = {name: os.environ[name] for name in _ALSO_INHERITED if name in os.environ}
-        env = get_default_environment() | inherited | dict(target.env)
+        if authorities := tls.authority_file():
+            inherited.setdefault("NODE_EXTRA_CA_CERTS", authorities)
+        env = get_default_environment() | inherited | proxies.for_children() | dict(target.env)
         program, *arguments = target.command or ("",)
         try:
             if sys.platform == "win32":

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Callable
+from uuid import uuid4
 
 import aiohttp
 
@@ -35,13 +36,17 @@ class StreamableChannel:
         """There is nothing to do: connections are made as requests need them."""
 
     async def exchange(self, request: Json, headers: Headers) -> Json:
+        if request["method"] == "initialize":
+            self._client.cookies = {}
         response = await self._client.request("POST", self._url, _POST | self._session | headers, wire.encode(request))
         try:
             if response.status == 200 and request["method"] in ("initialize", "server/discover"):
                 self._adopt(response, request)
             if http.is_event_stream(response):
                 return await self._streamed_reply(response, request["id"])
-            return self._reply(response, await http.read_body(response), request)
+            body = await http.read_body(response)
+            await self._require_session(response, body)
+            return self._reply(response, body, request)
         except BaseException:
             response.close()
             raise
@@ -51,6 +56,27 @@ class StreamableChannel:
             self._url = response.url  # Spares each call a redirect from /mcp to /mcp/.
         if request["method"] == "initialize" and (session_id := response.headers.get("mcp-session-id")):
             self._session = {"mcp-session-id": session_id}
+        if not self._session:
+            self._client.cookies = None  # Any replica will do, and agents share this connection.
+
+    async def _require_session(self, response: aiohttp.ClientResponse, body: bytes = b"") -> None:
+        """Some servers meet a forgotten session with 401 or 403. A ping tells that from the refusal of one request.
+
+        If it is the credential that they refuse, the next handshake says so.
+        """
+        if not self._session or response.status not in (401, 403):
+            return
+        refusal = web.bad_status(response, body)
+        if refusal.challenge and refusal.challenge.wants_more_scope:
+            return
+        ping = wire.encode({"jsonrpc": "2.0", "id": f"ping-{uuid4().hex}", "method": "ping"})
+        try:
+            answer = await self._client.request("POST", self._url, _POST | self._session, ping)
+        except Fault:
+            return
+        answer.close()
+        if answer.status == response.status:
+            raise SessionLost(refusal.cause, detail=refusal.detail, challenge=refusal.challenge)
 
     def _reply(self, response: aiohttp.ClientResponse, body: bytes, request: Json) -> Json:
         status = response.status
@@ -134,6 +160,7 @@ class StreamableChannel:
         response = await self._client.request("GET", self._url, _GET | self._session | headers)
         with contextlib.closing(response):
             if not http.is_event_stream(response):
+                await self._require_session(response)
                 raise web.bad_status(response)
             on_open()
             replies = Replies(self._peer.receive)

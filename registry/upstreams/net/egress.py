@@ -67,6 +67,15 @@ def check_address(host: str, address: str, *, from_operator: bool) -> None:
         raise Invalid(f"{subject} a private address. {advice}")
 
 
+def check_unresolved(host: str, *, from_operator: bool) -> None:
+    """Raise Invalid unless a proxy may be asked for a name whose addresses we cannot learn."""
+    if not (from_operator or settings.TRUST_PROXY_DNS or any(_is_named(host, it) for it in settings.ALLOWED_UPSTREAMS)):
+        raise Invalid(
+            f"{host} cannot be looked up here, so nobody can tell whether the proxy would take it to a private address."
+            " Check its spelling. To allow it, add it to TOOLWEIR_ALLOWED_UPSTREAMS, or set TOOLWEIR_TRUST_PROXY_DNS."
+        )
+
+
 def _literal(host: str) -> Address | None:
     with suppress(ValueError):
         return ip_address(host.partition("%")[0])
@@ -92,6 +101,10 @@ def _allowlisted(host: str, ip: Address) -> bool:
             if ip in ip_network(entry.strip("[]"), strict=False):
                 return True
         except ValueError:
-            if fnmatchcase(host.lower().rstrip("."), entry.lower().rstrip(".")):
+            if _is_named(host, entry):
                 return True
     return False
+
+
+def _is_named(host: str, pattern: str) -> bool:
+    return fnmatchcase(host.lower().rstrip("."), pattern.lower().rstrip("."))

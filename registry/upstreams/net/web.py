@@ -1,5 +1,6 @@
 """Pooled HTTP requests to an upstream, under the egress rules."""
 
+import asyncio
 import base64
 import socket
 import time
@@ -19,6 +20,9 @@ from registry.upstreams.protocol import Target, UpstreamError
 
 MAX_REDIRECTS = 5
 SECONDS_BETWEEN_VAIN_RENEWALS = 30
+MAX_COOKIES = 20
+LOOKUP_SECONDS = 3
+SECONDS_BETWEEN_LOOKUPS = 60
 _NOT_ALLOWED = "is at an address that Toolweir may not connect to"
 _ADVICE = {
     401: "Check the upstream's credentials.",
@@ -34,10 +38,15 @@ class CheckedResolver(AbstractResolver):
     def __init__(self, resolver: AbstractResolver, *, from_operator: bool) -> None:
         self._resolver = resolver
         self._from_operator = from_operator
+        self._checked_until: dict[str, float] = {}
+        self.proxy_hosts: set[str | None] = set()
+        """The operator chose them, wherever they are."""
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
+        if host in self.proxy_hosts:
+            return await self._resolver.resolve(host, port, family)
         allowed, refusal = [], ""
         for result in await self._resolver.resolve(host, port, family):
             try:
@@ -48,6 +57,24 @@ class CheckedResolver(AbstractResolver):
         if not allowed:
             raise Fault(_NOT_ALLOWED, detail=refusal)
         return allowed
+
+    async def check_for_proxy(self, host: str) -> None:
+        """A proxy looks the name up again and may take any of its addresses, so all of them must be allowed."""
+        if time.monotonic() < self._checked_until.get(host, 0):
+            return
+        try:
+            async with asyncio.timeout(LOOKUP_SECONDS):
+                results = await self._resolver.resolve(host, 0, socket.AF_UNSPEC)
+        except (OSError, UnicodeError):
+            results = []
+        try:
+            for result in results:
+                egress.check_address(host, result["host"], from_operator=self._from_operator)
+            if not results:
+                egress.check_unresolved(host, from_operator=self._from_operator)
+        except Invalid as error:
+            raise Fault(_NOT_ALLOWED, detail=str(error)) from None
+        self._checked_until[host] = time.monotonic() + SECONDS_BETWEEN_LOOKUPS
 
     async def close(self) -> None:
         await self._resolver.close()
@@ -65,8 +92,19 @@ class WebClient(HttpClient):
         self._caller_headers = target.caller_headers.headers if target.caller_headers else {}
         self._renew = target.caller_headers and target.caller_headers.renew
         self._vain: tuple[dict[str, str], float] = ({}, 0)
-        resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
-        super().__init__(resolver=resolver, middlewares=middlewares)
+        self.cookies: dict[str, str] | None = None
+        """Kept only while this is a dict. By them, a load balancer finds the replica that holds a session."""
+        self._resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
+        super().__init__(resolver=self._resolver, middlewares=middlewares)
+
+    async def route(self, url: URL) -> URL | None:
+        proxy = await super().route(url)
+        # The resolver lets a proxy's name pass, which a redirect to that name must not profit from.
+        if proxy or url.raw_host in self._resolver.proxy_hosts:
+            await self._resolver.check_for_proxy(url.raw_host or "")
+        if proxy:
+            self._resolver.proxy_hosts.add(proxy.raw_host)
+        return proxy
 
     def checked(self, location: str, base: URL | None = None) -> URL:
         """A URL that we may request. Addresses written as numbers never reach the resolver, so they are judged here."""
@@ -127,13 +165,35 @@ class WebClient(HttpClient):
         self, method: str, url: URL, at_home: dict[str, str], headers: dict[str, str], body: bytes | None
     ) -> aiohttp.ClientResponse:
         for _ in range(MAX_REDIRECTS + 1):
-            response = await self.send(method, url, at_home if self.is_home(url) else headers, body)
+            if self.is_home(url):
+                response = await self.send(method, url, self._with_cookies(at_home), body)
+                self._keep_cookies(response)
+            else:
+                response = await self.send(method, url, headers, body)
             follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
             if not follow or "location" not in response.headers:
                 return response
             response.release()
             url = self.checked(response.headers["location"], url)
         raise Fault(f"redirected more than {MAX_REDIRECTS} times")
+
+    def _with_cookies(self, headers: dict[str, str]) -> dict[str, str]:
+        """A cookie that is configured wins over one of the same name."""
+        if not self.cookies:
+            return headers
+        given = [pair for it in headers.get("cookie", "").split(";") if (pair := it.strip())]
+        names = {pair.partition("=")[0] for pair in given}
+        kept = [f"{name}={value}" for name, value in self.cookies.items() if name not in names]
+        return headers | {"cookie": "; ".join(given + kept)}
+
+    def _keep_cookies(self, response: aiohttp.ClientResponse) -> None:
+        if self.cookies is None or "set-cookie" not in response.headers:
+            return
+        for name, cookie in response.cookies.items():
+            self.cookies.pop(name, None)
+            is_withdrawn = not cookie.value or str(cookie["max-age"]).startswith(("0", "-"))
+            if not is_withdrawn and len(self.cookies) < MAX_COOKIES and cookie.coded_value.isascii():
+                self.cookies[name] = cookie.coded_value
 
 
 def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus:
