@@ -71,6 +71,13 @@ def test_a_server_that_wants_a_plain_key_is_not_taken_for_one_with_oauth(admin, 
     )
 
 
+def test_a_key_can_still_be_chosen_after_a_sign_in_was_offered(protected, admin):
+    protected.access["sample-key"] = {}
+    asked = fields(submit(admin, ADD, name="notes", url=protected.upstream.url)) | {"credential": "shared"}
+    added = admin.post(ADD, asked | {"header_0": "Authorization", "secret_0": "Bearer sample-key"}, follow=True)
+    assert "notes has 9 tools" in words(added) and not protected.clients
+
+
 def test_from_a_file_with_no_oauth_block_each_person_is_seen_as_themselves(server, protected, admin, folder):
     upstreams = f"upstreams: {{notes: {{url: '{protected.upstream.url}', credential: personal_oauth}}}}"
     (folder / "toolweir.yaml").write_text(f"{upstreams}\nroles: {{lead: {{allow: ['*']}}}}\n")

@@ -8,12 +8,14 @@ from django.core.files.uploadedfile import UploadedFile
 from registry.policy.errors import Conflict, Invalid
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.credentials import SIGNED_IN
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 
 _SPARE_HEADERS = 3
 _WHO_SIGNS_IN = {
     "personal_oauth": "Each person, with their own account. Yours lists the tools.",
     "shared_oauth": "You, once. Every agent then acts there as that account.",
+    "shared": "Nobody. Send a key in the headers below.",
 }
 PLAIN = {"autocomplete": "off", "spellcheck": "false"}
 
@@ -151,6 +153,10 @@ class ServerForm(HeadersForm):
     def field_names(self) -> dict[str, str]:
         return super().field_names | {"oauth": "client_id"}
 
+    @property
+    def signs_in(self) -> bool:
+        return self.cleaned_data.get("credential") in SIGNED_IN
+
     def ask_who_signs_in(self) -> None:
         self.data = {**{name: self.data.get(name) for name in self.data}, "credential": "personal_oauth"}
 
@@ -159,7 +165,7 @@ class ServerForm(HeadersForm):
         client = {name: value for name in ("client_id", "client_secret") if (value := data.get(name))}
         return {
             **super().body(),
-            **({"credential": data["credential"], "oauth": client or None} if data.get("credential") else {}),
+            **({"credential": data["credential"], "oauth": client or None} if self.signs_in else {}),
             "url": data["url"],
             "transport": data["transport"] or None,
         }

@@ -69,7 +69,7 @@ def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
                     upload_document(
                         actor=actor, name=name, data=form.content, body=form.body(), create=True, progress=progress
                     )
-                elif isinstance(form, ServerForm) and form.cleaned_data["credential"]:
+                elif isinstance(form, ServerForm) and form.signs_in:
                     return _add_and_sign_in(request, actor, name, form)
                 else:
                     report = connect_upstream(actor=actor, name=name, body=form.body(), progress=progress)
@@ -87,7 +87,7 @@ def _after_failure(actor: Actor, name: str, form: UpstreamForm, error: UpstreamE
     """Where the server wants a sign-in, if that is all that is wrong; else the failure's detail."""
     body = form.body()
     has_a_token = "authorization" in map(str.lower, body.get("headers", ()))
-    if isinstance(form, ServerForm) and error.challenge and not has_a_token:
+    if isinstance(form, ServerForm) and error.challenge and not (has_a_token or form.cleaned_data["credential"]):
         try:
             if provider := offered_sign_in(actor=actor, name=name, body=body, challenge=error.challenge):
                 form.ask_who_signs_in()

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from registry.models import Approval, PersonalConnection, SelectionCase
+from registry.models import Approval, PersonalConnection, SelectionCase, SharedConnection
 from registry.policy.config.patterns import selected_by
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
@@ -59,6 +59,8 @@ def _in_use(name: str, keys: Collection[str]) -> Iterator[str]:
         yield f"{count:,} waiting approval {'request' if count == 1 else 'requests'} can no longer run."
     if count := PersonalConnection.objects.filter(upstream=name).count():
         yield f"{count:,} personal {'connection is' if count == 1 else 'connections are'} deleted."
+    if SharedConnection.objects.filter(upstream=name).exists():
+        yield "Its shared sign-in is deleted."
     cases = SelectionCase.objects.filter(tool_key__startswith=prefix).values_list("tool_key", flat=True)
     if count := sum(key in keys for key in cases):
         yield f"{count:,} selection {'case' if count == 1 else 'cases'} can no longer be judged."
