@@ -25,6 +25,7 @@ def upstream() -> None:
 @click.option("--auth", multiple=True, metavar="KEY=VALUE", help="That API's credentials, as in 'bearer=${TOKEN}'.")
 @click.option("--catalog", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A saved tools/list.")
 @click.option("--env", "variables", multiple=True, metavar="NAME[=VALUE]", help="Set for the command. Repeatable.")
+@click.option("--token-env", metavar="NAME", help="Gives the command each person's own token in this variable.")
 @click.option("--prefix", help="Goes before each tool's name.  [default: NAME_]")
 @click.option("--timeout", type=float, help="Seconds that a call may take.  [default: 30]")
 def add(
@@ -37,6 +38,7 @@ def add(
     auth: tuple[str, ...],
     catalog: Path | None,
     variables: tuple[str, ...],
+    token_env: str | None,
     prefix: str | None,
     timeout: float | None,
 ) -> None:
@@ -51,6 +53,7 @@ def add(
         "command": list(command) or None,
         "cwd": str(Path.cwd()) if command else None,
         "env": dict(map(_variable, variables)),
+        "token_env": token_env,
         "url": url,
         "headers": dict(map(_header, headers)),
         "openapi": str(document) if document else openapi,
@@ -72,7 +75,7 @@ def add(
         read_document_file(document)
     save_upstream(actor=Actor.operator(), name=name, body=body, create=True, environment=os.environ)
     say(f"Added {name} to the draft.")
-    _sync([name], accept=False)
+    sync_and_report([name], accept=False)
     note("Make it live with `toolweir publish`, or review it in the console.")
 
 
@@ -84,7 +87,7 @@ def sync(names: tuple[str, ...], accept_changes: bool) -> None:
     open_database()
     from registry.selectors.releases.draft import draft_snapshot
 
-    if not _sync(list(names or draft_snapshot().upstreams), accept=accept_changes):
+    if not sync_and_report(list(names or draft_snapshot().upstreams), accept=accept_changes):
         raise click.exceptions.Exit(1)
 
 
@@ -123,7 +126,7 @@ def list_upstreams(as_json: bool) -> None:
     say_rows(rows, as_json=as_json, empty="There are no upstreams. Add one with `toolweir upstream add`.")
 
 
-def _sync(names: list[str], *, accept: bool) -> bool:
+def sync_and_report(names: list[str], *, accept: bool) -> bool:
     from console.cli.reports import say_upstreams
     from registry.services.access import Actor
     from registry.services.releases.apply import accept_waiting, upstream_reports

@@ -54,3 +54,34 @@ def test_bad_input_exits_with_2_and_overwrites_nothing(folder):
         result = toolweir("import", "-", *flags, input=text, expect=2)
         assert (result.stdout, words in result.stderr) == ("", True)
     assert (folder / "taken.env").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "place",
+    [".zed/settings.json", "opencode.jsonc", ".continue/mcpServers/a.yaml", ".kiro/settings/mcp.json", "servers.json"],
+)
+def test_a_projects_relative_paths_keep_working_from_anywhere(folder, place):
+    file = folder / "project" / place
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps({"mcpServers": {"a": {"command": "./run"}, "b": {"command": "run", "cwd": "tools"}}}))
+    upstreams = yaml.safe_load(toolweir("import", file).stdout)["upstreams"]
+    assert [it["cwd"] for it in upstreams.values()] == [str(folder / "project"), str(folder / "project/tools")]
+
+
+@pytest.mark.django_db
+def test_add_puts_servers_beside_what_is_there_and_can_be_run_again(folder, upstream):
+    apply({"upstreams": {"kept": {"url": upstream.url}}, "roles": {"reader": {"allow": ["*:read"]}}})
+    program, *arguments = stdio_command()
+    servers = {
+        "local": {"command": program, "args": arguments, "env": {"NOTES_KEY": SECRET}},
+        "kept": {"command": "other"},
+        "asks": {"url": upstream.url, "headers": {"X-Team": "${input:team}"}},
+    }
+    (folder / "mcp.json").write_text(json.dumps({"servers": servers}))
+
+    first = toolweir("import", "mcp.json", "--add", expect=1)
+    assert ("${TEAM} is not set" in first.stderr, "kept: Skipped" in first.stderr) == (True, True)
+    assert ("secret's" in first.output, list(live_snapshot().upstreams)) == (False, ["kept"])
+    assert "Added 1 server" in toolweir("import", "mcp.json", "--add", env={"TEAM": "blue"}).stdout
+    toolweir("publish")
+    assert {"local_echo", "kept_echo", "asks_echo"} < set(served_names("reader"))

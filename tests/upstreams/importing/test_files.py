@@ -253,3 +253,44 @@ def test_whatever_is_imported_is_a_config_that_reads_back(words, value):
     if server.body:
         text = write_config(Snapshot({("upstreams", "a"): dumps(server.body)}))
         assert read_config(text.encode(), name="", environment={}).sections["upstreams"]["a"] == server.body
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"context_servers": {"a": {"command": "run", "args": ["1.10"], "env": {"K": "${K}"}}, "b": {"url": "URL", '
+        '"headers": {"X": "${X}"}}}}',
+        '{"context_servers": {"a": {"command": {"path": "run", "args": ["1.10"], "env": {"K": "${K}"}}},'
+        '"b": {"url": "URL", "headers": {"X": "${X}"}}}}',
+        '{"mcp": {"a": {"type": "local", "command": ["run", "1.10"], "environment": {"K": "{env:K}"}, "enabled": true},'
+        '"b": {"type": "remote", "url": "URL", "headers": {"X": "{file:~/.secrets/x}"}}}}',
+        "name: Sample\r\nmcpServers:\r\n  - name: a\r\n    command: run\r\n    args: [1.10]\r\n    env:\r\n"
+        "      K: ${{ secrets.K }}\r\n  - name: b\r\n    type: streamable-http\r\n    url: URL\r\n"
+        "    requestOptions:\r\n      headers:\r\n        X: ${{ inputs.X }}\r\n",
+    ],
+    ids=["zed", "older zed", "opencode", "continue"],
+)
+def test_each_clients_own_spelling_gives_the_same_upstreams(text):
+    assert bodies(text.replace("URL", URL)) == {
+        "a": {"command": ["run", "1.10"], "env": {"K": "${K}"}},
+        "b": {"url": URL, "headers": {"X": "${X}"}},
+    }
+
+
+def test_what_a_client_gets_from_an_extension_is_skipped_and_broken_yaml_is_not_quoted():
+    for text in ('{"context_servers": {"a": {"settings": {}}}}', "mcpServers:\n  - uses: sample/a"):
+        assert "extensions" in read(text).servers[0].skipped
+    with pytest.raises(Invalid, match="not valid YAML at line") as raised:
+        read("mcpServers:\n  - name: a\n   command: [sesame")
+    assert "sesame" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "launch", [["npx", "-y", "mcp-remote@latest"], ["cmd", "/c", "npx", "mcp-remote"], ["/usr/bin/mcp-remote"]]
+)
+def test_a_server_behind_mcp_remote_is_reached_by_its_url(launch):
+    words = [URL, "3334", "--header", "Authorization:${AUTH}", "--transport=sse-only", "--ignore-tool", "erase*"]
+    server, secrets = one(command=launch[0], args=launch[1:] + words, env={"AUTH": "Bearer sesame"})
+    assert server.body == {"url": URL, "transport": "sse", "headers": {"Authorization": "Bearer ${A_TOKEN}"}}
+    assert (secrets, "--ignore-tool" in server.notes[0]) == ({"A_TOKEN": "sesame"}, True)
+    assert "command" in one(command="other", args=["mcp-remote", URL])[0].body

@@ -1,10 +1,11 @@
 """A client's entries as upstreams, with `${NAME}` in place of each secret."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
 from registry.policy.config.sections import clean
@@ -15,11 +16,16 @@ from registry.policy.upstreams.importing.files import Listed, listed_servers
 from registry.policy.upstreams.variables import REFERENCE, expand, origin_of
 
 _CLIENT_VARIABLE = re.compile(r"\$\{([^{}]{1,300})\}")
-_TRANSPORTS = {"", "stdio", "http", "streamablehttp", "sse"}
+_OTHER_SPELLINGS = re.compile(r"\$\{\{ *(?:secrets|inputs|env)\.([\w./-]+) *\}\}|(?<!\$)\{env:(\w+)\}")
+_FROM_A_FILE = re.compile(r"(?<!\$)\{file:([^{}]{1,300})\}")
+_TRANSPORTS = {"", "stdio", "local", "remote", "http", "streamablehttp", "sse"}
+_BRIDGE = re.compile(r"(?i)(?:.*[/\\])?mcp-remote(?:@[\w.^~-]+|\.cmd)?")
+_LAUNCHER = re.compile(r"(?i)(?:.*[/\\])?(?:npx|bunx|pnpm|pnpx|yarn|npm|cmd|node)(?:\.cmd|\.exe)?|dlx|exec|/c|-.*")
+_BRIDGE_OWN = {"--allow-http", "--debug", "--silent", "--enable-proxy", "--host", "--auth-timeout", "-y"}
 _TOOL_LISTS = "The client was limited to some of its tools. Limit them with a role."
 _ADVICE = {
     **dict.fromkeys(("enabled_tools", "disabled_tools", "disabledTools"), _TOOL_LISTS),
-    **dict.fromkeys(("oauth", "auth"), "The client signed in with OAuth. Give a token in `headers`."),
+    **dict.fromkeys(("oauth", "auth"), "The client's OAuth settings are left out. Toolweir signs in by itself."),
     "envFile": "Its envFile is not read. Add those variables to `env`.",
     "headersHelper": "Its headersHelper is not run. Add those headers to `headers`.",
 }
@@ -95,6 +101,17 @@ def _concealed(name: str, body: Json, secrets: Secrets) -> Json:
     return body
 
 
+def _in_common_form(entry: Json) -> Json:
+    """Zed may nest the command, opencode lists it with its arguments, and Continue nests the headers."""
+    command, options = entry.get("command"), entry.get("requestOptions")
+    if isinstance(command, dict):
+        entry = entry | command | {"command": command.get("path")}
+    elif isinstance(command, list) and command and not entry.get("args"):
+        entry = entry | {"command": command[0], "args": command[1:], "is_split": True}
+    nested = options.get("headers") if isinstance(options, dict) else None
+    return {"env": entry.get("environment"), "headers": nested, "bearer_token": entry.get("apiKey")} | entry
+
+
 class _Reader:
     def __init__(self, workspace: str, environment: Mapping[str, str]) -> None:
         self._workspace, self._environment = workspace, environment
@@ -103,16 +120,20 @@ class _Reader:
     def body(self, entry: Any) -> Json:
         if not isinstance(entry, dict):
             raise Invalid("Its entry is not an object.")
+        entry = _in_common_form(entry)
         if str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false":
             raise Invalid("It is switched off in the client.")
         transport = re.sub(r"[^a-z]", "", str(entry.get("type") or entry.get("transport") or "").lower())
         if transport not in _TRANSPORTS:
             raise Invalid(f"Toolweir speaks stdio, HTTP and SSE, and this uses {transport[:20]!r}.")
         url = entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl")
-        if entry.get("command") and not (url and transport not in {"", "stdio"}):
+        if entry.get("command") and not (url and transport not in {"", "stdio", "local"}):
             body = self._stdio(entry)
+            body = self._bridged(body["command"], body["env"]) or body
         elif url:
             body = self._http(entry, url) | {"transport": "sse" if transport == "sse" else None}
+        elif entry.get("uses") or "settings" in entry:
+            raise Invalid("It comes from one of the client's extensions, and has neither a command nor a url here.")
         else:
             raise Invalid("It has neither a command nor a url.")
         return clean("upstreams", body | {"timeout": entry.get("tool_timeout_sec")})
@@ -121,14 +142,37 @@ class _Reader:
         command, arguments = self._text(entry["command"], "command").strip(), self._texts(entry, "args")
         words = [command]
         # Cursor takes a whole command line here. A space in a path is no separator.
-        if not arguments and re.match(r"[\w.-]+\s", command):
+        if not arguments and not entry.get("is_split") and re.match(r"[\w.-]+\s", command):
             try:
                 words = shlex.split(command.replace("\\", "\\\\"))
             except ValueError:
                 raise Invalid("Its command has a quote that is not closed.") from None
         passed_on = {name: f"${{{name}}}" for name in self._texts(entry, "env_vars")}
-        folder = self._text(entry.get("cwd") or self._workspace, "cwd")
+        folder = re.sub(r"^~(?=/|$)", "${HOME}", self._text(entry.get("cwd") or self._workspace, "cwd"))
+        folder = folder.replace("${HOME}", self._environment.get("HOME", "${HOME}"))
+        if self._workspace and not (folder.startswith(("${", "/")) or PureWindowsPath(folder).drive):
+            folder = posixpath.normpath(posixpath.join(self._workspace, folder))
         return {"command": words + arguments, "env": passed_on | self._table(entry, "env"), "cwd": folder or None}
+
+    def _bridged(self, words: list[str], env: Mapping[str, str]) -> Json | None:
+        """`mcp-remote` only carries a hosted server to a client that lacks HTTP, so we go to that server ourselves."""
+        at = next((at for at, word in enumerate(words) if not _LAUNCHER.fullmatch(word)), 0)
+        if not _BRIDGE.fullmatch(words[at]):
+            return None
+        # It fills in ${NAME} from the entry's own environment.
+        words = [REFERENCE.sub(lambda match: env.get(match[1], match[0]), word) for word in words[at + 1 :]]
+        words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        pairs = list(zip(["", *words], words, strict=False))
+        urls = [it for flag, it in pairs if re.match(r"https?://|\$\{", it) and flag not in ("--header", "--resource")]
+        if not urls:
+            raise Invalid("It runs mcp-remote with no URL.")
+        lines = [word.partition(":") for flag, word in pairs if flag == "--header"]
+        if unread := sorted({it for it in words if it.startswith("-")} - {"--header", "--transport", *_BRIDGE_OWN}):
+            self.notes.append(f"These options of mcp-remote are left out: {storable(', '.join(unread), 200)}.")
+        transport = {"sse-only": "sse", "http-only": "http"}.get(dict(pairs).get("--transport", ""))
+        return self._http({"headers": {name.strip(): text for name, _, text in lines}}, urls[0]) | {
+            "transport": transport
+        }
 
     def _http(self, entry: Json, url: Any) -> Json:
         url = self._text(url, "url").strip()
@@ -157,6 +201,9 @@ class _Reader:
     def _text(self, value: Any, key: str) -> str:
         if isinstance(value, dict | list | None) or storable(str(value)) != str(value):
             raise Invalid(f"Its {key} holds something that is not text.")
+        if isinstance(value, str):
+            value = _OTHER_SPELLINGS.sub(lambda match: f"${{{match[1] or match[2]}}}", value)
+            value = _FROM_A_FILE.sub(lambda match: f"${{{variable_name(PurePath(match[1]).name)}}}", value)
         text = str(value).lower() if isinstance(value, bool) else _CLIENT_VARIABLE.sub(self._variable, str(value))
         if "$${" in text:
             raise Invalid(f"Its {key} holds '$${{', which a config file cannot express there.")
