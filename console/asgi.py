@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -56,11 +57,23 @@ class Application:
         async with Endpoint.running() as self.endpoint:
             with tracing.exporting(), running_jobs() if self._runs_jobs else nullcontext():
                 _on_stop_signal(self.endpoint.runtime.stop_holding)
+                _end_with_parent()
                 gc.freeze()  # What is loaded by now stays for good, so the collector need not walk it again.
                 gc.set_threshold(20_000)  # At the default, the calls in flight are walked several times each.
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         await send({"type": "lifespan.shutdown.complete"})
+
+
+def _end_with_parent() -> None:
+    """A worker whose supervisor was killed would keep the port, and the next start would fail."""
+
+    def watch(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if (parent := multiprocessing.parent_process()) and threading.current_thread() is threading.main_thread():
+        threading.Thread(target=watch, args=(parent,), name="parent-watch", daemon=True).start()
 
 
 def _on_stop_signal(action: Callable[[], None]) -> None:

@@ -38,7 +38,7 @@ class Pool:
         on_notice: Callable[[Target, str, Json], None] = lambda target, method, params: None,
     ) -> None:
         self._on_notice = on_notice
-        self._seats = Seats(lambda target: McpConnection(target, on_notice=partial(_tell, on_notice, target)))
+        self.seats = Seats(lambda target: McpConnection(target, on_notice=partial(_tell, on_notice, target)))
         self._on_tools_changed = on_tools_changed
         self._on_health = on_health
         self._held: dict[Target, Pooled] = {}
@@ -56,13 +56,13 @@ class Pool:
     async def __aexit__(self, *exception: object) -> None:
         _running.remove(self)
         self._closed = True
-        await asyncio.gather(self._seats.aclose(), *(connection.aclose() for connection in list(self._all.values())))
+        await asyncio.gather(self.seats.aclose(), *(connection.aclose() for connection in list(self._all.values())))
 
     def connection(self, target: Target) -> Connection:
         """Nothing is opened until it is used. Unless retained, it disconnects after IDLE_SECONDS without a call."""
         if target.kind == "catalog":
             return CatalogConnection(target)
-        return self._seats.take(target) if target.owner else self._held.get(target) or self._hold(target)
+        return self.seats.take(target) if target.owner else self._held.get(target) or self._hold(target)
 
     def mcp_connection(self, target: Target) -> McpConnection:
         connection = self.connection(target)
@@ -71,9 +71,9 @@ class Pool:
 
     def for_listing(self, target: Target) -> tuple[Target, McpConnection]:
         """Listing takes no seat: an agent without one sees the connection that no agent calls."""
-        if own := self._seats.held(target):
+        if own := self.seats.held(target):
             return target, own
-        return (shared := replace(target, owner="")), self.mcp_connection(shared)
+        return (shared := replace(target, owner="", conversation="")), self.mcp_connection(shared)
 
     def _hold(self, target: Target) -> Pooled:
         connection = self._all.get(target)
@@ -97,7 +97,7 @@ class Pool:
         """
         wanted = {target for target in targets if target.kind != "catalog" and not self._closed}
         gone = {name for name, target in self._retained.items() if target not in wanted}
-        self._seats.vacate(gone)
+        self.seats.vacate(gone)
         self._retained = {target.name: target for target in wanted}
         for target in self._held.keys() - wanted:
             if not target.caller_headers or target.name in gone:

@@ -53,6 +53,8 @@ class Target:
     idle_timeout: float = 0
     owner: str = ""
     """Whose own connection this is."""
+    conversation: str = ""
+    """Which of its owner's, where each has a connection."""
     caller_headers: CallerHeaders | None = None
     needs_caller_headers: bool = False
     """It has no shared credential, so nothing is connected until somebody calls."""

@@ -1,9 +1,11 @@
 import os
 import sys
 
+import httpx2
 import pytest
 
-from tests.support.clients import LEGACY, outcome_of, text_of
+from tests.support import real_servers
+from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import key_for, publish
 from tests.support.talking import change, serve
 from tests.support.upstream import FakeUpstream, wait_until
@@ -11,19 +13,34 @@ from tests.support.upstream import FakeUpstream, wait_until
 # It remembers what it is told for as long as its process lives.
 NOTEBOOK = """
 import json, os, sys
-notes = []
+notes, roots, hung = [], None, None
+def say(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 for line in sys.stdin:
     message = json.loads(line)
-    if message["method"] == "initialize":
+    method, params = message.get("method"), message.get("params") or {}
+    if method == "initialize":
         result = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "n", "version": "1"}}
-    elif message["method"] == "tools/list":
+    elif method == "ping":
+        result = {}
+    elif method == "tools/list":
         result = {"tools": [{"name": "note", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]}
-    elif message["method"] == "tools/call":
-        notes.append(message["params"]["arguments"]["text"])
-        result = {"content": [], "structuredContent": {"notes": notes, "pid": os.getpid()}}
+    elif method == "tools/call" and "hang" not in params["arguments"]:
+        notes.append(params["arguments"]["text"])
+        said = {"notes": notes, "pid": os.getpid(), "roots": roots, "words": sys.argv[1:]}
+        token = os.environ.get("NOTES_TOKEN", "")
+        result = {"content": [], "structuredContent": said | {"token": token, "reversed": token[::-1]}}
     else:
+        if method == "tools/call":
+            open(hung := params["arguments"]["hang"], "w").close()
+        elif method == "notifications/cancelled" and hung:
+            open(hung, "w").write("cancelled")
+        elif method == "notifications/initialized" and "--roots" in sys.argv:
+            say(id="roots", method="roots/list")
+        elif "result" in message:
+            roots = [root["uri"] for root in message["result"]["roots"]]
         continue
-    print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+    say(id=message["id"], result=result)
 """
 
 
@@ -82,3 +99,60 @@ def test_over_http_each_agent_has_a_session_that_outlasts_its_long_call_and_is_t
         posts = [it for it in upstream.headers if int(it.get("Content-Length", 0))]
         assert len({it["Mcp-Session-Id"] for it in posts} - {None}) >= 3
         wait_until(lambda: len(upstream.sessions) == 1)
+
+
+def connected(server, key, *, lists=False):
+    client = server.client(key, era=LEGACY)
+    client.initialize()
+    if lists:
+        client.tools()
+    return client
+
+
+def hang_up(client):
+    httpx2.delete(client.url, headers=client.envelope("ping")["headers"], trust_env=False).raise_for_status()
+
+
+def test_each_session_of_one_key_has_its_own_child_until_it_hangs_up(server, notebook):
+    serve(command=notebook, isolated="session")
+    key = key_for("reader")
+    chats = [connected(server, key), connected(server, key)]
+    chats += [server.client(key, headers={"X-Toolweir-Session": label}) for label in ("one", "two")]
+    chats.append(server.client(key_for("reader"), headers={"X-Toolweir-Session": "one"}))
+    pids = [note(chat, str(number))["pid"] for number, chat in enumerate(chats)]
+    assert [note(chat, "again")["notes"] for chat in chats] == [[str(number), "again"] for number in range(5)]
+
+    hang_up(chats[0])
+    wait_until(lambda: has_ended(pids[0]))
+    assert note(connected(server, key), "new")["notes"] == ["new"]
+
+
+@pytest.mark.parametrize("lists,notes", [(False, ["a", "b", "c"]), (True, ["c"])])
+def test_a_client_that_reconnects_for_each_call_keeps_one_child_and_short_chats_do_not(server, notebook, lists, notes):
+    serve(command=notebook, isolated="session", max_isolated=1)
+    key = key_for("reader")
+    for text in "abc":
+        client = connected(server, key, lists=lists)
+        last = note(client, text)
+        hang_up(client)
+    assert last["notes"] == notes
+
+
+@pytest.mark.any_database
+def test_the_filesystem_server_which_asks_once_gets_each_sessions_roots_before_its_first_call(server, tmp_path):
+    from mcp_types import ListRootsResult, Root
+
+    serve(command=real_servers.filesystem(tmp_path), isolated="session", relay=["roots"])
+    key = key_for("lead")
+
+    async def folders(folder):
+        async def roots(context):
+            return ListRootsResult(roots=[Root(uri=folder.as_uri())])
+
+        async with sdk_client(server.mcp_url, key, mode="legacy", list_roots_callback=roots) as client:
+            await client.list_tools()
+            return (await client.call_tool("docs_list_allowed_directories", {})).content[0].text
+
+    for folder in (tmp_path / "one", tmp_path / "two"):
+        folder.mkdir()
+        assert run(folders(folder)).splitlines()[1:] == [str(folder)]

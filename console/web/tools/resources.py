@@ -59,12 +59,13 @@ class FeaturesForm(UpstreamForm):
         widget=forms.CheckboxSelectMultiple,
         help_text="Only where the client supports it. What cannot be traced to one call reaches nobody.",
     )
-    isolated = forms.BooleanField(
-        label="Give each agent a connection of its own",
+    isolated = forms.ChoiceField(
+        label="Who shares a connection",
         required=False,
-        help_text="For a server that keeps state, such as a browser. A command is started once for each agent.",
+        choices=[("", "All agents"), ("on", "Each agent has its own"), ("session", "Each session has its own")],
+        help_text="For a server that keeps state, such as a browser. A command is started once for each connection.",
     )
-    max_isolated = forms.IntegerField(label="Agents at a time", required=False, help_text="By default 10.")
+    max_isolated = forms.IntegerField(label="Connections at a time", required=False, help_text="By default 10.")
     idle_timeout = forms.FloatField(label="Close after idle seconds", required=False, help_text="By default 600.")
 
     def __init__(self, data: Any, *, stored: Json) -> None:
@@ -73,6 +74,7 @@ class FeaturesForm(UpstreamForm):
             del self.fields[name]
         given = stored.get("instructions", True)
         self.initial |= {"drops_instructions": given is False, "instructions": given if isinstance(given, str) else ""}
+        self.initial["isolated"] = "on" if stored.get("isolated") is True else stored.get("isolated")
         for kind in KINDS:
             patterns = stored.get(kind, [])
             self.initial[f"serves_{kind}"] = bool(patterns)
@@ -81,6 +83,7 @@ class FeaturesForm(UpstreamForm):
     def body(self) -> Json:
         data = self.cleaned_data
         body = data["base"] | {name: data[name] for name in ("relay", "isolated", "max_isolated", "idle_timeout")}
+        body["isolated"] = {"": False, "on": True}.get(data["isolated"], data["isolated"])
         for kind in KINDS:
             patterns = [line.strip() for line in data[kind].splitlines() if line.strip()]
             body[kind] = (patterns or ["*"]) if data[f"serves_{kind}"] else []

@@ -48,6 +48,8 @@ class Caller:
     run_name: str = ""
     trees: tuple[int, ...] = ()
     """The root of its run, and of those that it resumes."""
+    conversation: str = ""
+    """Set only while an upstream is isolated for each session."""
     lock: str = "console trials"
     """Names the rows that are this caller's own: its sessions, counters and totals. All trials count as one caller."""
 

@@ -33,6 +33,8 @@ class Exchange:
         self.header_lines = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
         self.headers = dict(self.header_lines)
         self._streaming = self._answered = False
+        self.body = b""
+        """Once it is read."""
         self._unread: bytes | None = None
 
     async def read_body(self) -> bytes:
@@ -49,7 +51,7 @@ class Exchange:
             raise HttpError(408, late, headers={"connection": "close"}) from None
         if more or size > MAX_BODY_BYTES:
             raise HttpError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less in one call.")
-        self._unread = b"".join(chunks)
+        self._unread = self.body = b"".join(chunks)
         return self._unread
 
     async def receive_again(self) -> Message:

@@ -32,7 +32,7 @@ class Parked(Protocol):
 
 
 class PendingQuestions:
-    """What must outlast one HTTP request. It is this process's alone, so several processes need sticky routing."""
+    """What must outlast one HTTP request. It is this process's alone, and the others hand requests over to it."""
 
     def __init__(self) -> None:
         self.parked: dict[str, Parked] = {}
@@ -65,7 +65,8 @@ class PendingQuestions:
                 withdrawal = {"method": "notifications/cancelled", "params": {"requestId": question_id}}
                 await exchange.notify({"jsonrpc": "2.0", **withdrawal})
 
-    def deliver(self, line: ClientKey, message: Json) -> None:
+    def deliver(self, line: ClientKey, message: Json) -> bool:
+        """False if this process did not ask."""
         answer = self._asked.get((line, str(message.get("id"))))
         if answer and not answer.done():
             if isinstance(message.get("result"), dict):
@@ -73,6 +74,7 @@ class PendingQuestions:
             else:
                 error = message.get("error")
                 answer.set_result({"error": error} if isinstance(error, dict) else refusal("The answer is malformed."))
+        return answer is not None
 
     def close(self) -> None:
         for answer in self._asked.values():

@@ -3,18 +3,21 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from mcp_types import INTERNAL_ERROR, PARSE_ERROR
 from starlette.types import Message, Receive, Scope, Send
 
 from registry.gateway.attempt import CHECK_FIRST
+from registry.gateway.clients.conversations import Conversations
 from registry.gateway.clients.exchange import Exchange, HttpError
 from registry.gateway.clients.questions import client_key
 from registry.gateway.clients.rpc import Request, error_body, is_modern
 from registry.gateway.clients.sessions import mint_session_id
 from registry.gateway.protocol.authentication import authenticate, check_host_and_origin
 from registry.gateway.protocol.concurrency import OpenRequests
+from registry.gateway.protocol.handover import Handover
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.protocol.listening import Listening
 from registry.gateway.protocol.resources import Handler, Resources
@@ -24,7 +27,7 @@ from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.metrics import count_turned_away
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
-from registry.policy.text.jsontext import loads, storable
+from registry.policy.text.jsontext import Json, loads, storable
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ class Endpoint:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self._open_requests = OpenRequests()
+        self._handover = Handover(runtime, self)
+        self._conversations = Conversations(runtime.pool.seats.end_conversation)
         self._in_flight = CallsInFlight(runtime.pending)
         tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
         self._listening = Listening(runtime, resources)
@@ -45,7 +50,7 @@ class Endpoint:
     async def running(cls) -> AsyncIterator[Self]:
         async with Runtime.running() as runtime:
             endpoint = cls(runtime)
-            async with endpoint._sdk.run():
+            async with endpoint._sdk.run(), endpoint._handover.running():
                 yield endpoint
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,11 +73,14 @@ class Endpoint:
         method, legacy = exchange.scope["method"], not is_modern(exchange)
         if method == "POST":
             await self._post(request_context, exchange)
+        elif method in ("GET", "DELETE") and legacy and await self._handover.hands_over(request_context, exchange):
+            return
         elif method == "GET" and legacy and exchange.can_stream:
             self._open_requests.require_room(request_context.caller.agent_id)
             await self._listening.stream(request_context, exchange)
         elif method == "DELETE" and legacy:
             self.runtime.subscriptions.remove_all(client_key(request_context.credential, exchange))
+            self._conversations.hang_up(request_context.caller, exchange)
             await exchange.answer()
         else:
             await self._sdk.handle_request(exchange.scope, exchange.receive_again, exchange.send)
@@ -83,18 +91,32 @@ class Endpoint:
         if isinstance(message, dict):
             if "method" in message and "id" in message:
                 self._open_requests.require_room(request_context.caller.agent_id)
+            if await self._handover.hands_over(request_context, exchange, message):
+                return None
             request = Request.read(exchange, message)
+            if request and request_context.live.isolates_sessions:
+                request_context = exchange.scope[REQUEST_CONTEXT] = self._in_conversation(request_context, request)
             if request and (handler := (self._methods if request.modern else self._legacy_methods).get(request.method)):
-                return await _handle(handler, request_context, request)
-            if not is_modern(exchange) and message.get("method") == "notifications/cancelled":
-                self._in_flight.cancel(request_context, exchange, message.get("params"))
-            if not is_modern(exchange) and "method" not in message:
-                self.runtime.pending.deliver(client_key(request_context.credential, exchange), message)
+                await _handle(handler, request_context, request)
+                return self._conversations.answered(request_context.caller, exchange)
+            if not is_modern(exchange) and self._is_for_another_process(request_context, exchange, message):
+                await self._handover.tell_others(exchange)
             if message.get("method") in ("initialize", "server/discover"):
                 INSTRUCTIONS.set(request_context.live.surface(request_context.caller).instructions)
             if not is_modern(exchange) and message.get("method") == "initialize":
                 send = _with_header(send, b"mcp-session-id", mint_session_id(message.get("params")).encode())
         return await self._sdk.handle_request(exchange.scope, exchange.receive_again, send)
+
+    def _in_conversation(self, context: RequestContext, request: Request) -> RequestContext:
+        name = self._conversations.of(context.caller, request.exchange, request.method, request.meta)
+        return replace(context, caller=replace(context.caller, conversation=name))
+
+    def _is_for_another_process(self, context: RequestContext, exchange: Exchange, message: Json) -> bool:
+        """Gives a legacy client's cancellation or answer to its call, if that is here."""
+        if message.get("method") == "notifications/cancelled":
+            return not self._in_flight.cancel(context, exchange, message.get("params"))
+        line = client_key(context.credential, exchange)
+        return "method" not in message and not self.runtime.pending.deliver(line, message)
 
 
 async def _handle(handler: Handler, request_context: RequestContext, request: Request) -> None:

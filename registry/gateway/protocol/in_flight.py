@@ -44,10 +44,12 @@ class CallsInFlight:
             if self._in_flight.get(key) is attempt:
                 del self._in_flight[key]
 
-    def cancel(self, request_context: RequestContext, exchange: Exchange, params: Any) -> None:
-        """A legacy client cancels in a request of its own, which must reach the process that holds the call."""
+    def cancel(self, request_context: RequestContext, exchange: Exchange, params: Any) -> bool:
+        """A legacy client cancels in a request of its own, and False means that this process does not hold the call."""
         request_id = params.get("requestId") if isinstance(params, dict) else None
         if is_id(request_id) and (
             attempt := self._in_flight.get((client_key(request_context.credential, exchange), request_id))
         ):
             attempt.cancel()
+            return True
+        return False

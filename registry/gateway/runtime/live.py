@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from django.utils import timezone
 
@@ -32,6 +32,14 @@ class Live:
     targets: Mapping[str, Target | Unavailable]
     callers: dict[str, Caller] = field(default_factory=dict)
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        return any(it.keeps_state for it in self.snapshot.upstreams.values())
+
+    @cached_property
+    def isolates_sessions(self) -> bool:
+        return any(it.isolated == "session" for it in self.snapshot.upstreams.values())
 
     def shuts_out(self, caller: Caller, upstream: str) -> bool:
         return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks

@@ -47,6 +47,7 @@ class Runtime:
         self.waiting = WaitingRoom(self.database)
         self.script_slots = ScriptSlots()
         self.is_stopping = False
+        self.on_stop: set[Callable[[], None]] = set()
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()
         self._announced: dict[str, bool] = {}
@@ -91,6 +92,8 @@ class Runtime:
         self.streams.close_all()
         self.waiting.close()
         self.pending.close()
+        for end in list(self.on_stop):
+            end()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)

@@ -105,7 +105,10 @@ def target_for(live: Live, caller: Caller, upstream: str) -> Target:
         raise Unavailable(str(target))
     if policy.credential != "shared" or policy.signed_caller:
         target = with_caller_headers(target, policy, _holder(upstream, policy, caller).caller_headers)
-    return replace(target, owner=owner_of(caller)) if target.max_isolated else target
+    if not policy.isolated:
+        return target
+    conversation = caller.conversation if policy.isolated == "session" else ""
+    return replace(target, owner=owner_of(caller), conversation=conversation)
 
 
 def owner_of(caller: Caller) -> str:
@@ -125,7 +128,7 @@ async def equipped(live: Live, caller: Caller, upstream: str) -> Target:
     if policy.is_personal and caller.person is None:
         raise Unavailable(f"{upstream} is used with each person's own account, and this key acts for nobody.")
     await _holders[upstream, target.caller_headers.holder].equip(live.version, target, policy, caller)
-    return target
+    return target_for(live, caller, upstream) if policy.token_env else target
 
 
 async def with_advice(live: Live, caller: Caller, upstream: str, error: UpstreamError) -> UpstreamError:

@@ -24,6 +24,10 @@ from registry.upstreams.mcp.backchannel import Listener
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, Target, TimedOut, Unavailable, UnfitArguments
 
+_STATE_LOST = (
+    "What {} remembered of your earlier calls has been lost, because the gateway process that held it ended. "
+    "This call went to a new connection."
+)
 _TRY_LATER = "Nothing was changed. Tell the user, or try again later."
 
 
@@ -38,6 +42,9 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
                 return await _call_tool(runtime.pool, attempt, target, order)
             except Unavailable as error:
                 raise await with_advice(attempt.live, attempt.caller, target.name, error) from None
+            finally:
+                if target.owner and runtime.pool.seats.tell_of_loss(target):
+                    attempt.root.warnings.append(_STATE_LOST.format(target.name))
     except Rejected as error:
         if not attempt.wanted:
             return {"content": [{"type": "text", "text": str(error)}], "isError": True}

@@ -25,7 +25,8 @@ async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
         raise Refusal(Outcome.BLOCKED, "The gateway cannot reach its database, so nothing ran. Try again.") from None
     if stands is None:
         raise Refusal(Outcome.BLOCKED, "Your key was revoked or expired while the call waited, so it was not run.")
-    attempt.caller = replace(stands, scenes=tuple(dict.fromkeys([*stands.scenes, *attempt.caller.scenes])))
+    scenes = tuple(dict.fromkeys([*stands.scenes, *attempt.caller.scenes]))
+    attempt.caller = replace(stands, scenes=scenes, conversation=attempt.caller.conversation)
 
 
 def check_block(attempt: Attempt, kind: Block.Kind, target: str) -> None:

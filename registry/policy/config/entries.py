@@ -1,7 +1,7 @@
 """What the policy can say. The config file, the pages and the REST API are all checked against these."""
 
 import re
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -45,7 +45,7 @@ from registry.policy.text.jsontext import digest
 from registry.policy.upstreams.credentials import NEW_ACCESS, NEW_ADDRESS, SIGNED_IN, CredentialKind, OAuthClient
 from registry.policy.upstreams.instructions import MAX_CHARACTERS
 from registry.policy.upstreams.openapi.auth import Auth
-from registry.policy.upstreams.relays import Relay
+from registry.policy.upstreams.relays import Isolation, Relay
 
 Effect = Literal["read", "write", "destructive"]
 CallerField = Literal["identity", "id", "name", "email", "role"]
@@ -80,6 +80,7 @@ _OTHER_CREDENTIAL = when_changed("Calls to {key} are made with another kind of c
 _LONGER_RESULTS = when_raised("Results of {key} may be longer than {was:,} tokens.")
 _DECLARED = judged_by("tools.widenings:of_declared_effect")
 _RELAYS = judged_by("resources.access:of_relays")
+_ISOLATION = judged_by("resources.access:of_isolation")
 _GATE = judged_by("tools.widenings:of_gate")
 _COUNTS_AS_READ = judged_by("limits.widenings:of_effect")
 _BUDGET = judged_by("limits.widenings:of_budgets")
@@ -107,6 +108,7 @@ class UpstreamPolicy(Entry):
     credential: Annotated[CredentialKind, AnyCase, _OTHER_CREDENTIAL] = "shared"
     oauth: Annotated[OAuthClient | None, BY_PARTS] = None
     token_header: Annotated[HeaderName, NEW_ACCESS] = "Authorization"
+    token_env: Annotated[VariableName | None, NEW_ACCESS] = None
     signed_caller: Annotated[bool, when_off("{key} is no longer told who calls it.")] = False
     catalog: Annotated[Text | None, NEW_ADDRESS] = None
     prefix: Annotated[Prefix | None, WORDING] = None
@@ -117,13 +119,19 @@ class UpstreamPolicy(Entry):
     instructions: Annotated[Instructions, WORDING] = True
     """True serves the upstream's own, as pinned; a text replaces them."""
     relay: Annotated[tuple[Annotated[Relay, AnyCase], ...], OneOrMany, _RELAYS] = ()
-    isolated: Annotated[bool, when_off("{key} is no longer isolated: agents will share its state.")] = False
+    isolated: Annotated[Isolation, _ISOLATION] = False
     max_isolated: Annotated[int, Number, Field(ge=1, le=1000), _CAPACITY] = 10
     idle_timeout: Annotated[float, Number, Field(gt=0, le=86_400), _CAPACITY] = 600
 
     # Set by `services.upstreams`, never by a person: see DERIVED_FIELDS.
     origin: Annotated[str, NEW_ADDRESS] = ""
     from_operator: Annotated[bool, harmless("It says who gave the address, which is judged itself.")] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implies_its_credential(cls, fields: Any) -> Any:
+        is_implied = isinstance(fields, dict) and fields.get("token_env") and not fields.get("credential")
+        return fields | {"credential": "personal_token"} if is_implied else fields
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -145,8 +153,14 @@ class UpstreamPolicy(Entry):
 
     @model_validator(mode="after")
     def _can_get_its_credential(self) -> Self:
-        if (self.credential != "shared" or self.signed_caller) and not (self.url or self.openapi):
-            raise ValueError("credential and signed_caller go with an upstream that is reached over HTTP.")
+        if self.token_env and not (self.command and self.credential == "personal_token"):
+            raise ValueError("token_env goes with a command, and gives it each person's own token (personal_token).")
+        needs_http = (self.credential != "shared" and not self.token_env) or self.signed_caller
+        if needs_http and not (self.url or self.openapi):
+            raise ValueError(
+                "credential and signed_caller go with an upstream that is reached over HTTP. "
+                "For a command, token_env names the variable that gets each person's token."
+            )
         if self.oauth and self.credential not in ("client_credentials", *SIGNED_IN):
             raise ValueError("oauth goes with a credential of shared_oauth, personal_oauth or client_credentials.")
         self.oauth_client.check_for(self.credential, is_mcp=bool(self.url))
@@ -160,6 +174,11 @@ class UpstreamPolicy(Entry):
     @property
     def kind(self) -> UpstreamKind:
         return "stdio" if self.command else "url" if self.url else "openapi" if self.openapi else "catalog"
+
+    @property
+    def keeps_state(self) -> bool:
+        """Something of a call to it outlasts the request, in the process that made the call."""
+        return bool(self.isolated or self.relay)
 
     @property
     def is_personal(self) -> bool:
@@ -177,6 +196,8 @@ class UpstreamPolicy(Entry):
     @property
     def needs_a_token(self) -> bool:
         """It has no credential of its own, even to list its tools with."""
+        if self.token_env:
+            return self.token_env not in self.env
         if not self.is_personal:
             return self.credential != "shared"
         if self.is_signed_in_to and not self.oauth_client.token_url:
@@ -196,6 +217,8 @@ class UpstreamPolicy(Entry):
     def binding(self) -> str:
         """A digest of all that decides where a token for it is sent."""
         client = self.oauth_client
+        if self.token_env:
+            return digest([self.origin, self.token_env])
         if self.credential in ("shared", "personal_token") or client.token_url:
             return digest([self.home, self.credential, self.oauth and [client.token_url, client.client_id]])
         return digest([self.home, self.credential, self.url, client.issuer, client.client_id, client.resource])

@@ -158,6 +158,13 @@ def clashes(snapshot: Snapshot) -> Iterator[str]:
                 yield f"The {kind} of {' and '.join(names)} could not be told apart. Give each a prefix of its own."
 
 
+def of_isolation(edit: Edit) -> Iterator[str]:
+    if edit.was and not edit.now:
+        yield edit.say("{key} is no longer isolated: agents will share its state.")
+    elif edit.was == "session" and edit.now is True:
+        yield edit.say("{key} is no longer isolated for each session: an agent's sessions will share its state.")
+
+
 def relay_warnings(snapshot: Snapshot) -> Iterator[str]:
     for name, upstream in snapshot.upstreams.items():
         per_call = [relay for relay in upstream.relay if relay == "logging" or relay in ASKS.values()]

@@ -1,11 +1,27 @@
 """What an upstream may send back to a client in the middle of a call."""
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from registry.policy.text.jsontext import Json
 
 Relay = Literal["logging", "subscriptions", "elicitation", "sampling", "roots"]
+_ISOLATIONS: dict[str, bool | str] = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "agent"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), False),
+    "session": "session",
+}
+
+
+def _isolation(value: Any) -> bool | str:
+    if (word := str(value).strip().lower()) not in _ISOLATIONS:
+        raise ValueError("Give true for a connection for each agent, session for one for each session, or false.")
+    return _ISOLATIONS[word]
+
+
+Isolation = Annotated[bool | Literal["session"], BeforeValidator(_isolation)]
 
 ASKS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """Each request that a server can make of a client, and the capability that it needs."""

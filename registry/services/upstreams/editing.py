@@ -44,6 +44,9 @@ class PreparedUpstream:
     def target(self) -> Target:
         return target_of(self.name, self.policy, {(self.name, self.policy.origin): self.values})
 
+    def patient_target(self, seconds: float) -> Target:
+        return replace(target := self.target, timeout=max(seconds, target.timeout))
+
 
 def save_upstream(
     *,
@@ -104,13 +107,24 @@ def classify_tools(*, actor: Actor, effects: Mapping[str, str]) -> int:
 
 
 def prepare_upstream(
-    *, actor: Actor, name: str, body: Json, environment: Mapping[str, str] | None = None, uploaded: bool = False
+    *,
+    actor: Actor,
+    name: str,
+    body: Json,
+    environment: Mapping[str, str] | None = None,
+    uploaded: bool = False,
+    approved: str = "",
 ) -> PreparedUpstream:
-    """`${NAME}` is read from `environment`, which only the operator has, or else keeps its stored value."""
+    """`${NAME}` is read from `environment`, which only the operator has, or else keeps its stored value.
+
+    `approved` is the origin of a command that was made from the operator's list.
+    """
     check_key("upstreams", name)
     was = draft_snapshot().upstreams.get(name)
     policy, given = conceal(name, UpstreamPolicy.model_validate(_written(body)))
-    if not actor.is_operator and _process(policy) != _process(was):
+    # A literal is concealed under the name that its field already has, so the stored values count too.
+    is_same_process = _process(policy) == _process(was)
+    if not (actor.is_operator or approved) and (not is_same_process or (policy.command and (given or environment))):
         raise Forbidden(
             "A command, its folder and its environment can be set only on the server: "
             "use `toolweir upstream add` or `toolweir apply`."
@@ -121,7 +135,7 @@ def prepare_upstream(
     given = {it: environment[it] for _, it in referenced(policy) if environment and it in environment} | given
 
     secrets = upstream_secrets()
-    origin: str = policy.kind
+    origin = approved or (was.origin if was and policy.command and is_same_process else policy.kind)
     if policy.url or policy.openapi:
         known = secrets.get((name, was.origin), {}) | given if was else given
         _require_values(policy.model_copy(update={"headers": {}, "auth": None, "oauth": None}), known, actor)
@@ -175,7 +189,7 @@ def _written(body: Json) -> Json:
 
 
 def _process(upstream: UpstreamPolicy | None) -> object:
-    return (upstream.command, upstream.cwd, upstream.env) if upstream and upstream.command else None
+    return (upstream.command, upstream.cwd, upstream.env, upstream.token_env) if upstream and upstream.command else None
 
 
 def _require_values(policy: UpstreamPolicy, values: Mapping[str, str], actor: Actor) -> None:

@@ -56,6 +56,12 @@ def with_caller_headers(target: Target, upstream: UpstreamPolicy, caller_headers
     """Where caller headers hold the credential, the shared one is left out: no call must fall back on it."""
     if upstream.credential == "shared":
         return replace(target, caller_headers=caller_headers)
+    if variable := upstream.token_env:  # A child keeps its environment, so another token makes another target.
+        token = caller_headers.headers.get(upstream.token_header.lower(), "").removeprefix("Bearer ")
+        env = tuple((dict(target.env) | {variable: token}).items())
+        return replace(
+            target, caller_headers=caller_headers, env=env, secrets=(*filter(None, [token]), *target.secrets)
+        )
     replaced = {"authorization", "cookie", upstream.token_header.lower()}
     headers = tuple((name, value) for name, value in target.headers if name.lower() not in replaced)
     return replace(target, caller_headers=caller_headers, headers=headers, auth=())

@@ -11,11 +11,15 @@ from registry.upstreams.mcp.progress import ProgressRelay
 from registry.upstreams.protocol import Target
 
 MAX_OPEN_QUESTIONS = 20
+_ROOTS = "roots/list"
 _INVALID_REQUEST, _METHOD_NOT_FOUND = -32600, -32601
 
 
 def refusal(message: str, code: int = _INVALID_REQUEST) -> Json:
     return {"error": {"code": code, "message": message}}
+
+
+_UNANSWERED = refusal("The call ended before the client answered.")
 
 
 @dataclass(eq=False)
@@ -45,12 +49,17 @@ class Backchannel:
         self._target, self._post = target, post
         self._calls: dict[int, _Call] = {}
         self._owners: set[str] = set()
+        self._held: dict[str, Json] = {}
+        """Requests for roots that came between calls, on an agent's own connection. Its next call brings the answer."""
 
     @asynccontextmanager
     async def listening(self, request_id: int, listener: Listener) -> AsyncIterator[None]:
         call = self._calls[request_id] = _Call(listener, ProgressRelay(listener.on_log))
         if len(self._owners) < 2:
             self._owners.add(listener.owner)
+        held, self._held = self._held, {}
+        for message in held.values():
+            self.question(message, request_id)
         try:
             yield
             await call.logs.flush()
@@ -60,6 +69,20 @@ class Backchannel:
             listener.clock = None
             for question in call.questions.values():
                 question.cancel()
+
+    async def answered(self, request_id: int) -> None:
+        """Waits for the questions that are open in this call."""
+        if questions := list(self._calls[request_id].questions.values()):
+            await asyncio.wait(questions)
+
+    def _hold(self, message: Json) -> bool:
+        if (
+            can_wait := bool(self._target.owner)
+            and message["method"] == _ROOTS
+            and len(self._held) < MAX_OPEN_QUESTIONS
+        ):
+            self._held[repr(message["id"])] = message
+        return can_wait
 
     def _call_behind(self, request_id: int | None) -> _Call | None:
         """A message on a request's own response is that request's. A pipe or a standing stream does not say.
@@ -77,8 +100,12 @@ class Backchannel:
 
     def question(self, message: Json, request_id: int | None) -> None:
         method, call = message["method"], self._call_behind(request_id)
+        if method == _ROOTS and self._target.owner:  # Any of its owner's calls can say.
+            call = call or next(iter(self._calls.values()), None)
         if not isinstance(method, str) or ASKS.get(method) not in self._target.relay:
             reply = refusal("Method not found", _METHOD_NOT_FOUND)
+        elif call is None and self._hold(message):
+            return
         elif call is None:
             reply = refusal("The gateway cannot tell which call this request belongs to, so it asked nobody.")
         elif len(call.questions) >= MAX_OPEN_QUESTIONS or repr(message["id"]) in call.questions:
@@ -89,12 +116,13 @@ class Backchannel:
         self._post({"id": message["id"], **reply})
 
     def withdraw(self, question_id: object) -> None:
+        self._held.pop(repr(question_id), None)
         for call in self._calls.values():
             if question := call.questions.get(repr(question_id)):
                 question.cancel()
 
     async def _ask(self, call: _Call, message: Json) -> None:
-        params, reply = message.get("params"), refusal("The call ended before the client answered.")
+        params, reply = message.get("params"), _UNANSWERED
         _wind(call.listener, None)
         try:
             await call.logs.flush()
@@ -103,7 +131,8 @@ class Backchannel:
             del call.questions[repr(message["id"])]
             if not call.questions:
                 _wind(call.listener, asyncio.get_running_loop().time() + self._target.timeout)
-            self._post({"id": message["id"], **reply})
+            if not (reply is _UNANSWERED and call not in self._calls.values() and self._hold(message)):
+                self._post({"id": message["id"], **reply})
 
 
 def _wind(listener: Listener, deadline: float | None) -> None:

@@ -23,6 +23,8 @@ from registry.upstreams.net.trace import TRACE, TRACED_METHODS
 from registry.upstreams.protocol import OnNotice, OnProgress, Target
 
 SEND_SECONDS = 5
+_PING_SECONDS = 1
+_SETTLE_SECONDS = 0.15
 MAX_RELISTEN_SECONDS = 30
 _NOTICES = (
     "notifications/resources/updated",
@@ -45,6 +47,8 @@ class UpstreamSession:
         self._relays: dict[int, ProgressRelay] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._has_listened = False
+        self._may_want_roots = bool(target.owner) and "roots" in target.relay
+        self._giving_roots = asyncio.Lock()
         self._requests = 0
         self._tasks = Tasks()
 
@@ -99,6 +103,8 @@ class UpstreamSession:
         self._requests += 1
         try:
             async with self._backchannel.listening(request_id, listener) if listener else contextlib.nullcontext():
+                if self._may_want_roots and listener and "roots" in listener.capabilities and not self._terms.envelope:
+                    await self._give_roots(request_id)
                 reply = await self._channel.exchange(request, {**self._headers(method, params), **trace})
             if relay:
                 await relay.flush()
@@ -123,6 +129,28 @@ class UpstreamSession:
             return ""
         said = (await self.request("server/discover", {})).get("instructions")
         return said if isinstance(said, str) else ""
+
+    async def _give_roots(self, request_id: int) -> None:
+        """Many servers ask once, after the handshake, and judge a call that comes before the answer without roots.
+
+        Nothing says whether a server will ask, or when it has taken the answer in. A ping's round trip stands for both.
+        """
+        async with self._giving_roots:
+            if self._may_want_roots:
+                await self._ping()
+                await self._backchannel.answered(request_id)
+                await self._ping()
+                await self._backchannel.answered(request_id)
+                await asyncio.sleep(_SETTLE_SECONDS)
+                self._may_want_roots = False
+
+    async def _ping(self) -> None:
+        assert self._channel
+        with contextlib.suppress(Fault, TimeoutError):
+            async with asyncio.timeout(_PING_SECONDS):
+                await self._channel.exchange(
+                    {"jsonrpc": "2.0", "id": self._next_id(), "method": "ping"}, self._headers()
+                )
 
     @property
     def _is_stateless_http(self) -> bool:
