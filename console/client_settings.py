@@ -36,6 +36,7 @@ def client_settings(url: str, key: str) -> list[ClientSetting]:
         ClientSetting("Cursor", "Add to ~/.cursor/mcp.json", _file("mcpServers", remote)),
         ClientSetting("VS Code", "Add to your user mcp.json", _file("servers", {"type": "http", **remote})),
         ClientSetting("Codex", "Add to ~/.codex/config.toml", codex),
+        ClientSetting("Gemini CLI", "Add to ~/.gemini/settings.json", _file("mcpServers", {"type": "http", **remote})),
     ]
 
 

@@ -71,7 +71,6 @@ async def work(
     *,
     run: Json | None,
     on_question: OnQuestion,
-    say: Callable[[str], None],
     cap: int = CAP,
 ) -> None:
     """`run` is the body that starts a run; with None, the chain works without one."""
@@ -85,19 +84,16 @@ async def work(
     for turn in range(cap):
         await analyst.call("list_projects")
         question = _QUESTIONS[turn % len(_QUESTIONS)]
-        say(f"{turn + 1:>2}. analyst: {question}")
         decision = await analyst.hand_off(planner, "clarify", parameter="project", question=question)
         if decision["decision"] == "escalate":
-            say(f"    Toolweir: {decision['reason']}")
-            return await _report(planner, analyst, await _answer(analyst, on_question), say)
+            return await _report(planner, analyst, await _answer(analyst, on_question))
         if decision["decision"] == "fallback":
-            return await _report(planner, analyst, decision["value"], say)
+            return await _report(planner, analyst, decision["value"])
         await planner.hand_off(researcher, "message", text="Find out which project is meant.")
         helper = await researcher.fork(f"helper {turn + 1}")
         await helper.call("search_tasks", query="report", limit=5)
         await helper.tell("finish")
         reply = _REPLIES[turn % len(_REPLIES)]
-        say(f"    researcher: {reply}")
         await researcher.hand_off(analyst, "message", text=reply)
     await planner.tell("finish")
     raise Stopped(f"Gave up at the script's own cap of {cap} rounds, with no report.")
@@ -114,8 +110,7 @@ async def _answer(analyst: Member, on_question: OnQuestion) -> Any:
     return now["answers"]["project"]
 
 
-async def _report(planner: Member, analyst: Member, project: Any, say: Callable[[str], None]) -> None:
+async def _report(planner: Member, analyst: Member, project: Any) -> None:
     tasks = (await analyst.call("list_tasks", project=project, status="open", limit=100))["tasks"]
     await analyst.tell("checkpoints", name="report", state={"project": project, "open_tasks": len(tasks)})
     await planner.tell("finish")
-    say(f"Finished: {project} has {len(tasks)} open tasks.")

@@ -42,6 +42,7 @@ def test_each_clients_setting_parses_in_its_own_format():
     assert json.loads(texts["Cursor"])["mcpServers"]["toolweir"] == remote
     assert json.loads(texts["VS Code"])["servers"]["toolweir"] == {"type": "http", **remote}
     assert tomllib.loads(texts["Codex"])["mcp_servers"]["toolweir"] == {"url": url, "http_headers": remote["headers"]}
+    assert json.loads(texts["Gemini CLI"])["mcpServers"]["toolweir"] == {"type": "http", **remote}
     desktop = json.loads(texts["Claude Desktop"])["mcpServers"]["toolweir"]
     assert {url, "--allow-http"} <= set(desktop["args"])
     assert desktop["env"] == {"TOOLWEIR_AUTH": bearer}

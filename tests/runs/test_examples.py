@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from registry.models import Call, Escalation, Run, RunEvent
+from tests.support import real_servers
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import ROOT
 from tests.support.upstream import wait_until
@@ -39,7 +40,7 @@ def answer(reviewer, value):
 
 def test_the_clarification_loop_runs_to_its_cap_alone_and_ends_with_an_answer_in_a_run(server, key, reviewer):
     command = [sys.executable, EXAMPLES / "clarification_loop.py", "--url", server.url]
-    options = {"env": os.environ | {"TOOLWEIR_KEY": key, "PYTHONPATH": str(ROOT)}, "text": True}
+    options = {"env": os.environ | {"TOOLWEIR_KEY": key, "PYTHONPATH": str(ROOT / "client")}, "text": True}
     alone = subprocess.run([*command, "--no-run"], capture_output=True, timeout=120, **options)
     assert (alone.returncode, alone.stdout.count("analyst:"), Call.objects.count()) == (1, 12, 24), alone.stderr
     assert "own cap" in alone.stderr
@@ -52,6 +53,36 @@ def test_the_clarification_loop_runs_to_its_cap_alone_and_ends_with_an_answer_in
             watched.kill()
     assert (watched.returncode, output.count("analyst:")) == (0, 4)
     assert re.search(r"Finished: OPS has [1-9]\d* open tasks", output)
+    assert set(Run.objects.values_list("status", flat=True)) == {"finished"}
+
+
+@pytest.mark.parametrize(
+    ("example", "agents", "handoffs"),
+    [
+        ("langgraph_chain.py", ["planner", "researcher", "writer"], 2),
+        ("openai_agents_chain.py", ["planner", "writer"], 1),
+    ],
+)
+def test_a_frameworks_agents_share_a_budget_and_wait_for_more(server, key, reviewer, example, agents, handoffs):
+    put("profiles", "ask-a-person", limits={"calls": len(agents) - 1}, on_trip="escalate")
+    publish()
+    env = {"TOOLWEIR_URL": server.url, "TOOLWEIR_KEY": key, "PYTHONPATH": str(ROOT / "client")}
+    command = [*real_servers.frameworks(), EXAMPLES / example]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as chain:
+        try:
+            [question] = wait_until(lambda: reviewer.get("escalations/?status=pending")["results"], 120)
+            reviewer.post(f"escalations/{question['id']}/answer/", {"grant": {"calls": 5}})
+            output, _ = chain.communicate(timeout=60)
+        finally:
+            chain.kill()
+    assert chain.returncode == 0
+    assert all(text in output for text in ("Sample website", "The pause is over", "The report is written."))
+    outcomes = ["ok"] * (len(agents) - 1) + ["budget_exceeded"]
+    assert list(Call.objects.order_by("pk").values_list("run__name", "outcome")) == [
+        *zip(agents, outcomes, strict=True)
+    ]
+    used = reviewer.get(f"runs/{question['run']}/")["used"]
+    assert (used["model_tokens"], used["handoffs"]) == (2000 * len(agents), handoffs)
     assert set(Run.objects.values_list("status", flat=True)) == {"finished"}
 
 

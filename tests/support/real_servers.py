@@ -71,6 +71,12 @@ def on_loopback(command):
     return [command[0], "--require", str(_HERE / "loopback.cjs"), *command[1:]]
 
 
+def frameworks():
+    """A Python that has LangGraph and the OpenAI Agents SDK, and no Django."""
+    _installed(TOOLS / "frameworks" / "installed")
+    return [str(TOOLS / "frameworks" / "bin" / "python")]
+
+
 def conformance():
     return _node_program("conformance", "server", version=(22, 0))
 

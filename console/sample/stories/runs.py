@@ -31,13 +31,9 @@ async def play(stage: Stage) -> None:
 
     async with stage.http(key, **{"X-Toolweir-Session": "A clarification loop with no run"}) as http:
         with suppress(chain.Stopped):
-            await chain.work(http, key, run=None, on_question=leave, say=_quietly, cap=8)
+            await chain.work(http, key, run=None, on_question=leave, cap=8)
     async with stage.http(key) as http:
         run = {"name": "Report on open tasks", "profile": "ask-a-person"}
-        await chain.work(http, key, run=run, on_question=answer, say=_quietly)
+        await chain.work(http, key, run=run, on_question=answer)
         with suppress(chain.Stopped):
-            await chain.work(http, key, run=run | {"name": "Report for the board"}, on_question=leave, say=_quietly)
-
-
-def _quietly(line: str) -> None:
-    """The console shows it all."""
+            await chain.work(http, key, run=run | {"name": "Report for the board"}, on_question=leave)
