@@ -61,6 +61,17 @@ def test_a_loop_is_not_shed_by_starting_another_session(server, client, start):
     assert outcome_of(server.client(key_for("lead")).call("notes_echo", text="same")) == "ok"
 
 
+@pytest.mark.parametrize(("rule", "text"), [("repeat", "same"), ("error", 1)])
+def test_a_loop_is_not_spread_over_sessions_that_take_turns(server, client, rule, text):
+    rules(**{rule: {"mode": "enforce", "after": 4}})
+    clients = [server.client(client.key, headers=FRESH_STARTS["label"](n)) for n in range(3)]
+    for n, it in enumerate(clients):
+        it.call("notes_echo", text=f"opening {n}")
+    outcomes = [outcome_of(it.call("notes_echo", text=text)) for it in clients * 4]
+    assert outcomes.index("loop_detected") == 6 and set(outcomes[6:]) == {"loop_detected"}
+    assert outcome_of(clients[0].call("notes_echo", text="other")) == "ok"
+
+
 def test_a_loop_over_many_sessions_is_one_incident_with_a_remedy(server, client):
     for n in range(8):
         server.client(client.key, headers=FRESH_STARTS["label"](n)).call("notes_echo", text="same")

@@ -152,6 +152,35 @@ def _last_without_progress(marks: Sequence[_Mark], step: Step) -> _Mark | None:
     return found if found and found.call == step.call else None
 
 
+def is_going_round(trail: str, step: Step, rules: LoopRules) -> bool:
+    """Whether `step` would add to a count that a rule acts on. Only then are the agent's other sessions read."""
+    if {rules.repeat.mode, rules.error.mode, rules.runaway.mode}.isdisjoint(("warn", "enforce")):
+        return False
+    return any(_counts(_read(trail, step), step))
+
+
+def _counts(marks: Sequence[_Mark], step: Step) -> tuple[_Mark | None, _Mark | None, _Mark | None]:
+    """The marks whose repeats, errors and stale reads `step` would add to."""
+    last = next((mark for mark in marks if mark.tool == step.tool), None)
+    return (
+        _last_without_progress(marks, step),
+        last if last and last.errors else None,
+        last if last and last.stale and last is marks[0] else None,
+    )
+
+
+def caught_up(trail: str, others: Sequence[str], step: Step) -> str:
+    """The trail with the highest counts that the same loop has in any of these, so that taking turns gains nothing."""
+    marks = _read(trail, step)
+    theirs = [_counts(_read(other, step), step) for other in others]
+    places = [marks.index(mark) if mark else None for mark in _counts(marks, step)]
+    for kind, (count, news) in enumerate((("repeats", "exact"), ("errors", "gist"), ("stale", "gist"))):
+        if (at := places[kind]) is not None:
+            alike = [it for some in theirs if (it := some[kind]) and getattr(it, news) == getattr(marks[at], news)]
+            marks[at] = marks[at]._replace(**{count: max(getattr(it, count) for it in (marks[at], *alike))})
+    return trail if marks == _read(trail, step) else json.dumps(marks, separators=(",", ":"))
+
+
 def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[str, list[Loop]]:
     """The trail with this call on it, and the loops that the call completes or continues."""
     marks = _read(trail, step)

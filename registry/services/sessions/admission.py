@@ -61,7 +61,7 @@ class Admission:
     deadline: datetime | None = None
     warnings: list[str] = field(default_factory=list)
     carries_on: bool = False
-    """Whether its trail is one that another session of the agent left."""
+    """Whether its trail has counts that another session of the agent left."""
 
 
 def loop_rules(role: RolePolicy | None, role_name: str, run: Run | None) -> tuple[LoopRules, str]:
@@ -106,7 +106,7 @@ def _admit(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
     where = {"session_id": logged.session_id, "tool_key": record.tool_key}
     rules, source = loop_rules(ticket.role, record.role, run)
     halt = (events.halt_of(lineage) or events.overdue_checkpoint(run)) if run else None
-    carries_on = bool(ticket.step and not run and _carry_on(sql, logged, record, ticket.step))
+    carries_on = bool(ticket.step and not run and _carry_on(sql, logged, record, ticket.step, rules))
     if not halt and ticket.step and (loop := loops.refusal(logged.trail, ticket.step, rules)):
         trip = LimitEvent(f"loop.{loop.rule}", source, loop.message, f"{logged.session_id}/{record.tool}")
         if run:
@@ -127,22 +127,31 @@ def _admit(sql: Sql, record: CallRecord, ticket: Ticket) -> Admission | None:
     return Admission(logged, None, meters, (rules, source), deadline_of(lineage), warnings, carries_on)
 
 
-def _carry_on(sql: Sql, logged: Logged, record: CallRecord, step: Step) -> bool:
+def _carry_on(sql: Sql, logged: Logged, record: CallRecord, step: Step, rules: LoopRules) -> bool:
     """A client chooses its sessions, so one with nothing recent takes up the trail of the agent's last active one.
 
-    From then on each goes its own way, and conversations that run side by side do not add up to a loop.
+    From then on each goes its own way, and conversations that run side by side do not add up to a loop. But one that
+    repeats itself counts on from where the same loop stands in the others.
     """
-    if record.agent_id is None or loops.is_recent(logged.trail, step):
+    if record.agent_id is None:
         return False
-    logged.trail = read_trail(sql, logged.session_id)  # A call of this transaction may just have ended.
-    if loops.is_recent(logged.trail, step):
+    if not loops.is_recent(logged.trail, step):
+        logged.trail = read_trail(sql, logged.session_id)  # A call of this transaction may just have ended.
+    has_its_own = loops.is_recent(logged.trail, step)
+    if has_its_own and not loops.is_going_round(logged.trail, step, rules):
         return False
     since = record.started_at - timedelta(seconds=loops.COOL_OFF_SECONDS)
-    left = next((it for it in latest_trails(sql, record.agent_id, since) if loops.is_recent(it, step)), None)
-    if left:
-        logged.trail = left
-        write_trail(sql, logged.session_id, left)
-    return bool(left)
+    others = [it for it in latest_trails(sql, record.agent_id, since) if loops.is_recent(it, step)]
+    if has_its_own:
+        own = read_trail(sql, logged.session_id)
+        taken = loops.caught_up(own, others, step)
+    else:
+        own, taken = "", next(iter(others), "")
+    if taken:
+        logged.trail = taken
+    if taken != own:
+        write_trail(sql, logged.session_id, taken)
+    return taken != own
 
 
 def _admit_trial(sql: Sql, logged: Logged, ticket: Ticket) -> Admission:
