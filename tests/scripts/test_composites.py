@@ -92,6 +92,47 @@ def test_a_changed_format_is_an_error_that_names_the_line_and_the_tools_to_fall_
     assert all(it in text_of(result) for it in ("line 3", "KeyError", "format may have changed", "t_list, t_get"))
 
 
+EACH = '[(await call("t/get", {"id": int(it)}))["owner"] for it in ids if wanted]'
+READERS = {
+    "a pattern": ('ids = re.findall(r"\\[TASK\\] (\\d+)", listing)', "[TASK] 1", "- 1"),
+    "a prefix": ('ids = [it[7:] for it in listing.splitlines() if it.startswith("[TASK]")]', "[TASK] 1", "- 1"),
+    "a test": ('ids = [it[7:] for it in listing.splitlines() if "TASK" in it]', "[TASK] 1", "- 1"),
+    "a field": ('ids = listing.get("tasks", [])', '{"tasks": [1]}', '{"items": [1]}'),
+}
+
+
+@pytest.mark.parametrize("reading", READERS)
+def test_a_script_that_no_longer_reads_its_list_fails_and_one_that_finds_nothing_does_not(reader, tracker, reading):
+    line, before, after = READERS[reading]
+    script = f'import re\nlisting = await call("t/list")\n{line}\n{{"owners": {EACH}}}'
+    put("composites", "owners", parameters={"wanted": "boolean"}, uses=["t/list", "t/get"], script=script)
+    publish()
+
+    def given(listing, wanted=True):
+        tracker.handlers["list"] = lambda call: listing
+        return reader.call("owners", wanted=wanted)
+
+    assert given(before)["structuredContent"] == {"owners": ["sample-ana"]}
+    assert given(before, wanted=False)["structuredContent"] == {"owners": []}
+    assert given('{"tasks": []}' if "{" in before else "No tasks found.")["structuredContent"] == {"owners": []}
+    assert (broken := given(after))["isError"] and "format may have changed" in text_of(broken)
+
+
+def test_a_script_that_no_longer_reads_its_details_fails(reader, tracker):
+    script = """import re
+found = []
+for task in await call("t/list"):
+    if (named := re.search(r"Owner: (.+)", await call("t/get", task))) and named.group(1) == owner:
+        found.append(task["id"])
+found"""
+    put("composites", "owned", parameters={"owner": "string"}, uses=["t/list", "t/get"], script=script)
+    publish()
+    tracker.handlers["get"] = lambda call: "# A task\nOwner: sample-ana"
+    assert [text_of(reader.call("owned", owner=it)) for it in ("sample-ana", "sample-bo")] == ["[1,2,3]", "[]"]
+    tracker.handlers["get"] = lambda call: "# A task\nKept by sample-ana"
+    assert "no answer has the `Owner: (.+)`" in text_of(reader.call("owned", owner="sample-ana"))
+
+
 def test_a_swallowed_failure_is_told_and_never_leaves_an_empty_list(reader):
     script = 'found = []\nfor id in ids:\n  try:\n    found.append((await call("t/get", {"id": id}))["id"])\n'
     put("composites", "some", parameters={"ids": "array"}, uses="t/get", script=script + "  except: pass\nfound")

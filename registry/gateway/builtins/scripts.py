@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from registry.gateway.attempt import Attempt, Refusal
@@ -17,6 +17,8 @@ from registry.models import Outcome
 from registry.outside.sandbox import Output, ScriptFailed, run_script
 from registry.policy.errors import did_you_mean
 from registry.policy.results.replies import InnerFailure
+from registry.policy.results.script_helpers import text_of
+from registry.policy.scripts import emptiness
 from registry.policy.scripts.agent_tool import advice_for, may_be_about_shape
 from registry.policy.scripts.limits import MAX_CALLS, MAX_SECONDS
 from registry.policy.scripts.source import read_source
@@ -38,6 +40,8 @@ async def call_script(runtime: Runtime, attempt: Attempt, order: Order, run: Run
     try:
         async with script.running():
             output = await run_script(code, inputs, script.call)
+            if tool.composite and emptiness.is_empty(output.value):
+                await script.vouch_for_nothing(code)
     except ScriptFailed as failure:
         raise script.refusal(failure) from None
     return await asyncio.to_thread(script.result, code, output)
@@ -54,6 +58,7 @@ class _Script:
         self._failures: list[str] = []
         self._final: Ending | None = None
         self._answers: dict[str, Any] = {}
+        self._read: list[Any] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -107,6 +112,8 @@ class _Script:
         value = await sized(reply.result, lambda: value_of(reply.result))
         self._answers.pop(name, None)
         self._answers[name] = value
+        if self._tool.composite and len(self._read) < emptiness.MOST_ANSWERS:
+            self._read.append(value)
         return value, ""
 
     def _resolve(self, name: str) -> tuple[str, str | None]:
@@ -143,12 +150,26 @@ class _Script:
             self._final = ending
         return ending
 
+    async def vouch_for_nothing(self, code: str) -> None:
+        """Raises ScriptFailed if a composite's empty result may not mean that there is nothing."""
+        if self._failures and self._attempt.gaps:
+            raise ScriptFailed(f"It found nothing, but a call failed. {self._failures[0]}")
+        if not (doubt := await asyncio.to_thread(emptiness.doubt_about, code, self._read)):
+            return
+        absent = doubt.absent
+        if doubt.patterns and not absent:
+            with suppress(ScriptFailed):  # A pattern with flags of its own may not take ours.
+                absent = (await run_script(emptiness.SEARCH, doubt.inputs, self.call)).value
+        if absent:
+            start = storable(text_of(self._read[-1]) or dumps(self._read[-1]), 200)
+            raise ScriptFailed(
+                f"It found nothing, and no answer has the `{storable(absent[0], 100)}` that it looks for. "
+                f"The last one begins: {start}"
+            )
+
     def result(self, code: str, output: Output) -> Json:
         value = output.value
-        if self._tool.composite:
-            if self._failures and self._attempt.gaps and (value is None or value in ("", [], {})):
-                raise self.refusal(ScriptFailed(f"It found nothing, but a call failed. {self._failures[0]}"))
-        elif value is None and not read_source(code).has_result:
+        if value is None and not self._tool.composite and not read_source(code).has_result:
             if not output.printed:
                 raise self.refusal(ScriptFailed("It has no result. End it with an expression, such as a variable."))
             if output.printed.startswith("…"):

@@ -3,6 +3,7 @@
 import ast
 import warnings
 from dataclasses import dataclass
+from typing import TypeGuard
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,15 @@ class Source:
 
 def read_source(code: str) -> Source:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code)
+        tree = _parsed(code)
     except SyntaxError as error:
         # The sandbox speaks a later Python than ours may be, in which f-strings can nest their quotes.
         return Source() if "f-string" in error.msg else Source(f"Line {error.lineno or 1}: {error.msg}.")
     except (ValueError, RecursionError, MemoryError):
         return Source("It holds a NUL, or is nested too deeply.")
     last = tree.body[-1] if tree.body else None
-    ends_in_a_value = isinstance(last, ast.Expr) and not _is_call_of(last.value, "print")
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and _is_call_of(node, "call"))
+    ends_in_a_value = isinstance(last, ast.Expr) and not is_call_of(last.value, "print")
+    calls = (node for node in ast.walk(tree) if is_call_of(node, "call"))
     names = (it.value for node in calls for it in node.args[:1] if isinstance(it, ast.Constant))
     return Source(
         has_result=ends_in_a_value or any(map(_returns, tree.body)),
@@ -32,7 +32,19 @@ def read_source(code: str) -> Source:
     )
 
 
-def _is_call_of(node: ast.AST, name: str) -> bool:
+def _parsed(code: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(code)
+
+
+def syntax_tree(code: str) -> ast.Module | None:
+    try:
+        return _parsed(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def is_call_of(node: ast.AST, name: str) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == name
 
 
