@@ -37,6 +37,7 @@ class Terms:
     announces: Json = field(default_factory=dict)
     """The lists whose changes it announces, as the stateless era asks for them."""
     logs: bool = False
+    instructions: str = ""
 
 
 async def negotiate(
@@ -75,7 +76,11 @@ async def negotiate(
     lists = {"tools": offers.tools, "prompts": offers.prompts, "resources": offers.resources}
     announces = {f"{name}ListChanged": True for name, offer in lists.items() if offer and offer.list_changed}
     return Terms(
-        agreed, envelope if agreed in MODERN_PROTOCOL_VERSIONS else None, announces, offers.logging is not None
+        agreed,
+        envelope if agreed in MODERN_PROTOCOL_VERSIONS else None,
+        announces,
+        offers.logging is not None,
+        client.instructions or "",
     )
 
 

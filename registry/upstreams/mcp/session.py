@@ -126,7 +126,7 @@ class UpstreamSession:
     async def instructions(self) -> str:
         """A stateless server may have been replaced since the handshake, so it is asked again."""
         if not self._terms.envelope:
-            return ""
+            return self._terms.instructions
         said = (await self.request("server/discover", {})).get("instructions")
         return said if isinstance(said, str) else ""
 
