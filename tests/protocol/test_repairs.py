@@ -1,5 +1,9 @@
+import json
+
+import httpx2
 import pytest
 
+from registry.models import Call
 from registry.policy.schemas.portable import PARAMETER_NAME, aliases_for, output_flaw, portable_input
 from registry.policy.schemas.validators import compile_schema
 from registry.selectors.upstreams.status import upstream_status
@@ -97,3 +101,28 @@ def test_the_official_client_takes_every_repaired_result(server, upstream):
     assert "v.mp4" in odd.content[1].text
     assert textual.structured_content == {"n": 1}
     assert [block.text[:19] for block in wrong.content] == ["one", '{"n":"uno"}', "[The call succeeded"]
+
+
+def test_a_client_of_march_2025_may_batch_and_gets_links_as_text(server, upstream):
+    link = {"type": "resource_link", "uri": "https://example.com/a", "name": "a"}
+    upstream.handlers["image"] = lambda call: {"content": [link]}
+    serve(upstream)
+    client = server.client(key_for("reader"), era="2025-03-26")
+    client.initialize()
+    headers = client.envelope("ping")["headers"]
+    del headers["MCP-Protocol-Version"]
+
+    def post(*messages, **more):
+        body = json.dumps([{"jsonrpc": "2.0", **message} for message in messages])
+        return httpx2.post(client.url, content=body, headers=headers | more, trust_env=False)
+
+    calls = [
+        {"id": name, "method": "tools/call", "params": {"name": name}} for name in ("docs_image", "docs_write_note")
+    ]
+    notice = {"method": "notifications/initialized"}
+    image, write, ping = post(*calls, notice, {"id": 3, "method": "ping"}).json()
+    assert image["result"]["content"] == [{"type": "text", "text": "Resource: https://example.com/a (a)"}]
+    assert (write["error"]["code"], ping["result"], Call.objects.count()) == (-32602, {}, 2)
+    assert (post(notice).status_code, post().status_code) == (202, 400)
+    assert post(*calls, **{"MCP-Protocol-Version": "2025-06-18"}).status_code == 400
+    assert server.client(client.key).call("docs_image")["content"] == [link]

@@ -10,6 +10,7 @@ from mcp_types import INTERNAL_ERROR, PARSE_ERROR
 from starlette.types import Message, Receive, Scope, Send
 
 from registry.gateway.attempt import CHECK_FIRST
+from registry.gateway.clients.batches import answer_batch
 from registry.gateway.clients.conversations import Conversations
 from registry.gateway.clients.exchange import Exchange, HttpError
 from registry.gateway.clients.questions import client_key
@@ -86,7 +87,16 @@ class Endpoint:
             await self._sdk.handle_request(exchange.scope, exchange.receive_again, exchange.send)
 
     async def _post(self, request_context: RequestContext, exchange: Exchange) -> None:
+        async def handle_part(part: Exchange, message: Any) -> None:
+            with self._open_requests.entering(), self._open_requests.entering_as(request_context.caller.agent_id):
+                await self._dispatch(request_context, part, message)
+
         message = await _read_message(exchange)
+        if isinstance(message, list):
+            return await answer_batch(exchange, message, handle_part)
+        return await self._dispatch(request_context, exchange, message)
+
+    async def _dispatch(self, request_context: RequestContext, exchange: Exchange, message: Any) -> None:
         send = exchange.send
         if isinstance(message, dict):
             if "method" in message and "id" in message:
