@@ -19,6 +19,7 @@ from mcp_types import (
 )
 
 from registry.gateway.clients.rpc import SERVER_INFO
+from registry.policy.upstreams.relays import APPS
 
 REQUEST_CONTEXT = "toolweir.request_context"
 """Where the endpoint leaves the authenticated `RequestContext` in the ASGI scope."""
@@ -44,6 +45,7 @@ class _Server(Server[Any]):
             prompts=PromptsCapability(list_changed=True),
             completions=CompletionsCapability(),
             logging=LoggingCapability(),
+            extensions={APPS: {}},
         )
 
 

@@ -35,7 +35,8 @@ class Tools:
         arguments = {} if arguments is None else arguments
         if not isinstance(name, str) or not isinstance(arguments, dict):
             return await request.fail(INVALID_PARAMS, "tools/call takes a string `name` and an object `arguments`.")
-        served = request_context.live.surface(request_context.caller).callable.get(name)
+        seen = request_context.live.surface(request_context.caller)
+        served = seen.callable.get(name := seen.names_in_views.get(name, name))
         if request.modern and served and '"x-mcp-header"' in served.text:
             mismatch = validate_mcp_param_headers(
                 served.definition["inputSchema"], served.tool.with_own_names(arguments), exchange.headers

@@ -1,15 +1,18 @@
 """Links in results, given the URIs by which the agent can read them here."""
 
+from functools import partial
 from typing import Any
 
 from registry.gateway.attempt import Attempt
 from registry.policy.resources.access import grants
+from registry.policy.resources.apps import with_served_view
 from registry.policy.text.jsontext import Json
 
 
 def with_served_links(attempt: Attempt, result: Json) -> Json:
     if not grants(attempt.live.snapshot, attempt.caller.role, attempt.caller.scenes, "resources"):
         return result
+    result = with_served_view(result, partial(_served, attempt))
     return {**result, "content": [with_served_link(attempt, block) for block in result["content"]]}
 
 

@@ -126,7 +126,12 @@ def warnings(snapshot: Snapshot) -> list[str]:
     edited = [snapshot.tools[key] for key in snapshot.texts("tools") if key in snapshot.tools]
     found += [warning for tool in edited for warning in (*stray_names(tool, snapshot.tools), *hint_warnings(tool))]
     found += [f"{tool.key}: {fault} {fix}" for tool in edited for fault, fix in own_numbers(tool)]
-    found += [*access.relay_warnings(snapshot), *composite_warnings(snapshot), *rules.warnings(snapshot)]
+    found += [
+        *access.relay_warnings(snapshot),
+        *access.view_warnings(snapshot),
+        *composite_warnings(snapshot),
+        *rules.warnings(snapshot),
+    ]
     for name, role in snapshot.roles.items():
         found += [
             f"Role {name}: the pattern {pattern!r} matches no tool."

@@ -14,6 +14,7 @@ from registry.policy.config.patterns import matcher
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import Edit
 from registry.policy.resources import uris
+from registry.policy.resources.apps import view_of
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import ASKS
@@ -98,7 +99,9 @@ def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bo
         owner, original = uris.unwrapped(served)
         owner = owner or next((name for name, prefix in offering.items() if not prefix), None)
     grant = next((grant for grant in held if grant.upstream == owner), None)
-    if grant and grant.served(original) == served and grant.covers(uris.filled(original, {}) if template else original):
+    # A view can also be read by the form that other resources have.
+    is_its_name = grant and (grant.served(original) == served or (grant.prefix and served.startswith(uris.SCHEME)))
+    if grant and is_its_name and grant.covers(uris.filled(original, {}) if template else original):
         return grant, original
     return None
 
@@ -175,6 +178,17 @@ def relay_warnings(snapshot: Snapshot) -> Iterator[str]:
             )
         if "subscriptions" in upstream.relay and not upstream.resources:
             yield f"{name} relays subscriptions but serves no resources. Turn its resources on."
+
+
+def view_warnings(snapshot: Snapshot) -> Iterator[str]:
+    unread = defaultdict(list)
+    for tool in snapshot.tools.values():
+        view = None if tool.policy.hidden else view_of(tool.original)
+        if view and (upstream := snapshot.upstreams[tool.upstream]).kind != "catalog":
+            if not any(_allows(pattern, uris.unwrapped(view)[1]) for pattern in upstream.resources):
+                unread[tool.upstream].append(uris.unwrapped(view)[1])
+    for name, views in unread.items():
+        yield f"Tools of {name} have a view, such as {views[0]}, that no client can read. Add ui://* to its resources."
 
 
 def widenings(before: Snapshot, after: Snapshot) -> Iterator[str]:

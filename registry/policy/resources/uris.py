@@ -5,6 +5,8 @@ import unicodedata
 from urllib.parse import unquote
 
 SCHEME = "toolweir://"
+VIEWS = "ui://toolweir/"
+"""A client takes a resource for an app's view only if its URI begins with `ui://`."""
 MAX_URI_LENGTH = 4096
 _MAX_DECODINGS = 4
 _UNREADABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
@@ -14,11 +16,16 @@ _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 
 def served_uri(upstream: str, uri: str, *, as_is: bool) -> str:
     """A URI that looks like one of ours is always wrapped, so that no upstream can speak for another."""
-    return uri if as_is and not uri.lower().startswith(SCHEME) else f"{SCHEME}{upstream}/{uri}"
+    if as_is and not uri.lower().startswith((SCHEME, VIEWS)):
+        return uri
+    return f"{VIEWS}{upstream}/{uri.removeprefix('ui://')}" if uri.startswith("ui://") else f"{SCHEME}{upstream}/{uri}"
 
 
 def unwrapped(served: str) -> tuple[str | None, str]:
     """The upstream that it names, if any, and the upstream's own URI."""
+    if served.startswith(VIEWS):
+        upstream, _, rest = served.removeprefix(VIEWS).partition("/")
+        return upstream, f"ui://{rest}"
     if not served.startswith(SCHEME):
         return None, served
     upstream, _, uri = served.removeprefix(SCHEME).partition("/")

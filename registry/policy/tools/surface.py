@@ -1,5 +1,6 @@
 """What one role sees in one scene. The endpoint, the preview, the token count and the diff all ask here."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 from registry.policy.config.entries import RolePolicy, ScenePolicy
 from registry.policy.config.patterns import granted_by, matcher, selected_by
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.resources.apps import is_for_views, view_of
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.runs.tools import RUN_TOOLS
 from registry.policy.scripts.agent_tool import script_tool
@@ -39,6 +41,15 @@ class Surface:
     def callable(self) -> Mapping[str, ServedTool]:
         """By served name. Nothing else can be called."""
         return {served.tool.name: served for served in (*self.searchable, *self.listed)}
+
+    @cached_property
+    def names_in_views(self) -> Mapping[str, str]:
+        """An app's view knows tools by its server's names. This gives the served name, where only one can be meant."""
+        with_views = {it.tool.upstream for it in self.held if view_of(it.definition)}
+        tools = [it.tool for it in self.held if it.tool.upstream in with_views and is_for_views(it.definition)]
+        counts = Counter(tool.original_name for tool in tools)
+        own = (tool for tool in tools if counts[tool.original_name] == 1 and tool.original_name not in self.callable)
+        return {tool.original_name: tool.name for tool in own}
 
     @cached_property
     def by_key(self) -> Mapping[str, ServedTool]:

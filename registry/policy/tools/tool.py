@@ -4,12 +4,14 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from registry.policy.approvals.gates import Gate
 from registry.policy.config.entries import Effect, ParameterPolicy, ToolPolicy
 from registry.policy.config.sections import BUILT_IN
+from registry.policy.resources.apps import with_served_view
+from registry.policy.resources.uris import served_uri
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.portable import aliases_for
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
@@ -152,6 +154,7 @@ def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) 
     name = policy.name or served_name(f"{upstream}_" if prefix is None else prefix, original_name)
     pinned = mend(json.loads(definition))
     route = pinned.pop(ROUTE, None)
+    pinned = with_served_view(pinned, partial(served_uri, upstream, as_is=prefix == ""))
     return Tool(key, upstream, original_name, name, pinned, policy, route=route)
 
 
