@@ -11,7 +11,7 @@ from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.rpc import Request, is_id
 from registry.gateway.clients.sessions import handshake_of
 from registry.policy.text.jsontext import Json
-from registry.policy.upstreams.relays import ANSWER_SECONDS, LOG_LEVELS
+from registry.policy.upstreams.relays import ANSWER_SECONDS, LOG_LEVELS, SHOWS_APPS, forwarded_meta
 from registry.upstreams.mcp.backchannel import refusal
 
 _MAX_KEPT_LEVELS = 10_000
@@ -99,8 +99,17 @@ class Client:
         if self.request.modern:
             declared = self.request.meta.get(CLIENT_CAPABILITIES_META_KEY)
             return declared if isinstance(declared, dict) else {}
-        can_be_asked = self.request.exchange.can_stream
-        return {name: {} for name in handshake_of(self.line[1]).capabilities if can_be_asked}
+        found: Json = {}
+        for name, _, part in (it.partition(".") for it in handshake_of(self.line[1]).capabilities):
+            if name == "extensions" or self.request.exchange.can_stream:
+                found.setdefault(name, {}).update({part: SHOWS_APPS.get(part, {})} if part else {})
+        return found
+
+    @property
+    def forwarded(self) -> Json:
+        """What of its request goes to the upstream besides the params that we check."""
+        meta = forwarded_meta(self.request.meta, self.capabilities)
+        return {"_meta": meta} if meta else {}
 
     @property
     def log_level(self) -> str | None:

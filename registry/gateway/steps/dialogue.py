@@ -177,6 +177,8 @@ class Dialogue:
             return refusal("The client does not support this request.", METHOD_NOT_FOUND)
         request = self._for_client({"method": method, "params": params})
         if not client.request.modern:
+            if params.get("mode") == "url":  # Only the legacy era has this id, and requires it.
+                request["params"] = {"elicitationId": secrets.token_hex(12), **request["params"]}
             return await client.pending.ask(client.line, client.request.exchange, method, request["params"])
         key, answer = f"input-{next(self._numbers)}", asyncio.get_running_loop().create_future()
         self._open[key] = (request, answer)

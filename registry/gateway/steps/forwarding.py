@@ -15,9 +15,9 @@ from registry.gateway.steps.links import with_served_links
 from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.results.notices import with_notice
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool
-from registry.policy.upstreams.relays import is_question
+from registry.policy.upstreams.relays import URL_REQUIRED, is_question, shared_capabilities
 from registry.services.upstreams.connections import connection_url
 from registry.services.upstreams.tokens import NotConnected
 from registry.upstreams.mcp.backchannel import Listener
@@ -46,10 +46,25 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
                 if target.owner and runtime.pool.seats.tell_of_loss(target):
                     attempt.root.warnings.append(_STATE_LOST.format(target.name))
     except Rejected as error:
-        if not attempt.wanted:
-            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
-        code = INVALID_PARAMS if error.code == INVALID_PARAMS else INTERNAL_ERROR
-        raise ProtocolRefusal(Outcome.ERROR, attempt.outbound.error(error), code=code) from None
+        is_relayed = error.code == URL_REQUIRED and _can_open_urls(attempt, order.tool.upstream)
+        if not (attempt.wanted or is_relayed):
+            texts = [str(error), *([] if error.data is None else [f"The error's data: {dumps(error.data)}"])]
+            return {"content": [{"type": "text", "text": text} for text in texts], "isError": True}
+        code = error.code if is_relayed or error.code == INVALID_PARAMS else INTERNAL_ERROR
+        data = attempt.outbound.params(error.data) if isinstance(error.data, dict) else None
+        raise ProtocolRefusal(Outcome.ERROR, attempt.outbound.error(error), code=code, data=data) from None
+
+
+def _can_open_urls(attempt: Attempt, upstream: str) -> bool:
+    """For any other client the addresses go into the error's text, for the model to pass on."""
+    if attempt.client is None or attempt.is_modern:
+        return False
+    shared = shared_capabilities(attempt.client.capabilities, attempt.live.snapshot.upstreams[upstream].relay)
+    return "url" in shared.get("elicitation", ())
+
+
+def _forwarded(attempt: Attempt) -> Json:
+    return attempt.client.forwarded if attempt.client else {}
 
 
 async def forward(pool: Pool, attempt: Attempt, target: Target, params: Json) -> Json:
@@ -57,7 +72,7 @@ async def forward(pool: Pool, attempt: Attempt, target: Target, params: Json) ->
 
     async def send(more: Json, on_progress: OnProgress | None, listener: Listener) -> Json:
         return await pool.mcp_connection(target).request(
-            attempt.name, params | more, is_read=True, on_progress=on_progress, listener=listener
+            attempt.name, params | _forwarded(attempt) | more, is_read=True, on_progress=on_progress, listener=listener
         )
 
     return await converse(attempt, target, send)
@@ -65,14 +80,23 @@ async def forward(pool: Pool, attempt: Attempt, target: Target, params: Json) ->
 
 async def _call_tool(pool: Pool, attempt: Attempt, target: Target, order: Order) -> Json:
     name, is_read = order.tool.original_name, order.tool.effect == "read"
+    as_task = order.tool.original.get("execution", {}).get("taskSupport") == "required"
 
-    async def send(more: Json, on_progress: OnProgress | None, listener: Listener) -> Json:
+    async def send(more: Json, on_progress: OnProgress | None, listener: Listener | None) -> Json:
         return await pool.mcp_connection(target).call_tool(
-            name, order.arguments, is_read=is_read, on_progress=on_progress, listener=listener, more=more
+            name,
+            order.arguments,
+            is_read=is_read,
+            on_progress=on_progress,
+            listener=listener,
+            more=_forwarded(attempt) | more,
+            as_task=as_task,
         )
 
     if target.relay or attempt.resumes:
         result = await converse(attempt, target, send)
+    elif target.kind in ("stdio", "url"):
+        result = await send({}, attempt.on_progress, None)
     else:
         result = await pool.connection(target).call_tool(
             name, order.arguments, is_read=is_read, on_progress=attempt.on_progress, route=order.tool.route

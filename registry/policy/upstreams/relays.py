@@ -26,6 +26,12 @@ Isolation = Annotated[bool | Literal["session"], BeforeValidator(_isolation)]
 ASKS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """Each request that a server can make of a client, and the capability that it needs."""
 APPS = "io.modelcontextprotocol/ui"
+SHOWS_APPS: Json = {APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}}
+TASKS = "io.modelcontextprotocol/tasks"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+URL_REQUIRED = -32042
+"""A legacy server's error for a call that can go on once the user has visited the addresses in its data."""
+_OF_ONE_HOP = ("io.modelcontextprotocol/", "toolweir/", "progresstoken", "traceparent", "tracestate", "baggage")
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 ANSWER_SECONDS = 600
 """How long a client may take over a question."""
@@ -34,6 +40,21 @@ ANSWER_SECONDS = 600
 def shared_capabilities(declared: Json, relay: Collection[str]) -> Json:
     """Those that the client has and the admin allows."""
     return {name: declared[name] for name in ASKS.values() if name in relay and isinstance(declared.get(name), dict)}
+
+
+def forwarded_meta(meta: Json, declared: Json) -> Json:
+    """A request's `_meta` for its upstream, with the client's extensions. Tasks are between us and the upstream."""
+    own = {name: value for name, value in meta.items() if not name.lower().startswith(_OF_ONE_HOP)}
+    extensions = declared.get("extensions")
+    if isinstance(extensions, dict) and (shared := {name: it for name, it in extensions.items() if name != TASKS}):
+        own[CAPABILITIES_KEY] = {"extensions": shared}
+    return own
+
+
+def handshake_capabilities(relay: Collection[str]) -> Json:
+    """A legacy connection declares once for all of its clients, so it declares what any of them may have."""
+    parts: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {"listChanged": True}}
+    return {name: it for name, it in parts.items() if name in relay} | {"extensions": SHOWS_APPS}
 
 
 def can_ask(capabilities: Json, method: Any, params: Json) -> bool:

@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.redaction import without_secrets
 from registry.policy.upstreams.instructions import ToolList
-from registry.policy.upstreams.relays import is_question
+from registry.policy.upstreams.relays import TASKS, is_question
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost, explain
 from registry.upstreams.mcp.backchannel import Listener
 from registry.upstreams.mcp.following import Following
 from registry.upstreams.mcp.supervisor import Supervisor
+from registry.upstreams.mcp.tasks import TASK_SECONDS, RunningTask, task_in
 from registry.upstreams.net import wire
 from registry.upstreams.protocol import OnNotice, OnProgress, Rejected, Target, TimedOut, UpstreamError
 
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 
 MAX_LIST_SECONDS = 120
 IDLE_SECONDS = 60
-_HEADER_MISMATCH = -32020
+_HEADER_MISMATCH, _MISSING_CAPABILITY = -32020, -32021
+_AS_TASK: Json = {"task": {"ttl": 7_200_000}}
 _STATUSES_OF_AN_OUTAGE = (401, 502, 503, 504)
 
 
@@ -114,22 +117,30 @@ class McpConnection:
         route: Json | None = None,
         listener: Listener | None = None,
         more: Json | None = None,
+        as_task: bool = False,
     ) -> Json:
         """With a `listener` the result may be a question, and `more` holds the answers to the last one."""
-        params = {"name": name, "arguments": arguments, **(more or {})}
+        params = {"name": name, "arguments": arguments, **(more or {}), **(_AS_TASK if as_task else {})}
         known = self._header_map(name)
         try:
             result = await self.request(
                 "tools/call", params, is_read=is_read, on_progress=on_progress, listener=listener
             )
         except Rejected as error:
-            # A tool that wants arguments repeated in headers refuses, before it runs, a call that lacks them.
-            if error.code != _HEADER_MISMATCH or not await self._learns_other_headers(name, known):
+            # A tool that needs a task, or arguments repeated in headers, refuses a call without before it runs.
+            if _needs_a_task(error) and not as_task:
+                params |= _AS_TASK
+            elif error.code != _HEADER_MISMATCH or not await self._learns_other_headers(name, known):
                 raise
             result = await self.request(
                 "tools/call", params, is_read=is_read, on_progress=on_progress, listener=listener
             )
         try:
+            if task := task_in(result):
+                request = partial(self.request, is_read=True, listener=listener)
+                result = await RunningTask(request, task, on_progress, listener).result(
+                    self._target.timeout + TASK_SECONDS
+                )
             return result if listener and is_question(result) else wire.tool_result(result)
         except Fault as fault:
             raise explain(fault, self._target) from None
@@ -252,6 +263,10 @@ class McpConnection:
             self._idle_timer.cancel()
         await self._following.aclose()
         await self._supervisor.aclose()
+
+
+def _needs_a_task(error: Rejected) -> bool:
+    return error.code == _MISSING_CAPABILITY and TASKS in dumps(error.data)
 
 
 def _without_secret_prose(value: Any, secrets: tuple[str, ...], name: str = "") -> Any:

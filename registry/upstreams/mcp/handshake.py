@@ -19,7 +19,7 @@ from mcp_types import (
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from registry.policy.text.jsontext import Json
-from registry.policy.upstreams.relays import ASKS
+from registry.policy.upstreams.relays import handshake_capabilities
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError
 from registry.upstreams.mcp.transport import Headers, Transport
 
@@ -106,7 +106,7 @@ class _Dispatcher:
     """The sending half of the SDK's dispatcher, which is all that a handshake uses."""
 
     def __init__(self, channel: Transport, next_id: Callable[[], int], relay: Collection[str]) -> None:
-        self._capabilities: Json = {name: {} for name in ASKS.values() if name in relay}
+        self._capabilities: Json = handshake_capabilities(relay)
         self._channel = channel
         self._next_id = next_id
 

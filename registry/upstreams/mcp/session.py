@@ -10,6 +10,7 @@ from mcp.shared import inbound
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
 
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.relays import SHOWS_APPS, TASKS
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost
 from registry.upstreams.mcp.backchannel import Backchannel, Listener
 from registry.upstreams.mcp.handshake import Terms, negotiate, result_of
@@ -86,10 +87,7 @@ class UpstreamSession:
         """The raw result. Cancelling this cancels the upstream's work."""
         assert self._channel
         request_id = self._next_id()
-        meta = self._terms.envelope
-        if meta and listener:
-            level = {LOG_LEVEL_META_KEY: listener.log_level} if listener.log_level else {}
-            meta = {**meta, CLIENT_CAPABILITIES_META_KEY: listener.capabilities, **level}
+        params, meta = self._in_its_era(method, params, listener)
         relay = None
         if on_progress:
             relay = self._relays[request_id] = ProgressRelay(on_progress)
@@ -97,7 +95,7 @@ class UpstreamSession:
         if trace := TRACE.get() if method in TRACED_METHODS else {}:
             meta = {**(meta or {}), **trace}
         if meta:
-            params = {**params, "_meta": {**params.get("_meta", {}), **meta}}
+            params = {**params, "_meta": meta}
         request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
         reply = None
         self._requests += 1
@@ -122,6 +120,24 @@ class UpstreamSession:
             self._requests -= 1
             if relay:
                 self._relays.pop(request_id).close()
+
+    def _in_its_era(self, method: str, params: Json, listener: Listener | None) -> tuple[Json, Json]:
+        """The params and their `_meta`. Only the modern era says in each request what the client can do."""
+        params = dict(params)
+        meta = dict(params.pop("_meta", {}))
+        extensions = meta.pop(CLIENT_CAPABILITIES_META_KEY, {}).get("extensions", {})
+        if not self._terms.envelope:
+            return params, meta
+        if params.pop("task", None) or method.startswith("tasks/"):
+            extensions = {**extensions, TASKS: {}}
+        elif method.endswith("/list"):
+            extensions = SHOWS_APPS  # One list serves every client, and some servers list views only to those.
+        capabilities = {
+            **(listener.capabilities if listener else {}),
+            **({"extensions": extensions} if extensions else {}),
+        }
+        level = {LOG_LEVEL_META_KEY: listener.log_level} if listener and listener.log_level else {}
+        return params, {**meta, **self._terms.envelope, CLIENT_CAPABILITIES_META_KEY: capabilities, **level}
 
     async def instructions(self) -> str:
         """A stateless server may have been replaced since the handshake, so it is asked again."""
@@ -161,7 +177,7 @@ class UpstreamSession:
         if params is None or not self._is_stateless_http:
             return headers
         headers[inbound.MCP_METHOD_HEADER] = method
-        if key := inbound.NAME_BEARING_METHODS.get(method):
+        if key := "taskId" if method.startswith("tasks/") else inbound.NAME_BEARING_METHODS.get(method):
             try:
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
                 if method == "tools/call" and (header_map := self._header_maps.get(params[key])):
