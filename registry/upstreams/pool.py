@@ -75,6 +75,11 @@ class Pool:
             return target, own
         return (shared := replace(target, owner="", conversation="")), self.mcp_connection(shared)
 
+    def roots_changed(self, owner: str) -> None:
+        for connection in (*self.seats, *self._held.values()):
+            if isinstance(connection, McpConnection):
+                connection.roots_changed(owner)
+
     def _hold(self, target: Target) -> Pooled:
         connection = self._all.get(target)
         if connection is None and target.kind == "openapi":

@@ -19,10 +19,11 @@ class _Part(Exchange):
 
     def __init__(self, whole: Exchange, message: Any) -> None:
         super().__init__(whole.scope, whole._receive, self._collect)
-        self._whole, self._unread, self.body = whole, dumps(message).encode(), b""
+        self._whole, self.reply = whole, b""
+        self._unread = self.body = dumps(message).encode()
 
     async def _collect(self, message: Message) -> None:
-        self.body += message.get("body", b"")
+        self.reply += message.get("body", b"")
 
     async def _write(self, frame: bytes) -> None:
         if not self._answered:
@@ -46,7 +47,7 @@ async def answer_batch(
             await handle(part, message)
         except HttpError as error:
             return error_body(request_id, error.code, str(error))
-        return part.body
+        return part.reply
 
     bodies = [body for body in await asyncio.gather(*map(answer, messages)) if body]
     await exchange.answer(b"[%b]" % b",".join(bodies) if bodies else b"", status=200 if bodies else 202)

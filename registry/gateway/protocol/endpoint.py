@@ -28,6 +28,7 @@ from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.metrics import count_turned_away
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
+from registry.gateway.runtime.targets import owner_of
 from registry.policy.text.jsontext import Json, loads, storable
 
 logger = logging.getLogger(__name__)
@@ -92,9 +93,10 @@ class Endpoint:
                 await self._dispatch(request_context, part, message)
 
         message = await _read_message(exchange)
-        if isinstance(message, list):
-            return await answer_batch(exchange, message, handle_part)
-        return await self._dispatch(request_context, exchange, message)
+        if not isinstance(message, list):
+            await self._dispatch(request_context, exchange, message)
+        elif not await self._handover.hands_over(request_context, exchange):
+            await answer_batch(exchange, message, handle_part)
 
     async def _dispatch(self, request_context: RequestContext, exchange: Exchange, message: Any) -> None:
         send = exchange.send
@@ -111,6 +113,8 @@ class Endpoint:
                 return self._conversations.answered(request_context.caller, exchange)
             if not is_modern(exchange) and self._is_for_another_process(request_context, exchange, message):
                 await self._handover.tell_others(exchange)
+            if message.get("method") == "notifications/roots/list_changed":
+                self.runtime.pool.roots_changed(owner_of(request_context.caller))
             if message.get("method") in ("initialize", "server/discover"):
                 INSTRUCTIONS.set(request_context.live.surface(request_context.caller).instructions)
             if not is_modern(exchange) and message.get("method") == "initialize":

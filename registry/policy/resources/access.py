@@ -185,8 +185,9 @@ def view_warnings(snapshot: Snapshot) -> Iterator[str]:
     for tool in snapshot.tools.values():
         view = None if tool.policy.hidden else view_of(tool.original)
         if view and (upstream := snapshot.upstreams[tool.upstream]).kind != "catalog":
-            if not any(_allows(pattern, uris.unwrapped(view)[1]) for pattern in upstream.resources):
-                unread[tool.upstream].append(uris.unwrapped(view)[1])
+            original = uris.unwrapped(view)[1]
+            if not any(_allows(pattern, original) for pattern in upstream.resources):
+                unread[tool.upstream].append(original)
     for name, views in unread.items():
         yield f"Tools of {name} have a view, such as {views[0]}, that no client can read. Add ui://* to its resources."
 

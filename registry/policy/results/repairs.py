@@ -15,6 +15,10 @@ _FIELDS: dict[str, dict[str, type]] = {
     "resource": {"resource": dict},
 }
 _SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+_NEVER_NULL = frozenset(
+    {"structuredContent", "isError", "_meta", "annotations", "audience", "priority", "lastModified", "icons"}
+    | {"name", "title", "description", "mimeType", "size", "text", "blob"}
+)
 _MAX_QUOTED = 2000
 
 
@@ -34,7 +38,7 @@ def is_past_repair(result: Json) -> bool:
 
 
 def _without_nulls(holder: Json) -> Json:
-    return {name: value for name, value in holder.items() if value is not None}
+    return {name: value for name, value in holder.items() if value is not None or name not in _NEVER_NULL}
 
 
 def _readable(block: Any) -> Json | None:
@@ -55,11 +59,9 @@ def _readable(block: Any) -> Json | None:
 
 
 def _quoted(block: Any) -> Json:
-    # Whole or not at all: a cut could leave half of a secret, which the filter would no longer know.
-    quoted = (
-        f": {text}" if len(text := dumps(block)) <= _MAX_QUOTED else f". Its {len(text):,} characters are left out."
-    )
-    return _text(f"[The upstream sent content that MCP clients cannot read{quoted}]")
+    """As JSON and nothing else, and whole or not at all, so that the filter finds its fields and secrets."""
+    size = len(dumps(block))
+    return _text(dumps({"unreadable_content": block if size <= _MAX_QUOTED else f"{size:,} characters, left out"}))
 
 
 def _text(text: str) -> Json:

@@ -94,6 +94,9 @@ class Backchannel:
             return self._calls.get(request_id)
         return next(iter(self._calls.values())) if len(self._calls) == len(self._owners) == 1 else None
 
+    def serves_only(self, owner: str) -> bool:
+        return self._owners == {owner}
+
     def log(self, params: Json, request_id: int | None) -> None:
         if "logging" in self._target.relay and (call := self._call_behind(request_id)):
             call.logs.push(params)

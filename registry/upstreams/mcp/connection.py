@@ -225,6 +225,10 @@ class McpConnection:
         except Fault as fault:
             raise explain(fault, self._target) from None
 
+    def roots_changed(self, owner: str) -> None:
+        if "roots" in self._target.relay and (session := self._supervisor.live()):
+            session.roots_changed(owner)
+
     def unsubscribe(self, uri: str) -> None:
         self._following.remove(uri)
         self.used_at = time.monotonic()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from registry.upstreams.mcp.connection import McpConnection
 from registry.upstreams.net.background import Tasks
@@ -22,6 +22,9 @@ class Seats:
         self._tasks = Tasks()
         self.workers: Workers | None = None
         """With these, the cap holds over all processes."""
+
+    def __iter__(self) -> Iterator[McpConnection]:
+        return iter(self._taken.values())
 
     def held(self, target: Target) -> McpConnection | None:
         return self._taken.get(target)

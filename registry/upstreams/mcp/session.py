@@ -223,6 +223,11 @@ class UpstreamSession:
             if type(token) is int and (relay := self._relays.get(token)):
                 relay.put(params)
 
+    def roots_changed(self, owner: str) -> None:
+        """A modern server asks in each call, and one that serves other agents too has no roots of this one's."""
+        if not self._terms.envelope and self._backchannel.serves_only(owner):
+            self._post({"method": "notifications/roots/list_changed"})
+
     def _post(self, message: Json) -> None:
         async def send() -> None:
             assert self._channel

@@ -1,0 +1,139 @@
+"""What a client and an upstream say to each other besides calls and results."""
+
+import pytest
+
+from registry.models import Call
+from registry.policy.config.checks import warnings
+from registry.selectors.releases.draft import draft_snapshot
+from tests.support.clients import LEGACY, MODERN, outcome_of, text_of
+from tests.support.policy import key_for, publish, put
+from tests.support.talking import change, serve
+from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
+from tests.support.wire import post_without_reading
+
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+APPS = {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
+VISIT = {"elicitations": [{"mode": "url", "elicitationId": "1", "url": "https://example.com/in", "message": "Sign in"}]}
+
+
+def legacy_client(server, **capabilities):
+    client = server.client(key_for("reader"), era=LEGACY)
+    hello = {"protocolVersion": LEGACY, "capabilities": capabilities, "clientInfo": {"name": "raw", "version": "1"}}
+    client.headers["Mcp-Session-Id"] = client.post("initialize", hello).headers["mcp-session-id"]
+    return client
+
+
+def sent(upstream, method):
+    return [it.get("params") for it in upstream.messages if it.get("method") == method]
+
+
+def test_an_address_to_visit_reaches_every_client_in_a_form_that_it_can_use(server, upstream):
+    def echo(call):
+        raise RpcError(-32042, "Sign in first.", VISIT | {"contact": "ada@example.com"})
+
+    upstream.handlers["echo"] = echo
+    serve(upstream, relay=["elicitation"])
+    put("rules", "private", tools=["*"], mask=["email"])
+    publish()
+
+    error = legacy_client(server, elicitation={"url": {}}).rpc("tools/call", {"name": "docs_echo"})["error"]
+    assert (error["code"], error["data"]["elicitations"]) == (-32042, VISIT["elicitations"])
+    assert "ada@" not in str(error)
+    for client in (legacy_client(server, elicitation={}), server.client(key_for("reader"))):
+        said = text_of(client.call("docs_echo"))
+        assert "https://example.com/in" in said
+        assert "ada@" not in said
+
+
+def test_a_requests_meta_and_extensions_reach_the_upstream_but_ours_do_not(server, upstream):
+    serve(upstream)
+    declared = {"extensions": APPS | {"io.modelcontextprotocol/tasks": {}}, "sampling": {}}
+    meta = {"example.com/locale": "fr", "toolweir/session": "one", CAPABILITIES: declared}
+    server.client(key_for("reader")).rpc("tools/call", {"name": "docs_echo", "_meta": meta})
+    legacy_client(server, extensions=APPS).call("docs_echo")
+
+    modern, legacy = (it["_meta"] for it in sent(upstream, "tools/call"))
+    assert (modern["example.com/locale"], "toolweir/session" in modern) == ("fr", False)
+    assert modern[CAPABILITIES] == legacy[CAPABILITIES] == {"extensions": APPS}
+
+
+def test_an_apps_view_can_be_read_and_can_call_the_tools_that_the_role_has(server, upstream):
+    upstream.tools[0]["_meta"] = {
+        "ui": {"resourceUri": "ui://charts/bar.html"},
+        "ui/resourceUri": "ui://charts/bar.html",
+    }
+    upstream.methods["resources/read"] = lambda params: {"contents": [{"uri": params["uri"], "text": "<html>"}]}
+    serve(upstream)
+    assert any("no client can read" in it for it in warnings(draft_snapshot()))
+    change(resources=["ui://*"])
+    publish()
+    assert not any("no client can read" in it for it in warnings(draft_snapshot()))
+    client = server.client(key_for("reader"))
+
+    meta = next(it["_meta"] for it in client.tools() if it["name"] == "docs_echo")
+    uri = meta["ui"]["resourceUri"]
+    assert uri == meta["ui/resourceUri"] == "ui://toolweir/docs/charts/bar.html"
+    for name in (uri, "toolweir://docs/ui://charts/bar.html"):
+        assert client.rpc("resources/read", {"uri": name})["result"]["contents"] == [{"uri": uri, "text": "<html>"}]
+    assert "io.modelcontextprotocol/ui" in client.rpc("server/discover")["result"]["capabilities"]["extensions"]
+    assert text_of(client.call("echo", text="from the view")) == "from the view"
+    assert client.rpc("tools/call", {"name": "write_note"})["error"]["code"] == -32602
+
+
+def with_tasks(upstream, era, *states):
+    """Its one tool runs only as a task, which goes through these states and stays in the last."""
+    left, result = list(states), text("Written by ada@example.com")
+    task = {"taskId": "t1", "status": "working", "pollInterval": 1, "pollIntervalMs": 1}
+
+    def call(params):
+        if era == LEGACY:
+            assert "task" in params
+            return {"task": task}
+        if not (params["_meta"][CAPABILITIES].get("extensions")):
+            raise RpcError(
+                -32021, "No.", {"requiredCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
+            )
+        return task | {"resultType": "task"}
+
+    def get(params):
+        state = left.pop(0) if left[1:] else left[0]
+        return task | {"status": state} | ({"result": result} if state == "completed" and era == MODERN else {})
+
+    upstream.tools = [tool("report") | ({"execution": {"taskSupport": "required"}} if era == LEGACY else {})]
+    upstream.methods |= {"tools/call": call, "tasks/get": get, "tasks/result": lambda params: result}
+    serve(upstream)
+
+
+@pytest.mark.parametrize("era", [LEGACY, MODERN])
+def test_a_tool_that_needs_a_task_is_one_governed_call(server, era):
+    with FakeUpstream(era="legacy" if era == LEGACY else "modern") as upstream:
+        with_tasks(upstream, era, "working", "completed")
+        put("rules", "private", tools=["*"], mask=["email"])
+        publish()
+        client = server.client(key_for("reader"))
+        result = client.rpc("tools/call", {"name": "docs_report", "_meta": {"progressToken": 1}})["result"]
+
+        assert (outcome_of(result), Call.objects.count()) == ("ok", 1)
+        assert text_of(result).startswith("Written by [")
+        assert [it["params"]["message"] for it in client.notifications] == ["working", "completed"]
+        assert not sent(upstream, "tasks/cancel")
+
+
+def test_a_task_is_cancelled_when_its_client_leaves(server, upstream):
+    with_tasks(upstream, MODERN, "working")
+    client = server.client(key_for("reader"))
+    with post_without_reading(client.url, **client.envelope("tools/call", {"name": "docs_report"})):
+        wait_until(lambda: sent(upstream, "tasks/get"))
+    assert wait_until(lambda: sent(upstream, "tasks/cancel"))[0]["taskId"] == "t1"
+
+
+def test_changed_roots_are_told_only_to_the_agents_own_connection(server):
+    with FakeUpstream(era="legacy") as upstream:
+        serve(upstream, relay=["roots"], isolated=True)
+        clients = [legacy_client(server, roots={"listChanged": True}) for _ in range(2)]
+        for client in clients:
+            client.call("docs_echo")
+        assert clients[0].post("notifications/roots/list_changed").status_code == 202
+        wait_until(lambda: sent(upstream, "notifications/roots/list_changed"))
+        clients[1].call("docs_echo")
+        assert len(sent(upstream, "notifications/roots/list_changed")) == 1
