@@ -60,15 +60,20 @@ def test_spans_join_the_client_to_the_upstream_and_the_log_names_the_trace(site,
         server = site.serve(env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin, "TOOLWEIR_LOG_FORMAT": "JSON"})
         client = RawClient(server.mcp_url, site.agent_key, headers={"traceparent": PARENT})
         client.call("notes_echo", text="a private payload")
+        client.rpc("tools/call", {"name": "no_such_tool", "arguments": {}})
         server.stop()
 
     exports = [ExportTraceServiceRequest.FromString(request.body) for request in collector.requests]
     spans = {it.name: it for export in exports for it in export.resource_spans[0].scope_spans[0].spans}
-    ours, onward = spans["tools/call"], spans["upstream notes"]
+    ours, onward = spans["tools/call notes_echo"], spans["tools/call echo"]
     assert (ours.trace_id.hex(), ours.parent_span_id.hex(), onward.parent_span_id) == (TRACE, SPAN, ours.span_id)
     assert sent_traces(upstream) == [f"00-{TRACE}-{onward.span_id.hex()}-01"]
-    assert {it.key: it.value.string_value for it in ours.attributes}["gen_ai.tool.name"] == "notes_echo"
-    [line] = [json.loads(line) for line in server.output.splitlines() if line.startswith("{")]
+    said = {name: {it.key: it.value.string_value for it in span.attributes} for name, span in spans.items()}
+    common = {"mcp.method.name": "tools/call", "gen_ai.operation.name": "execute_tool", "network.transport": "tcp"}
+    assert said[ours.name].items() >= (common | {"gen_ai.tool.name": "notes_echo"}).items()
+    assert said[onward.name].items() >= (common | {"gen_ai.tool.name": "echo", "server.address": "127.0.0.1"}).items()
+    assert {name: it["error.type"] for name, it in said.items() if "error.type" in it} == {"tools/call": "-32602"}
+    line, _ = [json.loads(line) for line in server.output.splitlines() if line.startswith("{")]
     assert (line["tool"], line["agent"], line["outcome"], line["trace_id"]) == ("notes_echo", "bot", "ok", TRACE)
     assert "private" not in server.output + str(exports)
 

@@ -35,7 +35,7 @@ class CallsInFlight:
         IN_FLIGHT.inc()
         try:
             with (
-                tracing.serving(request.method, request.meta, request.exchange.headers),
+                tracing.serving(request.method, request.id, request.meta, request.exchange.headers),
                 request.exchange.watching(attempt.cancel),
             ):
                 yield

@@ -38,8 +38,10 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
             target = await _equip(attempt, order.tool.upstream)
             try:
                 if attempt.wanted:
-                    return await attempt.wanted.fetch(attempt, target)
-                return await _call_tool(runtime.pool, attempt, target, order)
+                    with tracing.calling(target, attempt.name):
+                        return await attempt.wanted.fetch(attempt, target)
+                with tracing.calling(target, "tools/call", order.tool.original_name):
+                    return tracing.note_result(await _call_tool(runtime.pool, attempt, target, order))
             except Unavailable as error:
                 raise await with_advice(attempt.live, attempt.caller, target.name, error) from None
             finally:
@@ -131,8 +133,7 @@ async def _reaching(attempt: Attempt, *, is_read: bool) -> AsyncIterator[None]:
     try:
         async with attempt.stoppable():
             attempt.may_have_run = True
-            with tracing.calling(attempt.served.tool.upstream if attempt.served else ""):
-                yield
+            yield
     except TimedOut as error:
         advice = "Try again, or ask for less." if is_read else CHECK_FIRST
         raise Refusal(Outcome.UPSTREAM_TIMEOUT, f"{attempt.outbound.error(error)} {advice}") from None

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from django.utils import timezone
+from mcp_types import INVALID_PARAMS
 
 from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
 from registry.calllog.sql import Sql
@@ -97,11 +98,25 @@ def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
     )
 
 
+def _note_in_trace(attempt: Attempt, record: CallRecord, ending: Ending) -> None:
+    if attempt.parent:
+        return
+    wanted, code = attempt.wanted, getattr(ending.refusal, "code", None)
+    tracing.note_ending(
+        tool=record.tool if attempt.served and not wanted else "",
+        prompt=wanted.name if wanted and wanted.kind == "prompts" and attempt.served else "",
+        agent=record.agent_name,
+        role=record.role,
+        outcome=ending.outcome.value,
+        code=INVALID_PARAMS if ending.outcome == Outcome.UNKNOWN_TOOL and code is None else code,
+    )
+
+
 async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
     record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
     settlement = _settlement(attempt, ending, ticket)
     count_call(record, settlement, tracing.trace_id())
-    tracing.note_ending(record.tool, record.agent_name, record.role, ending.outcome.value)
+    _note_in_trace(attempt, record, ending)
     is_error = ending.outcome != Outcome.OK
     result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
 
