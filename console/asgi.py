@@ -25,6 +25,7 @@ from console.cors import CrossOrigin  # noqa: E402
 from console.probes import PROBES  # noqa: E402
 from console.request_limits import RequestLimits  # noqa: E402
 from console.scheduler import running_jobs  # noqa: E402
+from console.sub_path import with_prefix, without_prefix  # noqa: E402
 from registry.gateway.protocol.endpoint import Endpoint  # noqa: E402
 from registry.gateway.runtime import tracing  # noqa: E402
 
@@ -42,7 +43,7 @@ class Application:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
         else:
-            await self._requests(scope, receive, send)
+            await self._requests(without_prefix(scope), receive, send)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.endpoint and scope["type"] == "http" and f"{scope['path']}/".startswith("/mcp/"):
@@ -50,7 +51,7 @@ class Application:
         elif self.endpoint and (probe := PROBES.get(scope["path"])):
             await (await probe(self.endpoint.runtime, scope))(scope, receive, send)
         else:
-            await self._pages(scope, receive, send)
+            await self._pages(with_prefix(scope), receive, send)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

@@ -17,6 +17,8 @@ from console.cli.terminal import Failure, say
 
 GRACEFUL_SHUTDOWN_SECONDS = 25
 """Within the 30 that orchestrators commonly allow."""
+KEEP_ALIVE_SECONDS = 620
+"""Longer than a load balancer keeps an idle connection (60 s at many, 600 at Google's), or it meets a closing one."""
 _OPEN_FILES = 16_384
 
 
@@ -58,6 +60,7 @@ def run_server(
             log_config=None,
             log_level="warning",
             server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=GRACEFUL_SHUTDOWN_SECONDS,
             timeout_worker_healthcheck=60,
         )

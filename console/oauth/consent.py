@@ -12,7 +12,7 @@ from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.common import add_params_to_uri
 
 from console.oauth.clients import problem_with_document
-from console.oauth.endpoints import origin_of
+from console.oauth.endpoints import issuer_of
 from console.web.access import leading_elsewhere, requires
 from registry.policy.config.fields import NAME_PATTERN
 from registry.policy.errors import Invalid
@@ -66,7 +66,7 @@ def _checked(request: HttpRequest, asked: Json) -> tuple[str, str]:
         r"[\w-]{43}", asked["code_challenge"], re.ASCII
     ):
         raise _Refusal("invalid_request", "Use PKCE with the method S256.")
-    ours = f"{origin_of(request)}/mcp"
+    ours = f"{issuer_of(request)}/mcp"
     resource, *others = request.GET.getlist("resource") or [ours]
     found = re.fullmatch(rf"(?i:{re.escape(ours)})(?:/({NAME_PATTERN}))?/?", resource)
     if others or not found or (found[1] and found[1] not in live_snapshot().scenes):
@@ -96,7 +96,7 @@ def _back(request: HttpRequest, uri: str, error: str, description: str) -> HttpR
         "error": error,
         "error_description": description,
         "state": request.GET.get("state"),
-        "iss": origin_of(request),
+        "iss": issuer_of(request),
     }
     return _redirect(add_params_to_uri(uri, [(name, value) for name, value in answer.items() if value]))
 

@@ -1,8 +1,10 @@
 """What a client calls by itself: discovery, registration and tokens."""
 
-from typing import Any
+from typing import Any, cast
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 from oauth2_provider import views
 from oauth2_provider.models import Application, Grant
@@ -19,8 +21,8 @@ _LARGEST_REQUEST = 16 * 1024
 _NO_STORE = {"Cache-Control": "no-store"}
 
 
-def origin_of(request: HttpRequest) -> str:
-    return f"{request.scheme}://{request.get_host()}"
+def issuer_of(request: HttpRequest) -> str:
+    return f"{request.scheme}://{request.get_host()}{settings.PUBLIC_PATH}"
 
 
 def _error(code: str, description: str, status: int = 400) -> JsonResponse:
@@ -33,11 +35,11 @@ def _is_unfit(request: HttpRequest) -> bool:
 
 @public
 def resource_metadata(request: HttpRequest, scene: str = "") -> HttpResponseBase:
-    origin = origin_of(request)
+    issuer = issuer_of(request)
     document = {
-        "resource": f"{origin}/mcp/{scene}".removesuffix("/"),
+        "resource": f"{issuer}/mcp/{scene}".removesuffix("/"),
         "resource_name": "Toolweir",
-        "authorization_servers": [origin],
+        "authorization_servers": [issuer],
         "bearer_methods_supported": ["header"],
         "scopes_supported": ["mcp"],
     }
@@ -45,6 +47,18 @@ def resource_metadata(request: HttpRequest, scene: str = "") -> HttpResponseBase
 
 
 server_metadata = public(views.OAuthServerMetadataView.as_view())
+
+
+@public
+def openid_metadata(request: HttpRequest) -> HttpResponseBase:
+    """The same, at the one address that clients try below a sub-path, with the fields that they require there."""
+    document = loads(cast(HttpResponse, server_metadata(request)).content) | {
+        "issuer": issuer_of(request),
+        "jwks_uri": request.build_absolute_uri(reverse("oauth2_provider:key-set")),
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": [],
+    }
+    return JsonResponse(document, headers={"Access-Control-Allow-Origin": "*"})
 
 
 @public

@@ -12,6 +12,7 @@ urlpatterns = [
         ".well-known/oauth-protected-resource/mcp/<slug:scene>", endpoints.resource_metadata, name="resource-metadata"
     ),
     path(".well-known/oauth-authorization-server", endpoints.server_metadata, name="oauth-server-metadata"),
+    path(".well-known/openid-configuration", endpoints.openid_metadata, name="openid-metadata"),
     path(".well-known/jwks.json", endpoints.key_set, name="key-set"),
     path("oauth/authorize/", consent, name="authorize"),
     path("oauth/token/", endpoints.token, name="token"),

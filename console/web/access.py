@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, TypeVar, cast
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
@@ -66,7 +67,7 @@ def requires(
                 return _turn_away(request)
             actor = Actor.of(request.user, via="console")
             request.actor = actor  # type: ignore[attr-defined]
-            if request.path == "/" and not actor.can(ability):
+            if request.path_info == "/" and not actor.can(ability):
                 return HttpResponseRedirect(reverse("me"))
             try:
                 restore(request)
@@ -107,7 +108,7 @@ def back(request: HttpRequest, fallback: str = "/") -> HttpResponseRedirect:
     for url in (request.POST.get("next"), request.headers.get("Referer")):
         if url and url_has_allowed_host_and_scheme(url, {request.get_host()}):
             return HttpResponseRedirect(url)
-    return HttpResponseRedirect(fallback)
+    return HttpResponseRedirect(settings.PUBLIC_PATH + fallback)
 
 
 def _turn_away(request: HttpRequest) -> HttpResponseBase:

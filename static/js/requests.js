@@ -49,7 +49,7 @@ document.addEventListener("htmx:beforeSend", ({ detail: { xhr, elt, requestConfi
 
 document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
   if (xhr.status === 401) {
-    notify("error", LAPSED, { href: "/", target: "_blank", textContent: "Sign in in a new tab" });
+    notify("error", LAPSED, { href: document.querySelector(".brand").href, target: "_blank", textContent: "Sign in in a new tab" });
   } else if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
     notify("error", xhr.responseText);
   } else {

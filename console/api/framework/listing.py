@@ -119,4 +119,4 @@ def _after(request: Request, cursor: object) -> str:
     query["cursor"] = str(cursor)
     address = f"{request.path}?{query.urlencode()}"
     is_public = settings.IS_BEHIND_TLS or request.get_host() == urlsplit(settings.PUBLIC_URL).netloc
-    return f"{settings.PUBLIC_URL}{address}" if is_public else request.build_absolute_uri(address)
+    return f"{settings.PUBLIC_ORIGIN}{address}" if is_public else request.build_absolute_uri(address)

@@ -69,7 +69,7 @@ class ResetForm(forms.Form):
 
 
 def local_address(target: str) -> str:
-    return target if target.startswith("/") and url_has_allowed_host_and_scheme(target, None) else "/"
+    return target if target.startswith("/") and url_has_allowed_host_and_scheme(target, None) else reverse("overview")
 
 
 def _admit(request: HttpRequest, user: User, target: str, *, by_link: bool = False) -> HttpResponse:

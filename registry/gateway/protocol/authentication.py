@@ -26,7 +26,7 @@ def check_host_and_origin(exchange: Exchange) -> None:
 
 
 def is_allowed_origin(origin: str) -> bool:
-    return origin == settings.PUBLIC_URL or origin in settings.ALLOWED_ORIGINS or _is_local_page(origin)
+    return origin == settings.PUBLIC_ORIGIN or origin in settings.ALLOWED_ORIGINS or _is_local_page(origin)
 
 
 @lru_cache(maxsize=64)
@@ -45,7 +45,8 @@ def _challenge(exchange: Exchange) -> str:
     """Tells a client where to find the authorisation server."""
     scope = exchange.scope
     path = found[0] if (found := re.match(rf"/mcp(/{NAME_PATTERN})?", scope["path"])) else "/mcp"
-    metadata = f"{scope['scheme']}://{exchange.headers['host']}/.well-known/oauth-protected-resource{path}"
+    base = f"{scope['scheme']}://{exchange.headers['host']}{settings.PUBLIC_PATH}"
+    metadata = f"{base}/.well-known/oauth-protected-resource{path}"
     return f'Bearer realm="toolweir", resource_metadata="{metadata}"'
 
 
