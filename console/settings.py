@@ -34,6 +34,7 @@ SOLO = env.flag("TOOLWEIR_SOLO")
 ALLOWED_UPSTREAMS = env.items("TOOLWEIR_ALLOWED_UPSTREAMS")
 ALLOWED_ORIGINS = env.origins("TOOLWEIR_ALLOWED_ORIGINS")
 TRUST_PROXY_DNS = env.flag("TOOLWEIR_TRUST_PROXY_DNS")
+APPROVED_SERVERS = Path(_LIST).expanduser().absolute() if (_LIST := env.text("TOOLWEIR_APPROVED_SERVERS")) else None
 KEEP_PAYLOAD_DAYS = env.days("TOOLWEIR_KEEP_PAYLOAD_DAYS", 30)
 KEEP_CALL_DAYS = env.days("TOOLWEIR_KEEP_CALL_DAYS", 400)
 # The first key encrypts; the others still decrypt.

@@ -33,6 +33,7 @@ _RESOURCES = [
     path("", include("console.api.tools.preview")),
     path("", include("console.api.tools.roles")),
     path("", include("console.api.tools.tools")),
+    path("", include("console.api.upstreams.approved")),
     path("", include("console.api.upstreams.changes")),
     path("", include("console.api.upstreams.importing")),
     path("", include("console.api.upstreams.upstreams")),

@@ -27,6 +27,8 @@ class ImportedServerSerializer(Shape):
     needs = strings(help_text="The variables to give in `values`.")
     notes = strings()
     tools = serializers.IntegerField()
+    approved = serializers.CharField(help_text="The approved server that runs in place of the pasted command.")
+    connect_url = serializers.CharField(help_text="Where to sign in to one that is only `added`.")
 
 
 class ImportSerializer(Shape):
@@ -35,7 +37,7 @@ class ImportSerializer(Shape):
 
 @operation(Ability.ADMINISTER, takes=ClientSettings, returns=ImportSerializer)
 def import_upstreams(actor: Actor, body: ClientSettings) -> Json:
-    """Add the HTTP servers in an MCP client's settings to the draft. With `check`, only list them."""
+    """Add the HTTP and approved servers in an MCP client's settings to the draft. With `check`, only list them."""
     return {"servers": importing.import_servers(actor=actor, **body.model_dump())}
 
 

@@ -53,7 +53,7 @@ class SyncReportSerializer(Shape):
     error_detail = serializers.CharField(help_text="Empty unless you are an admin.")
 
 
-def _rows(actor: Actor, name: str | None = None) -> list[Json]:
+def upstream_rows(actor: Actor, name: str | None = None) -> list[Json]:
     statuses = {key: status for key, status in upstream_statuses().items() if status.in_draft}
     draft = next((status.snapshot for status in statuses.values()), Snapshot())
     return [row | _figures(actor, statuses[row["name"]]) for row in entry_rows(draft, "upstreams", name)]
@@ -94,7 +94,7 @@ def _refuse_new_catalog(entry: Json, was: Json) -> None:
 @listing(UpstreamSerializer)
 def list_upstreams(actor: Actor) -> list[Json]:
     """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
-    return _rows(actor)
+    return upstream_rows(actor)
 
 
 @operation(
@@ -109,13 +109,13 @@ def create_upstream(actor: Actor, body: Json) -> Json:
     _refuse_new_catalog(entry, {})
     editing.save_upstream(actor=actor, name=name, body=entry, create=True)
     sync.sync_upstream(actor=actor, name=name)
-    return _rows(actor, name)[0]
+    return upstream_rows(actor, name)[0]
 
 
 @operation(Ability.VIEW, returns=UpstreamSerializer)
 def get_upstream(actor: Actor, name: str) -> Json:
     """One upstream and its health."""
-    return _rows(actor, name)[0]
+    return upstream_rows(actor, name)[0]
 
 
 @operation(Ability.ADMINISTER, takes=entry_body("upstreams", without=_ON_THE_SERVER), returns=UpstreamSerializer)
@@ -128,7 +128,7 @@ def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json
     saved = editing.save_upstream(actor=actor, name=name, body=entry, base=base)
     if saved.url or saved.document_url:
         sync.sync_upstream(actor=actor, name=name)
-    return _rows(actor, name)[0]
+    return upstream_rows(actor, name)[0]
 
 
 @operation(Ability.ADMINISTER)

@@ -23,7 +23,7 @@ class PasteForm(forms.Form):
     settings = forms.CharField(
         label="The client's settings",
         strip=False,
-        help_text="JSON or TOML, whole or in part. The paste is not kept; secrets in it are stored encrypted.",
+        help_text="JSON, TOML or YAML, whole or in part. The paste is not kept; secrets in it are stored encrypted.",
         widget=forms.Textarea(
             {"rows": 12, "class": "mono", "placeholder": _EXAMPLE, "spellcheck": "false", "autocomplete": "off"}
         ),
@@ -48,7 +48,7 @@ def import_page(request: HttpRequest, actor: Actor) -> HttpResponse:
                 actor=actor, settings=text, values=values, only=only, check=not connect, earlier=earlier
             )
     waiting = [server for server in servers if server.status in {"ready", "failed"}]
-    connected = [server for server in servers if server.status == "connected"]
+    connected = [server for server in servers if server.status in {"connected", "added"}]
     context: dict[str, Any] = {
         "servers": servers,
         "waiting": waiting,

@@ -22,6 +22,7 @@ from registry.outside.oauth.discovery import Provider
 from registry.policy.errors import Conflict, Refused
 from registry.policy.tools.definitions import suggest_effect
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.approved import approved_servers
 from registry.selectors.upstreams.removal import consequences_of_removing
 from registry.selectors.upstreams.status import upstream_status, upstream_statuses
 from registry.services.access import Ability, Actor
@@ -79,7 +80,8 @@ def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
                 provider, detail = _after_failure(actor, name, form, error)
             else:
                 return redirect("upstream-effects", name)
-    context = {"kind": kind, "detail": detail, "provider": provider, "callback": callback_url()}
+    context: dict[str, object] = {"kind": kind, "detail": detail, "provider": provider, "callback": callback_url()}
+    context["approved"] = approved_servers() if kind == "stdio" else None
     return leading_elsewhere(render_form(request, "upstreams/add.html", form, command=_STDIO_EXAMPLE, **context))
 
 

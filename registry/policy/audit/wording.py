@@ -44,6 +44,7 @@ _SENTENCES = {
     "sign_on.group_unmapped": "Removed the mapping of {it}",
     "token.created": "Made an API token for {it}",
     "token.revoked": "Revoked an API token of {it}",
+    "upstream.approved_connected": "Connected {it} from the approved server {server}",
     "upstream.changed": "Found that {it} offers something new or changed",
     "upstream.secrets_set": "Changed the secrets of {it}",
     "user.identity_set": "Set who {it} is in upstream {upstream}",

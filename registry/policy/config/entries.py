@@ -176,6 +176,11 @@ class UpstreamPolicy(Entry):
         return "stdio" if self.command else "url" if self.url else "openapi" if self.openapi else "catalog"
 
     @property
+    def approved_server(self) -> str:
+        """The entry of the operator's list that its command was made from, if any."""
+        return self.origin.partition(" ")[2] if self.command else ""
+
+    @property
     def keeps_state(self) -> bool:
         """Something of a call to it outlasts the request, in the process that made the call."""
         return bool(self.isolated or self.relay)

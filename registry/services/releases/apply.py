@@ -275,6 +275,7 @@ def _overwritten(draft: Snapshot, wanted: Snapshot) -> str:
     if len(edits) > MAX_PROBLEMS:
         lines.append(f"  and {len(edits) - MAX_PROBLEMS:,} more")
     fix = "Copy them into the file (`toolweir export` prints the published ones), or overwrite them with --force."
+    fix += " To add a client's servers and remove nothing, use `toolweir import FILE --add`."
     return "\n".join(["Nothing was changed. The file would overwrite these edits, made outside it:", *lines, fix])
 
 

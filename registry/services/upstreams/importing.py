@@ -1,4 +1,4 @@
-"""Connecting the HTTP servers in a client's settings that someone pasted. Commands are never taken from a paste."""
+"""Connecting the servers in a client's settings that someone pasted. A command only picks from the operator's list."""
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -6,18 +6,25 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from registry.policy.errors import Invalid, did_you_mean
+from registry.policy.upstreams.approved.matching import Match, match
 from registry.policy.upstreams.importing.servers import Server, read_settings
+from registry.policy.upstreams.variables import REFERENCE
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.upstreams.approved import ApprovedList, approved_servers
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
+from registry.services.upstreams.approved import FIRST_START_SECONDS, prepare_approved, record_approved
+from registry.services.upstreams.connections import connection_url
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, require_unused, store_upstream
 from registry.services.upstreams.offers import record_listing
+from registry.services.upstreams.sign_in import offered_sign_in
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
 
 MAX_AT_ONCE = 32
+_ON_THE_SERVER = "To add it, run this on the server: toolweir import FILE --add"
 
-Status = Literal["ready", "connected", "failed", "skipped"]
+Status = Literal["ready", "connected", "added", "failed", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,10 @@ class Candidate:
     """Variables whose values the settings do not hold."""
     notes: tuple[str, ...] = ()
     tools: int = 0
+    approved: str = ""
+    """The entry of the operator's list that runs in place of the pasted command."""
+    connect_url: str = ""
+    """For one that is only `added`, because it lists its tools after a sign-in."""
 
 
 def import_servers(
@@ -52,7 +63,8 @@ def import_servers(
         found = read_settings(settings.encode(errors="surrogatepass"))
     except Invalid as error:
         raise Invalid(fields={"settings": f"This cannot be imported. {error}"}) from None
-    results = {server.name: _candidate(server, found.secrets) for server in found.servers}
+    approved = approved_servers()
+    results = {server.name: _candidate(server, found.secrets, approved) for server in found.servers}
     for name in results.keys() & earlier & draft_snapshot().upstreams.keys():
         results[name] = _connected(results[name])
     if unknown := next((name for name in only or () if name not in results), None):
@@ -67,56 +79,101 @@ def import_servers(
     prepared = []
     for server in chosen:
         try:
-            prepared.append(_prepared(actor, server, known))
+            prepared.append(_prepared(actor, server, known, approved))
         except Invalid as error:
             results[server.name] = replace(results[server.name], status="failed", reason=str(error))
     with ThreadPoolExecutor(MAX_AT_ONCE, thread_name_prefix="import") as threads:
         listings = list(threads.map(_listing, prepared))
     for upstream, listing in zip(prepared, listings, strict=True):
-        results[upstream.name] = _stored(actor, results[upstream.name], upstream, listing)
+        results[upstream.name] = _stored(actor, results[upstream.name], upstream, listing, approved)
     return list(results.values())
 
 
-def _candidate(server: Server, secrets: Mapping[str, str]) -> Candidate:
-    url, reason = server.body.get("url", ""), server.skipped
-    if server.body and not url:
-        reason = "It is a local command. Run toolweir import on the server to add it."
-    elif url and server.name in draft_snapshot().upstreams:
-        reason = "There is already an upstream of this name."
-    if reason:
-        return Candidate(server.name, "skipped", url, reason)
+def _candidate(server: Server, secrets: Mapping[str, str], approved: ApprovedList) -> Candidate:
+    url = server.body.get("url", "")
+    try:
+        if server.skipped or server.name in draft_snapshot().upstreams:
+            raise Invalid(server.skipped or "There is already an upstream of this name.")
+        found = None if url else _matched(server, secrets, approved)
+    except Invalid as error:
+        return Candidate(server.name, "skipped", url, str(error))
     needs = [name for name in server.variables if name not in secrets]
-    return Candidate(server.name, "ready", url, needs=needs, notes=server.notes)
+    if found is None:
+        return Candidate(server.name, "ready", url, needs=needs, notes=server.notes)
+    version = found.server.package.version
+    other = (
+        f" That is version {version}, not {found.version}." if version and found.version not in ("", version) else ""
+    )
+    note = f"It runs as the approved server {found.server.title}, with these settings.{other}"
+    return Candidate(server.name, "ready", needs=needs, notes=(note, *server.notes), approved=found.server.name)
 
 
-def _prepared(actor: Actor, server: Server, known: Mapping[str, str]) -> PreparedUpstream:
+def _matched(server: Server, known: Mapping[str, str], approved: ApprovedList) -> Match:
+    def filled(text: str) -> str:
+        return REFERENCE.sub(lambda it: known.get(it[1], it[0]), text)
+
+    env = {name: filled(text) for name, text in server.body.get("env", {}).items()}
+    try:
+        if found := match(approved.servers.values(), list(map(filled, server.body["command"])), env):
+            return found
+    except Invalid as error:
+        raise Invalid(f"{error} {_ON_THE_SERVER}") from None
+    raise Invalid(f"It is a local command that the operator has not approved. {_ON_THE_SERVER}")
+
+
+def _prepared(actor: Actor, server: Server, known: Mapping[str, str], approved: ApprovedList) -> PreparedUpstream:
     if missing := [name for name in server.variables if name not in known]:
         raise Invalid(f"It needs a value for {', '.join(missing)}.")
-    return prepare_upstream(actor=actor, name=server.name, body=server.body, environment=known)
+    if "url" in server.body:
+        return prepare_upstream(actor=actor, name=server.name, body=server.body, environment=known)
+    found = _matched(server, known, approved)
+    return prepare_approved(actor=actor, server=found.server, name=server.name, values=found.values)
 
 
 def _listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
     try:
-        return fetch_tools(upstream.target)
+        return fetch_tools(upstream.patient_target(FIRST_START_SECONDS) if upstream.policy.command else upstream.target)
     except UpstreamError as error:
         return error
 
 
 def _stored(
-    actor: Actor, candidate: Candidate, upstream: PreparedUpstream, listing: list[Any] | UpstreamError
+    actor: Actor,
+    candidate: Candidate,
+    upstream: PreparedUpstream,
+    listing: list[Any] | UpstreamError,
+    approved: ApprovedList,
 ) -> Candidate:
-    if isinstance(listing, UpstreamError):
-        return replace(candidate, status="failed", reason=str(listing))
     try:
+        if isinstance(listing, UpstreamError):
+            upstream = _to_sign_in_to(actor, upstream, listing)
         with policy_lock():
             require_unused(upstream.name)
             store_upstream(actor=actor, prepared=upstream)
-            record_listing(actor=actor, name=upstream.name, listing=listing)
-    except Invalid as error:
+            if candidate.approved:
+                record_approved(actor, upstream.name, approved.require(candidate.approved))
+            if not isinstance(listing, UpstreamError):
+                record_listing(actor=actor, name=upstream.name, listing=listing)
+    except (Invalid, UpstreamError) as error:
         return replace(candidate, status="failed", reason=str(error))
     return _connected(candidate)
 
 
+def _to_sign_in_to(actor: Actor, upstream: PreparedUpstream, error: UpstreamError) -> PreparedUpstream:
+    """The client signed its user in, so each person will here. Raises the error if that is not what is wrong."""
+    name, policy = upstream.name, upstream.policy
+    if not error.challenge or "authorization" in map(str.lower, policy.headers):
+        raise error
+    filled = {"url": upstream.target.url, "headers": dict(upstream.target.headers), "transport": policy.transport}
+    if not offered_sign_in(actor=actor, name=name, body=filled, challenge=error.challenge):
+        raise error
+    return replace(upstream, policy=policy.model_copy(update={"credential": "personal_oauth"}))
+
+
 def _connected(candidate: Candidate) -> Candidate:
-    tools = sum(tool.upstream == candidate.name for tool in draft_snapshot().tools.values())
+    draft = draft_snapshot()
+    policy, tools = draft.upstreams[candidate.name], sum(it.upstream == candidate.name for it in draft.tools.values())
+    if policy.is_signed_in_to and not tools:
+        url, reason = connection_url(candidate.name, policy), "Its tools are listed once you have signed in to it."
+        return replace(candidate, status="added", reason=reason, needs=[], connect_url=url)
     return replace(candidate, status="connected", reason="", needs=[], tools=tools)

@@ -1,6 +1,7 @@
 import json
 
 from registry.selectors.releases.draft import draft_snapshot
+from tests.support.protected import Protected
 
 ADDRESS = "upstreams/-/import/"
 
@@ -25,3 +26,11 @@ def test_the_address_rules_apply_and_commands_are_left_out(api, upstream, settin
     text = json.dumps({"mcpServers": {"notes": {"url": upstream.url}, "local": {"command": "cat"}}})
     assert [server["status"] for server in api.post(ADDRESS, {"settings": text})["servers"]] == ["failed", "skipped"]
     assert (upstream.headers, draft_snapshot().upstreams) == ([], {})
+
+
+def test_a_server_behind_mcp_remote_that_wants_a_sign_in_is_added_with_the_link_to_do_so(api, upstream):
+    text = json.dumps({"mcpServers": {"notes": {"command": "npx", "args": ["mcp-remote", upstream.url]}}})
+    with Protected(upstream):
+        (added,) = api.post(ADDRESS, {"settings": text})["servers"]
+    assert (added["status"], added["connect_url"].endswith("/me/connections/notes/")) == ("added", True)
+    assert draft_snapshot().upstreams["notes"].credential == "personal_oauth"
