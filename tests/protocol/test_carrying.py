@@ -6,6 +6,7 @@ from registry.models import Call
 from registry.policy.config.checks import warnings
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.clients import LEGACY, MODERN, outcome_of, text_of
+from tests.support.library import Library, form
 from tests.support.policy import key_for, publish, put
 from tests.support.talking import change, serve
 from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
@@ -137,3 +138,51 @@ def test_changed_roots_are_told_only_to_the_agents_own_connection(server):
         wait_until(lambda: sent(upstream, "notifications/roots/list_changed"))
         clients[1].call("docs_echo")
         assert len(sent(upstream, "notifications/roots/list_changed")) == 1
+
+
+def until_it_rests(client, task):
+    def rested():
+        state = client.rpc("tasks/get", task)["result"]
+        return state["status"] != "working" and state
+
+    return wait_until(rested)
+
+
+def test_a_legacy_client_gets_a_handle_that_only_it_can_use(server, published):
+    client, other = legacy_client(server), legacy_client(server)
+
+    def start(name, **arguments):
+        made = client.rpc("tools/call", {"name": name, "arguments": arguments, "task": {}})["result"]["task"]
+        return {"taskId": made["taskId"]}
+
+    task = start("notes_echo", text="later")
+    assert text_of(client.rpc("tasks/result", task)["result"]) == "later"
+    assert until_it_rests(client, task)["status"] == "completed"
+    assert other.rpc("tasks/result", task)["error"]["code"] == -32602
+    assert client.rpc("tools/call", {"name": "notes_write_note", "task": {}})["error"]["code"] == -32602
+
+    slow = start("notes_slow")
+    wait_until(lambda: published.running)
+    assert client.rpc("tasks/cancel", slow)["result"]["status"] == "cancelled"
+    wait_until(lambda: published.cancelled == ["slow"])
+
+    put("tools", "notes/echo", hidden=True)
+    publish()
+    assert client.rpc("tasks/result", task)["error"]["code"] == -32602
+
+
+def test_a_modern_client_gets_a_handle_for_a_long_call_and_answers_through_it(server, monkeypatch):
+    monkeypatch.setattr("registry.gateway.protocol.tasks.PATIENCE_SECONDS", 0)
+    with Library("modern") as library:
+        library.add("greet", lambda call: call.ask(who=form("Who?"))["who"]["content"]["name"])
+        serve(library, relay=["elicitation"])
+        client = server.client(key_for("reader"))
+        meta = {CAPABILITIES: {"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}}}
+        made = client.rpc("tools/call", {"name": "docs_greet", "_meta": meta})["result"]
+        assert made["resultType"] == "task"
+        task = {"taskId": made["taskId"]}
+
+        asked = until_it_rests(client, task)["inputRequests"]
+        answers = {key: {"action": "accept", "content": {"name": "Ada"}} for key in asked}
+        client.rpc("tasks/update", task | {"inputResponses": answers})
+        assert text_of(until_it_rests(client, task)["result"]) == "Ada"

@@ -23,6 +23,7 @@ from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.protocol.listening import Listening
 from registry.gateway.protocol.resources import Handler, Resources
 from registry.gateway.protocol.sdk import INSTRUCTIONS, REQUEST_CONTEXT, session_manager
+from registry.gateway.protocol.tasks import Tasks
 from registry.gateway.protocol.tools import Tools
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.metrics import count_turned_away
@@ -44,7 +45,7 @@ class Endpoint:
         tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
         self._listening = Listening(runtime, resources)
         self._sdk = session_manager(self._listening.listen)
-        self._methods = {"tools/list": tools.list, "tools/call": tools.call, **resources.methods}
+        self._methods = {"tools/list": tools.list, **Tasks(runtime, tools.call).methods, **resources.methods}
         self._legacy_methods = {**self._methods, **self._listening.legacy_methods}
 
     @classmethod

@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Message
 from registry.gateway.attempt import CHECK_FIRST
 from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.rpc import error_body, is_modern
+from registry.gateway.protocol.tasks import concerns_a_task
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.policy.releases.trials import reached_by
@@ -72,7 +73,8 @@ class Handover:
     async def hands_over(self, context: RequestContext, exchange: Exchange, message: Any = None) -> bool:
         """True once the agent's process has answered. False if this one is to."""
         workers = self._workers
-        if not (context.live.keeps_state and workers and _needs_state(context, exchange, message)):
+        is_stateful = context.live.keeps_state and _needs_state(context, exchange, message)
+        if not (workers and (is_stateful or concerns_a_task(message))):
             return False
         while _HANDED not in exchange.scope and (name := workers.serving(context.caller.agent_id)) != workers.name:
             if connection := await self._connect(workers, name):

@@ -13,13 +13,14 @@ from mcp_types import (
     PromptsCapability,
     ResourcesCapability,
     ServerCapabilities,
+    ServerTasksCapability,
     SubscriptionsListenRequestParams,
     SubscriptionsListenResult,
     ToolsCapability,
 )
 
 from registry.gateway.clients.rpc import SERVER_INFO
-from registry.policy.upstreams.relays import APPS
+from registry.policy.upstreams.relays import APPS, TASKS
 
 REQUEST_CONTEXT = "toolweir.request_context"
 """Where the endpoint leaves the authenticated `RequestContext` in the ASGI scope."""
@@ -45,7 +46,8 @@ class _Server(Server[Any]):
             prompts=PromptsCapability(list_changed=True),
             completions=CompletionsCapability(),
             logging=LoggingCapability(),
-            extensions={APPS: {}},
+            extensions={APPS: {}, TASKS: {}},
+            tasks=ServerTasksCapability.model_validate({"cancel": {}, "requests": {"tools": {"call": {}}}}),
         )
 
 

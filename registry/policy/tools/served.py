@@ -92,9 +92,10 @@ def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None, rule
 
 
 def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:
-    # `execution` offers task-augmented calls, which the gateway does not relay.
     definition = {name: value for name, value in tool.original.items() if name != "execution"}
     definition["name"] = tool.name
+    if tool.original.get("execution", {}).get("taskSupport") in ("optional", "required"):
+        definition["execution"] = {"taskSupport": "optional"}  # The gateway runs the task for a client that cannot.
     if title := linked(tool.policy.title, names):
         definition["title"] = title
     description = "\n".join(filter(None, [_description(tool, names), _gate_notice(tool) if gated else ""]))
