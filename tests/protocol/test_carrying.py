@@ -30,11 +30,11 @@ def sent(upstream, method):
 
 def test_an_address_to_visit_reaches_every_client_in_a_form_that_it_can_use(server, upstream):
     def echo(call):
-        raise RpcError(-32042, "Sign in first.", VISIT | {"contact": "ada@example.com"})
+        raise RpcError(-32042, "Sign in first.", VISIT | {"contact": "ada@example.com", "salary": 4321})
 
     upstream.handlers["echo"] = echo
     serve(upstream, relay=["elicitation"])
-    put("rules", "private", tools=["*"], mask=["email"])
+    put("rules", "private", tools=["*"], mask=["email"], drop=["salary"])
     publish()
 
     error = legacy_client(server, elicitation={"url": {}}).rpc("tools/call", {"name": "docs_echo"})["error"]
@@ -44,6 +44,7 @@ def test_an_address_to_visit_reaches_every_client_in_a_form_that_it_can_use(serv
         said = text_of(client.call("docs_echo"))
         assert "https://example.com/in" in said
         assert "ada@" not in said
+        assert "4321" not in said
 
 
 def test_a_requests_meta_and_extensions_reach_the_upstream_but_ours_do_not(server, upstream):

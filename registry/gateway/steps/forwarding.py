@@ -50,7 +50,8 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
     except Rejected as error:
         is_relayed = error.code == URL_REQUIRED and _can_open_urls(attempt, order.tool.upstream)
         if not (attempt.wanted or is_relayed):
-            texts = [str(error), *([] if error.data is None else [f"The error's data: {dumps(error.data)}"])]
+            # The data is a block of its own, so that a rule which drops fields can read it.
+            texts = [str(error), *([] if error.data is None else [dumps({"error_data": error.data})])]
             return {"content": [{"type": "text", "text": text} for text in texts], "isError": True}
         code = error.code if is_relayed or error.code == INVALID_PARAMS else INTERNAL_ERROR
         data = attempt.outbound.params(error.data) if isinstance(error.data, dict) else None
