@@ -34,7 +34,9 @@ def isolated(programs, home, model, **env):
 
 def claude_code(programs, home, model, setting):
     quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1", "DISABLE_AUTOUPDATER": "1"}
-    run = isolated(programs, home, model, ANTHROPIC_BASE_URL=model.url, ANTHROPIC_API_KEY=_KEY, **quiet)
+    # By default a model sees only names, and must search for a definition.
+    env = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": _KEY, "ENABLE_TOOL_SEARCH": "false"}
+    run = isolated(programs, home, model, **env, **quiet)
     run(*shlex.split(setting))
     return run("claude", "--print", PROMPT, "--allowedTools", "mcp__toolweir")
 
