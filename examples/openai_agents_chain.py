@@ -6,7 +6,7 @@ Set up as docs/runs.md says. In an environment of its own: pip install ./client 
 import asyncio
 import sys
 
-from agents import Agent, AgentHooks, RunConfig, Runner, Usage
+from agents import Agent, AgentHooks, AgentsException, RunConfig, Runner, Usage
 from agents.mcp import MCPServerStreamableHttp
 from agents.testing import ScriptedModel, assistant_message, function_call
 
@@ -76,5 +76,5 @@ async def main() -> None:
 if __name__ == "__main__":
     try:
         asyncio.run(main())
-    except ToolweirError as why:
+    except (ToolweirError, AgentsException) as why:  # The SDK wraps what a tool call raises.
         sys.exit(str(why))
