@@ -133,3 +133,19 @@ def test_a_rest_operation_in_the_text_exists():
         method, path = operation.values[0].groups()
         path = re.sub(r"\{\w+\}|\b[A-Z]+\b", "1", re.sub(r"\{key\}|KEY", "sample/tool", path))
         assert method.lower() in resolve(f"/api/v1/{path}").func.cls.operations, operation.id
+
+
+def test_a_link_leads_to_a_file_and_a_heading_that_exist():
+    broken = []
+    for page, text in PAGES.items():
+        for address, heading in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", text)):
+            target = (ROOT / page).parent / address if address else ROOT / page
+            titles = (
+                re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                if target.suffix == ".md" and target.exists()
+                else []
+            )
+            anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+            if not target.exists() or (heading and heading not in anchors):
+                broken.append(f"{page}: {address}#{heading}")
+    assert not broken
