@@ -62,6 +62,14 @@ def test_a_tool_that_slips_out_of_a_rule_by_its_own_change_widens():
     assert "Rule r no longer covers t_x." in Diff(policy({"r": RULE}), policy({"r": RULE}, effect="write")).widenings
 
 
+def test_a_tool_that_no_longer_sets_a_rule_off_by_its_own_change_widens():
+    rules = {"r": {"tools": ["t/y"], "after": ["t/none | t:read"]}}
+    said = "A call to t_x no longer counts towards setting off rule r."
+    assert said in Diff(policy(rules), policy(rules, effect="write")).widenings
+    assert said not in Diff(policy(rules, effect="write"), policy(rules)).widenings
+    assert Diff(policy(rules), policy(rules, description="Reworded.")).widenings == []
+
+
 def test_a_new_rule_that_replaces_a_tools_own_fixed_value_widens():
     own = {"parameters": {"owner": {"from_caller": "name"}}}
     assert Diff(policy({}, **own), policy({"r": RULE}, **own)).widenings == [

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import wraps
 
+from registry.policy.config.patterns import denied_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import Edit
 from registry.policy.rules import values
@@ -129,7 +130,7 @@ def _bounds(it: Requirement) -> tuple[float, float]:
 
 
 def of_coverage(before: Snapshot, after: Snapshot) -> Iterator[str]:
-    """A tool can also slip out of a rule by a change to itself: its effect, its tags or its permission."""
+    """A tool can also slip out of a rule, or its `after`, by a change to its own effect, tags or permission."""
     if not after.rules:
         return
     old_tools = {tool.key: tool for tool in coverable(before)}
@@ -140,6 +141,10 @@ def of_coverage(before: Snapshot, after: Snapshot) -> Iterator[str]:
             covered = covered_by(was)
             if freed := [new.name for old, new in kept if covered(old) and not covers(new)]:
                 yield f"Rule {name} no longer covers {_some(freed)}."
+            for patterns in map(alternatives, now.after):
+                matches = denied_by(patterns)
+                if freed := [new.name for old, new in kept if matches(old) and not matches(new)]:
+                    yield f"A call to {_some(freed)} no longer counts towards setting off rule {name}."
             if roles := [role for role in after.roles if was.binds(role) and not now.binds(role)]:
                 yield f"Rule {name} no longer binds the role {_some(roles)}."
         for parameter in now.set if now.is_enforced else ():
