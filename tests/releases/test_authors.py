@@ -116,6 +116,18 @@ def test_deleting_on_a_page_first_shows_the_edits_that_a_colleague_would_lose(
     bo.get(address, expect=404)
 
 
+def test_removing_a_glossary_term_first_shows_a_colleagues_edit(ann, bo):
+    put("glossary", "SLA", meaning="A promise.")
+    publish()
+    bo.patch("glossary/SLA/", {"meaning": "Theirs."})
+    refused = ann.pages.post("/quality/glossary/", {"remove": "SLA"}, follow=True)
+    assert f"would lose unpublished edits by {bo.name}" in words(refused)
+    shown = ann.pages.get("/quality/")
+    assert any(f"{bo.name} (meaning)" in it.get("data-confirm", "") for it in elements(shown, "form"))
+    ann.pages.post("/quality/glossary/", {"remove": "SLA", "reviewed": values(shown, "reviewed")[0]})
+    bo.get("glossary/SLA/", expect=404)
+
+
 def test_rest_may_replace_or_reset_a_colleagues_edit_and_the_audit_trail_names_them(ann, bo):
     seen = ann.get("draft/")["digest"]
     for replace in (lambda: ann.put(ECHO, {"description": "Mine."}), lambda: ann.delete(ECHO)):
@@ -216,6 +228,28 @@ def test_a_newcomers_first_role_is_published_with_the_tools_that_it_showed(perso
     assert "published as release 1, with the tools of notes" in words(page)
     assert list(preview_surface("reader").by_key) == ["notes/find", "notes/plain"]
     assert list(live_snapshot().upstreams) == ["notes"]
+
+
+def test_a_first_role_goes_live_with_the_rules_and_composites_that_it_showed(person_in):
+    add_catalog("notes", [tool("find")])
+    put("rules", "private", tools=["notes/*"], mask=["email"])
+    put("composites", "all", uses=["notes/find"], script='await call("notes/find")')
+    save(person_in("admin").pages, "/roles/_new/", name="reader", allow="*:read", publish="1")
+    assert preview_surface("reader").text == preview_surface("reader", draft=True).text
+    assert (list(live_snapshot().rules), list(live_snapshot().composites)) == (["private"], ["all"])
+
+
+def test_a_part_of_the_draft_says_which_guards_and_composites_it_leaves_behind(ann, bo):
+    ann.post("roles/", {"name": "fresh", "allow": ["notes/echo"]})
+    put("rules", "private", tools=["notes/*"], mask=["email"])
+    put("composites", "twice", uses=["notes/echo"], script='await call("notes/echo")')
+    page = words(ann.pages.get("/publish/?mine=1"))
+    assert "role fresh would gain 1 tool of notes without the draft's rule private" in page
+    assert "role fresh would lack the composite twice" in page
+    assert "role reader would" not in page
+    bo.patch(ECHO, {"confirm": True})
+    assert "without the approval that the draft asks for" in words(ann.pages.get("/publish/?mine=1"))
+    assert "would gain" not in words(ann.pages.get("/publish/"))
 
 
 def test_a_first_role_does_not_ship_a_colleagues_shaping_unseen(person_in):

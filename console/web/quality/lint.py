@@ -44,6 +44,7 @@ def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "upstreams": list(draft.upstreams),
         "waivers": {"yes": "Waived"},
         "glossary": [(term, draft.require(GLOSSARY, term)["meaning"]) for term in draft.texts(GLOSSARY)],
+        "edited_terms": dict(draft.texts(GLOSSARY).items() - live_snapshot().texts(GLOSSARY).items()),
     }
     return render(request, "quality/lint.html", context)
 
@@ -78,7 +79,7 @@ def add_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def glossary(request: HttpRequest, actor: Actor) -> HttpResponse:
     if term := request.POST.get("remove"):
-        delete_entry(actor=actor, section=GLOSSARY, key=term)
+        delete_entry(actor=actor, section=GLOSSARY, key=term, reviewed=request.POST.get("reviewed", ""))
     else:
         term, meaning = (storable(request.POST.get(name, "").strip()) for name in ("term", "meaning"))
         create_entry(actor=actor, section=GLOSSARY, key=term, body={"meaning": meaning})

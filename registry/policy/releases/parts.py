@@ -17,8 +17,10 @@ from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields
+from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, key_of
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 
 WHOLE = ""
@@ -138,18 +140,44 @@ def _needs(base: Snapshot, source: Snapshot, changed: Collection[Address]) -> Ca
 
 
 def shortfalls(live: Snapshot, draft: Snapshot, after: Snapshot) -> list[str]:
-    """How `after`, a part of the draft, does less than it did there, for want of the rest."""
-    found = []
-    for (section, key), tools in awaited_tools(live, draft, after).items():
-        names = ", ".join(sorted({tool.upstream for tool in tools}))
-        count = f"{len(tools):,} tool{'s' if tools[1:] else ''}"
-        found.append(
-            f"The {section.removesuffix('s')} {key} would lack {count} of {names}, which it has only with other "
-            "unpublished changes."
-        )
+    """How `after`, a part of the draft, gives less or guards less than it did there, for want of the rest."""
+    found = [
+        f"The {section.removesuffix('s')} {key} would lack {_in_words(tools)}, which it has only with other "
+        "unpublished changes."
+        for (section, key), tools in awaited_tools(live, draft, after).items()
+    ]
+    found += [
+        f"The role {role} would gain {_in_words(tools)} without {guard}, which is not published with it."
+        for (role, guard), tools in _unguarded(live, draft, after).items()
+    ]
     if warnings := checks.warnings(after):
         known = {*checks.warnings(draft), *checks.warnings(live)}
         found += [f"Without other unpublished changes: {it}" for it in warnings if it not in known]
+    return found
+
+
+def _in_words(tools: list[Tool]) -> str:
+    plain = [tool for tool in tools if not tool.composite]
+    upstreams = ", ".join(sorted({tool.upstream for tool in plain}))
+    counted = [f"{len(plain):,} tool{'s' if plain[1:] else ''} of {upstreams}"] if plain else []
+    return " and ".join([*counted, *(f"the composite {tool.name}" for tool in tools if tool.composite)])
+
+
+def _unguarded(live: Snapshot, draft: Snapshot, after: Snapshot) -> dict[tuple[str, str], list[Tool]]:
+    """By role and guard, the tools that `after` gives a role, and that this guard holds for only in the draft."""
+    found = defaultdict(list)
+    waiting = set(changed_addresses(after, draft))
+    for role in after.roles if any(section in (RULES, "tools") for section, _ in waiting) else ():
+        for key, served in surface(after, role).by_key.items():
+            if key in draft.tools and key not in surface(live, role).by_key:
+                drafted = draft.tools[key]
+                rules = [it.name for it in draft.rulebook.covering(role, drafted).enforced]
+                guards = [f"the draft's rule {name}" for name in rules if (RULES, name) in waiting]
+                wanted, gate = drafted.gate, served.tool.gate
+                if wanted and role in (wanted.roles or [role]) and not (gate and gate.is_as_strict_as(wanted)):
+                    guards.append("the approval that the draft asks for")
+                for guard in guards:
+                    found[role, guard].append(served.tool)
     return found
 
 

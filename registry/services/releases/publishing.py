@@ -17,6 +17,8 @@ from registry.policy.limits.wording import entry_title
 from registry.policy.releases.diff import Diff, changed_addresses, changed_upstreams
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
+from registry.policy.rules.entry import RULES
+from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.text.jsontext import dumps, storable
 from registry.selectors.releases.draft import (
     current_state,
@@ -104,7 +106,8 @@ def publish_unreviewed(*, actor: Actor, selection: Selection, note: str = "") ->
 def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
     """Publish one's edits to an entry, from the editor that shows what they give.
 
-    The first role of all takes its upstreams along, as long as no colleague has shaped them: nobody is served yet.
+    The first role of all takes along its upstreams, composites and rules, as long as no colleague has shaped them:
+    nobody is served yet.
     """
     actor.require(Ability.PUBLISH)
     if address[0] != "roles" or live_snapshot().roles:
@@ -113,8 +116,10 @@ def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
     def read() -> Review:
         live, draft = live_snapshot(), draft_snapshot()
         holds = granted_by(draft.roles.get(address[1], RolePolicy()))
-        keys = {key for side in (live, draft) for key, tool in side.tools.items() if holds(tool)}
-        needed = [(section, key) for key in keys for section in ("tools", DEFINITIONS)]
+        tools = [tool for side in (live, draft) for tool in side.tools.values() if holds(tool)]
+        needed = [(section, tool.key) for tool in tools for section in ("tools", DEFINITIONS)]
+        needed += [(COMPOSITES, tool.original_name) for tool in tools if tool.composite]
+        needed += [(RULES, name) for name, rule in draft.rules.items() if rule.binds(address[1])]
         return review_draft(Selection(frozenset([address, *needed])))
 
     def check(review: Review) -> None:
