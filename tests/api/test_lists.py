@@ -1,3 +1,4 @@
+from unittest.mock import ANY
 from urllib.parse import urlencode
 
 import pytest
@@ -25,6 +26,8 @@ DETAILS = {
     "usage": None,
     "users": "username",
 }
+# These take queries for each row.
+ONLY_IN_DETAILS = {"users": {"keys_made": [], "warnings": ANY}}
 
 
 def add_one_of_everything(api, number):
@@ -52,7 +55,7 @@ def test_a_list_equals_its_details_and_filters_on_every_plain_field(filled, reso
     rows = filled.get(f"{resource}/")["results"]
     first = rows[0]
     if key := DETAILS[resource]:
-        assert filled.get(f"{resource}/{first[key]}/") == first
+        assert filled.get(f"{resource}/{first[key]}/") == first | ONLY_IN_DETAILS.get(resource, {})
     for name, value in first.items():
         if value and isinstance(value, list):
             value, expected = value[0], [row for row in rows if value[0] in row[name]]

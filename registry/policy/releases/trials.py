@@ -16,13 +16,15 @@ _WIDEN_NO_TRIAL = {"scenes", "agents", "profiles", "actions", SAFEGUARDS, COMPOS
 _METERING = ("budget", "cost", "open_world")
 
 
-def reached_by(snapshot: Snapshot, tool: Tool) -> list[Tool]:
+def reached_by(snapshot: Snapshot, tool: Tool, *, dry_runs: bool = True) -> list[Tool]:
     """The tool, and all that a call to it may call in turn."""
-    found = [tool]
+    found, seen = [tool], {tool.key}
     for one in found:
-        keys = [*(it.tool for it in one.policy.expand), one.policy.dry_run.tool if one.policy.dry_run else None]
-        keys += [it.key for it in one.uses]
-        found += [it for key in dict.fromkeys(keys) if (it := snapshot.tools.get(key or "")) and it not in found]
+        keys = [*(it.tool for it in one.policy.expand), *(it.key for it in one.uses)]
+        if dry_runs and one.policy.dry_run and one.policy.dry_run.tool:
+            keys.append(one.policy.dry_run.tool)
+        found += [snapshot.tools[key] for key in dict.fromkeys(keys) if key in snapshot.tools and key not in seen]
+        seen.update(keys)
     return found
 
 

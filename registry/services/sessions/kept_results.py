@@ -17,6 +17,7 @@ from django.utils import timezone
 from registry.encryption import encryption_keys, token_hash
 from registry.models import Call, KeptResult, Outcome
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.releases.trials import reached_by
 from registry.policy.results.reading_on import KEPT_MINUTES, MAX_KEPT_CHARACTERS
 from registry.policy.text.jsontext import digest, dumps
 
@@ -103,7 +104,7 @@ def find_result(reader: Reader, result_id: str, snapshot: Snapshot) -> tuple[lis
 
 def _policy_digest(snapshot: Snapshot, role: str, keys: Iterable[str]) -> str:
     """A newer `select`, mask or `capture` may hide what was kept before it."""
-    tools = [it for key in keys if (tool := snapshot.tools.get(key)) for it in (tool, *tool.uses)]
+    tools = [it for key in keys if (tool := snapshot.tools.get(key)) for it in reached_by(snapshot, tool)]
     overrides = [snapshot.entries.get(("tools", tool.key)) for tool in tools]
     captured = [upstream.capture for tool in tools if (upstream := snapshot.upstreams.get(tool.upstream))]
     return digest([role, overrides, captured, dict(snapshot.texts("rules"))])
