@@ -23,6 +23,8 @@ def value_of(result: Json) -> Any:
         return structured
     if (data := data_of(result)) is not None:
         return data
+    if links := _links_in(result):
+        return links
     text = "\n".join(it for it in map(_text_in, result.get("content") or ()) if it is not None)
     try:
         return loads(text)
@@ -36,9 +38,20 @@ def _text_in(block: Any) -> str | None:
     return text if isinstance(text, str) else None
 
 
+def _links_in(result: Json) -> list[Json]:
+    """A list may come as a resource link for each row, with at most a line of text above them."""
+    blocks = [it for it in result.get("content") or () if isinstance(it, dict)]
+    links = [it for it in blocks if it.get("type") == "resource_link"]
+    texts = [text.strip() for text in map(_text_in, blocks) if text is not None]
+    if texts and (len(links) < 2 or len(texts) > 1 or "\n" in texts[0]):
+        return []
+    return [{name: value for name, value in it.items() if name not in ("type", "_meta")} for it in links]
+
+
 def is_only_media(result: Json) -> bool:
     blocks = result.get("content") or ()
-    return bool(blocks) and result.get("structuredContent") is None and all(_text_in(it) is None for it in blocks)
+    has_data = result.get("structuredContent") is not None or _links_in(result)
+    return bool(blocks) and not has_data and all(_text_in(it) is None for it in blocks)
 
 
 def result_of(value: Any) -> Json:
