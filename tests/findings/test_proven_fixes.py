@@ -86,7 +86,7 @@ def test_a_composite_is_proven_with_no_upstream_call_and_places_new_values_safel
     found, made = finding(api), len(shop.statements)
     assert found["fix"]["verified"] and found["fix"]["replay"]["calls"] == 7 and made == 8
     page = words(signed_in("editor").get(f"/findings/{found['id']}/"))
-    assert "gave all that the agent had fetched in 7 calls" in page and "sql_text(" in page
+    assert "gave every detail that the agent had fetched in 7 calls" in page and "sql_text(" in page
     assert api.post(f"findings/{found['id']}/try/", {})["outcome"] == "ok"
 
     call, client = adopted(api)["call"], shop.session("after")
@@ -134,8 +134,53 @@ def test_no_edit_is_offered_until_the_tool_is_a_plain_read(shop, api):
     put("tools", "t/query", confirm=True)
     fix = finding(api)["fix"]
     assert (fix["edits"], fix["call"], fix["verified"]) == ({}, None, False) and "classed as a read" in fix["summary"]
+    assert "Edit t_query" in words(signed_in("editor").get(f"/findings/{finding(api)['id']}/"))
     put("tools", "t/query", confirm=None)
     assert finding(api)["fix"]["verified"]
+
+
+def test_a_list_of_resource_links_is_fixed_and_an_object_key_is_sent_as_the_agent_sent_it(agent, api):
+    links = [{"type": "resource_link", "uri": f"doc://kb/{n}", "name": f"{it} plan.txt"} for n, it in enumerate(NAMES)]
+    tools = tool("list_plans"), tool("get_object", uri="string")
+    session = agent(*tools, list_plans=lambda call: {"content": links}, get_object=lambda call: call.arguments["uri"])
+    session("before").call("t_list_plans")
+    sent = [f"s3://plans/{it['name']}" for it in links]
+    for uri in sent:
+        session("before").call("t_get_object", uri=uri)
+
+    assert [row["object"] for row in answer(session("after"), adopted(api)["call"])["rows"]] == sent
+
+
+@pytest.mark.parametrize("is_in_a_path", [True, False])
+def test_the_one_call_leaves_out_the_bulk_of_the_list_and_keeps_what_the_agent_used(agent, api, is_in_a_path):
+    repo = {"full_name": "sample/shop", **{f"setting_{n}": f"sample value {n}" for n in range(60)}}
+    pulls = [
+        {"title": name, "head": {"ref": "main", "sha": f"c0ffee{n}", "repo": repo}} for n, name in enumerate(NAMES)
+    ]
+    session = agent(
+        tool("list_pulls"),
+        tool("get_status", sha="string"),
+        list_pulls=lambda call: json.dumps(pulls),
+        get_status=lambda call: json.dumps({"build": call.arguments["sha"][-1], "passed": True}),
+    )
+    session("before").call("t_list_pulls")
+    for it in pulls:
+        session("before").call("t_get_status", sha="commits/" * is_in_a_path + it["head"]["sha"])
+    fix, client = adopted(api), session("after")
+    first = answer(client, fix["call"])["rows"][0] if is_in_a_path else answer(client, fix["call"])[0]
+
+    assert 4 * fix["replay"]["tokens_after"] < fix["replay"]["tokens_before"]
+    assert (first["title"], first["head"]) == ("Acorn", {"ref": "main", "sha": "c0ffee0"})
+    assert '"build": "0"' in json.dumps(first) and "sample/shop" in json.dumps(
+        answer(client, fix["call"], fields=["*"])
+    )
+    if is_in_a_path:
+        told = next(it["description"] for it in client.tools() if it["name"] == fix["call"]["name"])
+        example = json.loads(told.partition("as in ")[2].partition(". To find")[0])
+        assert answer(client, fix["call"], **example)["rows"][0] == {
+            "head": {"sha": "c0ffee0"},
+            "status": {"build": "0"},
+        }
 
 
 def test_the_page_size_is_one_that_the_upstream_took_and_an_organisation_is_no_person(agent, api):

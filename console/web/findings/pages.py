@@ -18,7 +18,7 @@ from registry.gateway.trial import try_fix
 from registry.models import Finding
 from registry.policy.config.export import as_yaml
 from registry.policy.errors import Invalid, NotFound, Refused
-from registry.policy.findings.fixes.proposals import Edits, address_of
+from registry.policy.findings.fixes.proposals import Edits, address_of, not_free_reads
 from registry.policy.findings.wording import LABELS
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.findings.findings import diagnoses, find_diagnosis, findings, list_audits, uncaptured_upstreams
@@ -57,6 +57,7 @@ def finding_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "found": found,
         "finding": found.finding,
         "tools": [(key, name, key in found.draft.tools) for key, name in zip(found.keys, found.names, strict=True)],
+        "to_class": [(key, found.draft.tools[key].name) for key in not_free_reads(found.draft, found.keys)],
         "edit_text": as_yaml(_sections(found.edits)),
         "script": next((edit["script"] for edit in found.edits.values() if "script" in edit), None),
         "trial_arguments": dumps(found.trial[1]),

@@ -44,7 +44,7 @@ class OversizedResults:
         sign = Sign(Kind.OVERSIZED_RESULT, (call.key,), (call.id,), facts, wasted_tokens=call.tokens - ENOUGH_TOKENS)
         self._found.append(sign)
         if (table := call.table) and table.rows:
-            facts |= {"rows": len(table.rows), "short_fields": _short_fields(table), "used_fields": []}
+            facts |= {"rows": len(table.rows), "short_fields": short_fields(table.rows), "used_fields": []}
             facts |= list_facts(table, call.arguments)
             self._open.append((self._count, sign, _paths_by_value(table, facts["short_fields"], call)))
 
@@ -66,9 +66,9 @@ def _paths_by_value(table: Table, kept: list[str], call: LoggedCall) -> dict[str
     return dict(paths)
 
 
-def _short_fields(table: Table) -> list[str]:
+def short_fields(rows: list[Json]) -> list[str]:
     """All that a row says of itself, with each object in it cut down to its name. Empty if that saves little."""
-    rows = table.rows[:200]
+    rows = rows[:200]
     kept = [path for name, value in typical(rows).items() for path in _worth_keeping(name, value, rows)]
     size = sum(len(dumps({path: pick(path, row) for path in kept})) for row in rows)
     return kept if len(kept) <= _MOST_SELECTED and 3 * size < 2 * len(dumps(rows)) else []

@@ -21,7 +21,7 @@ LABELS = {
 _TRIM = "Keep each row's own fields and those that agents used, and cut the objects in it down to their names."
 COMPOSITE_FIX = (
     "Add a composite tool that makes these calls itself, and that agents can narrow. "
-    "This saves their round trips and tokens, not the upstream's work."
+    "This saves their round trips, and tokens where they ask for less. It does not save the upstream's work."
 )
 
 
@@ -106,7 +106,7 @@ def _n_plus_one(names: Sequence[str], facts: Json) -> Wording:
     title = f"{' and '.join(names[1:])} {'is' if len(names) == 2 else 'are'} called for each row of "
     title += "its own answer" if list(names[1:]) == [listing] else listing
     title += f": {_end_of(facts['placed_in'])}" if facts.get("placed_in") else ""
-    fix = "Expand each row with its details. This saves the agent's round trips and tokens, not the upstream's work."
+    fix = "Expand each row with its details. This saves the agent's round trips, not the upstream's work."
     if not (missing := _listed(facts["missing_fields"])) or facts.get("placed_in"):
         return Wording(title, flow, fix, f"Offer a tool that gives, in one call, what {detail} gives for each row.")
     request = f"Add {missing} to the rows of {listing}, and let it filter on them."

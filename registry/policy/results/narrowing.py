@@ -22,7 +22,8 @@ PARAMETERS: Json = {
     "fields": {
         "type": "array",
         "items": {"type": "string"},
-        "description": "Only these fields of each row, with dots for inner ones. Use it to save tokens.",
+        "description": "Only these fields of each row, with dots for inner ones. Name those that your question needs: "
+        "whole rows take many times the tokens.",
     },
 }
 

@@ -39,8 +39,17 @@ def given(arguments: Json) -> Json:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def narrow(rows: list[Json], contains: str | None = None, fields: list[str] | None = None, listing: Any = None) -> Json:
-    """The answer for the agent. With `listing`, it carries what that answer said of further pages."""
+def narrow(
+    rows: list[Json],
+    contains: str | None = None,
+    fields: list[str] | None = None,
+    listing: Any = None,
+    usual: list[str] | None = None,
+) -> Json:
+    """The answer for the agent. With `listing`, it carries what that answer said of further pages.
+
+    `usual` are the fields for an agent that names none.
+    """
     failed = [row for row in rows if has_failed(row)]
     if rows and all(ROW_ERROR in row for row in rows):
         raise ValueError(f"No row's detail could be fetched. The first failure: {rows[0][ROW_ERROR]}")
@@ -50,7 +59,8 @@ def narrow(rows: list[Json], contains: str | None = None, fields: list[str] | No
         answer = {"complete": False, "note": f"The details of {len(failed):,} rows are missing: see {ROW_ERROR}."}
     if listing is not None and (paging := next(readings(listing), Rows("", [])).paging):
         answer["list"] = paging
-    require_known(rows, "fields", fields or ())
+    require_known(rows, "fields", [it for it in fields or () if it != "*"])
+    fields = None if "*" in (fields or ()) else fields or usual
     answer |= {"searched": len(rows), "matched": len(matched), "rows": with_fields(matched, fields)}
     return answer | ({"undecided": with_fields(undecided, fields)} if undecided else {})
 

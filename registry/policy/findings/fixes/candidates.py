@@ -11,6 +11,7 @@ from registry.policy.findings.flows.arguments import as_text, is_sql_read, pages
 from registry.policy.findings.flows.detector import detail_names, step_facts
 from registry.policy.findings.flows.learning import Step
 from registry.policy.findings.flows.proof import Flow
+from registry.policy.findings.sizes import short_fields
 from registry.policy.findings.types import LoggedCall
 from registry.policy.findings.values import field_name, joined
 from registry.policy.findings.values import step as path_step
@@ -22,6 +23,7 @@ from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.tools.naming import nouns_of, turns_the_page
 
 _MOST_NAMED_FIELDS = 24
+_PLAIN_PATH = re.compile(r"[\w.]{1,80}")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,21 @@ def expansions(flow: Flow, facts: Json, draft: Snapshot) -> Iterator[Candidate]:
             wanted = {"all_pages": len(flow.pages) > 1, "where": _chosen_by(flow.steps)}
             wanted["fields"] = ["*", *fixes.on_request] if fixes.on_request else []
             narrowing = {name: wanted[role] for role, name in fixes.narrowing if wanted.get(role)}
+            if (short := _short_row(flow)) and (name := dict(fixes.narrowing).get("fields")):
+                fields = {name: list(dict.fromkeys([*short, *fixes.added_fields]))}
+                yield Candidate(edits, listed.key, from_the_start(listed) | narrowing | fields)
             yield Candidate(edits, listed.key, from_the_start(listed) | narrowing)
+
+
+def _short_row(flow: Flow) -> list[str]:
+    """The list's rows with the objects in them cut down to their names, and with all that the agent used of them.
+
+    Empty if that saves little.
+    """
+    short = [it.replace("[]", "") for it in short_fields([row.data for row in flow.listing.rows])]
+    holes = (hole for step in flow.all_steps for template in step.templates for hole in template.holes)
+    used = [hole.name for hole in holes if hole.field.level == 0]
+    return list(dict.fromkeys([*short, *used])) if short and all(map(_PLAIN_PATH.fullmatch, short)) else []
 
 
 def from_the_start(call: LoggedCall) -> Json:
@@ -101,7 +117,8 @@ def _ending(value: object) -> str:
 
 def composite(flow: Flow, draft: Snapshot, taken: Collection[str]) -> Candidate:
     """Raises CannotWrite. The list tool's description is made to point to the new tool."""
-    script, listed = Script(flow), flow.pages[0]
+    short, details = _short_row(flow), detail_names(flow)
+    script, listed = Script(flow, [*short, *(details[it] for it in flow.steps)] if short else []), flow.pages[0]
     code = script.write()
     if "[redacted]" in code + dumps(script.arguments):
         raise CannotWrite("Part of these calls is redacted in the log, so they cannot be made again from it.")
@@ -158,27 +175,48 @@ def _description(flow: Flow, names: dict[str, str]) -> str:
     parts = [
         f"Gives the rows that {source}, each with its details, in one call. Use it in place of a call for each row."
     ]
-    parts.append(f"Rows have {_named(row.data for row in flow.listing.rows[:20])}.")
+    parts.append(f"Rows have {_named(_field_names(row.data for row in flow.listing.rows[:20]))}.")
     for step in flow.steps:
         parts.append(_told(step, fields[step], names))
         parts += [_told(inner, f"{fields[step]}.{fields[inner]}", names) for inner in step.inner]
-    return " ".join([*parts, "To save tokens, narrow the answer with contains and fields."])
+    if _short_row(flow):
+        parts.append('Objects in a row are cut down to their names, unless fields asks for them or is ["*"].')
+    return " ".join([*parts, _advice(flow, fields)])
+
+
+def _advice(flow: Flow, names: dict[Step, str]) -> str:
+    """A model copies an example far more readily than it follows a hint."""
+    step = flow.steps[0]
+    inner = [it for it in _detail_fields(step) if _PLAIN_PATH.fullmatch(it)]
+    inner.sort(key=lambda it: it.lower() not in ("title", "name", "filename"))
+    own = [step.anchor.name] if _PLAIN_PATH.fullmatch(step.anchor.name) else []
+    example = dumps({"fields": [*own, ".".join([names[step], *inner[:1]])]})
+    return (
+        f"The whole answer is long, so always ask for only what your question needs, as in {example}. "
+        "To find the rows that mention something, add contains."
+    )
 
 
 def _told(step: Step, field: str, names: dict[str, str]) -> str:
     template = step.anchored
     how = f" for {storable(str(template), 200)}" if template.is_sql else ""
+    known = _named(_detail_fields(step))
+    return f"{field} is what {names[step.first.key]} gives{how}{f', with {known}' if known else ''}."
+
+
+def _detail_fields(step: Step) -> list[str]:
     details = [as_data(call.value) for call, _ in step.calls[:10] if call.is_ok]
     records = [row.data for row in step.inner[0].listing.rows[:20]] if step.inner else []
     records = records or [it for detail in details for it in (detail[:5] if isinstance(detail, list) else [detail])]
     records = [record(it) if isinstance(it, str) else it for it in records]
-    known = _named(it for it in records if isinstance(it, dict))
-    return f"{field} is what {names[step.first.key]} gives{how}{f', with {known}' if known else ''}."
+    return _field_names(it for it in records if isinstance(it, dict))
 
 
-def _named(records: Iterator[Json]) -> str:
+def _field_names(records: Iterator[Json]) -> list[str]:
     """Only what looks like a field's name: text from an answer must not become part of a definition."""
-    names = list(
-        dict.fromkeys(name for it in records for name in it if re.fullmatch(r"[\w.()-]{1,30}( \w{1,12})?", name))
-    )
+    names = (name for it in records for name in it if re.fullmatch(r"[\w.()-]{1,30}( \w{1,12})?", name))
+    return list(dict.fromkeys(names))
+
+
+def _named(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED_FIELDS]) + (" and more" if len(names) > _MOST_NAMED_FIELDS else "")

@@ -54,13 +54,21 @@ def workable(snapshot: Snapshot, edits: Edits) -> Snapshot | None:
     return after
 
 
+def not_free_reads(snapshot: Snapshot, keys: Sequence[str]) -> list[str]:
+    return [key for key in dict.fromkeys(keys) if key in snapshot.tools and not is_free_read(snapshot.tools[key])]
+
+
 def obstacle_to(snapshot: Snapshot, edits: Edits, keys: Sequence[str]) -> str:
     """Why edits that were proven on the log cannot be made as the policy stands; empty if they can."""
     for key in keys if edits else ():
         if (tool := snapshot.tools.get(key)) is None or tool.policy.hidden:
             return f"A fix is ready, but {key} is hidden or gone."
-        if not is_free_read(tool):
-            return f"A fix is ready, but {tool.name} must first be classed as a read that needs no approval."
+    if edits and (unfit := [snapshot.tools[key].name for key in not_free_reads(snapshot, keys)]):
+        return (
+            f"A fix is ready, but {' and '.join(unfit)} must first be classed as a read that needs no approval. "
+            "Do that only for a tool that can change nothing, whatever its arguments: set its effect to read in the "
+            "draft, and the fix appears here."
+        )
     for key in (key for key in edits if is_composite(key)):
         if (other := snapshot.body(*address_of(key))) and not set(keys) <= set(other.get("uses", ())):
             return f"A fix is ready, but another composite has its name, {key}. Rename that one."

@@ -9,7 +9,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.findings.fixes.candidates import Candidate, composite, expansions, from_the_start
 from registry.policy.findings.fixes.proposals import Edits, is_composite, propose, with_edits
-from registry.policy.findings.fixes.replay import Fetched, Log, fetched_in, missing_from
+from registry.policy.findings.fixes.replay import NOT_LOGGED, Fetched, Log, fetched_in, missing_from
 from registry.policy.findings.fixes.script import CannotWrite
 from registry.policy.findings.flows.detector import NPlusOne, sign_of
 from registry.policy.findings.types import Kind, LoggedCall
@@ -17,6 +17,7 @@ from registry.policy.results.fixes import CannotApply
 from registry.policy.results.narrowing import UnknownField
 from registry.policy.results.replies import InnerFailure
 from registry.policy.results.rows import Table, find_table
+from registry.policy.results.selecting import ROW_ERROR
 from registry.policy.scripts.entry import CompositePolicy
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.text.tokens import count_tokens
@@ -100,6 +101,8 @@ async def _replayed(
     is_searched = isinstance(answer, dict) and "searched" in answer
     table = Table.at(answer, ("rows",)) if is_searched else find_table(answer, at=at or None)
     if missing := missing_from(fetched, table.rows if table else []):
-        return Replay(problem=f"A fix was written, but lacked {missing:,} of the {len(fetched):,} logged answers.")
+        errors = (str(row[ROW_ERROR]) for row in (table.rows if table else ()) if ROW_ERROR in row)
+        why = next((f" {storable(it, 300)}" for it in errors if NOT_LOGGED not in it), "")
+        return Replay(problem=f"A fix was written, but lacked {missing:,} of the {len(fetched):,} logged answers.{why}")
     before, after = sum(call.tokens for call in calls), count_tokens(dumps(answer))
     return Replay(candidate.edits, key, arguments, len(calls), before, after, log.unlogged)

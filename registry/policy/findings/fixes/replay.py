@@ -20,6 +20,7 @@ from registry.policy.text.jsontext import Json
 from registry.policy.tools.naming import turns_the_page
 from registry.policy.tools.served import ServedTool, serve
 
+NOT_LOGGED = "the agent did not make this call."
 _NO_MORE_ROWS: Json = {"content": [{"type": "text", "text": ""}]}
 
 
@@ -51,7 +52,7 @@ class Log:
             if page and pages and not _is_in_an_address(arguments):
                 return Reply(_NO_MORE_ROWS, None, None, None)  # The agent read no further, so nothing more is owed.
             self.unlogged += 1
-            raise InnerFailure("the agent did not make this call.")
+            raise InnerFailure(NOT_LOGGED)
         if error := next(_wrong_values(call, arguments), None) if self._differs(call, arguments) else None:
             raise InnerFailure(f"the tool would refuse it: {error.message}")
         if not call.is_ok:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from registry.policy.findings.fixes.paging import Paging, paging_of
-from registry.policy.findings.flows.arguments import PAGE_IN_TEXT, Path, is_sql_read, pages_by
+from registry.policy.findings.flows.arguments import PAGE_IN_TEXT, Path, is_sql_read, pages_by, scalars
 from registry.policy.findings.flows.detector import detail_names
 from registry.policy.findings.flows.learning import Listing, Step, with_list_arguments
 from registry.policy.findings.flows.proof import Flow
@@ -24,8 +24,9 @@ from registry.policy.tools.naming import PERSON
 
 _ROWS = ("row", "item")
 _OWN_NAMES = {*_ROWS, *NARROWING, *HELPERS, "str", "int", "len", "range", "Exception", "ValueError"}
-_OWN_NAMES |= {"call", "rows", "found", "listing", "error", "cursor", "turn", "asyncio", "re"}
+_OWN_NAMES |= {"call", "rows", "found", "listing", "error", "cursor", "turn", "usual", "asyncio", "re"}
 _MOST_PAGES = 100
+_OBJECT_STORES = ("s3", "gs", "az", "oss", "r2")
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -36,6 +37,8 @@ class CannotWrite(Exception):
 @dataclass
 class Script:
     flow: Flow
+    usual: Sequence[str] = ()
+    """The fields that it gives unless it is asked for others. Empty for all."""
     parameters: Json = field(default_factory=dict)
     """The composite's, by name."""
     arguments: Json = field(default_factory=dict)
@@ -56,7 +59,9 @@ class Script:
         given: dict[Path, str] = {(name,): it for name, it in self._of_the_list.items() if name in source.arguments}
         lines += ["", *self._rows(source, given, paging, flow.steps, flow.pages), "rows = only(rows, where)"]
         lines += [f"await asyncio.gather(*[add_{names[step]}(row) for row in rows])" for step in flow.steps]
-        lines.append(f"narrow(rows, contains, fields{'' if paging else ', listing'})")
+        lines += [f"usual = {_literal(list(self.usual))}"] if self.usual else []
+        rest = ("" if paging else ", listing") + (", usual=usual" if self.usual else "")
+        lines.append(f"narrow(rows, contains, fields{rest})")
         self.parameters |= {name: {**schema, "default": None} for name, schema in NARROWING.items()}
         return "\n".join(lines) + "\n"
 
@@ -147,7 +152,9 @@ class Script:
         if isinstance(part := template.parts[index], str):
             return _literal(part)
         if part.field.level != OF_THE_LIST_CALL:
-            return f"{template.guard(index, step.values(part))}({self._value(step, part)[0]})"
+            guard = template.guard(index, step.values(part))
+            guard = "path_part" if guard == "url_part" and _is_sent_unencoded(step, template) else guard
+            return f"{guard}({self._value(step, part)[0]})"
         value = self._of_the_list.get(part.name) or _literal(self.flow.pages[0].arguments[part.name])
         if index == 0 and not template.is_sql:
             return f'{value}.rstrip("/")'  # The agent's own folder or address, which it could as well call by itself.
@@ -195,6 +202,15 @@ class Script:
             "else:",
             f'    raise ValueError("The list has more than {_MOST_PAGES} pages. Ask for less.")',
         ]
+
+
+def _is_sent_unencoded(step: Step, template: Template) -> bool:
+    """To a web server a space and %20 are the same. In `s3://` and its like they are two different keys."""
+    scheme = template.before(len(template.parts)).partition("://")[0].lower()
+    sent = [dict(scalars(call.arguments))[template.path] for call, _ in step.calls]
+    if scheme in ("http", "https") or any("%" in it for it in sent):
+        return False
+    return scheme in _OBJECT_STORES or any(" " in it or not it.isascii() for it in sent)
 
 
 def _is_a_mode(call: LoggedCall, name: str) -> bool:
