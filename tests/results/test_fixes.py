@@ -205,6 +205,15 @@ def test_a_role_without_the_detail_tool_gets_no_trace_of_the_expansion(ask, trac
     assert {name for name, _ in tracker.calls} == {"list"}
 
 
+def test_what_is_expanded_from_an_upstream_that_is_not_logged_stays_out_of_the_log(ask, tracker):
+    connect("private", tracker, capture=False)
+    put("composites", "all", uses=["t/list"], script='await call("t/list", {"project": "p"})')
+    client = ask(expand=[CLOSER | {"tool": "private/history"}])
+    assert "sam.a" in text_of(client.call("t_list", project="p"))
+    assert "sam.a" in text_of(client.call("all"))
+    assert "sam.a" not in str(list(Call.objects.values()))
+
+
 def test_me_is_never_guessed_and_a_bad_date_is_named(server, ask, tracker):
     client = ask(pages=PAGES, expand=[CLOSER], filters=FILTERS, viewer=True)
     assert "closed_since: 'last week' is not an ISO 8601 date" in text_of(

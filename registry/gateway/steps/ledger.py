@@ -22,6 +22,7 @@ from registry.models import Call, Outcome
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for
+from registry.policy.releases.trials import reached_by
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
 from registry.policy.text.jsontext import storable
@@ -157,18 +158,14 @@ def _is_plain(attempt: Attempt) -> bool:
 
 
 def is_captured(attempt: Attempt) -> bool:
-    """A dry run may be answered by a tool of another upstream, which then has its say too. So has each that
-    a script may read.
-    """
+    """Each upstream whose answers the result may hold has its say: through an expansion, a script or a dry run."""
     if attempt.served is None:
         return True
-    tool, upstreams = attempt.served.tool, attempt.live.snapshot.upstreams
+    tool, snapshot = attempt.served.tool, attempt.live.snapshot
     if tool is READ_RESULT:
         return not is_unlogged(attempt.arguments.get("id"))
-    names = [*tool.upstreams]
-    if attempt.kind == Call.Kind.DRY_RUN and tool.policy.dry_run and tool.policy.dry_run.tool:
-        names.append(tool.policy.dry_run.tool.partition("/")[0])
-    return all(upstreams[name].capture for name in names if name in upstreams)
+    reached = reached_by(snapshot, tool, dry_runs=attempt.kind == Call.Kind.DRY_RUN)
+    return all(upstream.capture for it in reached if (upstream := snapshot.upstreams.get(it.upstream)))
 
 
 def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:

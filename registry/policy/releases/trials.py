@@ -18,6 +18,8 @@ _METERING = ("budget", "cost", "open_world")
 
 def reached_by(snapshot: Snapshot, tool: Tool, *, dry_runs: bool = True) -> list[Tool]:
     """The tool, and all that a call to it may call in turn."""
+    if not (tool.policy.expand or tool.uses or tool.policy.dry_run):
+        return [tool]
     found, seen = [tool], {tool.key}
     for one in found:
         keys = [*(it.tool for it in one.policy.expand), *(it.key for it in one.uses)]

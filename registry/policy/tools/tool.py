@@ -68,11 +68,6 @@ class Tool:
         return self.composite is not None and len(fit) < len(self.composite.uses)
 
     @cached_property
-    def upstreams(self) -> frozenset[str]:
-        """Those whose answers its results may hold."""
-        return frozenset([self.upstream, *(it.upstream for it in self.uses)])
-
-    @cached_property
     def is_unclassified(self) -> bool:
         return self.policy.effect is None and hinted_effect(self.original) is None
 
