@@ -114,6 +114,26 @@ def test_a_session_whose_inner_calls_failed_says_so_and_is_found_by_outcome(traf
         assert {it.label for it in found} == labels
 
 
+def test_scripts_composites_and_denials_are_counted_like_any_other_calls(traffic, server, api):
+    put("roles", "lead", scripts=True)
+    put("rules", "low", tools=["t/detail"], require=[{"argument": "id", "at_most": 2}])
+    put("composites", "first", uses=["t/detail"], script='await call("t/detail", {"id": 1})')
+    publish()
+    client = server.client(key_for("lead", "scripter"))
+    assert outcome_of(client.call("t_detail", id=9)) == "denied"
+    assert outcome_of(client.call("toolweir_run_script", code='await call("first")')) == "ok"
+    assert outcome_of(client.call("toolweir_run_script", code='await call("t_detail", {"id": 9})')) == "denied"
+
+    wanted = {"calls": 3, "not_ok": 2, "gateway_calls": 3, "gateway_not_ok": 1}
+    (row,) = [it for it in api.get("usage/totals/?by=agent")["results"] if "scripter" in it.values()]
+    assert summed([row], *wanted, "refused", "errors") == wanted | {"refused": 2, "errors": 0}
+    columns = ("call_count", "error_count", "gateway_call_count", "gateway_error_count")
+    assert list(summed(api.get("sessions/?agent=scripter")["results"], *columns).values()) == list(wanted.values())
+    tables = {it["key"]: it["rows"] for it in api.get(f"reports/{timezone.now():%Y-%m}/")["tables"]}
+    for view in (api.get("overview/")["traffic"], tables["usage_by_tool"], api.get("usage/totals/?by=tool")["results"]):
+        assert summed(view, *wanted) == {name: WANTED[name] + more for name, more in wanted.items()}
+
+
 def stored():
     usage = [row | {"duration_ms": round(row["duration_ms"], 3)} for row in Usage.objects.order_by("pk").values()]
     return usage, list(Session.objects.order_by("pk").values()), list(Call.objects.order_by("pk").values("origin"))
