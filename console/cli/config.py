@@ -1,12 +1,13 @@
 """The config file: applying one, and printing the live policy as one."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 import click
 
 from console.cli.database import open_database
-from console.cli.releases import signing_option
+from console.cli.releases import signing_option, yes_option
 from console.cli.terminal import Failure, note, say, warn
 
 
@@ -27,8 +28,9 @@ def read_file(file: Path) -> bytes:
 )
 @click.option("--accept-changes", is_flag=True, help="Accept what upstreams changed, in place of leaving it waiting.")
 @click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
+@yes_option
 @signing_option
-def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as: str) -> None:
+def apply(file: Path, check: bool, accept_changes: bool, force: bool, yes: bool, signed_as: str) -> None:
     """Sync the upstreams, make the draft equal FILE, and publish."""
     from registry.policy.config.file import read_config
 
@@ -39,8 +41,11 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as:
     from registry.services.access import Actor
     from registry.services.releases.apply import apply_config
 
+    actor = Actor.operator(signed_as=signed_as)
+    if not (check or yes or accept_changes):
+        _ask_about_accepted_changes(config.sections["upstreams"], actor.name)
     result = apply_config(
-        actor=Actor.operator(signed_as=signed_as),
+        actor=actor,
         config=config,
         folder=file.parent.resolve(),
         environment=os.environ,
@@ -50,7 +55,7 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as:
         progress=note,
     )
     if result.review.diff.changes:
-        say_review(result.review)
+        say_review(result.review, actor.name)
         if check:
             say_impact(result.review)
     else:
@@ -67,6 +72,20 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool, signed_as:
         say(f"Published release {result.release}.")
     else:
         say("Nothing was changed (--check)." if result.review.diff.changes else "No changes: this is what is live.")
+
+
+def _ask_about_accepted_changes(upstreams: Collection[str], viewer: str) -> None:
+    """A file holds no definitions, so those that a colleague has accepted in the inbox go live with it."""
+    from console.cli.reports import ask_about_colleagues, say_review, would_ask
+    from registry.policy.config.sections import DEFINITIONS, upstream_of
+    from registry.policy.releases.parts import Selection
+    from registry.selectors.releases.review import credits_of, review_draft
+
+    if accepted := frozenset(it for it in credits_of() if it[0] == DEFINITIONS and upstream_of(it[1]) in upstreams):
+        review = review_draft(Selection(accepted))
+        if would_ask(review, viewer):
+            say_review(review, viewer)
+            ask_about_colleagues(review, viewer, "Publish or discard them on the console's Publish page first.")
 
 
 @click.command()

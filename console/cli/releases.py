@@ -8,6 +8,7 @@ from console.cli.terminal import counted, json_option, say, say_json, say_rows
 signing_option = click.option(
     "--as", "signed_as", default="", metavar="USER", help="Your user name, which the edits and the release then carry."
 )
+yes_option = click.option("--yes", is_flag=True, help="At a terminal, publish other people's edits without asking.")
 
 
 @click.command()
@@ -47,11 +48,12 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
 @click.option("--note", default="", help="Why, for the release history.")
 @click.option("--check", is_flag=True, help="Only print the diff.")
 @click.option("--mine", is_flag=True, help="Only the edits made from the command line, or with --as only yours.")
+@yes_option
 @signing_option
-def publish(note: str, check: bool, mine: bool, signed_as: str) -> None:
+def publish(note: str, check: bool, mine: bool, yes: bool, signed_as: str) -> None:
     """Make the draft live, and print what that changes for each role."""
     open_database()
-    from console.cli.reports import say_review, waiting_for_second_person
+    from console.cli.reports import ask_about_colleagues, say_review, waiting_for_second_person, would_ask
     from registry.models import Proposal
     from registry.policy.errors import Refused
     from registry.policy.releases.parts import Selection
@@ -68,12 +70,14 @@ def publish(note: str, check: bool, mine: bool, signed_as: str) -> None:
             "No edit of yours can be published by itself." if mine else "Nothing to publish: the draft is what is live."
         )
         return
-    say_review(review)
+    say_review(review, actor.name)
     if diff.blockers:
         raise Refused("\n".join(["This cannot be published.", *diff.blockers]))
     if check:
         say("Nothing was changed (--check).")
         return
+    if not yes and would_ask(review, actor.name):
+        ask_about_colleagues(review, actor.name, "Use --mine to publish only your own edits.")
     made = publish_or_propose(actor=actor, reviewed=diff.digest, note=note, selection=selection)
     if isinstance(made, Proposal):
         raise waiting_for_second_person(made.url)

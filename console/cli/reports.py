@@ -3,7 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from console.cli.terminal import Failure, counted, say, warn
+import click
+
+from console.cli import terminal
+from console.cli.terminal import Failure, counted, printable, say, warn
+from console.web.releases.changes import field_changes
 from registry.models.proposals import OPERATOR
 from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.releases.diff import Change, RoleDiff
@@ -16,9 +20,9 @@ _MARKS = {"added": "+", "changed": "~", "removed": "-"}
 _LISTED = 50
 
 
-def say_review(review: Review) -> None:
+def say_review(review: Review, viewer: str) -> None:
     diff = review.diff
-    for line in _entry_lines(review):
+    for line in (*_entry_lines(review), *_colleagues_lines(review, viewer)):
         say(line)
     for role in (*diff.roles, *(role for roles in diff.scenes.values() for role in roles if not role.is_reworded)):
         for line in _role_lines(role):
@@ -35,6 +39,31 @@ def say_review(review: Review) -> None:
         say("This needs a second person.")
     for warning in (*review.shortfalls, *diff.warnings):
         warn(warning)
+
+
+def would_ask(review: Review, viewer: str) -> bool:
+    return terminal.is_attended() and any(_colleagues(review, it, viewer) for it in review.diff.changes)
+
+
+def ask_about_colleagues(review: Review, viewer: str, advice: str) -> None:
+    names = sorted({name for it in review.diff.changes for name in _colleagues(review, it, viewer)})
+    if not click.confirm(printable(f"Publish these edits by {', '.join(names)} too?"), err=True):
+        raise Failure(f"Nothing was changed. {advice}")
+
+
+def _colleagues(review: Review, change: Change, viewer: str) -> list[str]:
+    return [name for name in review.editors(change.address) if name not in (viewer, OPERATOR)]
+
+
+def _colleagues_lines(review: Review, viewer: str) -> Iterator[str]:
+    """One knows one's own edits. Other people's are spelt out, but for the definitions of a whole new upstream."""
+    whole = review.diff.before.upstreams.keys() ^ review.diff.after.upstreams.keys()
+    for change in review.diff.changes:
+        names = _colleagues(review, change, viewer)
+        if names and not (change.section == DEFINITIONS and upstream_of(change.key) in whole):
+            yield f"Edited by {', '.join(names)}: {change.section.removesuffix('s')} {change.key}"
+            for it in field_changes(change.before, change.after):
+                yield f"  {it.name}: {it.before or '(none)'} -> {it.after or '(none)'}".replace("\n", "\n    ")
 
 
 def say_impact(review: Review) -> None:

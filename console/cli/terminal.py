@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,11 @@ def note(text: str) -> None:
 
 def warn(text: str) -> None:
     note("Warning: " + text.strip().replace("\n", "\n  "))
+
+
+def is_attended() -> bool:
+    """A person is there to be asked."""
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def say_json(value: Any) -> None:

@@ -7,6 +7,7 @@ from registry.models import AuditEntry, DraftEntry, Release
 from registry.policy.config.sections import SECTIONS
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Actor
+from registry.services.releases.apply import accept_waiting
 from registry.services.releases.draft import change_entries, create_entry
 from tests.support.command import apply, as_json, served_names, toolweir
 from tests.support.policy import person, publish
@@ -175,6 +176,19 @@ def test_upstream_changes_wait_until_they_are_accepted(config, upstream):
     after = served_after(config, "--accept-changes")
     assert "notes_wipe" in served_names("lead")
     assert "something else" in json.dumps(after)
+
+
+def test_a_change_that_a_colleague_accepted_is_spelt_out_and_asked_about_at_a_terminal(config, upstream, monkeypatch):
+    apply(config)
+    upstream.tools[0] = upstream.tools[0] | {"description": "Now says something else."}
+    apply(config)
+    accept_waiting(actor=Actor.of(person("editor", "sample-ben")), names=["notes"])
+    monkeypatch.setattr("console.cli.terminal.is_attended", lambda: True)
+
+    declined = apply(config, input="n\n", expect=1)
+    assert "-> Now says something else." in declined.stdout and "by sample-ben too?" in declined.stderr
+    assert Release.objects.count() == 1
+    assert "Published release 2" in apply(config, "--yes").stdout
 
 
 def test_console_edits_are_listed_and_overwritten_only_by_force(config):

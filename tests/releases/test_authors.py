@@ -302,6 +302,20 @@ def test_the_command_line_can_leave_a_colleagues_edit_in_the_draft(bo):
     assert (live_echo(), authors(bo)) == ({"description": "The operator's."}, {"notes/echo": [bo.name]})
 
 
+def test_publish_spells_out_a_colleagues_edit_and_asks_only_at_a_terminal(bo, monkeypatch):
+    bo.patch(ECHO, {"title": "First"})
+    assert "title: (none) -> First" in toolweir("publish").stdout
+    monkeypatch.setattr("console.cli.terminal.is_attended", lambda: True)
+    bo.patch(ECHO, {"title": "Second"})
+    declined = toolweir("publish", input="n\n", expect=1)
+    assert "title: First -> Second" in declined.stdout and "--mine" in declined.stderr
+    assert live_echo() == {"title": "First"}
+    for flags, answer in (([], "y\n"), (["--yes"], None), (["--as", bo.name], None)):
+        bo.patch(ECHO, {"title": str(flags)})
+        toolweir("publish", *flags, input=answer)
+        assert live_echo() == {"title": str(flags)}
+
+
 @pytest.mark.django_db(transaction=True)
 def test_people_who_publish_their_own_fields_of_one_tool_at_once_each_get_a_release(catalog, person_in):
     people = {field: person_in("editor") for field in ("title", "description", "use_when", "avoid_when", "name")}
