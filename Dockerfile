@@ -16,6 +16,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
+# Not through the proxy that the environment may name.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-  CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+  CMD ["python", "-c", "from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8000/readyz', timeout=4)"]
 CMD ["toolweir", "serve", "--host", "0.0.0.0", "--port", "8000"]

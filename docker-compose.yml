@@ -8,7 +8,9 @@
 name: toolweir
 
 x-toolweir: &toolweir
-  build: .
+  build:
+    context: .
+    args: [HTTP_PROXY, HTTPS_PROXY, NO_PROXY, http_proxy, https_proxy, no_proxy]
   restart: unless-stopped
   init: true
   stop_grace_period: 30s
@@ -21,6 +23,9 @@ x-toolweir: &toolweir
     TOOLWEIR_ALLOWED_ORIGINS: ${TOOLWEIR_ALLOWED_ORIGINS:-}
     TOOLWEIR_ALLOWED_UPSTREAMS: ${TOOLWEIR_ALLOWED_UPSTREAMS:-}
     TOOLWEIR_APPROVED_SERVERS: ${TOOLWEIR_APPROVED_SERVERS:-}
+    TOOLWEIR_TRUST_PROXY_DNS: ${TOOLWEIR_TRUST_PROXY_DNS:-}
+    # In .env, this names a file on the host, which is mounted below.
+    TOOLWEIR_CA_FILE: ${TOOLWEIR_CA_FILE:+/etc/toolweir/authorities}
     TOOLWEIR_EMAIL_URL: ${TOOLWEIR_EMAIL_URL:-}
     TOOLWEIR_APPROVAL_WAIT: ${TOOLWEIR_APPROVAL_WAIT:-}
     TOOLWEIR_SOLO: ${TOOLWEIR_SOLO:-}
@@ -35,6 +40,12 @@ x-toolweir: &toolweir
     TOOLWEIR_LOG_FORMAT: ${TOOLWEIR_LOG_FORMAT:-json}
     OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
     # With no value, these are passed on only when they are set.
+    HTTP_PROXY:
+    HTTPS_PROXY:
+    NO_PROXY:
+    http_proxy:
+    https_proxy:
+    no_proxy:
     OTEL_EXPORTER_OTLP_HEADERS:
     OTEL_RESOURCE_ATTRIBUTES:
     OTEL_SERVICE_NAME:
@@ -47,6 +58,7 @@ x-toolweir: &toolweir
     _TOOLWEIR_HOST: 0.0.0.0
   volumes:
     - data:/data
+    - {type: bind, source: "${TOOLWEIR_CA_FILE:-/dev/null}", target: /etc/toolweir/authorities, read_only: true}
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

@@ -16,6 +16,7 @@ from console.web.identity.sign_on import Adapter
 from registry.models import Delivery
 from registry.outside import receivers
 from registry.services.notifications.outbox import announce
+from registry.services.operations.checkup import check_installation
 from registry.upstreams.faults import Fault
 from registry.upstreams.net.proxies import for_children, proxy_for
 from registry.upstreams.net.web import WebClient
@@ -140,6 +141,15 @@ def test_no_proxy_is_read_as_people_write_it(monkeypatch, exempt, direct, proxie
     monkeypatch.setenv("https_proxy", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", exempt)
     assert [it for it in f"{direct} {proxied}".split() if proxy_for(URL(f"https://{it}/"))] == proxied.split()
+
+
+def test_the_doctor_names_a_proxy_or_an_authority_that_cannot_be_used(transactional_db, monkeypatch, tmp_path):
+    monkeypatch.setenv("HTTP_PROXY", "http://sample:proxy-password@proxy.test:3128")
+    monkeypatch.setenv("HTTPS_PROXY", "socks5://sample:proxy-password@proxy.test")
+    monkeypatch.setenv("TOOLWEIR_CA_FILE", str(tmp_path / "missing.pem"))
+    found = {it.name: it for it in check_installation()}
+    assert [found[it].status for it in ("http proxy", "https proxy", "certificates")] == ["ok", "failed", "failed"]
+    assert "proxy-password" not in str(found)
 
 
 def test_a_local_server_inherits_a_proxy_but_not_its_login(monkeypatch):

@@ -12,6 +12,7 @@ from django.contrib.auth.models import User
 from django.core import checks
 from django.db import connection
 from django.utils import timezone
+from yarl import URL
 
 from registry.calllog.sql import Sql
 from registry.models import JobTurn
@@ -20,6 +21,9 @@ from registry.selectors.releases.draft import current_state, live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.operations.key_rotation import count_unreadable
 from registry.services.upstreams.targets import target_of
+from registry.upstreams.faults import Fault
+from registry.upstreams.net import tls
+from registry.upstreams.net.proxies import proxy_for
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import UpstreamError
 
@@ -36,7 +40,8 @@ class Check:
 
 
 def check_installation() -> list[Check]:
-    return [_database(), _disk(), _keys(), _admin(), *_address(), *_broker(), _jobs(), _release(), *_upstreams()]
+    here = [_database(), _disk(), _keys(), _admin(), *_address(), *_network()]
+    return [*here, *_broker(), _jobs(), _release(), *_upstreams()]
 
 
 def _database() -> Check:
@@ -77,6 +82,22 @@ def _address() -> Iterator[Check]:
     for found in checks.run_checks(include_deployment_checks=True, tags=[checks.Tags.security]):
         if not found.is_silenced():
             yield Check("settings", "warning", found.msg, found.hint or "")
+
+
+def _network() -> Iterator[Check]:
+    """Only what is set."""
+    for scheme in ("http", "https"):
+        try:
+            if proxy := proxy_for(URL(f"{scheme}://example.invalid")):
+                yield Check(f"{scheme} proxy", "ok", f"Requests go through {proxy.origin()}.")
+        except Fault as fault:
+            yield Check(f"{scheme} proxy", "failed", "Its address cannot be used.", fault.detail)
+    if path := tls.authority_file():
+        try:
+            tls.new_context()
+            yield Check("certificates", "ok", f"The authorities in {path} are trusted.")
+        except OSError as error:
+            yield Check("certificates", "failed", str(error))
 
 
 def _broker() -> Iterator[Check]:
