@@ -48,7 +48,7 @@ class Conversations:
         program = _program(caller, group.client)
         if not (key := _connection_key(caller, exchange)):
             return program
-        connection = self._open[key] = self._open.pop(key, None) or _Connection(_Conversation(key))
+        connection = self._open[key] = self._open.pop(key, _Connection(_Conversation(key)))
         _trim(self._open)
         if method in _USES:
             if not (connection.calls or connection.has_listed):

@@ -108,6 +108,18 @@ def test_no_value_can_choose_what_runs(values):
     assert list(raised.value.fields) == [f"values.{key}" for key in values]
 
 
+def test_the_slips_of_published_entries_are_allowed_for():
+    whole_line = [{"type": "positional", "value": word} for word in ("run", "a/notes")]
+    again = server_of(registryType="oci", identifier="a/notes:2", runtimeArguments=whole_line)
+    assert again.outline() == ["docker", "run", "-i", "--rm", "a/notes:2"]
+    inputs = [{"type": "named", "name": "--password"}, {"type": "named", "name": "--port", "format": "integer"}]
+    server = server_of(registryType="pypi", identifier="notes", runtimeHint="python", packageArguments=inputs)
+    command = server.launch({"password": "sesame", "port": "80"}).body["command"]
+    assert command == ["uvx", "notes@1.2.3", "--password", "${PASSWORD}", "--port", "80"]
+    with pytest.raises(Invalid, match="placeholder"):
+        server_of(version="${VERSION}")
+
+
 def test_an_entry_that_needs_a_free_runtime_argument_cannot_be_used():
     with pytest.raises(Invalid, match="Give it a value or choices"):
         server_of(runtimeArguments=[{"type": "named", "name": "--from", "isRequired": True}])
@@ -171,7 +183,7 @@ def test_an_admin_cannot_put_a_value_into_the_operators_command(server, notebook
 def test_each_person_has_a_child_with_their_own_token_and_nobody_gets_the_shared_one(server, notebook):
     serve(command=notebook, token_env="NOTES_TOKEN", env={"NOTES_TOKEN": "shared-for-listing"})
     ada, ben = person("admin"), person("editor")
-    adas, bens = (server.client(key_for("reader", user=it)) for it in (ada, ben))
+    adas, bens = (server.client(key_for("reader", username=it.username)) for it in (ada, ben))
     connect_with_token(actor=Actor.of(ada), name="docs", token="adas-own-token")
     assert (note(adas, "a")["reversed"], note(adas, "b")["token"]) == ("nekot-nwo-sada", "[redacted]")
     assert outcome_of(bens.call("docs_note", text="x")) == "blocked"

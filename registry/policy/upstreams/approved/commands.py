@@ -8,12 +8,13 @@ from pathlib import PureWindowsPath
 from registry.policy.errors import Invalid, did_you_mean
 from registry.policy.text.jsontext import Json, digest
 from registry.policy.upstreams.approved.server_json import Description, Input, Package
-from registry.policy.upstreams.importing.concealing import variable_name
+from registry.policy.upstreams.importing.concealing import is_secret_name, variable_name
 
 Values = Mapping[str, str | Sequence[str]]
 VARIABLE = re.compile(r"\{([^{}]+)\}")
 _RUNTIMES = {"npm": "npx", "pypi": "uvx", "oci": "docker", "nuget": "dnx"}
 _PUBLIC_REGISTRIES = re.compile(r"(?:https://(?:registry\.npmjs\.org|pypi\.org|docker\.io|api\.nuget\.org)(?:/.*)?)?")
+_LANGUAGES = ("node", "npm", "python", "python3", "pip", "uv", "dotnet")
 _CONTAINERS = ("docker", "podman")
 _MAX_LENGTH, _MAX_REPEATS = 10_000, 50
 # Names under which a program is commonly told what to load or run. Entries are copied from the registry unread.
@@ -127,7 +128,11 @@ class ApprovedServer:
 
     @property
     def runtime(self) -> str:
-        return self.package.runtime_hint or _RUNTIMES[self.package.registry_type]
+        package = self.package
+        # Published entries often name the language here, which cannot fetch a package.
+        if package.runtime_hint in _LANGUAGES and not package.runtime_arguments:
+            return _RUNTIMES.get(package.registry_type, package.runtime_hint)
+        return package.runtime_hint or _RUNTIMES[package.registry_type]
 
     @property
     def settings(self) -> dict[str, Setting]:
@@ -191,7 +196,8 @@ class ApprovedServer:
             name = f"{host}/{name}" if host and not name.startswith(f"{host}/") else name
             name += f":{version}" if version and not re.search(r"[:@][^/]*$", name) else ""
             passed = [word for variable in variables for word in ("-e", variable)]
-            before = ["run", "-i", "--rm", *(it for it in before if it not in ("run", "-i", "--rm")), *passed]
+            ours = ("run", "-i", "--rm", package.identifier, name, name.rpartition(":")[0] or name)
+            before = ["run", "-i", "--rm", *(it for it in before if it not in ours), *passed]
         elif program in ("npx", "bunx", "uvx", "dnx"):
             name += f"@{version}" if version and not {"--from", "--package", "-p"} & {*before} else ""
             source = {"uvx": "--default-index", "dnx": "--source"}.get(program, "--registry")
@@ -234,6 +240,8 @@ class _Reader:
                 before.append(it)
         if unfit := next((it for it in variables if not re.fullmatch(r"[^=\s]+", it.name)), None):
             raise Invalid(f"An environment variable is named {unfit.name!r}.")
+        if found := re.search(r"\$\{\w+\}", package.model_dump_json(include={"identifier", "version"})):
+            raise Invalid(f"Its package still has the placeholder {found[0]}. Put the version in its place.")
         pieces = [
             tuple(piece for at, it in enumerate(inputs, 1) if (piece := self._piece(it, place, at)))
             for place, inputs in (("runtime", before), ("package", package.package_arguments), ("env", variables))
@@ -273,7 +281,9 @@ class _Reader:
         return Piece(name, template, settings, is_a_switch=is_a_flag and it.format == "boolean")
 
     def _setting(self, key: str, it: Input, is_a_word: bool, *, is_single: bool) -> Setting:
-        setting = Setting(key, it.model_copy(update={"is_repeated": False}) if is_single else it, is_a_word)
+        is_secret = it.is_secret or (it.format == "string" and not it.choices and is_secret_name(key))
+        it = it.model_copy(update={"is_repeated": it.is_repeated and not is_single, "is_secret": is_secret})
+        setting = Setting(key, it, is_a_word)
         while self._settings.setdefault(setting.key, setting) != setting:
             setting = replace(setting, key=f"{setting.key}_")
         return setting

@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 from registry.policy.errors import Invalid
 
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+_FORMATS = {"number": "number", "integer": "number", "boolean": "boolean", "filepath": "filepath"}
+_Format = Annotated[str, BeforeValidator(lambda value: _FORMATS.get(str(value), "string"))]
 
 
 class _Part(BaseModel):
@@ -24,7 +26,7 @@ class Input(_Part):
     value_hint: str = ""
     description: str = ""
     placeholder: str = ""
-    format: Literal["string", "number", "boolean", "filepath"] = "string"
+    format: _Format = "string"
     value: _Text | None = None
     default: _Text | None = None
     choices: tuple[_Text, ...] = ()

@@ -32,9 +32,9 @@ class Secrets:
 
     def named(self, name: str, text: str, labels: Sequence[str]) -> str:
         """The value of a variable, a header or a query parameter. `labels` are names for it, best first."""
-        if _URL.fullmatch(text) and not _is_secret_name(name):
+        if _URL.fullmatch(text) and not is_secret_name(name):
             return self.url(text, labels[-1])
-        if not (_is_secret_name(name) or _may_be_secret(text)):
+        if not (is_secret_name(name) or _may_be_secret(text)):
             return text
         scheme = found[0] if (found := _SCHEME.match(text)) else ""
         return scheme + self._hide(text.removeprefix(scheme), labels)
@@ -90,7 +90,7 @@ class Secrets:
         return name
 
 
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     words = variable_name(name).lower()
     return bool(_SECRET_NAME.search(words) or re.search("webhook|secret|password", words)) or (
         redact({words: "a value"})[words] == REDACTED
@@ -98,7 +98,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _takes_a_secret(flag: str) -> bool:
-    return flag.startswith("-") and "=" not in flag and not flag.startswith("--no-") and _is_secret_name(flag)
+    return flag.startswith("-") and "=" not in flag and not flag.startswith("--no-") and is_secret_name(flag)
 
 
 def _looks_secret(text: str) -> bool:
