@@ -1,5 +1,6 @@
 """All values here are samples."""
 
+import base64
 import json
 
 import pytest
@@ -200,3 +201,17 @@ def test_the_real_filesystem_server_keeps_its_secrets_from_the_sdks_client(serve
         ]
     )
     assert written.is_error and (tmp_path / ".env").read_bytes() == files[".env"].encode()
+
+
+@pytest.mark.parametrize("indent", ["", " ", "  "])
+def test_a_file_that_a_forge_sends_in_base64_is_masked_and_cannot_be_written_back(server, hr, indent):
+    file = {"encoding": "base64", "content": base64.encodebytes(f"{indent}KEY={KEY}\nPORT=80\n".encode()).decode()}
+    hr.handlers["people"] = lambda _: {**text(json.dumps([file])), "structuredContent": file}
+    agent = masking(server)
+    result = agent.call("hr_people")
+
+    [sent] = json.loads(result["content"][0]["text"])
+    assert sent["content"] == result["structuredContent"]["content"]
+    assert base64.b64decode(sent["content"]).decode() == f"{indent}KEY=[masked:secret]\nPORT=80\n"
+    assert outcome_of(agent.call("hr_save", text=sent["content"])) == "denied"
+    assert outcome_of(agent.call("hr_save", text=base64.b64encode(b"PORT=81").decode())) == "ok"

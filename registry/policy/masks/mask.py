@@ -11,11 +11,14 @@ from typing import Any
 from registry.policy.masks import fields, secrets
 from registry.policy.masks.patterns import PLACEHOLDER, placeholder
 from registry.policy.masks.scanner import Detector, Scanner, TooCostly
-from registry.policy.masks.values import scanned_leaves, scanned_texts, scanned_value
+from registry.policy.masks.values import NOT_JSON, parsed, scanned_leaves, scanned_texts, scanned_value, written_like
 
 _DATA = frozenset({"structuredContent", "_meta", "data", "input", "metadata"})
 """The fields of a message that hold the upstream's own JSON. Fields of the protocol are never dropped."""
 _OF_THE_PROTOCOL = frozenset({"type", "mimeType", "role", "mode", "progressToken", "elicitationId", "toolUseId"})
+_BASE64 = "base64"
+_ENCODED_OPENINGS = ("W21hc2tlZD", "ttYXNrZWQ6", "bbWFza2VkO")
+"""`[masked:` in base64, at each of the three places where it can begin."""
 
 
 class CannotMask(Exception):
@@ -53,6 +56,7 @@ class Mask:
             raise CannotMask("it holds JSON that is nested too deeply") from None
 
     def _texts(self, texts: list[str], found: Counter[str]) -> list[str]:
+        texts = [self._in_files(text, found) for text in texts]
         if self.fields:
             texts = self.fields.without(texts, found)
         if self._scanner:
@@ -62,11 +66,29 @@ class Mask:
         return masked
 
     def _data(self, data: Any, found: Counter[str]) -> Any:
-        if self.fields and self.fields.may_be_in(json.dumps(data, ensure_ascii=False)):
+        written = json.dumps(data, ensure_ascii=False)
+        if _BASE64 in written:
+            data = self._in_files(data, found)
+        if self.fields and self.fields.may_be_in(written):
             data = self.fields.without(data, found)
         if self._scanner:
             data = scanned_value(self._scanner, data, found)
         return scanned_leaves(self._own, data, found) if self._own else data
+
+    def _in_files(self, value: Any, found: Counter[str]) -> Any:
+        """GitHub, GitLab and Gitea give a file as {"encoding": "base64", "content": ...}."""
+        if isinstance(value, str):
+            if _BASE64 not in value or (inner := parsed(value)) is NOT_JSON:
+                return value
+            masked = self._in_files(inner, found)
+            return value if masked == inner else written_like(value, masked)
+        if isinstance(value, list):
+            return [self._in_files(it, found) for it in value]
+        if not isinstance(value, dict):
+            return value
+        if value.get("encoding") == _BASE64 and isinstance(content := value.get("content"), str):
+            return {**value, "content": _blob(content, lambda text: self._texts([text], found)[0])}
+        return {name: self._in_files(it, found) for name, it in value.items()}
 
 
 @lru_cache(maxsize=128)
@@ -126,8 +148,11 @@ def withheld(message: Any) -> Any:
 
 
 def placeholder_in(arguments: Any) -> str | None:
-    found = PLACEHOLDER.search(json.dumps(arguments, ensure_ascii=False))
-    return found[0] if found else None
+    written = json.dumps(arguments, ensure_ascii=False)
+    if found := PLACEHOLDER.search(written):
+        return found[0]
+    unwrapped = written.replace("\\r", "").replace("\\n", "")
+    return "a placeholder in base64" if any(it in unwrapped for it in _ENCODED_OPENINGS) else None
 
 
 def holds_a_secret(arguments: Any) -> bool:

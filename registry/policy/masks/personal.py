@@ -168,9 +168,9 @@ def _international(text: bytes, start: int, end: int) -> Sequence[Span]:
 def _is_in_a_plan(found: bytes) -> bool:
     """By its country's lengths, since parsing each number takes ten times as long."""
     digits = found.partition(b"x")[0].replace(b"(0)", b"").translate(None, b" ().+-e")
-    code = next((digits[:size] for size in (1, 2, 3) if _lengths(digits[:size])), b"")
+    code, lengths = _plan(digits[:3])
     national = digits[len(code) :]
-    if not {len(national), len(national.removeprefix(b"0"))} & _lengths(code):
+    if len(national) not in lengths and len(national.removeprefix(b"0")) not in lengths:
         return False
     # A line that a diff adds may be any number, so a short run of digits must be one that is really given out.
     is_short_run = found[1:].isdigit() and len(found) < 12
@@ -178,6 +178,12 @@ def _is_in_a_plan(found: bytes) -> bool:
 
 
 @cache
+def _plan(opening: bytes) -> tuple[bytes, frozenset[int]]:
+    """The country code that these three digits begin with, and the lengths of its numbers."""
+    codes = (opening[:size] for size in (1, 2, 3))
+    return next(((code, lengths) for code in codes if (lengths := _lengths(code))), (b"", frozenset()))
+
+
 def _lengths(code: bytes) -> frozenset[int]:
     regions = phonenumbers.region_codes_for_country_code(int(code)) if code and not code.startswith(b"0") else ()
     plans = (phonenumbers.PhoneMetadata.metadata_for_region(region) for region in regions)
@@ -215,8 +221,8 @@ DETECTORS = (
     Detector("us_ssn", r"(?i:ssn|social.security)(?i:[\W_]|number|no|is){0,12}\d{3}[ .]?\d\d[ .]?\d{4}\b", _ssn),
     Detector("ip", rf"\b(?:{_OCTET}\.){{3}}{_OCTET}\b", _ipv4),
     Detector("ip", _IPV6, _ipv6),
+    Detector("phone", rf"""{_PHONE_WORDS}(?: is)?[\s:=#."'>*\[]{{1,6}}\+?{_NUMBER}""", _after_phone_words),
     Detector("phone", rf"\+{_NUMBER}", _international),
     Detector("phone", rf"{_NORTH_AMERICAN}|{_WITH_TRUNK_PREFIX}", _national),
-    Detector("phone", rf"""{_PHONE_WORDS}(?: is)?[\s:=#."'>*\[]{{1,6}}\+?{_NUMBER}""", _after_phone_words),
     Detector("phone", rf"{_NUMBER}[ -]\(?(?i:office|fax|mobile|cell|home)\b", _before_phone_words),
 )

@@ -91,9 +91,12 @@ class Scanner:
             view = _blanked(data, quoted)
         if b"\\" in view:
             view = view.replace(b"\\n", b"\\\n").replace(b"\\r", b"\\\r").replace(b"\\t", b"\\\t")
+        hidden: dict[str, set[Span]] = {}
         for detector in self._present(view):
-            mark = self._placeholder(detector.kind).encode()
-            edits += [(start, end, detector.kind, mark) for start, end in _spans(detector, view, deadline)]
+            kind, known = detector.kind, hidden.setdefault(detector.kind, set())
+            mark, spans = self._placeholder(kind).encode(), _spans(detector, view, deadline, known)
+            edits += [(start, end, kind, mark) for start, end in spans]
+            known.update(spans)
         return _edited(texts, encoded, data, edits, found) if edits else list(texts)
 
     def _within(
@@ -130,15 +133,16 @@ def _blanked(data: bytes, spans: list[Span]) -> bytes:
     return bytes(view)
 
 
-def _spans(detector: Detector, view: bytes, deadline: float) -> list[Span]:
+def _spans(detector: Detector, view: bytes, deadline: float, known: set[Span]) -> list[Span]:
+    """`known` are hidden already: a phone number is often found by its column or its name, and then by its shape."""
     spans: list[Span] = []
     judge = detector.judge
     for count, match in enumerate(detector.compiled.finditer(view), 1):
         if not count % 64 and time.thread_time() > deadline:
             raise TooCostly(detector.kind)
-        start, end = match.span()
-        if not spans or end > spans[-1][1]:
-            spans += judge(view, start, end) if judge else [(start, end)]
+        start, end = span = match.span()
+        if span not in known and (not spans or end > spans[-1][1]):
+            spans += judge(view, start, end) if judge else [span]
     return spans
 
 
