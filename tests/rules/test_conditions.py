@@ -76,6 +76,10 @@ def test_a_value_passes_only_when_it_plainly_does(test, good, bad):
     [
         ({"to": "ok"}, True),
         ({"to": "ok", "cc": []}, True),
+        ({"to": "ok", "cc": None}, True),
+        ({"to": None, "cc": None}, False),
+        ({"to": "ok", "cc": [None]}, False),
+        ({"to": "ok", "cc": None, "CC": "no"}, False),
         ({"to": "ok", "cc": ["ok", "no"]}, False),
         ({"to": "ok", "CC": "no"}, False),
         ({"To": "ok"}, False),

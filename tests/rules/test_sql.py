@@ -23,6 +23,7 @@ READS = [
     "select distinct on (note) * from orders o where exists (select 1 from report_daily r where r.id = o.id)",
     "select d.day, e.key from generate_series(1, 3) as d(day), orders, jsonb_each(data) e",
     "select 'delete from salaries; --', 'it''s' /* drop table orders */ from orders",
+    "select pg_typeof(id), regexp_split_to_table(note, ',') from orders where note = 'Q'",
     "explain analyze select * from orders",
     "select 1; select 2 from orders; -- done",
 ]
@@ -151,3 +152,10 @@ def test_postgresql_runs_what_passes_read_only_and_with_rights_to_those_tables_a
         for text in passed:
             database.execute(text)
         assert passed == READS
+
+
+def test_numbered_placeholders_pass_in_postgresql_and_hide_nothing_between_them():
+    judge = judge_of(Requirement(argument="sql", sql="read_only", dialect="postgres", tables=["orders"]))
+    assert judge("select * from orders where id in ($1,$2) and note = $3::text") is None
+    assert judge("select $1,$2, pg_sleep(9), $1,$2 from orders")
+    assert judge("select $1+$2 a, (select 1 from salaries), $1+$2 b from orders")

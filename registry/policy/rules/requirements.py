@@ -6,6 +6,7 @@ from typing import Any, Protocol, get_args
 from registry.policy.rules import cel, values
 from registry.policy.rules.entry import CallerField, Requirement
 from registry.policy.rules.values import MISSHAPEN, MISSING, Test, values_of
+from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool
 
@@ -39,12 +40,13 @@ def check_of(requirement: Requirement, tool: Tool) -> Check:
     # One that the tool does not take is tested, but stands in for none: the upstream may ignore it and use a default.
     own = own_arguments(requirement, tool)
     absent = f"{_either([f'`{name}`' for name in own or names])} is missing"
-    is_flat, folded = not any("." in name for name in names), {name.casefold() for name in names}
 
     def thorough(arguments: Json, caller: Identified) -> str | None:
         is_given = False
         for name in names:
             found = values_of(arguments, name)
+            if found == [None] and arguments.get(name, MISSING) is None:
+                continue  # Models in strict mode send null for each parameter that they leave out.
             given = [value for value in found if value is not MISSING and value != []]
             if MISSHAPEN in given or (given and MISSING in found):
                 return f"`{name}` is missing in part, or is not of the expected shape"
@@ -54,17 +56,27 @@ def check_of(requirement: Requirement, tool: Tool) -> Check:
             is_given = is_given or (name in own and bool(given))
         return None if is_given else absent
 
-    def quick(arguments: Json, caller: Identified) -> str | None:
-        """Passes the usual call, of plain values under their exact names, and leaves any other to `thorough`."""
-        is_given = False
-        for name, value in arguments.items():
-            if name.casefold() in folded:
-                if name not in own or type(value) is list or objection(value, caller):
-                    return thorough(arguments, caller)
-                is_given = True
-        return None if is_given else absent
+    return thorough if any("." in name for name in names) else _with_shortcut(thorough, objection, requirement, tool)
 
-    return quick if is_flat else thorough
+
+def _with_shortcut(thorough: Check, objection: _Objection, requirement: Requirement, tool: Tool) -> Check:
+    """Passes the usual call, of plain values under the tool's own names, and leaves any other to `thorough`."""
+    own, folded = own_arguments(requirement, tool), {name.casefold() for name in requirement.argument}
+    listed = parameters_of(tool.original.get("inputSchema", {}))
+    usual = frozenset([*own, *(name for name in listed if name.casefold() not in folded)])
+
+    def quick(arguments: Json, caller: Identified) -> str | None:
+        is_given = False
+        if usual.issuperset(arguments):
+            for name in own:
+                if name in arguments:
+                    value = arguments[name]
+                    if value is None or type(value) is list or objection(value, caller):
+                        return thorough(arguments, caller)
+                    is_given = True
+        return None if is_given else thorough(arguments, caller)
+
+    return quick
 
 
 def _objection(requirement: Requirement, tool: Tool) -> _Objection:

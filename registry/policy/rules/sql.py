@@ -43,6 +43,12 @@ HARMLESS = frozenset(
     timestampdiff timezone to_char to_date to_json to_jsonb to_number to_timestamp to_tsquery to_tsvector total
     translate trim trunc truncate try_cast ts_rank typeof ucase unix_timestamp unixepoch unnest upper var_pop var_samp
     variance version week weekday width_bucket year
+    array_dims array_lower array_ndims array_positions array_prepend array_replace array_upper clock_timestamp gcd
+    gen_random_uuid generate_subscripts isfinite json_strip_nulls json_to_record json_to_recordset jsonb_path_exists
+    jsonb_path_match jsonb_path_query jsonb_path_query_array jsonb_path_query_first jsonb_strip_nulls jsonb_to_record
+    jsonb_to_recordset justify_days justify_hours justify_interval lcm make_timestamptz num_nonnulls num_nulls
+    pg_size_pretty pg_typeof regexp_count regexp_instr regexp_split_to_table regr_intercept regr_r2 regr_slope
+    statement_timestamp string_to_table trim_scale ts_headline websearch_to_tsquery
     """.split()  # noqa: SIM905
 )
 """Built-in functions that compute from their arguments, and reach no table, file, setting or lock."""
@@ -50,11 +56,13 @@ _SYNTAX = (exp.Binary, exp.TsOrDsToDate, exp.TsOrDsToTimestamp, exp.TimeStrToTim
 """Operators and conversions that sqlglot writes as functions."""
 
 # Databases, and their settings, differ on where these end: what is a comment or a string to us could be run by them.
-_UNCLEAR = r"""[\x00-\x08\x0b\x0c\x0e-\x1f]|\r(?!\n)|\\['"]|/\*(?:[!+/]|M!)|\*/\*|\{[#%]|\$\w*+\$|\b[uU]&['"]|\b[qQ]'"""
+_UNCLEAR = r"""[\x00-\x08\x0b\x0c\x0e-\x1f]|\r(?!\n)|\\['"]|/\*(?:[!+/]|M!)|\*/\*|\{[#%]|\$\w*+\$|\b[uU]&["']"""
+_ORACLE_QUOTE = r"\b[nN]?[qQ]'"
 _UNCLEAR_IN = {
     "postgres": re.compile(_UNCLEAR),
     "mysql": re.compile(rf"{_UNCLEAR}|--[^ \t\r\n]"),
-    None: re.compile(rf"{_UNCLEAR}|--[^ \t\r\n]|[#`\[]"),
+    "oracle": re.compile(rf"{_UNCLEAR}|{_ORACLE_QUOTE}"),
+    None: re.compile(rf"{_UNCLEAR}|{_ORACLE_QUOTE}|--[^ \t\r\n]|[#`\[]"),
 }
 _EXPLAIN = re.compile(r"\s*explain\s+(?:\([a-z, ]*\)\s*|(?:analy[sz]e|verbose|query plan)\s+)*", re.IGNORECASE)
 _WRITES: dict[type, str] = {exp.Insert: "insert", exp.Update: "update", exp.Delete: "delete"}
@@ -100,6 +108,8 @@ def _objection(requirement: Requirement, text: str) -> str | None:
         return "does not parse as SQL"
     if not statements:
         return "holds no statement"
+    if any(token.token_type == TokenType.HEREDOC_STRING for token in tokens):
+        return "has text between dollar signs, which databases read in different ways. Put a space before each $"
     for statement in statements:
         if not isinstance(statement, (exp.Query, exp.Values, *_WRITES)):
             return "is a kind of statement that is not allowed"
@@ -116,7 +126,7 @@ def _faults(requirement: Requirement, statement: exp.Expr, text: str) -> Iterato
     for node in statement.walk():
         if (kind := _kind_of_write(node)) and kind not in allowed:
             yield f"does {'an' if kind[0] in 'aeiou' else 'a'} {kind.upper()}"
-        elif type(node) in _NEVER:
+        elif type(node) in _NEVER and not _is_bound_value(requirement, node):
             yield _NEVER[type(node)]
         elif isinstance(node, exp.In) and node.args.get("field"):
             yield "has IN without parentheses"
@@ -127,6 +137,12 @@ def _faults(requirement: Requirement, statement: exp.Expr, text: str) -> Iterato
     for name in _called_as_columns(statement):
         if not _is_harmless(name, requirement):
             yield f"may call {storable(name, 60)} as a function. Name the columns, as in AS t(name)"
+
+
+def _is_bound_value(requirement: Requirement, node: exp.Expr) -> bool:
+    """PostgreSQL's $1, whose value is sent beside the statement and is never read as SQL."""
+    is_numbered = isinstance(node, exp.Parameter) and isinstance(node.this, exp.Literal) and node.this.is_int
+    return is_numbered and requirement.dialect in ("postgres", "redshift", "duckdb")
 
 
 def _kind_of_write(node: exp.Expr) -> str | None:

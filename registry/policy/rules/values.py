@@ -22,6 +22,7 @@ _CLIMBS = r"""(?:^|[/\\])[\s"']*\.\.[\s"']*(?:[/\\]|$)"""
 _AMBIGUOUS_PATH = re.compile(rf"[\\$\x00-\x1f]|%[0-9A-Fa-f]{{2}}|^~|://|{_CLIMBS}")
 _PLAIN_PATH = re.compile(r"(?:/[\w-][\w.-]*+)++")
 _ESCAPES_A_GLOB = re.compile(rf"[\x00-\x1f\x7f]|%(?:2[5EeFf]|5[Cc])|{_CLIMBS}")
+_MAY_ESCAPE = re.compile(r"[\x00-\x1f\x7f%]")
 _ADDRESS = re.compile(r"[\w.+'=-]+@[\w.-]+")
 _AUTHORITY = re.compile(r"[^/]*://[^/?#]*")
 _HOST = r"(?P<host>[\w-]++(?:\.[\w-]++)*+|\[[0-9a-f:.]++\])\.?(?::(?P<port>[0-9]{1,5}))?"
@@ -76,7 +77,14 @@ def one_of(allowed: Iterable[Any]) -> Test:
 def not_one_of(barred: Iterable[Any]) -> Test:
     """In any letter case, and of a type that is listed: a server may take "1" for 1."""
     kinds, folded = set(map(_kind, barred)), list(map(_folded, barred))
-    return lambda value: _kind(value) in kinds and _folded(value) not in folded
+    words = {it for it in folded if isinstance(it, str)}
+
+    def test(value: Any) -> bool:
+        if words and type(value) is str:
+            return value.strip().casefold() not in words
+        return _kind(value) in kinds and _folded(value) not in folded
+
+    return test
 
 
 def at_least(least: float) -> Test:
@@ -122,10 +130,13 @@ def matches(globs: Iterable[str]) -> Test:
         return bool(_ADDRESS.fullmatch(text)) and any(test(text.lower()) for test in addresses)
 
     def test(value: Any) -> bool:
-        if not isinstance(value, str) or _ESCAPES_A_GLOB.search(value):
+        if not isinstance(value, str) or (
+            (".." in value or _MAY_ESCAPE.search(value)) and _ESCAPES_A_GLOB.search(value)
+        ):
             return False
-        if any(other(value) for other in others):
-            return True
+        for other in others:
+            if other(value):
+                return True
         return bool(addresses) and all(is_allowed_address(part.strip(" ")) for part in re.split("[,;]", value))
 
     return test
