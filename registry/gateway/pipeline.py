@@ -42,11 +42,11 @@ async def _steps(runtime: Runtime, attempt: Attempt) -> Ending:
     try:
         order = validate(attempt, served)
         plan = plan_fixes(attempt, served, order)
+        await check_rules(runtime.database, attempt, served, order)
     except Refusal:
         await admit(runtime.database, attempt, spend={})  # It costs nothing, but the loop rules must see it.
         raise
-    await check_rules(runtime.database, attempt, served, order)
-    await choose_masks(attempt, served, order)
+    choose_masks(attempt, served, order)
     await require_connection(attempt, served.tool)
     resume(attempt)
     if replay := await gate(runtime, attempt, order, run):

@@ -176,3 +176,11 @@ def test_the_replay_predicts_what_the_gateway_then_does_and_calls_no_upstream(se
     assert len(published.calls) == len(calls)
     publish()
     assert play() == ["ok", "denied", "ok", "ok", "denied", "hidden"]
+
+
+def test_a_drafted_mask_would_have_refused_the_writes_that_held_a_placeholder(api, log):
+    log("write", {"path": "[masked:email]"})
+    log("write", {"path": "/a"})
+    log("read", {"path": "[masked:email]"})
+    put("rules", "private", tools=["notes/read"], mask=["email"])
+    assert changes(api) == [("notes/write", "ok", "denied", 1)]

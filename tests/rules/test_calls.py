@@ -146,3 +146,21 @@ def test_resources_are_no_way_round_a_rule_and_can_have_one_of_their_own(agent, 
         assert "the rule own-folder refuses it" in read("b")
         enforce("own-folder", {"require": [{"argument": "uri", "matches": "toolweir://docs/file:///srv/a/*"}]})
         assert "mine" in read("a") and "the rule own-folder refuses it" in read("b")
+
+
+def test_resources_that_a_rule_refuses_are_not_listed(agent, server):
+    with Library() as library:
+        library.resources = {"file:///srv/a/x": "mine", "file:///srv/b/x": "theirs"}
+        connect("docs", library, resources=True)
+        own = {"argument": "uri", "matches": "toolweir://docs/file:///srv/a/*"}
+        enforce("own-folder", {"tools": ["docs/*"], "roles": ["a"], "require": [own]})
+
+        mine, all_of_them = (str(it.rpc("resources/list", {})) for it in (agent, server.client(key_for("b"))))
+        assert "srv/a/x" in mine and "srv/b/x" not in mine and "srv/b/x" in all_of_them
+
+
+def test_repeating_a_refused_call_is_a_loop_and_the_corrected_call_runs(agent, own_folder):
+    put("roles", "a", loops={"error": {"mode": "enforce", "after": 2}})
+    enforce("own-folder", own_folder)
+    outcomes = [outcome_of(agent.call("files_read", path=f"/srv/{team}/x")) for team in "bbba"]
+    assert outcomes == ["denied", "denied", "loop_detected", "ok"]

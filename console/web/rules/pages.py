@@ -169,15 +169,14 @@ def rule_trial(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         served = seen.callable.get(asked) or seen.by_key.get(draft.tool(asked).key)
         if served is None:
             raise Invalid(f"The role {role} does not have this tool, so the call would not reach any rule.")
-        arguments = read_arguments(request.POST.get("try-arguments", ""))
+        arguments = served.tool.with_own_names(read_arguments(request.POST.get("try-arguments", "")))
         caller = Caller(role=role, person=Person.of(actor.user) if actor.user else None)
         check_arguments(served, arguments)
         order = order_for(draft, frozenset(), served.tool, arguments, caller)
     except (Invalid, NotFound, Unsendable) as error:
         return render(request, "rules/tried.html", {"problem": str(error)}, status=422)
-    covering = coverages(draft, served, order, role)
-    waiting = waiting_rules(*covering)
-    ruling = ruling_on(draft, covering, order, caller, dict.fromkeys(waiting, ()))
+    waiting = waiting_rules(*coverages(draft, served, order, role))
+    ruling = ruling_on(draft, served, order, caller, dict.fromkeys(waiting, ()))
     hold = reason_to_hold(order, ruling.judgement, role)
     context = {"ruling": ruling, "hold": hold, "order": order, "waiting": waiting, "key": name}
     return render(request, "rules/tried.html", context)

@@ -31,6 +31,8 @@ async def read_resource(runtime: Runtime, attempt: Attempt, target: Target) -> J
     sent = _objects(target, result.get("contents"), uri=str)
     # Reading a folder may return its files, hidden ones too.
     kept = [{**it, "uri": grant.served(it["uri"])} for it in sent if grant.covers(it["uri"])]
+    if attempt.served:
+        kept = attempt.served.rules.readable(kept, attempt.caller)
     if sent and not kept:
         raise absent(attempt)
     # What may be cached, and by whom, is for us to say: the upstream does not know that roles differ.

@@ -107,7 +107,10 @@ class ListCache:
             served[key] = _as_served(live, listing, grant, outbound, entries)
         elif key not in served:
             served[key] = await asyncio.to_thread(_as_served, live, listing, grant, outbound, entries)
-        return served[key]
+        if listing is not RESOURCES or not rules:
+            return served[key]
+        # A condition may ask who calls, so this is not kept with the role's list.
+        return await asyncio.to_thread(rules.readable, served[key], caller)
 
     def changed(self, target: Target, kind: Kind) -> None:
         for listing, cached in self._list_cache.get(self._pool.for_listing(target)[1], {}).items():

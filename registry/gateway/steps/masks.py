@@ -1,46 +1,28 @@
-"""The steps around a mask: choosing it, refusing a write that would store a placeholder, and filtering the result."""
+"""The steps around a mask: choosing it, and filtering the result."""
 
 from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.masks import fields
-from registry.policy.masks.mask import CannotMask, placeholder_in
+from registry.policy.masks.mask import CannotMask
 from registry.policy.masks.rules import NO_MASKS, masks_of
 from registry.policy.results.completeness import more_follows
 from registry.policy.results.rows import data_of
-from registry.policy.rules.judging import Judgement, Result, Verdict
+from registry.policy.rules.judging import Result
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
 
 
-async def choose_masks(attempt: Attempt, served: ServedTool, order: Order) -> None:
+def choose_masks(attempt: Attempt, served: ServedTool, order: Order) -> None:
     """An inner call also takes the outer call's, since its result becomes part of that one's."""
     attempt.masks = NO_MASKS
-    masking_rule = attempt.live.snapshot.rulebook.first_mask(attempt.caller.role)
     rules = (*served.rules.masks, *(attempt.rules_for(order.tool).masks if order.tool is not served.tool else ()))
     if rules and attempt.judgement:
         waiting = {it.rule for it in attempt.judgement.verdicts if it.result is Result.NOT_SET_OFF}
         rules = tuple(rule for rule in rules if rule.name not in waiting)
     if rules := rules + (attempt.parent.masks.rules if attempt.parent else ()):
         attempt.masks = masks_of(rules)
-    # What one tool's result was masked in may be written through any other.
-    if masking_rule and served.tool.effect != "read" and not served.tool.is_built_in:
-        await _refuse_placeholders(attempt, served, next(iter(attempt.masks.names), masking_rule))
-
-
-async def _refuse_placeholders(attempt: Attempt, served: ServedTool, rule: str) -> None:
-    if mark := await sized({"arguments": attempt.arguments}, lambda: placeholder_in(attempt.arguments)):
-        why = f"Its arguments hold {mark}, which would be stored in place of the real value."
-        attempt.judgement = (attempt.judgement or Judgement()).together_with(
-            Judgement((Verdict(rule, Result.DENIED, why),))
-        )
-        raise Refusal(
-            Outcome.DENIED,
-            f"{served.tool.name} was not run: the rule {rule} refuses it. {why} Change only the parts that are not "
-            "masked, or tell the user.",
-            rule=rule,
-        )
 
 
 async def filter_result(attempt: Attempt, order: Order, sent: Json) -> Json:

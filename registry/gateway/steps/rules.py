@@ -23,12 +23,14 @@ async def check_rules(database: Database, attempt: Attempt, served: ServedTool, 
     covering = coverages(snapshot, served, order, caller.role)
     for_reviewer = not (attempt.is_the_agents_own or attempt.parent)
     set_off = await _watch(attempt, served, order, covering, database) if snapshot.sequences.longest else {}
-    if not any(covering):
+    is_guarded = snapshot.rulebook.placeholder_guard(caller.role, served.tool)
+    called, answering = covering
+    if not (called.rules or answering.rules or is_guarded):
         return
     rule = partial(
-        ruling_on, snapshot, covering, order, caller, set_off, is_inner=bool(attempt.parent), for_reviewer=for_reviewer
+        ruling_on, snapshot, served, order, caller, set_off, is_inner=bool(attempt.parent), for_reviewer=for_reviewer
     )
-    is_slow = any(it.parses for it in covering)
+    is_slow = is_guarded or called.parses or answering.parses
     ruling = await sized({"arguments": order.previewed or order.arguments}, rule) if is_slow else rule()
     attempt.judgement = ruling.judgement
     if denial := ruling.judgement.denial:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.masks.mask import placeholder_in
 from registry.policy.rules.judging import Result, Verdict
 from registry.policy.rules.rulings import coverages, reason_to_hold, ruling_on, waiting_rules
 from registry.policy.rules.sequences import Holder, Mark, set_off_by
@@ -70,14 +69,11 @@ def predict(
         order = order_for(snapshot, suspended, served.tool, arguments, caller)
     except Unsendable as refusal:
         return Prediction(refusal.outcome, " ".join(str(refusal).split()))
-    covering = coverages(snapshot, served, order, caller.role)
-    set_off = set_off_by(marks, waiting_rules(*covering), now) if marks else {}
-    ruling = ruling_on(snapshot, covering, order, caller, set_off, is_inner=is_inner)
+    set_off = set_off_by(marks, waiting_rules(*coverages(snapshot, served, order, caller.role)), now) if marks else {}
+    ruling = ruling_on(snapshot, served, order, caller, set_off, is_inner=is_inner)
     if refusing := ruling.refusing:
         return Prediction("denied", f"The rule {refusing.rule} refuses it. {refusing}", (refusing.rule,))
-    judgement, masking = ruling.judgement, snapshot.rulebook.first_mask(caller.role)
-    if masking and served.tool.effect != "read" and (mark := placeholder_in(arguments)):
-        return Prediction("denied", f"Its arguments hold {mark}, which would replace the real value.", (masking,))
+    judgement = ruling.judgement
     observed = next((it for it in judgement.verdicts if it.result is Result.WOULD_DENY), None)
     if hold := reason_to_hold(order, judgement, caller.role):
         return Prediction("confirm", hold[1], tuple(it.rule for it in judgement.holds), order, observed)

@@ -123,6 +123,7 @@ class _Route:
             tool.supplied,
             tool.policy.dry_run,
             needs_run,
+            self.side.snapshot.rulebook.placeholder_guard(self.role, tool),
         )
 
     @cached_property

@@ -187,6 +187,12 @@ class Coverage:
             return self._passed
         return Judgement(tuple(others.get(it.rule, it) for it in self._passed.verdicts))
 
+    def readable(self, resources: list[Json], caller: Identified) -> list[Json]:
+        """Without those whose `uri` is refused whatever the caller did before."""
+        if not any(rule.checks for rule in self.enforced):
+            return resources
+        return [it for it in resources if not self.judge({"uri": it["uri"]}, caller, ()).denial]
+
     @cached_property
     def _allowed(self) -> Mapping[str, str]:
         found = {}

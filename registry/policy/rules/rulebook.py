@@ -24,9 +24,12 @@ class Rulebook:
         self._by_role: dict[tuple[str, str], Coverage] = {}
         self._shared: dict[tuple[str, ...], Coverage] = {}
 
-    def first_mask(self, role: str) -> str | None:
-        """The name of a rule by which the role may have been given placeholders."""
-        return next((name for name, rule in self._masking if rule.binds(role)), None)
+    def placeholder_guard(self, role: str, tool: Tool) -> str | None:
+        """The rule that keeps placeholders out of this tool. What one tool gave may be written through any other."""
+        if not self._masking or tool.effect == "read" or tool.is_built_in:
+            return None
+        own = (it.name for it in self.covering(role, tool).masks if it.is_enforced)
+        return next(own, None) or next((name for name, rule in self._masking if rule.binds(role)), None)
 
     def covering(self, role: str, tool: Tool) -> Coverage:
         """`tool` is one of the same snapshot, or stands for an upstream's resources or prompts."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from registry.policy.approvals.gates import Gate
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.masks.mask import placeholder_in
 from registry.policy.rules.entry import RulePolicy
-from registry.policy.rules.judging import UNCOVERED, Coverage, Judgement, Verdict
+from registry.policy.rules.judging import UNCOVERED, Coverage, Judgement, Result, Verdict
 from registry.policy.rules.sequences import SetOff
 from registry.policy.tools.orders import Order, Sender
 from registry.policy.tools.served import ServedTool
@@ -30,7 +31,7 @@ def waiting_rules(*covering: Coverage) -> dict[str, RulePolicy]:
 
 def ruling_on(
     snapshot: Snapshot,
-    covering: tuple[Coverage, Coverage],
+    served: ServedTool,
     order: Order,
     sender: Sender,
     set_off: SetOff,
@@ -38,7 +39,7 @@ def ruling_on(
     is_inner: bool = False,
     for_reviewer: bool = False,
 ) -> Ruling:
-    called, answering = covering
+    called, answering = coverages(snapshot, served, order, sender.role)
     arguments = order.arguments if order.previewed is None else order.previewed
     judgement = _explained(snapshot, called.judge(arguments, sender, set_off), set_off)
     holds = judgement.holds if is_inner else ()
@@ -46,7 +47,12 @@ def ruling_on(
         own = _explained(snapshot, answering.judge(order.arguments, sender, set_off), set_off)
         # A reviewer's dry run is shown to the reviewer alone.
         judgement, holds = judgement.together_with(own), () if for_reviewer else own.holds
-    return Ruling(judgement, judgement.denial or next(iter(holds), None))
+    guard = snapshot.rulebook.placeholder_guard(sender.role, served.tool)
+    if guard and not judgement.denial and (mark := placeholder_in(arguments)):
+        why = f"Its arguments hold {mark}, which would be stored in place of the real value."
+        refusal = Verdict(guard, Result.DENIED, why, "Change only the parts that are not masked.")
+        judgement = judgement.together_with(Judgement((refusal,)))
+    return Ruling(judgement, judgement.denial or (holds[0] if holds else None))
 
 
 def _explained(snapshot: Snapshot, judgement: Judgement, set_off: SetOff) -> Judgement:
