@@ -36,7 +36,7 @@ def tool_groups(draft: Snapshot, tool: Tool, sent: Mapping[str, Any] | None, *, 
     return in_tabs(
         {
             "Wording": [_named(draft, tool, wording_group(tool))],
-            "Parameters": [_parameters(tool)],
+            "Parameters": [_parameters(tool), *_path_segments(tool)],
             "Access": [_listing(tool), _safety(tool)],
             "Approval": [gate_group(draft, tool, sent), dry_run_group(draft, tool, may_map=may_map)],
             "Results": [fix_group(tool), _result_cap()],
@@ -123,6 +123,23 @@ def _parameters(tool: Tool) -> Group:
         details.append(Parameter(name, type_of(schema, own), name in schema.get("required", ()), name in offered))
     note = "The agent never sees one that is fixed or taken from the caller."
     return Group("Parameters", rows, note=note if rows else "", template="tools/parameters.html", details=details)
+
+
+def _path_segments(tool: Tool) -> list[Group]:
+    places = tool.route["parameters"] if tool.route else {}
+    rows = [
+        [
+            fields.choice(
+                ("parameters", name, "multi_segment"),
+                f"{name} may span segments",
+                {None: "No", True: "Yes, as in plans/june.md"},
+            )
+        ]
+        for name, place in places.items()
+        if place["location"] == "path"
+    ]
+    note = "Unless the document says so, a slash is encoded. With slashes, a value can reach other addresses."
+    return [Group("Slashes in the path", rows, note=note)] if rows else []
 
 
 def _fixed_value(schema: Json, name: str, own: Json) -> EntryField:

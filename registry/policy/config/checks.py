@@ -19,6 +19,7 @@ from registry.policy.tools.mentions import references, stray_names
 from registry.policy.tools.surface import Surface, surface
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.hints import hint_warnings
+from registry.policy.upstreams.openapi.auth import NO_PLACE, lacks_a_place
 
 
 def override_problems(snapshot: Snapshot, tool: Tool) -> list[tuple[Path, str]]:
@@ -131,6 +132,12 @@ def warnings(snapshot: Snapshot) -> list[str]:
         *access.view_warnings(snapshot),
         *composite_warnings(snapshot),
         *rules.warnings(snapshot),
+    ]
+    found += [
+        f"{name}: {NO_PLACE}"
+        for name, upstream in snapshot.upstreams.items()
+        if upstream.auth and (routes := [it.route for it in tools if it.upstream == name and it.route])
+        if lacks_a_place(upstream.auth.given, routes)
     ]
     for name, role in snapshot.roles.items():
         found += [

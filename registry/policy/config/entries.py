@@ -253,6 +253,9 @@ class ParameterPolicy(Entry):
     description: Annotated[Text | None, WORDING] = None
     value: Annotated[JsonValue, judged_by("tools.widenings:of_parameter")] = None
     from_caller: Annotated[Annotated[CallerField, AnyCase] | None, judged_by("tools.widenings:of_parameter")] = None
+    multi_segment: Annotated[
+        bool, when_on("A path parameter of {key} may now hold slashes, and so reach other addresses of its API.")
+    ] = False
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

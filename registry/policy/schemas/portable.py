@@ -80,13 +80,15 @@ def _with_plain_root(schema: Json, aliases: Mapping[str, str], note: Note) -> Js
     gone = {*_NOT_AT_THE_ROOT, *(_NAMES_PARAMETERS if aliases else ()), "required"}
     plain = {keyword: value for keyword, value in root.items() if keyword not in gone}
     plain["properties"] = {
-        aliases.get(name, name): _with_line(it, f"Also called `{name}`.") if name in aliases else it
+        aliases.get(name, name): _with_line(it, f"Also called `{name}`.")
+        if name in aliases and not PARAMETER_NAME.fullmatch(name)
+        else it
         for name, it in properties.items()
     }
     if required:
         plain["required"] = [aliases.get(name, name) for name in required]
     for name in filter(aliases.__contains__, properties):
-        note(f"Serves the parameter {name} as {aliases[name]}, because model vendors refuse its name.")
+        note(f"Serves the parameter {name} as {aliases[name]}. Rules and the log keep the first name.")
     return prune_definitions(_with_line(plain, advice) if advice else plain)
 
 

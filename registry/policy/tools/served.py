@@ -148,6 +148,9 @@ def _gate_notice(tool: Tool) -> str:
 
 def _input_schema(tool: Tool, names: Mapping[str, str]) -> Json:
     schema: Json = tool.original["inputSchema"]
+    for name, own in tool.respelled.items():
+        text = parameters_of(schema).get(name, {}).get("description", "")
+        schema = describe_parameter(schema, name, f"{text}\nSent as `{own}`.".lstrip())
     for name, rule in tool.policy.parameters.items():
         if rule.description is not None and not rule.is_supplied and name in parameters_of(schema):
             schema = describe_parameter(schema, name, linked(rule.description, names))

@@ -13,11 +13,11 @@ from registry.policy.config.sections import BUILT_IN
 from registry.policy.resources.apps import with_served_view
 from registry.policy.resources.uris import served_uri
 from registry.policy.schemas.editing import parameters_of
-from registry.policy.schemas.portable import aliases_for
+from registry.policy.schemas.portable import PARAMETER_NAME, aliases_for, plain_name
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect, mend
-from registry.policy.upstreams.openapi.route import ROUTE
+from registry.policy.upstreams.openapi.route import ROUTE, with_slashes_in
 
 MAX_NAME_LENGTH = 64
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -125,8 +125,22 @@ class Tool:
 
     @cached_property
     def aliases(self) -> dict[str, str]:
-        """The name under which a parameter is listed, for each whose own name model vendors refuse."""
-        return aliases_for(self._parameters or ())
+        """The name under which a parameter is listed, for each whose own name is refused or misleads."""
+        names = self._parameters or frozenset[str]()
+        clearer = {name: plain_name(own) for name, own in self.respelled.items()}
+        claimed = [name.casefold() for name in (*names, *clearer.values())]
+        return aliases_for(names) | {
+            name: it
+            for name, it in clearer.items()
+            if PARAMETER_NAME.fullmatch(it) and claimed.count(it.casefold()) == 1
+        }
+
+    @cached_property
+    def respelled(self) -> dict[str, str]:
+        """An HTTP API's own name, for each argument whose pinned name lost a comparison or gained a suffix."""
+        places = self.route["parameters"] if self.route else {}
+        own = {argument: place["name"] for argument, place in places.items()}
+        return {it: name for it, name in own.items() if not PARAMETER_NAME.fullmatch(name) and plain_name(name) != it}
 
     def with_own_names(self, arguments: Any) -> Any:
         """The arguments as the upstream, and so every rule and gate, names them. One given twice keeps its alias."""
@@ -148,7 +162,8 @@ def resolve_tool(key: str, definition: str, overrides: str, prefix: str | None) 
     policy = ToolPolicy.model_validate(json.loads(overrides))
     name = policy.name or served_name(f"{upstream}_" if prefix is None else prefix, original_name)
     pinned = mend(json.loads(definition))
-    route = pinned.pop(ROUTE, None)
+    if route := pinned.pop(ROUTE, None):
+        route = with_slashes_in(route, [name for name, rule in policy.parameters.items() if rule.multi_segment])
     pinned = with_served_view(pinned, partial(served_uri, upstream, as_is=prefix == ""))
     return Tool(key, upstream, original_name, name, pinned, policy, route=route)
 

@@ -15,7 +15,9 @@ from registry.policy.config.entries import UPLOADED, UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.offers import connection_of
+from registry.policy.upstreams.openapi.auth import NO_PLACE, lacks_a_place
 from registry.policy.upstreams.openapi.document import is_whole, read_document
+from registry.policy.upstreams.openapi.route import ROUTE
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
@@ -125,7 +127,9 @@ def upload_document(
     if not body.get("base_url") and is_whole(document.server()):
         body["base_url"] = document.server()
     with policy_lock():
-        save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
+        saved = save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
+        if saved.auth and lacks_a_place(saved.auth.given, (tool[ROUTE] for tool in listing)):
+            raise Invalid(NO_PLACE)
         record_listing(actor=actor, name=name, listing=listing)
     return _report(name)
 

@@ -12,10 +12,11 @@ from yarl import URL
 
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.openapi.auth import NO_PLACE, lacks_a_place
 from registry.policy.upstreams.openapi.document import is_whole
 from registry.policy.upstreams.openapi.request import build_request
 from registry.policy.upstreams.openapi.response import result_of
-from registry.policy.upstreams.openapi.route import Route
+from registry.policy.upstreams.openapi.route import ROUTE, Route
 from registry.policy.upstreams.openapi.styles import Unsendable
 from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.upstreams.faults import Dropped, Fault, explain, secrets_of
@@ -64,7 +65,10 @@ class ApiConnection:
                 if server and (target.auth or target.headers) and not is_home(target, server):
                     detail = f"The document names {server}. If the credentials are for it, give that as base_url."
                     raise Fault("has credentials for another address than its document names", detail=detail)
-                return await asyncio.to_thread(tools_of, document, progress)
+                tools = await asyncio.to_thread(tools_of, document, progress)
+                if lacks_a_place(dict(target.auth), (tool[ROUTE] for tool in tools)):
+                    raise Fault(f"cannot be called. {NO_PLACE.removesuffix('.')}")
+                return tools
             except Invalid as error:
                 raise Fault(f"has a document that cannot be used. {str(error).removesuffix('.')}") from None
 

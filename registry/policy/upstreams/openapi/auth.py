@@ -1,6 +1,7 @@
 """The credentials of an HTTP API, as the policy states them."""
 
-from typing import Annotated, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
@@ -10,6 +11,12 @@ from registry.policy.config.widening import IN_WHOLE
 SECRETS = ("bearer", "password", "api_key")
 KEY_LOCATIONS = ("header", "query", "cookie")
 KeyName = Annotated[str, matching(r"[A-Za-z0-9!#%&'*+.^_`|~-]{1,200}", "Give only the name, such as X-API-Key.")]
+NO_PLACE = "The document does not say where an API key goes. Name its header, query parameter or cookie."
+
+
+def lacks_a_place(auth: Mapping[str, str], routes: Iterable[Mapping[str, Any]]) -> bool:
+    """It has an API key that neither the admin nor the document has placed, so that no call could be made."""
+    return "api_key" in auth and not auth.keys() & KEY_LOCATIONS and not any("api_key" in route for route in routes)
 
 
 class Auth(Entry):

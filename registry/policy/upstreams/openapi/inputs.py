@@ -3,20 +3,20 @@
 import re
 from typing import Any
 
+from registry.policy.schemas.portable import PARAMETER_NAME
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.openapi.document import Document, Skipped, is_true, listed, mapping, prose
 from registry.policy.upstreams.openapi.route import Body, Place, essence, is_json
 from registry.policy.upstreams.openapi.schemas import MAX_DESCRIPTION, Schemas, required_of
 from registry.policy.upstreams.openapi.styles import FORM, MULTIPART, PLACEHOLDER, TOKEN
 
-_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-"""Model vendors refuse a whole list of tools over one parameter with another name."""
 _DEFAULT_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
 _COLLECTION_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 _OUR_HEADERS = re.compile(
     r"accept|accept-encoding|authorization|connection|content-(type|length)|cookie|expect|host|proxy-.*|te"
     r"|transfer-encoding|upgrade|x-(http-)?method(-override)?"
 )
+_KEEPS_RESERVED = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
 _MAX_MERGED = 50
 _FILE: Json = {
     "type": ["string", "object"],
@@ -55,7 +55,7 @@ class Inputs:
         return self._schemas.bundle(schema)
 
     def _add(self, wanted: str, suffix: str, schema: Json, *, required: bool) -> str:
-        name = wanted if _ARGUMENT.fullmatch(wanted) else re.sub(r"[^A-Za-z0-9_.-]+", "_", wanted).strip("_")[:48]
+        name = wanted if PARAMETER_NAME.fullmatch(wanted) else re.sub(r"[^A-Za-z0-9_.-]+", "_", wanted).strip("_")[:48]
         if not name or name in self._properties:
             name = f"{name[:48]}_{suffix}"
         while name in self._properties:
@@ -85,7 +85,10 @@ class Inputs:
         else:
             style = prose(rules.get("style"), 20) or _DEFAULT_STYLES[location]
             explode = is_true(rules.get("explode", style == "form"))
-        return {"location": location, "name": name, "style": style, "explode": explode}
+        place: Place = {"location": location, "name": name, "style": style, "explode": explode}
+        if location in ("path", "query") and any(is_true(rules.get(mark)) for mark in _KEEPS_RESERVED):
+            place["reserved"] = True
+        return place
 
     def _swagger_body(self, operation: Json, declared: dict[tuple[str, str], Json]) -> Json:
         """Swagger's `body` and `formData` parameters, as the `requestBody` that they stand for."""
@@ -120,7 +123,7 @@ class Inputs:
         converted = {name: self._schemas.convert(it) for name, it in fields.items()}
         if not is_json(kind):
             self._encode_fields(body, fields, converted, mapping(media.get("encoding")))
-        is_flat = is_plain and all(_ARGUMENT.fullmatch(name) and name not in self._properties for name in fields)
+        is_flat = is_plain and all(PARAMETER_NAME.fullmatch(name) and name not in self._properties for name in fields)
         # Most documents leave `required` off a body that they need, so only an explicit false is believed.
         if is_flat and request.get("required") is not False:
             for name, schema in converted.items():

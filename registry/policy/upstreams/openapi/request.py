@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.openapi.bodies import encode_body
 from registry.policy.upstreams.openapi.route import Route
-from registry.policy.upstreams.openapi.styles import PLACEHOLDER, Unsendable, escaped, pairs, single
+from registry.policy.upstreams.openapi.styles import PLACEHOLDER, Unsendable, escape_for, pairs, single
 
 _BREAKS_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -37,7 +37,7 @@ def build_request(route: Route, arguments: Json, reserved: Collection[tuple[str,
     for argument, place in route["parameters"].items():
         location, name, value = place["location"], place["name"], arguments.get(argument)
         if location == "path":
-            in_path[name] = _segment(argument, single(value, place, escaped))
+            in_path[name] = _segment(argument, single(value, place, escape_for(place)))
         elif value is None or (location, name.lower()) in reserved:
             continue
         elif location == "header":
@@ -45,7 +45,7 @@ def build_request(route: Route, arguments: Json, reserved: Collection[tuple[str,
             if _BREAKS_A_HEADER.search(headers[name.lower()]):
                 raise Unsendable(f"`{argument}` is sent as a header, so it must be one line. Remove the line break.")
         else:
-            for key, text in pairs(value, place, escaped):
+            for key, text in pairs(value, place, escape_for(place)):
                 if unquote(key) != name and (location, unquote(key).lower()) in taken:
                     raise Unsendable(f"`{argument}` may not hold the key {unquote(key)!r}. Leave it out.")
                 written[location].append(f"{key}={text}")
@@ -63,6 +63,8 @@ def _segment(argument: str, text: str) -> str:
     # Encoding the dots would not do: many servers and proxies decode a path before they resolve `..` in it.
     if not text or {".", ".."} & {*re.split(r"[/\\]", unquote(text))}:
         raise Unsendable(f"`{argument}` is part of the address, so it cannot be empty, or hold `.` or `..` as a step.")
+    if "" in text.removesuffix("/").split("/"):
+        raise Unsendable(f"`{argument}` is part of the address, so it cannot begin with `/` or hold `//`.")
     return text
 
 

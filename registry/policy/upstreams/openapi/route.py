@@ -1,5 +1,6 @@
 """How a tool maps to an HTTP request. It is pinned inside the tool's definition, and is never served."""
 
+from collections.abc import Collection
 from typing import Any, NotRequired, TypedDict
 
 ROUTE = "toolweir/http"
@@ -12,6 +13,8 @@ class Place(TypedDict):
     name: str
     style: NotRequired[str]
     explode: NotRequired[bool]
+    reserved: NotRequired[bool]
+    """A path value keeps its slashes, and a query value the characters that cannot end it."""
 
 
 class Body(TypedDict):
@@ -44,7 +47,18 @@ def without_route(definition: Any) -> Any:
 
 def request_shape(definition: dict[str, Any]) -> dict[str, Any]:
     """The part of a route that decides what a call does."""
-    return {name: value for name, value in definition.get(ROUTE, {}).items() if name not in ("tags", "server")}
+    shape = {name: value for name, value in definition.get(ROUTE, {}).items() if name not in ("tags", "server")}
+    if places := shape.get("parameters"):
+        # A request without it is still a good one, so a pin that lacks it is served until the change is accepted.
+        shape["parameters"] = {name: {**place, "reserved": None} for name, place in places.items()}
+    return shape
+
+
+def with_slashes_in(route: dict[str, Any], arguments: Collection[str]) -> dict[str, Any]:
+    """The route in which these arguments of the path may span segments."""
+    places = route["parameters"]
+    opened = {it: {**places[it], "reserved": True} for it in arguments if places.get(it, {}).get("location") == "path"}
+    return {**route, "parameters": places | opened}
 
 
 def first_server(definitions: list[Any]) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -23,6 +24,13 @@ class Unsendable(ValueError):
 
 def escaped(text: str) -> str:
     return quote(text, safe="", errors="replace")
+
+
+def escape_for(place: Place) -> Escape:
+    """Whatever a document allows, nothing that could end the value or begin another is sent as it is."""
+    if not place.get("reserved"):
+        return escaped
+    return partial(quote, safe="/:@" if place["location"] == "path" else "/:@?[]!$'()*,", errors="replace")
 
 
 def as_text(value: Any) -> str:

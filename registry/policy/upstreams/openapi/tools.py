@@ -17,7 +17,12 @@ MAX_OPERATIONS = 10_000
 MAX_TOOLS_CHARACTERS = 32 * 1024 * 1024
 MAX_DESCRIPTION = 4000
 PROGRESS_EVERY = 500
-_METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
+_METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
+_NOT_READ = {
+    "webhooks": "It is a webhook, which the API sends and does not answer.",
+    "x-ms-paths": "Operations under x-ms-paths are not read. Move it to `paths`.",
+}
+_OTHER_METHODS = ("connect", "x-amazon-apigateway-any-method")
 _MAX_LISTED = 20
 
 Progress = Callable[[str], None]
@@ -51,12 +56,23 @@ def tools_of(document: Document, progress: Progress | None = None) -> list[Json]
 
 def _operations(document: Document) -> Iterator[_Operation]:
     count = 0
-    for path, given in document.root["paths"].items():
-        if path.startswith("x-"):
-            continue
+    paths = [(path, given, "") for path, given in document.root["paths"].items() if not path.startswith("x-")]
+    paths += [(*it, why) for section, why in _NOT_READ.items() for it in mapping(document.root.get(section)).items()]
+    for path, given, problem in paths:
         try:
             item = document.resolved(given) | mapping(given)
-            found = [_Operation(key.lower(), path, item, it) for key, it in item.items() if key.lower() in _METHODS]
+            found = [
+                _Operation(key.lower(), path, item, it, problem) for key, it in item.items() if key.lower() in _METHODS
+            ]
+            others = mapping(item.get("additionalOperations")) | {
+                key.removeprefix("x-amazon-apigateway-"): it
+                for key, it in item.items()
+                if key.lower() in _OTHER_METHODS
+            }
+            found += [
+                _Operation(prose(key, 20), path, item, it, "This method is not supported.")
+                for key, it in others.items()
+            ]
             if given is not None and not isinstance(given, dict):
                 raise Skipped("It does not hold operations by their methods.")
         except Skipped as reason:
@@ -127,7 +143,7 @@ class _Reader:
             route["body"] = inputs.body
         if key := self._api_key(fields):
             route["api_key"] = key
-        reads = method in ("get", "head")
+        reads = method in ("get", "head", "query")
         hints = {"readOnlyHint": True} if reads else {"readOnlyHint": False, "destructiveHint": method == "delete"}
         description = _description(fields, item) or f"{method.upper()} {path}"
         return {"description": description, "inputSchema": schema, "annotations": hints, ROUTE: route}
