@@ -39,7 +39,8 @@ class _Adapter(HTTPAdapter):
             raise requests.exceptions.InvalidProxyURL(fault.detail) from None
         if not proxy:
             request.headers.pop("Proxy-Authorization", None)  # requests adds it on a redirect, by its own rules.
-        return super().send(request, *args, **options | {"proxies": {url.scheme: str(proxy)} if proxy else {}})
+        options["proxies"] = {url.scheme: str(proxy)} if proxy else {}
+        return super().send(request, *args, **options)
 
 
 def with_our_network(session: requests.Session) -> requests.Session:
