@@ -246,3 +246,10 @@ def test_under_one_in_a_hundred_results_of_hashes_ids_and_timestamps_changes():
         ]
         results.append(json.dumps(rows))
     assert sum(masked(it) != it for it in results) < 0.01 * len(results)
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f"])
+def test_a_number_is_found_when_its_groups_are_joined_by_spaces_that_do_not_break(space):
+    card, phone, price = (it.replace(" ", space) for it in ("4111 1111 1111 1111", "+33 6 12 34 56 78", "1 200 €"))
+    assert masked(f"{card}, {phone}") == "[masked:card], [masked:phone]"
+    assert masked(price) == price

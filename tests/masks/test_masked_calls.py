@@ -215,3 +215,16 @@ def test_a_file_that_a_forge_sends_in_base64_is_masked_and_cannot_be_written_bac
     assert base64.b64decode(sent["content"]).decode() == f"{indent}KEY=[masked:secret]\nPORT=80\n"
     assert outcome_of(agent.call("hr_save", text=sent["content"])) == "denied"
     assert outcome_of(agent.call("hr_save", text=base64.b64encode(b"PORT=81").decode())) == "ok"
+
+
+def test_reading_on_in_a_cut_result_gives_placeholders_and_says_so(server, hr):
+    put("tools", "hr/echo", max_result_tokens=200)
+    agent = masking(server)
+    cut = agent.call("hr_echo", text="Plain words.\n" * 300 + EMAIL)
+    first, last = (
+        agent.call("toolweir_read_result", id=cut["_meta"]["toolweir/resultId"], offset=it) for it in (0, 3800)
+    )
+
+    assert "Masked by a rule" not in text_of(first)
+    assert "Masked by a rule" in text_of(last) and EMAIL not in text_of(last)
+    assert last["_meta"]["toolweir/masked"] == ["email"]

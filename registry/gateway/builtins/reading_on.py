@@ -9,8 +9,9 @@ from registry.gateway.steps.capping import reader_of
 from registry.gateway.steps.screening import check_block
 from registry.models import Block
 from registry.policy.errors import Invalid
+from registry.policy.masks.patterns import PLACEHOLDER
 from registry.policy.results.reading_on import KEPT_MINUTES, MAX_KEPT_CHARACTERS, matches_in, page_of
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, dumps
 from registry.services.sessions.kept_results import find_result, unseal
 
 # One answer for every cause, so that it tells nothing of another agent's results or of a tool that is now hidden.
@@ -32,7 +33,10 @@ async def read_result(runtime: Runtime, attempt: Attempt, arguments: Json) -> Js
         check_block(attempt, Block.Kind.TOOL, tool.key)
     if (limit := held[keys[0]].policy.max_result_tokens) is None:
         raise Invalid(_GONE)
-    return await asyncio.to_thread(_answer, result_id, content, arguments, limit)
+    answer = await asyncio.to_thread(_answer, result_id, content, arguments, limit)
+    if attempt.live.snapshot.rulebook.first_mask(attempt.caller.role):
+        attempt.hidden.kinds.update(PLACEHOLDER.findall(dumps(answer)))
+    return answer
 
 
 def _answer(result_id: str, content: str, arguments: Json, limit: int) -> Json:

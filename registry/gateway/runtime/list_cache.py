@@ -15,11 +15,9 @@ from registry.gateway.clients.callers import Caller
 from registry.gateway.outbound import Outbound
 from registry.gateway.runtime.live import Live
 from registry.gateway.runtime.targets import equipped
-from registry.policy.config.entries import ToolPolicy
 from registry.policy.masks.rules import masks_of
-from registry.policy.resources.access import Grant, Kind, find, grants
+from registry.policy.resources.access import Grant, Kind, find, grants, standing_for
 from registry.policy.text.jsontext import Json, dumps
-from registry.policy.tools.tool import Tool
 from registry.upstreams.mcp.connection import McpConnection
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Rejected, Target, Unavailable, UpstreamError
@@ -100,8 +98,7 @@ class ListCache:
         entries, served, key = cached.entries, cached.served, (live.snapshot.digest, caller.role, grant)
         if entries is None:
             return None
-        as_tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, "", "", {}, ToolPolicy(effect="read"))
-        rules = live.snapshot.rulebook.covering(caller.role, as_tool)
+        rules = standing_for(live.snapshot, caller.role, grant, "", "").rules
         outbound = Outbound(cached.secrets, masks_of(rules.masks))
         if key not in served and len(entries) <= _INLINE_ENTRIES:
             served[key] = _as_served(live, listing, grant, outbound, entries)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from registry.policy.config.fields import matching
 from registry.policy.masks.scanner import compile_pattern
 
-PLACEHOLDER = re.compile(r"\[masked:[a-z0-9_-]{1,40}]")
+PLACEHOLDER = re.compile(r"\[masked:([a-z0-9_-]{1,40})]")
 
 
 def placeholder(kind: str) -> str:

@@ -22,6 +22,8 @@ _BETWEEN = b"\n\xff\n"
 _MAX_NESTING = 8
 _BASE_SECONDS, _SECONDS_PER_BYTE = 1.0, 5e-6
 _AFTER_A_KEY = re.compile(rb"""(\\*["'])\s*:\s*\Z""")
+_FIXED_SPACE = re.compile(r"[\xa0\u202f](?<=[\d)].)(?=[\d(])")
+"""Web pages and word processors put it between the groups of a number."""
 
 
 class TooCostly(Exception):
@@ -74,12 +76,18 @@ class Scanner:
 
     def finds_nothing(self, text: str) -> bool:
         """A quick look, which most arguments and small results need no more than. False if in doubt."""
-        return "\\" not in text and not self._present(text.encode(errors="surrogatepass"))
+        return "\\" not in text and not self._present(self._spaced(text).encode(errors="surrogatepass"))
 
     def texts(self, texts: Sequence[str], found: Counter[str]) -> list[str]:
         """The texts with placeholders, and `found` counts these by kind. An unchanged text is the same object."""
         deadline = time.thread_time() + _BASE_SECONDS + _SECONDS_PER_BYTE * sum(map(len, texts))
-        return self._rewritten(texts, found, deadline, _MAX_NESTING)
+        spaced = list(map(self._spaced, texts))
+        rewritten = self._rewritten(spaced, found, deadline, _MAX_NESTING)
+        return [text if new is old else new for text, old, new in zip(texts, spaced, rewritten, strict=True)]
+
+    def _spaced(self, text: str) -> str:
+        """An admin's own pattern is given the text as it is."""
+        return text if self._unicode or not ("\xa0" in text or "\u202f" in text) else _FIXED_SPACE.sub(" ", text)
 
     def _rewritten(self, texts: Sequence[str], found: Counter[str], deadline: float, nesting: int) -> list[str]:
         encoded = [text.encode(errors="surrogatepass") for text in texts]

@@ -106,9 +106,13 @@ def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bo
     return None
 
 
+def as_a_tool(upstream: str, kind: Kind, original: str, name: str) -> Tool:
+    """The pipeline and the rules take an upstream's resources as one read-only tool, and its prompts as another."""
+    return Tool(f"{upstream}/{kind}", upstream, original, name, {}, _AS_A_READ)
+
+
 def standing_for(snapshot: Snapshot, role: str, grant: Grant, original: str, name: str) -> ServedTool:
-    """The pipeline takes an upstream's resources as one read-only tool, and its prompts as another."""
-    tool = Tool(f"{grant.upstream}/{grant.kind}", grant.upstream, original, name, {}, _AS_A_READ)
+    tool = as_a_tool(grant.upstream, grant.kind, original, name)
     return ServedTool(tool, {"inputSchema": {"type": "object"}}, rules=snapshot.rulebook.covering(role, tool))
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from registry.policy.config.entries import ToolPolicy
 from registry.policy.config.patterns import denied_by
 from registry.policy.config.sections import Path
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import did_you_mean
+from registry.policy.resources.access import KINDS, as_a_tool
 from registry.policy.rules.entry import RulePolicy
 from registry.policy.rules.judging import AppliedRule
 from registry.policy.rules.rulebook import covered_by
@@ -17,17 +17,15 @@ from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 
-_AS_A_READ = ToolPolicy(effect="read")
-
 
 def coverable(snapshot: Snapshot) -> list[Tool]:
     """Every tool, and one that stands for each upstream's resources and for its prompts, as in the pipeline."""
     return [
         *snapshot.tools.values(),
         *(
-            Tool(f"{name}/{kind}", name, kind, f"{name}/{kind}", {}, _AS_A_READ)
+            as_a_tool(name, kind, kind, f"{name}/{kind}")
             for name, upstream in snapshot.upstreams.items()
-            for kind in ("resources", "prompts")
+            for kind in KINDS
             if getattr(upstream, kind)
         ),
     ]

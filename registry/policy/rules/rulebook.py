@@ -29,7 +29,11 @@ class Rulebook:
         if not self._masking or tool.effect == "read" or tool.is_built_in:
             return None
         own = (it.name for it in self.covering(role, tool).masks if it.is_enforced)
-        return next(own, None) or next((name for name, rule in self._masking if rule.binds(role)), None)
+        return next(own, None) or self.first_mask(role)
+
+    def first_mask(self, role: str) -> str | None:
+        """The name of a rule by which the role may have been given placeholders."""
+        return next((name for name, rule in self._masking if rule.binds(role)), None)
 
     def covering(self, role: str, tool: Tool) -> Coverage:
         """`tool` is one of the same snapshot, or stands for an upstream's resources or prompts."""
