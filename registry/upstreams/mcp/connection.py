@@ -1,7 +1,6 @@
 """An MCP server as a `Connection`: timeouts, paging, and what may be sent twice."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
@@ -42,7 +41,6 @@ class McpConnection:
         self._following = Following(self._supervisor)
         self.used_at = time.monotonic()
         self._active = 0
-        self._listed: UpstreamSession | None = None
         self._idle_seconds: float = IDLE_SECONDS
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -145,12 +143,6 @@ class McpConnection:
         except Fault as fault:
             raise explain(fault, self._target) from None
 
-    async def learn_headers(self) -> None:
-        """Before a call to a tool that wants arguments repeated in headers. A failure is left for the call to meet."""
-        if self._listed is None or self._listed is not self._supervisor.live():
-            with contextlib.suppress(UpstreamError):
-                await self.list_tools()
-
     def _header_map(self, name: str) -> object:
         session = self._supervisor.live()
         return session.header_map(name) if session else None
@@ -167,7 +159,6 @@ class McpConnection:
         try:
             session = self._supervisor.live() or await self._supervisor.session()
             session.learn_headers(tools)
-            self._listed = session
             async with asyncio.timeout(self._target.timeout):
                 instructions = await session.instructions()
         except TimeoutError:
