@@ -1,15 +1,17 @@
 """What rules have made of logged calls."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+
+from django.db.models import Count, QuerySet
 
 from registry.models import Call
 from registry.policy.rules.judging import Result
 
 RECENT_CALLS = 20_000
 """Figures for rules are of this many of the latest calls, so that a page costs the same however long the log is."""
-_OBJECTIONS = (Result.DENIED, Result.HELD, Result.WOULD_DENY, Result.WOULD_HOLD)
+OBJECTIONS = (Result.DENIED, Result.HELD, Result.WOULD_DENY, Result.WOULD_HOLD)
 _EXAMPLES = 5
 
 
@@ -33,8 +35,17 @@ def recent_verdicts() -> dict[str, Tally]:
         for rule, result in parsed[text]:
             tally = tallies[rule]
             tally.judged += 1
-            if result in _OBJECTIONS:
+            if result in OBJECTIONS:
                 tally.results[result] = tally.results.get(result, 0) + 1
                 if len(tally.examples) < _EXAMPLES:
                     tally.examples.append((call, tool, result))
     return dict(tallies)
+
+
+def verdicts_of(calls: QuerySet[Call]) -> defaultdict[str, Counter[str]]:
+    """How many of these calls each rule gave each result."""
+    found: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for text, count in calls.exclude(rules="").order_by().values_list("rules").annotate(Count("pk")):
+        for verdict in json.loads(text):
+            found[verdict["rule"]][verdict["result"]] += count
+    return found

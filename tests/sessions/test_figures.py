@@ -90,6 +90,7 @@ def test_every_view_of_mixed_traffic_gives_the_same_figures(traffic, api):
         assert round(sum(float(row["cost"]) for row in totals), 9) == 0.13
         views += [totals, tables[f"usage_by_{by}"], file_of(viewer.get(f"/reports/{month}/csv/?table=usage_by_{by}"))]
     assert [summed(view, *wanted) for view in views] == [wanted] * len(views)
+    assert round(sum(float(row["cost"]) for row in file_of(viewer.get("/sessions/export/?as=csv"))), 9) == 0.13
     hourly = api.get("usage/")["results"]
     assert summed(hourly, "calls", "gateway_calls") == {"calls": 8, "gateway_calls": 14}
     assert summed(hourly, "cost") == summed(sessions, "cost") == summed(calls, "cost") == {"cost": 130_000_000}
@@ -130,6 +131,9 @@ def test_scripts_composites_and_denials_are_counted_like_any_other_calls(traffic
     columns = ("call_count", "error_count", "gateway_call_count", "gateway_error_count")
     assert list(summed(api.get("sessions/?agent=scripter")["results"], *columns).values()) == list(wanted.values())
     tables = {it["key"]: it["rows"] for it in api.get(f"reports/{timezone.now():%Y-%m}/")["tables"]}
+    assert tables["verdicts"] == [
+        {"rule": "low", "judged": 3, "denied": 2, "held": 0, "would_deny": 0, "would_hold": 0}
+    ]
     for view in (api.get("overview/")["traffic"], tables["usage_by_tool"], api.get("usage/totals/?by=tool")["results"]):
         assert summed(view, *wanted) == {name: WANTED[name] + more for name, more in wanted.items()}
 

@@ -17,7 +17,7 @@ from django.test import Client
 from django.utils import timezone
 
 from console.web.forms.repeats import SENT_BEFORE, SENT_TWICE, UNFINISHED
-from registry.models import Agent, AuditEntry, Release, Submission
+from registry.models import Agent, AuditEntry, Channel, Release, Submission
 from registry.services.access import Actor
 from registry.services.identity.links import create_sign_in_link
 from registry.services.identity.submissions import prune_submissions
@@ -120,6 +120,18 @@ def test_a_later_reload_repeats_nothing_and_the_database_never_holds_the_key(ada
     assert SENT_BEFORE in words(page)
     assert key not in page.text
     assert Agent.objects.count() == 1
+
+
+def test_reloading_a_replaced_secret_does_not_replace_it_again(ada):
+    add = "/notifications/add/?kind=webhook"
+    ada.post(add, opened(ada, add) | {"name": "hook", "url": "http://127.0.0.1:9/hook", "events": "run.escalated"})
+    page = f"/notifications/{Channel.objects.get().pk}/"
+    form = opened(ada, page)
+    first, again = (re.search(r"whsec_\S+", words(ada.post(f"{page}secret/", form)))[0] for _ in range(2))
+    a_minute_later()
+    prune_submissions()
+    assert SENT_BEFORE in words(ada.post(f"{page}secret/", form, follow=True))
+    assert (first, AuditEntry.objects.filter(action="channel.secret_replaced").count()) == (again, 1)
 
 
 def test_only_the_browser_that_sent_a_form_gets_its_answer_again(ada):

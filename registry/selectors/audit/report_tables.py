@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Count, F, Q, Sum
 from django.db.models.functions import Left
 
-from registry.models import Approval, AuditEntry, Escalation, Incident, Release, Verdict
+from registry.models import Approval, AuditEntry, Call, Escalation, Incident, Release, Verdict
 from registry.policy.audit.actions import EDITS, meant_action
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.limits.budgets import money_text
@@ -16,6 +16,7 @@ from registry.policy.limits.wording import amounts_text, rule_text
 from registry.policy.text.jsontext import Json
 from registry.selectors.limits.usage import AXES, FIGURES, Span, totals
 from registry.selectors.releases.draft import release_snapshot
+from registry.selectors.rules import OBJECTIONS, verdicts_of
 
 _OF_ACCESS = ("agent", "user", "token", "oauth", "grant", "client", "sign_on", "connection")
 _STATUSES = [status for status in Approval.Status.values if status != Approval.Status.USED]
@@ -51,9 +52,16 @@ def tables_for(span: Span) -> list[Json]:
             _access_changes(span),
         ),
         _table(
+            "verdicts",
+            "What rules made of calls",
+            "Of the month's calls that were still in the log, the gateway's own among them. Masking is not counted.",
+            ("rule", "judged", *map(str, OBJECTIONS)),
+            _verdicts(span),
+        ),
+        _table(
             "never_fired",
-            "Rules that never fired",
-            "Of the month's last release. Such a rule may be too loose, or simply not needed yet.",
+            "Limits and gates that never fired",
+            "Of the month's last release. Such a one may be too loose, or simply not needed yet.",
             ("rule", "set_by", "setting"),
             _never_fired(span),
         ),
@@ -114,9 +122,19 @@ def _access_changes(span: Span) -> Iterator[tuple[Any, ...]]:
         yield entry.at.isoformat(timespec="seconds"), entry.actor, entry.action, entry.subject, detail
 
 
-def _never_fired(span: Span) -> Iterator[tuple[str, str, str]]:
+def _last_release(span: Span) -> Snapshot:
     last = Release.objects.filter(created_at__lt=span.until).values_list("number", flat=True).first()
-    snapshot = release_snapshot(last) if last else Snapshot()
+    return release_snapshot(last) if last else Snapshot()
+
+
+def _verdicts(span: Span) -> Iterator[tuple[Any, ...]]:
+    found = verdicts_of(Call.objects.filter(_during(span, "started_at")))
+    for rule in sorted({*found, *_last_release(span).rules}):
+        yield rule, found[rule].total(), *(found[rule][result] for result in OBJECTIONS)
+
+
+def _never_fired(span: Span) -> Iterator[tuple[str, str, str]]:
+    snapshot = _last_release(span)
     incidents = Incident.objects.filter(first_at__lt=span.until, last_at__gte=span.since).order_by()
     # An entry may have several budgets, and only an incident's first words tell which one it was.
     openings = set(incidents.values_list("source", "rule", Left("message", len("The per-minute"))).distinct())
