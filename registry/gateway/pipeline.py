@@ -20,7 +20,6 @@ from registry.gateway.steps.masks import choose_masks, filter_result
 from registry.gateway.steps.rounds import resume
 from registry.gateway.steps.rules import check_rules
 from registry.gateway.steps.screening import (
-    Order,
     check_block,
     reauthenticate,
     require_plain_read,
@@ -30,6 +29,7 @@ from registry.gateway.steps.screening import (
 )
 from registry.models import Block, Outcome
 from registry.policy.text.jsontext import Json
+from registry.policy.tools.orders import Order
 from registry.policy.upstreams.relays import is_question
 
 

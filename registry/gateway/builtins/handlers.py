@@ -9,13 +9,13 @@ from registry.gateway.builtins.runs import RUN_ANSWERS
 from registry.gateway.builtins.search import SEARCH_ANSWERS
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.errors import Invalid, NotFound, ToolweirError
 from registry.policy.limits.budgets import Amounts
 from registry.policy.limits.metering import spend_of
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.orders import Order
 from registry.policy.tools.tool import Tool
 
 

@@ -12,7 +12,7 @@ from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.script_slots import NoSlot
 from registry.gateway.steps.ending import Ending, Run
 from registry.gateway.steps.inner_calls import FINAL, InnerCalls
-from registry.gateway.steps.screening import Order, reauthenticate
+from registry.gateway.steps.screening import reauthenticate
 from registry.models import Outcome
 from registry.outside.sandbox import Output, ScriptFailed, run_script
 from registry.policy.errors import did_you_mean
@@ -24,6 +24,7 @@ from registry.policy.scripts.limits import MAX_CALLS, MAX_SECONDS
 from registry.policy.scripts.source import read_source
 from registry.policy.scripts.values import is_only_media, result_of, value_of
 from registry.policy.text.jsontext import Json, dumps, storable
+from registry.policy.tools.orders import Order
 from registry.policy.tools.tool import Tool
 
 _NESTED_AT_ONCE = 2

@@ -8,7 +8,6 @@ from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.gateway.steps.ending import Run
 from registry.gateway.steps.inner_calls import InnerCalls
-from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.errors import Invalid
 from registry.policy.results.completeness import more_follows
@@ -22,6 +21,7 @@ from registry.policy.results.searching import UPSTREAM_HAS_MORE, Request, fixed_
 from registry.policy.results.selecting import without_retellings
 from registry.policy.results.shaping import result_tokens
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.orders import Order
 from registry.policy.tools.served import ServedTool
 
 

@@ -12,10 +12,10 @@ from registry.gateway.runtime.targets import equipped, with_advice
 from registry.gateway.steps.dialogue import converse
 from registry.gateway.steps.ending import first_text
 from registry.gateway.steps.links import with_served_links
-from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json, dumps
+from registry.policy.tools.orders import Order
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import URL_REQUIRED, is_question, shared_capabilities
 from registry.services.upstreams.connections import connection_url

@@ -2,7 +2,6 @@
 
 from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.outbound import sized
-from registry.gateway.steps.screening import Order
 from registry.models import Outcome
 from registry.policy.masks import fields
 from registry.policy.masks.mask import CannotMask
@@ -11,6 +10,7 @@ from registry.policy.results.completeness import more_follows
 from registry.policy.results.rows import data_of
 from registry.policy.rules.judging import Result
 from registry.policy.text.jsontext import Json
+from registry.policy.tools.orders import Order
 from registry.policy.tools.served import ServedTool
 
 

@@ -10,8 +10,7 @@ from registry.gateway.runtime.live import LiveView
 from registry.models import Block, Call, Outcome
 from registry.policy.resources.access import Grant, find, grants, standing_for
 from registry.policy.text.jsontext import storable
-from registry.policy.tools.orders import Order as Order
-from registry.policy.tools.orders import Unsendable, check_arguments, order_for, unfit_for_inner_calls
+from registry.policy.tools.orders import Order, Unsendable, check_arguments, order_for, unfit_for_inner_calls
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
 
