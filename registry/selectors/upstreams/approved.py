@@ -50,7 +50,8 @@ def _read(file: Path, found: ApprovedList) -> None:
         raise Invalid(f"It is larger than the limit of {MAX_BYTES >> 20} MiB.")
     for number, entry in enumerate(entries_in(json.loads(unicode_text(data))), 1):
         try:
-            server = approved_server(description_of(entry), str(file.absolute().parent))
+            # Many servers read or write their folder, so it holds neither this list nor our keys.
+            server = approved_server(description_of(entry), str(settings.DATA_DIR / "local-servers"))
             if found.servers.setdefault(server.name, server) is not server:
                 raise Invalid("It is listed twice, and the first is used.")
         except Invalid as error:

@@ -1,5 +1,7 @@
 """Connecting a local server from the operator's list."""
 
+from pathlib import Path
+
 from registry.policy.errors import Invalid
 from registry.policy.upstreams.approved.commands import ApprovedServer, Values
 from registry.selectors.releases.draft import draft_snapshot
@@ -55,6 +57,7 @@ def prepare_approved(
     actor.require(Ability.ADMINISTER)
     _require_place(server, name, again)
     launch = server.launch(values, token_env=token_env)
+    Path(server.folder).mkdir(0o700, parents=True, exist_ok=True)
     kept = draft_snapshot().require("upstreams", name) if again else {}
     body = kept | launch.body | {"credential": None}
     return prepare_upstream(actor=actor, name=name, body=body, environment=launch.secrets, approved=launch.origin)
