@@ -177,7 +177,7 @@ def main() -> None:
         rows = measure(*stack.enter_context(toolweir(folder, upstreams, secrets)), questions(folder, me))
     total = ["All six", "", "", *(sum(row[at] for row in rows) for at in range(3, 8)), all(row[8] for row in rows)]
     print(
-        "| Question | Server | Fix | Calls | Tokens before | One call, whole | Narrowed | Same answer |\n"
+        "| Question | Server | Fix | Calls | Tokens before | `fix.call` as given | Narrowed | Same answer |\n"
         + "|---" * 8
         + "|"
     )

@@ -24,6 +24,12 @@ def typed(composite):
     }
 
 
+def test_the_search_box_leads_to_its_script(tracker, composite):
+    put("composites", "tasks_of", **composite)
+
+    assert 'href="/composites/tasks_of/"' in signed_in("viewer").get("/search/?q=tasks").text
+
+
 def test_a_composite_is_written_reviewed_and_deleted_by_page(tracker, composite, typed):
     editor = signed_in("editor")
     saved = submit(editor, NEW, **typed)

@@ -95,7 +95,8 @@ def _tools_of(draft: Snapshot) -> list[Thing]:
     things = []
     for tool in draft.tools.values():
         opening = description_of(tool)[:200]
-        thing = Thing.of(tool.name, opening, "tool", tool.key, alias=tool.key, more=tool.policy.title or "")
+        page = ("composite", tool.original_name) if tool.composite else ("tool", tool.key)
+        thing = Thing.of(tool.name, opening, *page, alias=tool.key, more=tool.policy.title or "")
         things.append(replace(thing, names=(*thing.names, _plain(tool.original_name))))
     return things
 

@@ -45,7 +45,7 @@ class Uptake:
 
     @property
     def summary(self) -> str:
-        said = [f"A fix has been live since release {self.release}."]
+        said = [f"Since release {self.release}, a fix is live."]
         if self.after:
             said.append(f"{_sessions(self.after.sessions)} used {self.tool} with success.")
         else:
