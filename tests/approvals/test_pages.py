@@ -130,6 +130,18 @@ def test_a_request_that_can_no_longer_run_says_why(agent, reviewer):
     assert "tool was changed" in words(reviewer.get(address))
 
 
+def test_a_request_that_a_newer_rule_refuses_or_changes_cannot_be_approved(agent, reviewer):
+    low, high = ask(agent, id=1), ask(agent, id=9)
+    put("rules", "low", tools=["notes/delete_note"], require=[{"argument": "id", "at_most": 5}])
+    publish()
+    assert "The rule low now refuses this call" in words(reviewer.get(high))
+    assert decide(reviewer, high, "approve").status_code == 422
+    assert "It runs once" in words(decide(reviewer, low, "approve"))
+    put("rules", "low", set={"id": 2})
+    publish()
+    assert "sets another value for id" in words(reviewer.get(low))
+
+
 def test_an_admin_staffs_a_named_group_and_two_of_it_approve(agent, reviewer, published):
     put("tools", "notes/delete_note", confirm={"reviewers": "finance", "approvals": 2})
     publish()

@@ -8,10 +8,14 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
+from registry.encryption import decrypt
 from registry.models import Approval, Block, Call, Outcome
+from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.surface import surface
+from registry.policy.tools.tool import Tool
 from registry.selectors.approvals.requests import OPEN, approvals, without_payloads
-from registry.selectors.releases.draft import live_snapshot, suspended_keys
+from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.releases.impact import described_agent
 
 LEAD_UP_CALLS = 10
 _DRY_RUN_STARTS_WITHIN = timedelta(seconds=10)
@@ -87,4 +91,17 @@ def obstacle(approval: Approval) -> str:
         | Q(kind=Block.Kind.TOOL, target=tool.key)
         | Q(kind=Block.Kind.UPSTREAM, target=tool.upstream)
     ).first()
-    return f"An admin has blocked the {blocked}." if blocked else ""
+    return f"An admin has blocked the {blocked}." if blocked else _against_the_rules(approval, live, tool)
+
+
+def _against_the_rules(approval: Approval, live: Snapshot, tool: Tool) -> str:
+    """A rule may have been published since. One with `after` counts only at the call, where its marks are read."""
+    rules = live.rulebook.covering(approval.role, tool)
+    is_newer = bool(rules.enforced) and approval.release != current_state().release_id
+    if not (is_newer and (exact := decrypt(approval.sealed_arguments).get("json"))):
+        return ""
+    arguments = json.loads(exact)
+    if changed := [name for name, value in rules.fixed.items() if arguments.get(name) != value]:
+        return f"A rule now sets another value for {changed[0]}. The agent has to ask again."
+    denial = rules.judge(arguments, described_agent(approval.agent_id), set_off=()).denial
+    return f"The rule {denial.rule} now refuses this call." if denial else ""

@@ -64,7 +64,7 @@ class _Callers:
 
     def __init__(self) -> None:
         self.of = cache(self._of)
-        self._agent = cache(_described)
+        self._agent = cache(described_agent)
         self._resuming = set(Run.objects.filter(resumes__isnull=False).values_list("pk", flat=True))
 
     def _of(self, agent_id: int, role: str, root_id: int | None, scenes: str) -> Described:
@@ -74,7 +74,7 @@ class _Callers:
         return replace(agent, role=role, scenes=tuple(filter(None, scenes.split(", "))), holder=holder)
 
 
-def _described(agent_id: int) -> Described:
+def described_agent(agent_id: int) -> Described:
     agent = Agent.objects.select_related("user").get(pk=agent_id)
     fields, user = {"id": f"agent-{agent.pk}", "name": agent.name}, agent.user
     if user:
