@@ -95,6 +95,8 @@ def say_upstreams(reports: Collection[UpstreamReport]) -> None:
         )
         if report.error:
             warn(f"{report.name} is down. {report.error}\n{report.error_detail}")
+            if not report.tools:
+                say(f"{report.name} has no tools until it answers. Mend the cause, and run the command again.")
         for key, problem in list(report.set_aside.items())[:_LISTED]:
             warn(f"{key} is set aside. {problem}")
     if unclassified := sum(report.unclassified for report in reports):

@@ -9,6 +9,7 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Actor
 from registry.services.releases.apply import accept_waiting
 from registry.services.releases.draft import change_entries, create_entry
+from registry.upstreams.mcp import supervisor
 from tests.support.command import apply, as_json, served_names, toolweir
 from tests.support.policy import person, publish
 from tests.support.upstream import stdio_command, tool
@@ -244,6 +245,17 @@ def test_an_upstream_that_was_down_at_first_is_accepted_when_it_answers(config, 
     upstream.start()
     apply(config | {"tools": {"notes/echo": {"name": "say"}}})
     assert "say" in served_names("reader")
+
+
+def test_a_first_start_has_time_to_download_unless_a_timeout_is_set(monkeypatch):
+    monkeypatch.setattr("registry.services.upstreams.sync.FIRST_START_SECONDS", 0.2)
+    monkeypatch.setitem(supervisor.MIN_HANDSHAKE_SECONDS, "stdio", 0)
+    slow = {"command": stdio_command("--hang")}
+    said = apply({"upstreams": {"new": slow, "timed": slow | {"timeout": 0.3}}}).output
+    assert "'new' did not finish connecting within 0.2 s" in said
+    assert "'timed' did not finish connecting within 0.3 s" in said
+    assert "new has no tools until it answers" in said
+    assert "within 0.2 s" in toolweir("upstream", "sync", "new", expect=1).output
 
 
 def test_a_new_secret_takes_effect_without_a_release(config, upstream):

@@ -42,6 +42,7 @@ from registry.services.upstreams.offers import (
     record_offers,
     record_outcome,
 )
+from registry.services.upstreams.sync import for_listing
 from registry.services.upstreams.tokens import list_tools
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.http_api.document import read_document_file
@@ -244,9 +245,11 @@ def _located(body: Json, folder: Path, environment: Mapping[str, str]) -> Json:
 
 
 def _fetch(upstreams: list[PreparedUpstream], progress: Progress | None) -> Listings:
+    targets = {upstream.name: for_listing(upstream.target, upstream.policy) for upstream in upstreams}
+
     def listing(upstream: PreparedUpstream) -> list[Any] | UpstreamError:
         try:
-            return list_tools(upstream.target, upstream.policy, progress)
+            return list_tools(targets[upstream.name], upstream.policy, progress)
         except UpstreamError as error:
             return error
         finally:

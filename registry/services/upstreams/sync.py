@@ -2,7 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from django.db import connections
 from django.utils import timezone
 
-from registry.models import Listing, Upstream
+from registry.models import Listing, Offer, Upstream
 from registry.policy.config.entries import UPLOADED, UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.text.jsontext import Json
@@ -23,13 +23,14 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
+from registry.services.upstreams.approved import FIRST_START_SECONDS
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
 from registry.services.upstreams.offers import record_listing, record_outcome
 from registry.services.upstreams.targets import target_of
 from registry.services.upstreams.tokens import list_tools
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.pool import reach_api
-from registry.upstreams.protocol import Unavailable, UpstreamError
+from registry.upstreams.protocol import Target, Unavailable, UpstreamError
 
 logger = logging.getLogger(__name__)
 
@@ -156,9 +157,20 @@ def sync_in_background(name: str) -> None:
         connections.close_all()
 
 
+def for_listing(target: Target, policy: UpstreamPolicy) -> Target:
+    """A command that has never listed its tools may be downloading, and `npx` stays broken if that is cut short."""
+    if (
+        not policy.command
+        or "timeout" in policy.model_fields_set
+        or Offer.objects.filter(upstream=target.name).exists()
+    ):
+        return target
+    return replace(target, timeout=FIRST_START_SECONDS)
+
+
 def _listing(name: str, policy: UpstreamPolicy, progress: Progress | None) -> list[Any]:
     if not policy.catalog:
-        return list_tools(target_of(name, policy, upstream_secrets()), policy, progress)
+        return list_tools(for_listing(target_of(name, policy, upstream_secrets()), policy), policy, progress)
     try:
         with Path(policy.catalog).open("rb") as file:
             return read_catalog(file.read(MAX_CATALOG_BYTES + 1))
