@@ -73,7 +73,7 @@ class FeaturesForm(UpstreamForm):
         for name in ("prefix", "unprefixed", "timeout", "uncaptured"):
             del self.fields[name]
         given = stored.get("instructions", True)
-        self.initial |= {"drops_instructions": given is False, "instructions": given if isinstance(given, str) else ""}
+        self.initial.update(drops_instructions=given is False, instructions=given if isinstance(given, str) else "")
         self.initial["isolated"] = "on" if stored.get("isolated") is True else stored.get("isolated")
         for kind in KINDS:
             patterns = stored.get(kind, [])

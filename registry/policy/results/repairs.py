@@ -54,7 +54,7 @@ def _readable(block: Any) -> Json | None:
     if fields and all(isinstance(block.get(name), expected) for name, expected in fields.items()):
         inner = block["resource"] if kind == "resource" else None
         if inner is None or all(isinstance(it, str) for it in (inner.get("uri"), inner.get("text", inner.get("blob")))):
-            return block
+            return dict(block)
     return _text(block["text"]) if isinstance(block.get("text"), str) else None
 
 

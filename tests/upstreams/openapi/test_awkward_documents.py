@@ -81,6 +81,6 @@ def test_an_api_key_with_no_place_is_refused_at_once(db):
 
 def test_every_operation_is_imported_or_set_aside(db):
     item = {"query": {"operationId": "find"}, "additionalOperations": {"COPY": {"operationId": "copy"}}}
-    upload(document(paths={"/a": item}, webhooks={"paid": {"post": {"operationId": "paid"}}}))
+    upload(document(paths={"/a": item}, **{"x-ms-paths": {"/a?paid": {"post": {"operationId": "paid"}}}}))
     assert {key: tool.effect for key, tool in draft_snapshot().tools.items()} == {"api/find": "read"}
     assert set(Offer.objects.exclude(problem="").values_list("key", flat=True)) == {"api/copy", "api/paid"}

@@ -18,10 +18,7 @@ MAX_TOOLS_CHARACTERS = 32 * 1024 * 1024
 MAX_DESCRIPTION = 4000
 PROGRESS_EVERY = 500
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
-_NOT_READ = {
-    "webhooks": "It is a webhook, which the API sends and does not answer.",
-    "x-ms-paths": "Operations under x-ms-paths are not read. Move it to `paths`.",
-}
+_NOT_READ = "Operations under x-ms-paths are not read. Move it to `paths`."
 _OTHER_METHODS = ("connect", "x-amazon-apigateway-any-method")
 _MAX_LISTED = 20
 
@@ -57,7 +54,7 @@ def tools_of(document: Document, progress: Progress | None = None) -> list[Json]
 def _operations(document: Document) -> Iterator[_Operation]:
     count = 0
     paths = [(path, given, "") for path, given in document.root["paths"].items() if not path.startswith("x-")]
-    paths += [(*it, why) for section, why in _NOT_READ.items() for it in mapping(document.root.get(section)).items()]
+    paths += [(path, given, _NOT_READ) for path, given in mapping(document.root.get("x-ms-paths")).items()]
     for path, given, problem in paths:
         try:
             item = document.resolved(given) | mapping(given)
