@@ -93,3 +93,14 @@ def test_trying_a_tool_calls_the_draft_and_is_logged(api, published):
         assert (
             api.post("tools/notes/write_note/try/", {"role": "lead", "arguments": arguments})["arguments"] == arguments
         )
+
+
+def test_isolation_is_set_for_each_agent_or_session_and_filtered_on(api, upstream):
+    for name, isolated in (("agents", True), ("sessions", "session"), ("shared", False)):
+        assert (
+            api.post("upstreams/", {"name": name, "url": upstream.url, "isolated": isolated}, 201)["isolated"]
+            == isolated
+        )
+    assert api.column("upstreams/?isolated=true", "name") == ["agents", "sessions"]
+    assert api.column("upstreams/?isolated=false", "name") == ["shared"]
+    assert "session" in json.dumps(api.patch("upstreams/shared/", {"isolated": "chat"}, 400))

@@ -5,6 +5,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from console.api.framework import filters
 from console.api.framework.entries import edited, entry_body, entry_rows, entry_shape, name_and_fields
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
@@ -91,10 +92,10 @@ def _refuse_new_catalog(entry: Json, was: Json) -> None:
         raise Invalid(fields={"catalog": "Send the catalog itself, with PUT upstreams/NAME/catalog/."})
 
 
-@listing(UpstreamSerializer)
-def list_upstreams(actor: Actor) -> list[Json]:
+@listing(UpstreamSerializer, isolated=filters.switch("For each agent or for each session."))
+def list_upstreams(actor: Actor, isolated: bool | None = None) -> list[Json]:
     """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
-    return upstream_rows(actor)
+    return [row for row in upstream_rows(actor) if isolated in (None, bool(row["isolated"]))]
 
 
 @operation(
