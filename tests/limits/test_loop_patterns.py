@@ -122,7 +122,7 @@ def test_incidents_show_in_the_list_the_session_and_the_overview(server, key, ap
     for query, shown, hidden in [("response=let_through", loop, limit), ("rule=budget", limit, loop)]:
         listed = words(viewer.get(f"/incidents/?{query}"))
         assert (shown.message in listed, hidden.message in listed) == (True, False)
-    assert "6 of 6 calls per day" in words(viewer.get("/budgets/"))
+    assert "Per day, for each agent 6 of 6 calls" in words(viewer.get("/budgets/"))
     (standing,) = api.get("budgets/")["results"]
     assert (standing["used"], standing["standing"], standing["agent"]) == (6, "spent", loop.agent.name)
     clock.set(2030, 1, 16, 0, 1)
