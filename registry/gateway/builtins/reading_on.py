@@ -23,7 +23,9 @@ _GONE = (
 
 async def read_result(runtime: Runtime, attempt: Attempt, arguments: Json) -> Json:
     reader, result_id = reader_of(attempt), arguments["id"].strip()
-    found = reader and await runtime.database.read(partial(find_result, reader, result_id, attempt.live.snapshot))
+    if reader is None:
+        raise Invalid(_GONE)
+    found = await runtime.database.read(partial(find_result, reader, result_id, attempt.live.snapshot))
     held = {served.tool.key: served.tool for served in attempt.live.surface(attempt.caller).callable.values()}
     if not found or not all(key in held for key in found[0]):
         raise Invalid(_GONE)
