@@ -48,6 +48,23 @@ def edit(dice, actor):
     assert actor.send("patch", address, fields).status_code in (200, 400, 404)
 
 
+def edit_rules_and_scripts(dice, actor):
+    key = f"notes/{dice.choice(NAMES)}"
+    rule = {"tools": [key], "roles": dice.sample(ROLES, 1), **dice.choice([{"set": {"id": "1"}}, {"drop": ["x"]}, {}])}
+    method, address, fields = dice.choice(
+        [
+            ("post", "rules/", {"name": "rule", **rule}),
+            ("patch", "rules/rule/", rule),
+            ("delete", "rules/rule/", None),
+            ("post", "composites/", {"name": "both", "uses": ["notes/find", "notes/list"], "script": "1"}),
+            ("patch", "composites/both/", {"uses": [key], "description": key}),
+            ("patch", f"roles/{dice.choice(ROLES)}/", {"scripts": dice.random() < 0.7}),
+            ("patch", f"tools/{key}/", {"max_result_tokens": dice.choice([None, 500])}),
+        ]
+    )
+    assert actor.send(method, address, fields).status_code in (200, 201, 204, 400, 404)
+
+
 def compare(review, before, after):
     """Checks the review against each client's lists, and gives the kinds of difference that there were."""
     shown, seen = {(it["role"], it.get("scene", "")): it for it in (*review["roles"], *review["scenes"])}, set()
@@ -73,7 +90,7 @@ def compare(review, before, after):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_diff_shown_equals_the_difference_between_what_clients_list(server, upstream, api, api_as, seed):
-    dice, colleague = random.Random(seed), api_as("editor")
+    dice, other_dice, colleague = random.Random(seed), random.Random(seed), api_as("editor")
     upstream.tools = offered(dice)
     connect("notes", upstream)
     for role in ROLES:
@@ -98,6 +115,7 @@ def test_the_diff_shown_equals_the_difference_between_what_clients_list(server, 
             accept_waiting(actor=OPERATOR, names=["notes"])
         for _ in range(3):
             edit(dice, dice.choice([api, colleague]))
+            edit_rules_and_scripts(other_dice, other_dice.choice([api, colleague]))
         rollback = f"releases/{dice.randint(1, last)}/rollback/"
         read, write, body = dice.choice(
             [
@@ -116,7 +134,8 @@ def test_the_diff_shown_equals_the_difference_between_what_clients_list(server, 
         past = api.get(f"releases/{last}/diff/")
         assert (past["roles"], past["scenes"]) == (review["roles"], review["scenes"])
         seen |= {"suspended"} if review["suspended"] else set()
-    assert seen == {"added", "removed", "changed", "suspended"}
+        seen |= {it["section"] for it in review["changes"]} & {"rules", "composites"}
+    assert seen == {"added", "removed", "changed", "suspended", "rules", "composites"}
 
 
 def suspend(upstream, name):
