@@ -174,6 +174,7 @@ def test_the_remove_dialog_names_what_depends_on_the_upstream(notes):
     put("tools", "files/wipe", dry_run={"tool": "notes/find"}, confirm=True)
     put("tools", "files/look", description="Looks. See [[notes/find]].")
     put("scenes", "triage", tools=["notes/*"])
+    put("rules", "wary", tools=["files/wipe"], after=["files/look | notes/find"])
     admin = signed_in("admin")
 
     def dialog(name):
@@ -185,6 +186,7 @@ def test_the_remove_dialog_names_what_depends_on_the_upstream(notes):
         "Budgets go with notes_find",
         "dry run of files_wipe",
         "wording of files_look",
+        "named by rule wary",
     ):
         assert said in dialog("notes")
     assert "Approval gates go with files_wipe" in dialog("files")

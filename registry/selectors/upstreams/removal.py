@@ -1,5 +1,6 @@
 """What depends on an upstream, for the person who is about to remove it."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from registry.models import Approval, PersonalConnection, SelectionCase, SharedConnection
@@ -40,7 +41,7 @@ def _in_policy(draft: Snapshot, name: str, own: dict[str, Tool]) -> Iterator[str
         "Its tools are named by {}.": [
             f"{section.removesuffix('s')} {key}"
             for (section, key), text in sorted(draft.entries.items())
-            if section not in _DESCRIBED_APART and (f'"{name}/' in text or f'"{name}:' in text)
+            if section not in _DESCRIBED_APART and re.search(rf'(?:"|\|\s*){re.escape(name)}[/:]', text)
         ],
     }
     for scene, policy in draft.scenes.items():
