@@ -29,7 +29,7 @@ def test_a_key_is_shown_once_with_a_setting_for_each_client(admin):
     key, agent = page.context["key"], Agent.objects.get()
     assert (agent.key_hash, agent.user.username) == (token_hash(key), "ada")
     assert timedelta(days=6) < agent.expires_at - timezone.now() <= timedelta(days=7)
-    assert page.text.count(key) == 6
+    assert page.text.count(key) == 7
     assert "sees 1 tool," in page.text
     assert key not in admin.get(f"/agents/{agent.pk}/").text
 

@@ -44,7 +44,8 @@ def test_a_rule_is_built_from_a_pattern(editor):
 
 def test_every_pattern_fills_controls_that_exist(editor):
     for slug, pattern in PATTERNS.items():
-        assert opened(editor, f"/rules/_new/?pattern={slug}").items() >= pattern.controls.items()
+        sent = opened(editor, f"/rules/_new/?pattern={slug}")
+        assert {name: sent[name].replace("\r\n", "\n") for name in pattern.controls} == pattern.controls
 
 
 def test_an_edit_to_one_row_keeps_every_other_exactly(editor):

@@ -92,10 +92,14 @@ def _refuse_new_catalog(entry: Json, was: Json) -> None:
         raise Invalid(fields={"catalog": "Send the catalog itself, with PUT upstreams/NAME/catalog/."})
 
 
-@listing(UpstreamSerializer, isolated=filters.switch("For each agent or for each session."))
-def list_upstreams(actor: Actor, isolated: bool | None = None) -> list[Json]:
+@listing(
+    UpstreamSerializer,
+    isolated=filters.switch("For each agent or for each session."),
+    instructions=filters.switch("Its own, or ours in their place."),
+)
+def list_upstreams(actor: Actor, **switches: bool | None) -> list[Json]:
     """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
-    return [row for row in upstream_rows(actor) if isolated in (None, bool(row["isolated"]))]
+    return [row for row in upstream_rows(actor) if all(on in (None, bool(row[name])) for name, on in switches.items())]
 
 
 @operation(
