@@ -12,7 +12,7 @@ from django.apps import apps
 from django.test import Client
 from django.utils import timezone
 
-from registry.models import Approval, Call, PersonalConnection
+from registry.models import Approval, Call, KeptResult, PersonalConnection, Submission
 from registry.services.access import Actor
 from registry.services.operations import key_rotation
 from registry.services.releases.state import announce_live_change
@@ -212,7 +212,9 @@ def test_the_encryption_key_is_rotated_under_a_running_server(tmp_path, upstream
 def test_every_column_that_says_it_is_encrypted_is_rotated():
     fields = [(model, it) for model in apps.get_app_config("registry").get_models() for it in model._meta.fields]
     said = {(model, it.name) for model, it in fields if "ncrypted" in it.help_text}
-    assert len(said) > 5 and said <= set(key_rotation.sealed_columns())
+    # These lapse within a day, and open only with a secret that their browser or agent holds.
+    held_by_others = {(Submission, "content"), (KeptResult, "content")}
+    assert len(said) > 5 and said - set(key_rotation.sealed_columns()) == held_by_others
 
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
