@@ -13,6 +13,8 @@ from registry.policy.findings.types import LoggedCall
 from registry.policy.results.placing import GUARDS
 from tests.findings.replaying import logged, proven
 
+pytestmark = pytest.mark.any_database
+
 NAMES = ["billing", "checkout", "search", "gateway", "mailer", "ledger", "catalog"]
 ROWS = [
     {
@@ -74,7 +76,6 @@ def signs(calls):
     return detector.signs()
 
 
-@pytest.mark.any_database
 @pytest.mark.parametrize("case", CASES)
 def test_the_flow_is_found_and_one_call_gives_what_was_fetched(case):
     calls = session(case)
@@ -90,7 +91,6 @@ def test_the_same_calls_before_the_list_prove_nothing(case):
     assert signs([*details, listing]) == []
 
 
-@pytest.mark.any_database
 @pytest.mark.parametrize("is_breadth_first", [False, True])
 def test_repositories_then_issues_then_comments_are_one_finding_with_one_call(is_breadth_first):
     issues = {
@@ -112,7 +112,6 @@ def test_repositories_then_issues_then_comments_are_one_finding_with_one_call(is
     assert proven(calls).calls == len(calls)
 
 
-@pytest.mark.any_database
 def test_no_fix_is_offered_where_the_rows_do_not_give_the_calls():
     listing = logged(1, "list", {}, ROWS)
     varied = [logged(at, "get", {"name": row["name"], "why": f"step {at * 7}"}, "ok") for at, row in enumerate(ROWS, 2)]

@@ -17,6 +17,8 @@ from tests.support.pages import signed_in
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.upstream import RpcError, text, tool
 
+pytestmark = pytest.mark.any_database
+
 KINDS = ["secret", "email", "phone", "card", "iban", "us_ssn", "ip"]
 EMAIL, KEY = "ada@example.com", "ghp_s4mple0123456789abcdefgh"
 ROWS = [{"name": "Ada", "email": EMAIL, "salary": 91234}, {"name": "Bo", "email": "bo@example.com", "salary": 5}]
@@ -165,7 +167,6 @@ def test_a_row_filter_cannot_test_a_masked_value(server, hr):
     assert json.dumps(right).replace(EMAIL, "") == json.dumps(wrong).replace("no@example.com", "")
 
 
-@pytest.mark.any_database
 def test_the_real_filesystem_server_keeps_its_secrets_from_the_sdks_client(server, transactional_db, tmp_path):
     pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()

@@ -11,6 +11,8 @@ from tests.support.policy import add_catalog, publish, put, shared_data
 from tests.support.processes import Installation
 from tests.support.upstream import tool
 
+pytestmark = pytest.mark.any_database
+
 SOUND = "Returns the weather forecast for the next days."
 FORMS = [
     tool(f"bf-{verb.lower()}", "write", f"{verb}s the form's current values.") for verb in ("Save", "Submit", "Update")
@@ -87,7 +89,6 @@ def test_each_rule_alone(rule, definition):
     assert rules(definition) == ([rule] if rule else [])
 
 
-@pytest.mark.any_database
 def test_any_text_is_read_and_thousands_of_twins_are_one_finding():
     chance, pieces = random.Random(1), ["\ud800", "\0", "(", "[[", "获取", "ID", " ", "a_b", "\\", "İ", "*"]
     odd = [tool("".join(chance.choices(pieces, k=3)), None, "".join(chance.choices(pieces, k=9))) for _ in range(200)]
@@ -103,7 +104,6 @@ def test_the_shared_catalogs_give_few_findings():
     assert 0 < sum(len(lint_catalog(tools)) for tools in catalogs) < sum(map(len, catalogs)) / 4
 
 
-@pytest.mark.any_database
 def test_a_file_or_a_url_is_linted_with_no_database(tmp_path, upstream):
     upstream.tools = FORMS
     (tmp_path / "tools.json").write_text(json.dumps({"tools": FORMS}), encoding="utf-8-sig")

@@ -18,6 +18,8 @@ from registry.policy.rules.entry import RulePolicy
 from registry.policy.rules.rulebook import Rulebook
 from registry.policy.tools.tool import Tool
 
+pytestmark = pytest.mark.any_database
+
 ANYTHING = Tool("t/any", "t", "any", "t_any", {"inputSchema": {"type": "object"}}, ToolPolicy(effect="read"))
 KIM = Described("a", fields={"name": "sample-kim", "email": "kim@example.com"}, accounts={"t": "7"})
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
@@ -183,7 +185,6 @@ def test_a_gate_holds_exactly_what_the_opposite_rule_does_not_pass(value):
         assert holds is not passes({"argument": "x", required: operand}, {"x": value})
 
 
-@pytest.mark.any_database
 def test_sqlglot_and_cel_are_not_loaded_until_a_rule_needs_them():
     code = "import sys, console.asgi, console.urls; print([*{'sqlglot', 'cel_expr_python'} & {*sys.modules}])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

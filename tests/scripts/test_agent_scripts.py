@@ -17,6 +17,8 @@ from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
 from tests.support.upstream import text, wait_until
 
+pytestmark = pytest.mark.any_database
+
 RUN = "toolweir_run_script"
 LOOP = 'import asyncio\nlen(await asyncio.gather(*[call("t_get", {"id": n}) for n in range(%d)]))'
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")
@@ -215,7 +217,6 @@ def test_results_are_made_json_and_printing_stands_in_for_one(analyst):
     assert {code: text_of(analyst.call(RUN, code=code)) for code in cases} == cases
 
 
-@pytest.mark.any_database
 def test_a_runaway_is_stopped_at_each_limit(analyst, tracker, monkeypatch):
     monkeypatch.setattr(limits, "MAX_COMPUTE_SECONDS", 0.5)
     monkeypatch.setattr(limits, "MAX_CALLS", 20)
@@ -265,7 +266,6 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
 
 
 @on_linux
-@pytest.mark.any_database
 def test_the_sandbox_is_neither_imported_nor_started_before_a_script_runs(analyst):
     code = "import sys, console.asgi, console.urls; print('pydantic_monty' in sys.modules)"
 

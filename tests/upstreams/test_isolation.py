@@ -10,6 +10,8 @@ from tests.support.policy import key_for, publish
 from tests.support.talking import change, serve
 from tests.support.upstream import FakeUpstream, wait_until
 
+pytestmark = pytest.mark.any_database
+
 # It remembers what it is told for as long as its process lives.
 NOTEBOOK = """
 import json, os, sys
@@ -138,7 +140,6 @@ def test_a_client_that_reconnects_for_each_call_keeps_one_child_and_short_chats_
     assert last["notes"] == notes
 
 
-@pytest.mark.any_database
 def test_the_filesystem_server_which_asks_once_gets_each_sessions_roots_before_its_first_call(server, tmp_path):
     from mcp_types import ListRootsResult, Root
 

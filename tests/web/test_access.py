@@ -13,7 +13,7 @@ from tests.support import records
 from tests.support.furnished import everything_stored, undone, ways_to_submit
 from tests.support.pages import signed_in
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
 HTMX = {"HX-Request": "true"}
 BOOKKEEPING = ("django_session", "registry_submission", "registry_throttle")
 
@@ -75,7 +75,6 @@ def test_a_stranger_is_sent_to_sign_in_from_every_page(client):
         assert client.post(url, headers=HTMX).status_code == 401
 
 
-@pytest.mark.any_database  # The test of the forms opens every page on both.
 @pytest.mark.django_db(transaction=True)
 def test_a_group_opens_exactly_its_pages(furnished):
     wrong, clients = [], {group: signed_in(group) for group in [None, *GROUPS]} | {"admin": furnished.browser}
