@@ -26,6 +26,7 @@ _MAX_HELPER_INPUT = 8_000_000
 _MAX_HELPER_CALLS = 20_000
 _FULL_PRIORITY_SECONDS = 0.05
 _LOWER_PRIORITY = 10
+_REAP_SECONDS = 10
 
 
 class ScriptFailed(Exception):
@@ -65,6 +66,8 @@ async def run_script(code: str, inputs: Json, call: Call) -> Output:
         raise
     finally:
         run.stop("It was cancelled.")
+        with suppress(RuntimeError):  # The interpreter is ending.
+            thread.submit(run.reap)
         thread.shutdown(wait=False)
 
 
@@ -75,11 +78,21 @@ class _Run:
         self._printed_in_all = self._calls = 0
         self._helper_seconds = 0.0
         self._stopped: Future[str] = Future()
+        self._pid: int | None = None
 
     def stop(self, cause: str) -> None:
         """From any thread. The script cannot catch this."""
         with suppress(InvalidStateError):
             self._stopped.set_result(cause)
+
+    def reap(self) -> None:
+        """Monty leaves this to a SIGCHLD handler, which anything else in this process may have replaced."""
+        deadline = time.monotonic() + _REAP_SECONDS
+        with suppress(ChildProcessError):
+            while sys.platform != "win32" and self._pid and time.monotonic() < deadline:
+                if os.waitpid(self._pid, os.WNOHANG)[0]:
+                    return
+                time.sleep(0.01)
 
     def to_its_end(self, code: str, inputs: Json) -> Output:
         async def unless_stopped() -> Any:
@@ -118,7 +131,8 @@ class _Run:
         functions = {name: self._timed(helper) for name, helper in HELPERS.items()} | {"call": self.call}
         try:
             async with workers, workers.checkout(limits=allowed) as session:
-                giving_way = asyncio.create_task(_give_way(session.worker_pid))
+                self._pid = session.worker_pid
+                giving_way = asyncio.create_task(_give_way(self._pid))
                 try:
                     return await session.feed_run(
                         storable(code), inputs=inputs, external_lookup=functions, print_callback=self._print

@@ -13,7 +13,7 @@ import yaml
 from mcp_types import ElicitResult
 
 from registry.models import SharedConnection
-from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.upstreams.editing import remove_upstream
 from tests.conformance.test_official_suite import flaws
 from tests.support import real_servers
@@ -66,6 +66,8 @@ class Admin:
                 self.use(scenario, name, context)
         finally:
             remove_upstream(actor=OPERATOR, name=name)
+            if name in live_snapshot().upstreams:
+                publish()  # A scenario's server does not stop while the gateway is connected to it.
 
     def sign_in(self, name):
         host = {"secure": True, "headers": {"Host": urlsplit(PUBLIC_URL).netloc}}

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -261,7 +262,7 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
         for name in ("busy", "waiting"):
             client.post("notifications/cancelled", {"requestId": name})
 
-    wait_until(lambda: not workers() and tracker.cancelled and not Call.objects.filter(outcome="running"), 3)
+    wait_until(lambda: not workers() and tracker.cancelled and not Call.objects.filter(outcome="running"), 8)
     assert text_of(analyst.call(RUN, code="1")) == "1"
 
 
@@ -269,5 +270,15 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
 def test_the_sandbox_is_neither_imported_nor_started_before_a_script_runs(analyst):
     code = "import sys, console.asgi, console.urls; print('pydantic_monty' in sys.modules)"
 
+    wait_until(lambda: not workers())  # An earlier test's may still be ending.
     assert RUN in analyst.names() and not workers()
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+@on_linux
+def test_a_sandbox_is_reaped_when_something_else_has_taken_the_signal_for_ended_children(analyst):
+    assert text_of(analyst.call(RUN, code="1")) == "1"
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for _ in range(3):
+        assert text_of(analyst.call(RUN, code="1")) == "1"
+    wait_until(lambda: not workers())

@@ -34,7 +34,9 @@ def page(browser):
         # Chromium and htmx both log each refusal, such as a 422, that a page asks for on purpose.
         refusal = "status of 4" in message.text or "Response Status Error Code 4" in message.text
         lost_asset = "/static/" in message.location["url"] and "Failed to load" in message.text
-        if message.type == "error" and (lost_asset or not refusal):
+        # htmx also logs a preview's request that the next keystroke replaces.
+        replaced = message.text.startswith(("htmx:sendAbort", "htmx:afterRequest"))
+        if message.type == "error" and (lost_asset or not (refusal or replaced)):
             problems.append(message.text)
 
     page.on("console", note)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, OneOrMany, Pattern, Text, matching
+from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, OneOrMany, Text, matching
 from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by
 from registry.policy.masks.patterns import OwnPattern, PatternName
 from registry.policy.rules import cel, values
@@ -52,11 +52,14 @@ def _not_null(value: Any) -> Any:
 _Synonym = BeforeValidator(lambda word: _SYNONYMS.get(word, word) if isinstance(word, str) else word)
 _Listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
 _SOME = Field(min_length=1, max_length=1000)
-Word = Annotated[str, matching(r"[^\x00-\x1f]{1,300}", "Write up to 300 characters on one line.")]
+Word = Annotated[str, matching(r"[^\x00-\x1f\ud800-\udfff]{1,300}", "Write up to 300 characters on one line.")]
 Words = Annotated[tuple[Word, ...], OneOrMany]
-Patterns = Annotated[tuple[Pattern, ...], OneOrMany]
 Alternatives = Annotated[
-    str, matching(r"(?=.*[^|\s])[^\x00-\x1f]{1,20000}", "Write a pattern on one line, or several with | between them.")
+    str,
+    matching(
+        r"(?=.*[^|\s])[^\x00-\x1f\ud800-\udfff]{1,20000}",
+        "Write a pattern on one line, or several with | between them.",
+    ),
 ]
 Values = Annotated[tuple[JsonValue, ...], _Listed, _SOME]
 OwnField = Annotated[CallerField, AnyCase, BeforeValidator(lambda value: "identity" if value is True else value)]
@@ -111,13 +114,13 @@ _COVERAGE = harmless("The review compares which tools and roles each rule covers
 
 
 class _Covering(Entry):
-    tools: Annotated[Patterns, Field(min_length=1), _COVERAGE]
+    tools: Annotated[Words, Field(min_length=1), _COVERAGE]
 
 
 if TYPE_CHECKING:
     _Excepting = _Covering
 else:  # `except` cannot be written in a class body, and an alias would give the field two names.
-    _Excepting = create_model("_Excepting", __base__=_Covering, **{"except": (Annotated[Patterns, _COVERAGE], ())})
+    _Excepting = create_model("_Excepting", __base__=_Covering, **{"except": (Annotated[Words, _COVERAGE], ())})
 
 
 class RulePolicy(_Excepting):

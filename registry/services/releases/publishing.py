@@ -35,6 +35,7 @@ from registry.services.releases.entries import write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
 from registry.services.upstreams.offers import reconcile
 
+_READS = 20
 _ATTEMPTS = 12
 """Of people who publish at the same moment, one gets through in each round."""
 
@@ -49,7 +50,7 @@ def locked_review(
     that is done first, and under the lock only the digest is compared. `check` may refuse, also before the lock.
     """
     for _ in range(_ATTEMPTS):
-        versions, review = _versions(), read()
+        versions, review = _read_at_one_moment(read)
         require_reviewed(review.diff, reviewed)
         if check:
             check(review)
@@ -60,6 +61,15 @@ def locked_review(
                 yield replace(current, diff=review.diff)
                 return
     raise Conflict("The policy keeps changing. Nothing was published; try again in a moment.")
+
+
+def _read_at_one_moment(read: Callable[[], Review]) -> tuple[tuple[str, str], Review]:
+    """A review takes several queries. A release between them would make a colleague's live edit look unpublished."""
+    for _ in range(_READS):
+        versions, review = _versions(), read()
+        if _versions() == versions:
+            break
+    return versions, review
 
 
 def _versions() -> tuple[str, str]:
