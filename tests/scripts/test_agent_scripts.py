@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -276,9 +275,21 @@ def test_the_sandbox_is_neither_imported_nor_started_before_a_script_runs(analys
 
 
 @on_linux
-def test_a_sandbox_is_reaped_when_something_else_has_taken_the_signal_for_ended_children(analyst):
-    assert text_of(analyst.call(RUN, code="1")) == "1"
+def test_a_sandbox_is_reaped_when_something_else_has_taken_the_signal_for_ended_children():
+    """In a process of its own, because a native handler cannot be put back."""
+    code = """
+import asyncio, os, signal, threading
+from registry.outside.sandbox import run_script
+from tests.support.upstream import wait_until
+
+for _ in range(4):
+    asyncio.run(run_script("1", {}, None))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for _ in range(3):
-        assert text_of(analyst.call(RUN, code="1")) == "1"
-    wait_until(lambda: not workers())
+wait_until(lambda: threading.active_count() == 1, 20)
+try:
+    raise SystemExit(f"A child is left: {os.waitpid(-1, os.WNOHANG)}")
+except ChildProcessError:
+    pass
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr

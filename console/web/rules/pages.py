@@ -149,7 +149,7 @@ def rule_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 @requires(Ability.VIEW)
 @require_POST
-def rule_outlook(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+def rule_preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     form, draft = _as_typed(request, name)
     outlook = {} if form.errors else _outlook(draft, name)
     return render(request, "rules/outlook.html", {"problems": form.problems, **outlook})
@@ -194,7 +194,7 @@ urlpatterns = [
     path("rules/", rule_list, name="rules"),
     path(f"rules/{_NEW}/", rule_add, name="rule-add"),
     path("rules/<str:name>/", rule_editor, name="rule"),
-    path("rules/<str:name>/outlook/", rule_outlook, name="rule-outlook"),
+    path("rules/<str:name>/outlook/", rule_preview, name="rule-outlook"),
     path("rules/<str:name>/try/", rule_trial, name="rule-trial"),
     path("rules/<str:name>/delete/", rule_delete, name="rule-delete"),
 ]

@@ -177,7 +177,7 @@ def composite_editor(request: HttpRequest, actor: Actor, name: str) -> HttpRespo
 
 @requires(Ability.VIEW)
 @require_POST
-def composite_outlook(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+def composite_preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     form, edited, name = _as_typed(request, name)
     return render(request, "scripts/outlook.html", {"problems": form.problems, **_outlook(edited, name)})
 
@@ -204,7 +204,7 @@ urlpatterns = [
     path("composites/", composite_list, name=COMPOSITES),
     path(f"composites/{_NEW}/", composite_add, name="composite-add"),
     path("composites/<str:name>/", composite_editor, name="composite"),
-    path("composites/<str:name>/outlook/", composite_outlook, name="composite-outlook"),
+    path("composites/<str:name>/outlook/", composite_preview, name="composite-outlook"),
     path("composites/<str:name>/run/", composite_run, name="composite-run"),
     path("composites/<str:name>/delete/", composite_delete, name="composite-delete"),
 ]
