@@ -1,0 +1,161 @@
+# Look-alike pairs in real catalogs, by tool name. Model-labelled, from each tool's name and the start of its
+# description, before any score existed.
+#
+# Two tools of one catalog are look-alikes when one everyday request could reasonably be sent to either:
+#   1. they do the same to the same thing, and differ only in a variant: one or a batch, format, source, scope or key;
+#   2. one does all that the other does, or most of it; or
+#   3. they are neighbouring steps of one write, such as create, save and submit.
+# These are not: opposites (add, remove); plain create, read, update and delete of one thing; a list and the details of
+# one of its rows; the same action on different things, or on different named fields of one thing.
+# A pair in which one description names the other tool is left out of every count, since lint holds it to be settled.
+#
+# A line is a group, all of whose pairs are look-alikes. "a > b c" pairs only a with each of the rest. Every other pair
+# is not one. Catalogs with a `wheel` are read from that package on PyPI; the others are the nine public catalogs.
+tuning:
+  github:
+    pairs:
+      - add_comment_to_pending_review add_pull_request_review_comment add_reply_to_pull_request_comment
+      - add_issue_comment add_issue_comment_reaction add_issue_reaction
+      - add_pull_request_review_comment_reaction > add_issue_comment_reaction add_reply_to_pull_request_comment
+      - add_issue_comment > add_pull_request_review_comment add_reply_to_pull_request_comment
+      - sub_issue_write > add_sub_issue remove_sub_issue reprioritize_sub_issue
+      - assign_copilot_to_issue assign_copilot_to_issue_with_intent
+      - create_issue issue_write
+      - issue_write > update_issue_assignees update_issue_body update_issue_labels update_issue_milestone
+      - issue_write > update_issue_state update_issue_title update_issue_type set_issue_fields
+      - create_or_update_file push_files
+      - create_pull_request_review pull_request_review_write submit_pending_pull_request_review
+      - pull_request_review_write > delete_pending_pull_request_review resolve_review_thread unresolve_review_thread
+      - dismiss_notification mark_all_notifications_read
+      - get_file_contents get_repository_tree
+      - get_latest_release get_release_by_tag
+      - list_issues search_issues
+      - list_pull_requests search_pull_requests
+      - list_commits search_commits
+      - list_global_security_advisories list_org_repository_security_advisories list_repository_security_advisories
+      - manage_notification_subscription manage_repository_notification_subscription
+      - request_copilot_review request_pull_request_reviewers
+      - update_pull_request > update_pull_request_body update_pull_request_draft_state update_pull_request_state
+      - update_pull_request > update_pull_request_title update_pull_request_branch request_pull_request_reviewers
+      - update_pull_request_draft_state update_pull_request_state
+      - actions_get actions_list
+      - projects_get projects_list
+  filesystem:
+    pairs:
+      - read_file read_text_file read_multiple_files
+      - read_media_file > read_file read_text_file
+      - write_file edit_file
+      - list_directory list_directory_with_sizes directory_tree
+  memory:
+    pairs:
+      - search_nodes open_nodes
+  notion:
+    pairs:
+      - API-get-user API-get-self
+      - API-retrieve-a-page > API-retrieve-page-markdown API-retrieve-a-page-property
+      - API-get-block-children > API-retrieve-a-block API-retrieve-page-markdown
+      - API-patch-page API-update-page-markdown
+      - API-patch-block-children > API-update-a-block API-update-page-markdown
+      - API-retrieve-a-data-source > API-query-data-source API-retrieve-a-database
+  everything:
+    pairs:
+      - get-resource-links get-resource-reference
+  time:
+    pairs: []
+  tapd:
+    language: Chinese
+    wheel: mcp_server_tapd-8.0.83
+    pairs:
+      - get_stories_or_tasks get_story_or_task_count
+      - get_bug get_bug_count
+      - upload_image upload_attachment
+      - get_image get_entity_attachments
+      - get_stories_fields_lable get_stories_fields_info get_entity_custom_fields
+      - get_workflows_all_transitions get_workflows_status_map get_workflows_last_steps
+      - get_related_bugs get_entity_relations
+      - entity_relations > get_entity_relations program_bind_entities
+      - create_or_update_tcases create_tcases_batch
+  feishu:
+    language: Chinese
+    wheel: iflow_mcp_mcp_feishu_proj-0.1.8
+    pairs:
+      - get_view_detail get_view_detail_by_name
+  elba:
+    language: Russian
+    wheel: elba_mcp-0.1.1
+    pairs:
+      - elba_find_contractor > elba_get_contractor elba_lookup_inn
+      - elba_create_bill > elba_repeat_bill elba_track_bill
+      - elba_create_act elba_act_from_bill
+      - elba_create_upd elba_upd_from_bill
+      - elba_unpaid elba_report
+      - elba_document_link elba_link_publish
+  kwork:
+    language: Russian
+    wheel: kwork_mcp-1.5.2
+    pairs:
+      - list_categories list_favorite_categories
+      - prepare_write commit_write
+      - get_write_status reconcile_write
+set_aside:
+  atlassian:
+    pairs:
+      - jira_search > jira_get_project_issues jira_get_board_issues
+      - jira_get_user_profile jira_search_assignable_users
+      - jira_search_fields jira_get_create_fields jira_get_project_fields
+      - jira_download_attachments jira_get_issue_images
+      - jira_get_board_issues jira_get_sprint_issues
+      - jira_create_issue > jira_batch_create_issues jira_create_customer_request
+      - jira_update_issue > jira_assign_issue jira_transition_issue
+      - jira_create_issue_link > jira_link_to_epic jira_create_remote_issue_link
+      - jira_get_all_projects jira_search_projects
+      - jira_create_version jira_batch_create_versions
+      - jira_get_issue_proforma_forms jira_get_proforma_form_details
+      - jira_get_issue_dates jira_get_issue_sla
+      - jira_get_issue_development_info jira_get_issues_development_info
+      - jira_get_project_epic_hierarchy jira_get_cross_project_dependencies
+      - confluence_get_page_children confluence_get_space_page_tree
+      - confluence_get_comments confluence_get_inline_comments
+      - confluence_add_comment confluence_reply_to_comment confluence_add_inline_comment
+      - confluence_create_page > confluence_create_page_from_template
+      - confluence_update_page confluence_update_page_section
+      - confluence_get_page_history > confluence_get_page confluence_get_page_diff
+      - confluence_upload_attachment confluence_upload_attachments
+      - confluence_download_content_attachments > confluence_download_attachment confluence_get_attachments
+      - confluence_download_content_attachments confluence_get_page_images
+      - confluence_check_content_permissions > confluence_get_page_restrictions confluence_get_space_permissions
+  git:
+    pairs:
+      - git_diff git_diff_staged git_diff_unstaged
+      - git_show > git_diff git_log
+      - git_branch git_create_branch
+  playwright:
+    pairs:
+      - browser_evaluate browser_run_code_unsafe
+      - browser_take_screenshot browser_snapshot
+      - browser_type > browser_fill_form browser_press_key
+      - browser_drop > browser_drag browser_file_upload
+      - browser_network_requests browser_network_request
+      - browser_close browser_tabs
+  akshare:
+    language: Chinese
+    wheel: akshare_tools-0.1.7
+    pairs:
+      - get_stock_sse_summary get_stock_szse_summary
+      - get_stock_individual_info_em get_stock_individual_basic_info_xq get_stock_info_xueqiu
+      - get_stock_board_industry_name_em get_stock_board_industry_spot_em get_stock_board_industry_cons_em
+      - get_stock_hot_rank_em get_stock_hot_deal_xq
+      - get_stock_zh_a_spot_em get_stock_info_xueqiu
+      - get_stock_a_hist get_stock_zh_a_hist_tx get_stock_zh_a_hist_min_em
+      - get_stock_info_global_em get_stock_info_global_futu
+      - get_stock_zh_valuation_comparison_em get_stock_zh_growth_comparison_em
+      - get_stock_profit_forecast_em get_stock_research_report_em
+  bitrix24:
+    language: Russian
+    wheel: fast_bitrix24_mcp-1.0.15
+    pairs:
+      - get_managers_with_declined_activity get_managers_needing_support get_all_managers_activity_report
+      - get_managers_needing_support get_managers_with_overdue_tasks
+      - get_user_activity get_all_managers_activity_report
+      - analyze_export_file analyze_tasks_export
+      - export_entities_to_json export_task_fields_to_json
