@@ -6,11 +6,13 @@ from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.budgets import Counter, Incident
 from registry.models.calls import Call, FirstCall, KeptResult, Outcome, Session, Usage
+from registry.models.events import Destination, Event, EventSegment
 from registry.models.findings import Finding, Sighting
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
 from registry.models.policy import Contribution, DraftEntry, Release, State
 from registry.models.proposals import Proposal
+from registry.models.provisioning import ScimGroup, ScimMember, ScimToken, ScimUser
 from registry.models.reports import MonthlyReport
 from registry.models.rules import Exposure, ImpactJob
 from registry.models.runs import Escalation, RememberedReply, Run, RunEvent
@@ -41,8 +43,11 @@ __all__ = [
     "Contribution",
     "Counter",
     "Delivery",
+    "Destination",
     "DraftEntry",
     "Escalation",
+    "Event",
+    "EventSegment",
     "Exposure",
     "Finding",
     "FirstCall",
@@ -64,6 +69,10 @@ __all__ = [
     "RoleGrant",
     "Run",
     "RunEvent",
+    "ScimGroup",
+    "ScimMember",
+    "ScimToken",
+    "ScimUser",
     "SecondFactor",
     "SelectionCase",
     "SelectionRun",
