@@ -5,13 +5,15 @@ import itertools
 import json
 import statistics
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import httptools
 
+from benchmarks import payloads
+from benchmarks.cases import ECHO, Case
 from benchmarks.upstream import PROTOCOL, TOOL_COUNT, TOOLS, answer
 
 MAX_CALLS = 100_000  # in one measurement
@@ -37,10 +39,15 @@ class Endpoint:
     calls: int = 0
     more: Callable[[int], dict[str, Any]] | None = None
     """Further arguments for the call of this number."""
+    other_keys: Sequence[str] = ()
+    """For a case with several agents."""
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, endpoint: Endpoint, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, agent: int = 0
+    ) -> None:
+        key = endpoint.key and (endpoint.key, *endpoint.other_keys)[agent]
         self._endpoint, self._reader, self._writer = endpoint, reader, writer
         self._parser = httptools.HttpResponseParser(self)
         self._chunks: list[bytes] = []
@@ -48,7 +55,7 @@ class Connection:
         self._head = (
             f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{endpoint.port}\r\nContent-Type: application/json\r\n"
             f"Accept: application/json, text/event-stream\r\nMcp-Protocol-Version: {PROTOCOL}\r\n"
-        ) + (f"Authorization: Bearer {endpoint.key}\r\n" if endpoint.key else "")
+        ) + (f"Authorization: Bearer {key}\r\n" if key else "")
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -56,14 +63,22 @@ class Connection:
     def on_message_complete(self) -> None:
         self._complete = True
 
-    async def call(self) -> float:
+    async def call(self, case: Case = ECHO) -> float:
         """Calls the next tool, and returns the seconds that it took."""
         number = next(_ids)
-        tool, query = str(TOOLS[number % TOOL_COUNT]["name"]), f"query {number}"
+        tool, query = str(TOOLS[0 if case.one_tool else number % TOOL_COUNT]["name"]), f"query {number}"
         more = self._endpoint.more(number) if self._endpoint.more else {}
+        if case.result:
+            more["result"] = case.result
+        if case.argument_bytes:
+            more["body"] = payloads.prose(case.argument_bytes)
         result, seconds = await self.call_tool(tool, {"query": query, "limit": 10, **more})
-        if result.get("isError") or [part.get("text") for part in result.get("content", ())] != [answer(tool, query)]:
-            raise BenchmarkError(f"{tool} gave a wrong result: {result}")
+        if case.result:
+            is_right = payloads.is_whole(result, case.result, answer(tool, query))
+        else:
+            is_right = [part.get("text") for part in result.get("content", ())] == [answer(tool, query)]
+        if result.get("isError") or not is_right:
+            raise BenchmarkError(f"{tool} gave a wrong result: {str(result)[:500]}")
         self._endpoint.calls += 1
         return seconds
 
@@ -102,36 +117,36 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint, seconds: float = 0) -> AsyncIterator[Connection]:
+async def connect(endpoint: Endpoint, seconds: float = 0, agent: int = 0) -> AsyncIterator[Connection]:
     async with asyncio.timeout(seconds + REPLY_TIMEOUT):
         reader, writer = await asyncio.open_connection("127.0.0.1", endpoint.port, limit=1 << 20)
         try:
-            yield Connection(endpoint, reader, writer)
+            yield Connection(endpoint, reader, writer, agent)
         finally:
             writer.close()
 
 
-async def _call_for(endpoint: Endpoint, seconds: float, connections: int) -> list[float]:
+async def _call_for(endpoint: Endpoint, seconds: float, connections: int, case: Case = ECHO) -> list[float]:
     durations: list[float] = []
     deadline = time.perf_counter() + seconds
 
-    async def keep_calling() -> None:
-        async with connect(endpoint, seconds) as connection:
-            while time.perf_counter() < deadline and len(durations) < MAX_CALLS:
-                durations.append(await connection.call())
+    async def keep_calling(agent: int) -> None:
+        async with connect(endpoint, seconds, agent) as connection:
+            while not durations or (time.perf_counter() < deadline and len(durations) < MAX_CALLS):
+                durations.append(await connection.call(case))
 
-    await asyncio.gather(*(keep_calling() for _ in range(connections)))
+    await asyncio.gather(*(keep_calling(number % case.agents) for number in range(connections)))
     return durations
 
 
-async def calls_per_second(endpoint: Endpoint, seconds: float, connections: int) -> float:
+async def calls_per_second(endpoint: Endpoint, seconds: float, connections: int, case: Case = ECHO) -> float:
     start = time.perf_counter()
-    durations = await _call_for(endpoint, seconds, connections)
+    durations = await _call_for(endpoint, seconds, connections, case)
     return len(durations) / (time.perf_counter() - start)
 
 
-async def median_call_ms(endpoint: Endpoint, seconds: float) -> float:
-    return 1000 * statistics.median(await _call_for(endpoint, seconds, connections=1))
+async def median_call_ms(endpoint: Endpoint, seconds: float, case: Case = ECHO) -> float:
+    return 1000 * statistics.median(await _call_for(endpoint, seconds, 1, case))
 
 
 async def median_list_ms(endpoint: Endpoint, times: int) -> float:

@@ -1,7 +1,6 @@
 """What ten argument rules cost in calls per second: python -m benchmarks.rules"""
 
 import json
-import os
 import statistics
 import sys
 import tempfile
@@ -12,7 +11,8 @@ from typing import Any
 import uvloop
 
 from benchmarks import load, servers, upstream
-from benchmarks.report import CONNECTIONS
+from benchmarks.cases import ECHO
+from benchmarks.processes import cpu_seconds
 
 ROUNDS, SECONDS, TARGET = 15, 0.7, 0.05
 CONDITIONS: list[dict[str, Any]] = [
@@ -66,11 +66,6 @@ def config(upstream_url: str) -> dict[str, Any]:
     return {"upstreams": {"records": {"url": upstream_url, "prefix": ""}}, "roles": roles, "rules": rules}
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def compare(pid: int, endpoints: dict[str, load.Endpoint]) -> tuple[float, float]:
     """The share of calls per second that is lost: by the clock, and by the server's CPU time."""
     rates: dict[str, list[tuple[float, float]]] = {role: [] for role in endpoints}
@@ -78,7 +73,7 @@ def compare(pid: int, endpoints: dict[str, load.Endpoint]) -> tuple[float, float
         for role in sorted(endpoints, reverse=bool(number % 2)):
             endpoint, spent = endpoints[role], cpu_seconds(pid)
             before = endpoint.calls
-            rate = uvloop.run(load.calls_per_second(endpoint, SECONDS, CONNECTIONS))
+            rate = uvloop.run(load.calls_per_second(endpoint, SECONDS, ECHO.connections))
             rates[role].append((rate, (endpoint.calls - before) / (cpu_seconds(pid) - spent)))
     pairs = list(zip(rates["ruled"], rates["plain"], strict=True))[1:]  # The first round warms caches.
     clock, cpu = (1 - statistics.median(ruled[at] / plain[at] for ruled, plain in pairs) for at in (0, 1))
@@ -107,7 +102,7 @@ def main() -> None:
                 )
             lost[case] = compare(server.pid, {"plain": endpoints["plain"], "ruled": endpoints[ruled]})
             print(f"{case}: {lost[case][0]:.1%} fewer calls per second, {lost[case][1]:.1%} per CPU second")
-        judged = servers.output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_JUDGED], environment)
+        judged = servers.shell(_COUNT_JUDGED, environment)
         if int(judged) != (made := sum(endpoints[role].calls for role in RULED)):
             raise load.BenchmarkError(f"Of {made} calls, the log has ten verdicts for {judged}.")
     if any(clock >= TARGET for clock, _ in lost.values()):

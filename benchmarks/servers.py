@@ -1,29 +1,66 @@
-"""Starts and stops what is measured: one process each, on a free loopback port."""
+"""Starts and stops what is measured: each on a free loopback port."""
 
 import asyncio
 import json
 import os
 import secrets
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psycopg
 
+from benchmarks import processes
 from benchmarks.load import BenchmarkError, Endpoint, connect
 
 ROOT = Path(__file__).resolve().parents[1]
 FASTMCP_PYTHON = ROOT / ".tools" / "fastmcp" / "bin" / "python"
 TOOLWEIR = str(Path(sys.executable).with_name("toolweir"))
 _START_TIMEOUT = 90
-_COUNT_CALLS = "from registry.models import Call; print(Call.objects.filter(outcome='ok').count())"
+_LOG_TIMEOUT = 60
+_MAKE_KEYS = """
+from registry.services.access import Actor
+from registry.services.identity.agents import create_agent
+for number in range({}):
+    print(create_agent(actor=Actor.operator(), name=f"benchmark-{{number}}", role="reader")[1])
+"""
+_READ_LOG = """
+import json
+from registry.models import Call
+ids = list(Call.objects.filter(outcome="ok").values_list("pk", flat=True))
+sample = Call.objects.filter(pk__in=ids[:: len(ids) // 200 + 1]).iterator(10)
+print(len(ids), sum(json.loads(call.arguments)["query"] not in call.result for call in sample))
+"""
+
+
+class Log:
+    """Toolweir's log of calls, watched from outside, so that work which follows an answer is counted."""
+
+    def __init__(self, query: Callable[[str], Any]) -> None:
+        self._query = query
+        self._last_id = self._settled = 0
+
+    def wait_for(self, calls: int) -> None:
+        deadline = time.perf_counter() + _LOG_TIMEOUT
+        while self._settled < calls:
+            count, last_id = self._query(
+                f"SELECT count(duration_ms), max(id) FROM registry_call WHERE id > {self._last_id}"
+            ).fetchone()
+            if self._settled + count >= calls:
+                self._settled, self._last_id = self._settled + count, last_id
+            elif time.perf_counter() > deadline:
+                raise BenchmarkError(f"Of {calls} answered calls, only {self._settled + count} were settled in time.")
+            else:
+                time.sleep(0.005)
 
 
 @dataclass(frozen=True)
@@ -32,13 +69,22 @@ class Server:
     endpoint: Endpoint
     pid: int
     start_seconds: float
+    log: Log | None = None
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.endpoint.port}/mcp"
 
     def memory_mb(self) -> float:
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) / 1024
+        return processes.memory_mb(self.pid)
+
+    def cpu_seconds(self) -> float:
+        return processes.cpu_seconds(self.pid)
+
+    def finish(self) -> None:
+        """Returns once every call that it answered is whole in its log."""
+        if self.log:
+            self.log.wait_for(self.endpoint.calls)
 
 
 @contextmanager
@@ -60,16 +106,30 @@ def fastmcp(upstream_url: str) -> Iterator[Server]:
 
 
 @contextmanager
-def toolweir(name: str, upstream_url: str, database_url: str = "") -> Iterator[Server]:
+def toolweir(name: str, upstream_url: str, database_url: str = "", agents: int = 1) -> Iterator[Server]:
     """Toolweir as a user would set it up. On the way out, checks that its log holds every call that it answered."""
     with tempfile.TemporaryDirectory(prefix="toolweir-bench-") as folder:
         environment = {"TOOLWEIR_DATA_DIR": folder, "DATABASE_URL": database_url}
-        with serve(name, environment, set_up(environment, upstream_url)) as server:
-            yield server
+        key = set_up(environment, upstream_url)
+        other_keys = shell(_MAKE_KEYS.format(agents - 1), environment).split() if agents > 1 else []
+        database: Any = (
+            psycopg.connect(database_url, autocommit=True)
+            if database_url
+            else sqlite3.connect(Path(folder) / "toolweir.sqlite3")
+        )
+        with closing(database), serve(name, environment, key) as server:
+            server.endpoint.other_keys = other_keys
+            yield replace(server, log=Log(database.execute))
 
-        logged = int(output([sys.executable, "manage.py", "shell", "-v", "0", "-c", _COUNT_CALLS], environment))
+        logged, wrong = map(int, shell(_READ_LOG, environment).split())
         if logged != server.endpoint.calls:
             raise BenchmarkError(f"{name} answered {server.endpoint.calls} calls, but its log holds {logged}.")
+        if wrong:
+            raise BenchmarkError(f"In a sample of the log of {name}, {wrong} calls lack their own result.")
+
+
+def shell(code: str, environment: dict[str, str]) -> str:
+    return output([sys.executable, "manage.py", "shell", "-v", "0", "-c", code], environment)
 
 
 def set_up(environment: dict[str, str], upstream_url: str) -> str:

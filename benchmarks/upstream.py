@@ -4,6 +4,8 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from benchmarks import payloads
+
 TOOL_COUNT = 250
 PROTOCOL = "2026-07-28"
 TOOLS = [
@@ -17,6 +19,8 @@ TOOLS = [
                 "query": {"type": "string", "description": "Words to look for in the title and the body."},
                 "limit": {"type": "integer", "minimum": 1, "maximum": 100, "description": "How many to return."},
                 "cursor": {"type": "string", "description": "The cursor from the previous page."},
+                "result": {"type": "string", "description": "The shape and size of the answer."},
+                "body": {"type": "string", "description": "A text to compare the records with."},
             },
             "required": ["query"],
         },
@@ -48,8 +52,12 @@ def answer(tool: str, query: str) -> str:
 
 def _reply(message: dict[str, Any]) -> str:
     if message["method"] == "tools/call":
-        text = answer(message["params"]["name"], message["params"]["arguments"]["query"])
-        member = '"result":' + json.dumps({"resultType": "complete", "content": [{"type": "text", "text": text}]})
+        arguments = message["params"]["arguments"]
+        text = answer(message["params"]["name"], arguments["query"])
+        if kind := arguments.get("result"):
+            member = '"result":' + payloads.template(kind).replace(payloads.STAMP, text)
+        else:
+            member = '"result":' + json.dumps({"resultType": "complete", "content": [{"type": "text", "text": text}]})
     elif message["method"] in RESULTS:
         member = '"result":' + RESULTS[message["method"]]
     else:
