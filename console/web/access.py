@@ -18,7 +18,7 @@ from console.web.forms.lapses import keep, restore
 from console.web.forms.repeats import once
 from console.web.forms.tickets import FIELD, shown_to
 from registry.policy.errors import Forbidden, Invalid, NotFound, ToolweirError
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 PUBLIC = "public"
 _READS = {"GET", "HEAD", "OPTIONS"}
@@ -40,10 +40,11 @@ def public(view: _View) -> _View:
 
 
 def requires(
-    ability: Ability, *, post: Ability | None = None, asks_again: bool = False
+    ability: Ability, *, post: Ability | None = None, scope: Scope = Scope.INSTALLATION, asks_again: bool = False
 ) -> Callable[[_Page], Callable[..., HttpResponseBase]]:
     """Open a view to people with `ability` (and `post`, to submit to it), and call it with their Actor.
 
+    `scope` says whether having it within a team will do. The `team` of the query or form is the one that they act for.
     Its form counts once however often it is sent, and is kept through a lapsed sign-in. With `asks_again`, the page
     itself is shown again instead.
     """
@@ -51,11 +52,13 @@ def requires(
     def decorate(view: _Page) -> Callable[..., HttpResponseBase]:
         def answer(request: HttpRequest, actor: Actor, kwargs: dict[str, Any]) -> HttpResponseBase:
             try:
-                actor.require(ability)
+                actor.require_reach(ability, scope)
                 if post and request.method not in _READS:
-                    actor.require(post)
+                    actor.require_reach(post, scope)
                 if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
                     raise Invalid("The address holds a NUL character. Remove it and try again.")
+                if scope == Scope.TEAMS:
+                    actor = actor.acting_for(request.POST.get("team") or request.GET.get("team"))
                 response = view(request, actor, **kwargs)
             except ToolweirError as error:
                 response = _explain(request, error)
@@ -77,7 +80,7 @@ def requires(
             add_never_cache_headers(response)
             return response
 
-        vars(guarded).update(permission=ability, asks_again=asks_again)
+        vars(guarded).update(permission=ability, scope=scope, asks_again=asks_again)
         return guarded
 
     return decorate

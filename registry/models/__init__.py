@@ -1,6 +1,15 @@
 """Tables and their constraints. JSON is stored as text: PostgreSQL's jsonb reorders keys and rejects NUL."""
 
-from registry.models.accounts import ApiToken, GroupMapping, Identity, RoleGrant, SecondFactor, SignInLink, Throttle
+from registry.models.accounts import (
+    ApiToken,
+    GroupMapping,
+    Identity,
+    Membership,
+    RoleGrant,
+    SecondFactor,
+    SignInLink,
+    Throttle,
+)
 from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
@@ -59,6 +68,7 @@ __all__ = [
     "JobTurn",
     "KeptResult",
     "Listing",
+    "Membership",
     "MonthlyReport",
     "Offer",
     "Outcome",

@@ -58,12 +58,28 @@ class RoleGrant(models.Model):
         return self.role
 
 
+class Membership(models.Model):
+    """That a person is an admin, editor, reviewer or viewer within one team."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="memberships")
+    team = models.CharField(max_length=64, db_index=True)
+    group = models.CharField(max_length=16)
+
+    class Meta:
+        ordering = ["team", "group"]
+        constraints = [models.UniqueConstraint(fields=["user", "team", "group"], name="one_membership_of_each_kind")]
+
+    def __str__(self) -> str:
+        return f"{self.team}:{self.group}"
+
+
 class GroupMapping(models.Model):
     """What membership of a group at the sign-on provider gives."""
 
     provider_group = models.CharField(max_length=200, unique=True)
     groups = models.TextField(blank=True, help_text="Console groups, separated by spaces.")
     roles = models.TextField(blank=True, help_text="Agent roles, likewise.")
+    teams = models.TextField(blank=True, db_default="", default="", help_text="Memberships as team:group, likewise.")
 
     class Meta:
         ordering = ["provider_group"]

@@ -15,6 +15,9 @@ class Channel(models.Model):
 
     name = models.CharField(max_length=64, unique=True)
     kind = models.CharField(max_length=16, choices=Kind)
+    team = models.CharField(
+        max_length=64, blank=True, db_default="", default="", help_text="It hears only of what this team owns."
+    )
     enabled = models.BooleanField(default=True)
     events = models.TextField(help_text="JSON: the names of the events that it takes.")
     sealed = models.TextField(blank=True, help_text="A webhook's URL and signing secret, encrypted.")

@@ -31,6 +31,9 @@ class Release(models.Model):
     note = models.TextField(blank=True)
     author = models.TextField()
     restores = models.PositiveIntegerField(null=True, help_text="For a rollback, the release that it brings back.")
+    teams = models.TextField(
+        blank=True, db_default="", default="", help_text="Those whose part it is, separated by spaces."
+    )
     sizes = models.TextField(help_text='JSON: {role: {"tools": N, "tokens": N}}.')
     suspended = models.TextField(
         blank=True, db_default="", help_text='JSON: the keys of the tools that were suspended "before" and "after" it.'

@@ -26,6 +26,9 @@ class Proposal(models.Model):
     part = models.TextField(
         blank=True, db_default="", help_text="JSON: each entry and its `fields`, if it is for a part of the draft."
     )
+    teams = models.TextField(
+        blank=True, db_default="", default="", help_text="Those whose part it is, separated by spaces."
+    )
     note = models.TextField(blank=True)
     widenings = models.TextField(help_text="JSON: each way in which it widens access.")
     proposer = models.TextField()

@@ -23,7 +23,7 @@ from console.api.framework.wire import Body, checked
 from registry.policy.config.fields import Entry
 from registry.policy.errors import Forbidden
 from registry.selectors.identity.credentials import Credential
-from registry.services.access import GROUPS, Ability, Actor
+from registry.services.access import GROUPS, Ability, Actor, Scope
 
 
 class _Id(IntConverter):
@@ -53,6 +53,7 @@ class Operation:
     status: int = 200
     for_runs: bool = False
     """Open to an orchestrator's key or a run's token. `run` is given that `credential`, and checks its reach."""
+    scope: Scope = Scope.INSTALLATION
 
     def answer(self, request: Request, parts: Mapping[str, Any]) -> HttpResponseBase:
         actor = Actor.of(cast(User, request.user), "api")
@@ -60,7 +61,7 @@ class Operation:
         if credential is None:
             if self.ability is None:
                 raise Forbidden("This takes an orchestrator's key or a run's token, not a person's API token.")
-            actor.require(self.ability)
+            actor.require_reach(self.ability, self.scope)
         given = {"query": read_query(request.query_params, self.query), "actor": actor, "user": request.user}
         if self.takes:
             given["body"] = self.takes.read(request)
@@ -78,6 +79,7 @@ def named_by(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
 def operation(
     ability: Ability | None,
     *,
+    scope: Scope = Scope.INSTALLATION,
     for_runs: bool = False,
     returns: type[Shape] | None = None,
     takes: type[Entry] | Body | None = None,
@@ -96,6 +98,7 @@ def operation(
         query or {},
         status if returns else 204,
         for_runs,
+        scope,
     )
 
 
@@ -112,6 +115,7 @@ def route(address: str, **operations: Operation) -> URLPattern:
 def _handler(served: Operation, *, tag: str) -> Any:
     groups = [group for group, abilities in GROUPS.items() if served.ability in abilities]
     who = [f"Groups: {', '.join(groups)}."] if groups else []
+    who += ["Within a team too, for what that team owns."] * (served.scope == Scope.TEAMS)
     who += [
         "Takes an orchestrator's key, or below `runs/{id}/` the token of that run or an ancestor."
     ] * served.for_runs

@@ -22,6 +22,7 @@ from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS, Publishi
 from registry.policy.rules.entry import RULES, RulePolicy
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.scripts.entry import COMPOSITES, CompositePolicy
+from registry.policy.teams.entry import TEAMS, TeamPolicy
 from registry.policy.text.jsontext import Json, storable
 
 SECTIONS: dict[str, type[Entry]] = {
@@ -31,6 +32,7 @@ SECTIONS: dict[str, type[Entry]] = {
     "roles": RolePolicy,
     "scenes": ScenePolicy,
     RULES: RulePolicy,
+    TEAMS: TeamPolicy,
     "agents": AgentPolicy,
     "profiles": ProfilePolicy,
     "actions": ActionPolicy,

@@ -17,6 +17,8 @@ from registry.policy.rules.rulebook import Rulebook
 from registry.policy.rules.sequences import Sequences
 from registry.policy.runs.profiles import ActionPolicy, ProfilePolicy
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy, key_of
+from registry.policy.teams.entry import TEAMS, TeamPolicy
+from registry.policy.teams.owners import Owners
 from registry.policy.text.jsontext import Json, digest, dumps
 from registry.policy.tools.mentions import with_keys
 from registry.policy.tools.tool import Tool, resolve_composite, resolve_tool
@@ -85,6 +87,14 @@ class Snapshot:
     @cached_property
     def scenes(self) -> Mapping[str, ScenePolicy]:
         return self._parsed("scenes", ScenePolicy)
+
+    @cached_property
+    def teams(self) -> Mapping[str, TeamPolicy]:
+        return self._parsed(TEAMS, TeamPolicy)
+
+    @cached_property
+    def owners(self) -> Owners:
+        return Owners.under(self)
 
     @cached_property
     def rules(self) -> Mapping[str, RulePolicy]:

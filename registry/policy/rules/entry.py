@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, JsonValue, Name, OneOrMany, Text, matching
-from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by
+from registry.policy.config.widening import IN_WHOLE, WORDING, harmless, judged_by, when_off
 from registry.policy.masks.patterns import OwnPattern, PatternName
 from registry.policy.rules import cel, values
 from registry.policy.rules.values import Threshold
@@ -155,6 +155,8 @@ class RulePolicy(_Excepting):
     action: Annotated[Literal["deny", "confirm"], AnyCase, judged_by("rules.widenings:of_action")] = "deny"
     mode: Annotated[Literal["enforce", "observe"], AnyCase, judged_by("rules.widenings:of_mode")] = "enforce"
     message: Annotated[Annotated[Text, Field(max_length=500)] | None, WORDING] = None
+    locked: Annotated[bool, when_off("Rule {key} is no longer locked, so a team that it binds may change it.")] = False
+    """It is the installation's, even if it names only one team's tools or roles."""
 
     @model_validator(mode="after")
     def _fixes_values_always(self) -> Self:

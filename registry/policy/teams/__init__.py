@@ -1,0 +1,1 @@
+"""Teams: who owns what, and what they share."""

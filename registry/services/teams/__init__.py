@@ -1,0 +1,1 @@
+"""Changing teams and their people, and keeping each to its own part."""
