@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from unittest import mock
@@ -19,6 +20,14 @@ pytest_plugins = [
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, because many tests wait for a server."""
     return min((os.cpu_count() or 1) + 1, 6)
+
+
+def pytest_sessionstart():
+    gc.set_threshold(50_000)  # At the default, the collector walks every loaded module again and again.
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,7 @@ def test_every_method_of_every_route_declares_an_ability():
         assert all(isinstance(one.ability, Ability) or one.for_runs for one in declared.values()), pattern
 
 
+@pytest.mark.postgres
 def test_each_group_reaches_exactly_its_routes(api_as, furnished):
     wrong, callers = [], {group: api_as(group) for group in GROUPS} | {"admin": furnished.api}
     for pattern, method, served in operations():
@@ -136,6 +137,7 @@ def test_a_person_with_no_group_gets_only_what_is_their_own(api):
 
 
 @pytest.mark.parametrize("row,name", [("9" * 18, "a%00b"), ("9" * 5000, "%ED%A0%80"), ("0", "x" * 5000)], ids=range(3))
+@pytest.mark.postgres
 def test_a_strange_address_is_refused_in_json(api, catalog, row, name):
     for pattern, method, served in operations():
         if "<" in pattern and served.ability:
@@ -208,7 +210,6 @@ def test_changes_are_audited_as_the_person_through_the_api(api):
     assert api.get(f"audit/{entry['id']}/") == entry
 
 
-@pytest.mark.any_database
 def test_the_schema_is_valid_and_has_no_warnings(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
 

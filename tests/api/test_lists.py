@@ -51,6 +51,7 @@ def filled(api):
 
 
 @pytest.mark.parametrize("resource", DETAILS)
+@pytest.mark.postgres
 def test_a_list_equals_its_details_and_filters_on_every_plain_field(filled, resource):
     rows = filled.get(f"{resource}/")["results"]
     first = rows[0]
@@ -123,6 +124,7 @@ def test_a_bad_filter_is_refused_with_the_fix(api, query, field, hint):
     assert hint in api.get(f"calls/?{query}", expect=400)["fields"][field]
 
 
+@pytest.mark.both_databases
 def test_logged_json_comes_back_exactly(api):
     text = dumps({"z": "a\0b\ud800é", "a": [10**40, 1.0, True, None]})
     made = records.call(records.session(), arguments=text, result=text)

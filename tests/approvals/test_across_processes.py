@@ -9,6 +9,8 @@ from tests.support.pages import fields, words
 from tests.support.processes import Installation
 from tests.support.upstream import wait_until
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def site(tmp_path, upstream):

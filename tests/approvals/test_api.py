@@ -21,6 +21,7 @@ def ask(agent, **arguments):
     return agent.call("notes_delete_note", **arguments)["_meta"]["toolweir/approval"]
 
 
+@pytest.mark.both_databases
 def test_requests_are_decided_and_filtered_by_what_came_of_them(agent, api_as, owner):
     api, viewer = api_as("reviewer"), api_as("viewer")
     agent.call("notes_echo", text="first")

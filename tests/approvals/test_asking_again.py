@@ -85,6 +85,7 @@ def test_no_dry_run_is_made_under_another_definition(shop, api, upstream):
     assert len(upstream.calls) == 1
 
 
+@pytest.mark.both_databases
 def test_an_old_dry_run_is_made_again_once_however_often_the_agent_tries(shop, api, upstream):
     address, _ = ask(agent := shop())
     ask(agent)

@@ -70,6 +70,7 @@ def test_a_gated_call_waits_runs_once_and_is_then_replayed(agent, published, rev
     assert ask(agent) != request
 
 
+@pytest.mark.both_databases
 def test_a_call_approved_while_it_is_held_returns_the_real_result(agent, published, reviewer, settings):
     settings.APPROVAL_WAIT = 30
     with ThreadPoolExecutor(1) as thread:
@@ -120,6 +121,7 @@ def test_many_held_calls_leave_the_gateway_free(agent, published, reviewer, sett
     ids=["revoked key", "deactivated person", "blocked tool", "role lost the tool", "changed definition"],
 )
 @pytest.mark.parametrize("held", [False, True], ids=["before the retry", "while held"])
+@pytest.mark.both_databases
 def test_an_approval_does_not_outlive_what_it_was_given_for(agent, published, reviewer, settings, change, held):
     call = {"name": "notes_delete_note", "arguments": {"id": 1}}
     settings.APPROVAL_WAIT = 2 if held else 0
@@ -213,6 +215,7 @@ def test_a_gate_can_hold_some_roles_and_some_arguments(server, agent, published)
     assert outcome_of(agent.call("notes_delete_note")) == "approval_pending"
 
 
+@pytest.mark.both_databases
 def test_a_looping_agent_cannot_flood_the_inbox(agent):
     outcomes = at_once(MAX_PENDING_PER_AGENT + 15, lambda index: outcome_of(agent.call("notes_delete_note", id=index)))
     assert outcomes.count("approval_pending") == Approval.objects.count() == MAX_PENDING_PER_AGENT

@@ -63,6 +63,7 @@ def test_an_approval_that_was_used_stays_on_record(agent, reviewers):
     assert len(Approval.objects.get(status="used").approved_by) == 2
 
 
+@pytest.mark.both_databases
 def test_approving_while_being_deactivated_never_counts(agent, reviewers):
     def race(index):
         try:

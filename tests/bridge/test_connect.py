@@ -18,7 +18,6 @@ from tests.support.policy import key_for, publish, put
 from tests.support.processes import COMMAND, PATIENCE, ROOT
 from tests.support.upstream import wait_until
 
-pytestmark = pytest.mark.any_database
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 CHANGED = "notifications/tools/list_changed"
 

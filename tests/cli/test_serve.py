@@ -18,6 +18,7 @@ from tests.support.processes import Installation, Server
 from tests.support.upstream import wait_until
 
 
+@pytest.mark.postgres
 def test_a_first_start_is_set_up_by_commands_while_it_runs(tmp_path, upstream):
     config = {"upstreams": {"notes": {"url": upstream.url}}, "roles": {"reader": {"allow": "*:read"}}}
     with Installation(tmp_path, migrated=False) as site:
@@ -59,7 +60,6 @@ def approve_the_waiting_deletion(demo):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.any_database
 def test_the_demo_signs_the_visitor_in_serves_their_client_and_survives_a_restart(tmp_path):
     with Installation(tmp_path, migrated=False) as site:
 

@@ -18,7 +18,6 @@ from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import PATIENCE
 from tests.support.stand_in_model import DONE, StandInModel
 
-pytestmark = pytest.mark.any_database
 TOOL = "files_read_text_file"
 
 

@@ -16,7 +16,6 @@ from tests.compatibility.surface import fields, read_surface
 from tests.support.command import toolweir
 from tests.support.processes import ROOT, Installation
 
-pytestmark = pytest.mark.any_database
 each_release = pytest.mark.parametrize("release", RELEASES)
 today = cache(lambda: read_surface(ROOT))
 

@@ -23,7 +23,7 @@ from tests.support.command import as_json, toolweir
 from tests.support.processes import Installation
 from tests.support.wire import fetch
 
-pytestmark = pytest.mark.parametrize("release", RELEASES)
+pytestmark = [pytest.mark.parametrize("release", RELEASES), pytest.mark.both_databases]
 STORED = re.compile(
     r"(actions|agents|approvals|audit|blocks|calls|channels|deliveries|escalations|glossary|groups/mappings|incidents"
     r"|me/connections|profiles|proposals|releases|roles|runs|safeguards|scenes|selection-cases|sessions|tokens"

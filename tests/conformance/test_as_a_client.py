@@ -21,7 +21,6 @@ from tests.support.clients import LEGACY, MODERN, outcome_of, run, sdk_client
 from tests.support.pages import signed_in
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
 
-pytestmark = pytest.mark.any_database
 PUBLIC_URL = "https://conformance-test.local"
 """The suite expects a metadata document there. Nothing connects to it."""
 # The suite starts a command for each scenario. This one hands it to the test's own process, and waits for the end.

@@ -15,7 +15,6 @@ from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN
 from tests.support.policy import connect, key_for, publish, put
 
-pytestmark = pytest.mark.any_database
 RELAYS = ["logging", "subscriptions", "elicitation", "sampling", "roots"]
 HURRIED = "server-stateless"
 """It gives some answers half a second, which a busy machine may miss. It alone may be run again."""

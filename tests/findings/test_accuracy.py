@@ -1,14 +1,10 @@
 from collections import Counter
 
-import pytest
-
 from registry.models import Sighting
 from registry.services.findings.analysis import analyze_now
 from tests.findings import innocent_sessions, wasteful_sessions  # noqa: F401
 from tests.findings.scripts import SCRIPTS
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
-
-pytestmark = pytest.mark.any_database
 
 
 def record(server, upstream):

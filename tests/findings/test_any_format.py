@@ -13,8 +13,6 @@ from registry.policy.findings.types import LoggedCall
 from registry.policy.results.placing import GUARDS
 from tests.findings.replaying import logged, proven
 
-pytestmark = pytest.mark.any_database
-
 NAMES = ["billing", "checkout", "search", "gateway", "mailer", "ledger", "catalog"]
 ROWS = [
     {

@@ -91,6 +91,7 @@ def test_an_unrelated_release_fixes_nothing_and_a_dismissal_lasts(agent, api):
     assert api.post(f"findings/{found['id']}/reopen/")["sessions"] == 2
 
 
+@pytest.mark.both_databases
 def test_a_growing_session_is_counted_once_and_the_job_waits_until_it_is_quiet(agent, api):
     client = agent("one")
     the_long_way(client, TASKS[:6])

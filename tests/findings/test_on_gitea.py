@@ -9,8 +9,6 @@ from registry.models import Session
 from tests.support.gitea import gitea
 from tests.support.policy import connect, key_for, person, publish, put
 
-pytestmark = pytest.mark.any_database
-
 
 def answer(result):
     assert not result.get("isError"), result

@@ -1,15 +1,11 @@
 import json
 import random
 
-import pytest
-
 from registry.policy.findings.reading import read_calls
 from registry.policy.findings.types import LoggedCall
 from registry.policy.findings.wording import Wording, markdown_report
 from tests.findings import innocent_sessions, wasteful_sessions  # noqa: F401
 from tests.findings.scripts import SCRIPTS
-
-pytestmark = pytest.mark.any_database
 
 
 def seen(number, name, arguments, data, **fields):

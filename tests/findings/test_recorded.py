@@ -23,7 +23,6 @@ def score(folder):
     return right, false, missed, unproven
 
 
-@pytest.mark.any_database
 @pytest.mark.parametrize("part", ["tuning", "held-out"])
 def test_sessions_of_real_servers_are_diagnosed_and_given_a_proven_fix(part):
     right, *wrong = score(FOLDER / part)

@@ -28,6 +28,7 @@ def test_a_request_without_a_good_key_gets_401(server, published, authorization)
     ],
     ids=["revoked", "expired", "deactivated"],
 )
+@pytest.mark.both_databases
 def test_a_key_stops_on_the_very_next_request_and_its_stream_ends(server, published, end):
     person(None, "sample-ada")
     client = server.client(key_for("reader", "bot", username="sample-ada"), era=LEGACY)
@@ -42,6 +43,7 @@ def test_a_key_stops_on_the_very_next_request_and_its_stream_ends(server, publis
 
 
 @pytest.mark.parametrize(("kind", "target"), [("agent", "bot"), ("tool", "notes/echo"), ("upstream", "notes")])
+@pytest.mark.both_databases
 def test_a_block_holds_at_once_and_lifts_at_once(server, published, kind, target):
     client = server.client(key_for("reader", "bot"))
     assert outcome_of(client.call("notes_echo", text="before")) == "ok"

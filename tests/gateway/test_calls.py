@@ -15,6 +15,7 @@ from tests.support.clients import LEGACY, MODERN, at_once, outcome_of, run, sdk_
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.upstream import PNG, FakeUpstream, RpcError, tool, wait_until
 
+pytestmark = pytest.mark.both_databases
 ERAS = pytest.mark.parametrize("era", [MODERN, LEGACY])
 
 

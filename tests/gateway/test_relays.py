@@ -16,8 +16,6 @@ from tests.support.policy import key_for, person, publish, put
 from tests.support.talking import serve, streaming
 from tests.support.upstream import wait_until
 
-pytestmark = pytest.mark.any_database
-
 BOTH = pytest.mark.parametrize("library", ["modern", "legacy"], indirect=True)
 CAN_ANSWER = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}
 YES = {"action": "accept", "content": {"name": "yes"}}

@@ -49,6 +49,7 @@ def test_each_clients_setting_parses_in_its_own_format():
 
 
 @pytest.mark.parametrize("name", ["bot", "<b>", "a\x00"])
+@pytest.mark.both_databases
 def test_a_name_that_cannot_be_used_is_marked(admin, name):
     records.agent("bot")
     page = admin.post("/agents/add/", {"name": name, "role": "reader"})

@@ -134,6 +134,7 @@ def test_a_token_for_another_audience_is_refused(server, kim):
     assert client.agent(client.tokens("reader", resource=f"{server.mcp_url}/echoing")).names() == ["notes_echo"]
 
 
+@pytest.mark.both_databases
 def test_a_code_works_once_with_its_verifier_and_its_redirect(server, kim):
     client = OAuthClient(server, kim)
     assert "other.example" not in client.allow("reader", redirect_uri="https://other.example/callback").url
@@ -164,6 +165,7 @@ def test_refresh_tokens_rotate_and_a_reused_one_ends_the_family(server, kim):
     assert not client.works(fourth)
 
 
+@pytest.mark.both_databases
 def test_windows_that_race_with_one_refresh_token_all_get_the_same_working_pair(server, kim):
     client = OAuthClient(server, kim)
     first = client.tokens("reader")

@@ -12,7 +12,7 @@ from tests.support import records
 from tests.support.pages import elements, signed_in, values, words
 from tests.support.policy import OPERATOR, person
 
-pytestmark = pytest.mark.usefixtures("catalog")
+pytestmark = [pytest.mark.usefixtures("catalog"), pytest.mark.both_databases]
 
 
 @pytest.fixture

@@ -52,7 +52,6 @@ def sent_with_calls(upstream, header="authorization"):
     return [it.get(header) for it in lower if it.get("mcp-method") == "tools/call"]
 
 
-@pytest.mark.any_database
 def test_two_people_call_gitea_at_once_and_each_is_seen_as_themselves(server):
     shared, *accounts = (gitea().user() for _ in range(3))
     where = {"openapi": gitea().document_url, "base_url": gitea().base_url}
@@ -124,6 +123,7 @@ def test_people_never_share_an_mcp_session(server, upstream):
     assert not any("authorization" in it for it in own)
 
 
+@pytest.mark.both_databases
 def test_a_connection_is_refreshed_once_over_two_processes(tmp_path, upstream):
     with Receiver() as issuer, Installation(tmp_path) as site:
         oauth = {"authorize_url": issuer.url, "token_url": issuer.url, "client_id": "us", "client_secret": "${SECRET}"}
@@ -163,6 +163,7 @@ def test_a_connection_is_refreshed_once_over_two_processes(tmp_path, upstream):
         assert call_when_expired() == {"blocked"} and len(issuer.requests) == 3
 
 
+@pytest.mark.both_databases
 def test_client_credentials_are_fetched_once_and_their_secret_follows_no_new_url(server, upstream, api):
     with Receiver() as issuer:
         issuer.answers = [granted("for-listing"), granted("for-calling")]
@@ -218,7 +219,6 @@ def test_every_column_that_says_it_is_encrypted_is_rotated():
 
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
-@pytest.mark.any_database
 def test_a_planted_secret_is_in_no_page_export_log_or_error(server, upstream, api, caplog):
     caplog.set_level(logging.INFO)
     planted = {"shared": "planted-shared-0001", "own": "planted-personal-0002"}

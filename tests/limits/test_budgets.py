@@ -8,6 +8,8 @@ from registry.services.identity.agents import revoke_agent
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):

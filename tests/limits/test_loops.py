@@ -81,6 +81,7 @@ def test_a_loop_over_many_sessions_is_one_incident_with_a_remedy(server, client)
 
 
 @pytest.mark.parametrize("start", ["connection", "label", "trace"])
+@pytest.mark.both_databases
 def test_conversations_that_open_with_the_same_call_are_no_loop(server, client, published, start):
     rules(repeat={"mode": "enforce", "after": 3})
     clients = [server.client(client.key, era=LEGACY, headers=FRESH_STARTS[start](n)) for n in range(14)]
@@ -95,6 +96,7 @@ def test_conversations_that_open_with_the_same_call_are_no_loop(server, client, 
     assert not Incident.objects.exclude(rule="loop.runaway").exists()
 
 
+@pytest.mark.both_databases
 def test_an_observed_loop_is_counted_exactly_and_without_the_orm(client, monkeypatch):
     for _ in range(5):
         client.call("notes_echo", text="same")

@@ -10,7 +10,7 @@ from tests.support.clients import text_of
 from tests.support.pages import elements, signed_in, values, words
 from tests.support.policy import key_for, publish, put
 
-pytestmark = pytest.mark.usefixtures("clock")
+pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.both_databases]
 
 
 def test_a_refusal_for_cost_gives_the_price_and_the_budget_shows_that_it_refuses(server, published, api):

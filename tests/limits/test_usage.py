@@ -11,6 +11,7 @@ from tests.support.pages import fields, query_count, signed_in, words
 from tests.support.policy import key_for, publish, put
 from tests.support.runs import Caller
 
+pytestmark = pytest.mark.both_databases
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 

@@ -18,7 +18,6 @@ from console.cli.main import COMMANDS, main
 from registry.policy.config.file import read_config
 from registry.policy.config.sections import SECTIONS, upstream_of
 
-pytestmark = pytest.mark.any_database
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {path.relative_to(ROOT): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 BLOCK = re.compile(r"^ *```(.*)\n((?:.*\n)*?) *```$", re.MULTILINE)

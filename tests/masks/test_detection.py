@@ -20,8 +20,6 @@ from registry.policy.text.redaction import redact
 from tests.support.policy import shared_data
 from tests.support.strategies import json_values, quick
 
-pytestmark = pytest.mark.any_database
-
 KINDS = frozenset({"secret", "email", "phone", "card", "iban", "us_ssn", "ip"})
 SAMPLES = {
     "ghp_s4mple0123456789abcdefgh": "secret",

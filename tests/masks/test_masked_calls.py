@@ -17,8 +17,6 @@ from tests.support.pages import signed_in
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.upstream import RpcError, text, tool
 
-pytestmark = pytest.mark.any_database
-
 KINDS = ["secret", "email", "phone", "card", "iban", "us_ssn", "ip"]
 EMAIL, KEY = "ada@example.com", "ghp_s4mple0123456789abcdefgh"
 ROWS = [{"name": "Ada", "email": EMAIL, "salary": 91234}, {"name": "Bo", "email": "bo@example.com", "salary": 5}]

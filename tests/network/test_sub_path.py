@@ -17,8 +17,6 @@ from tests.support.oauth import REDIRECT, query_of
 from tests.support.pages import elements, fields
 from tests.support.processes import ROOT, Installation, free_port
 
-pytestmark = pytest.mark.any_database
-
 # As in the manual. "/tools" is also the address of one of our pages.
 SERVER = """
 server {{

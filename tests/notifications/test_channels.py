@@ -185,6 +185,7 @@ def test_nothing_more_goes_to_a_channel_that_is_off_and_old_entries_are_pruned(a
     assert not Delivery.objects.exists()
 
 
+@pytest.mark.both_databases
 def test_bad_input_is_refused_by_field(api, receiver, mail, settings):
     add(api, receiver)
     for field, body in [

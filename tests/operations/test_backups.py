@@ -17,6 +17,7 @@ def tables(path):
         return {name: sorted(archive.read(name).splitlines()) for name in names}
 
 
+@pytest.mark.both_databases
 def test_an_installation_on_sqlite_moves_whole_into_a_new_database(tmp_path, upstream):
     """With the tests on PostgreSQL, that is the new database."""
     notes = {"url": upstream.url, "headers": {"Authorization": "Bearer ${SAMPLE}"}}

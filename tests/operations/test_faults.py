@@ -56,6 +56,7 @@ def assert_each_was_logged_and_sent_once(site, upstream):
     assert set(seen) <= {json.loads(row[0])["text"] for row in rows}
 
 
+@pytest.mark.both_databases
 def test_a_kill_under_load_loses_no_record_and_exceeds_no_budget(site, upstream):
     roles = {"lead": {"allow": ["*"], "budget": {"calls": 200, "per": "month"}}}
     site.apply({"upstreams": {"notes": {"url": upstream.url}}, "roles": roles})
@@ -124,7 +125,6 @@ def test_on_a_full_disk_nothing_runs_unlogged_and_calls_go_on_when_there_is_room
     assert_each_was_logged_and_sent_once(site, upstream)
 
 
-@pytest.mark.any_database
 def test_with_the_broker_down_calls_and_approvals_work_and_the_doctor_says_why_jobs_wait(site, upstream):
     site.env["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}/0"
     token, server = site.token("sample-admin"), site.serve()
@@ -139,7 +139,6 @@ def test_with_the_broker_down_calls_and_approvals_work_and_the_doctor_says_why_j
     assert (done.returncode, failed) == (1, ["broker"])
 
 
-@pytest.mark.any_database
 def test_upstreams_that_hang_die_flood_or_babble_fail_alone(site, upstream):
     with FakeUpstream() as hangs, FakeUpstream() as dies, FakeUpstream() as floods, FakeUpstream() as babbles:
         everyone = {"notes": upstream, "hangs": hangs, "dies": dies, "floods": floods, "babbles": babbles}
@@ -163,7 +162,6 @@ def test_upstreams_that_hang_die_flood_or_babble_fail_alone(site, upstream):
         assert {text_of(call.result()) for call in hung} == {"at last"}
 
 
-@pytest.mark.any_database
 def test_clients_that_leave_or_never_read_hold_up_nobody(site, upstream):
     server = site.serve()
     client = RawClient(server.mcp_url, site.agent_key)
@@ -187,7 +185,6 @@ def test_clients_that_leave_or_never_read_hold_up_nobody(site, upstream):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.any_database
 def test_sigterm_lets_calls_finish_and_leaves_no_process(site, tmp_path, workers):
     log = tmp_path / "child.log"
     site.apply({"upstreams": {"local": {"command": stdio_command("--log", log, "--grandchild")}}, "roles": LEAD})

@@ -25,6 +25,7 @@ STALE = "UPDATE registry_listing SET checked_at = '2020-01-01 00:00:00'"
 NEW_TOOLS = "SELECT key FROM registry_offer WHERE change <> ''"
 
 
+@pytest.mark.both_databases
 def test_one_of_many_who_ask_at_once_takes_each_turn(transactional_db):
     def ask(_):
         try:
@@ -83,6 +84,7 @@ def add_channel(server, token, **body):
     answer.raise_for_status()
 
 
+@pytest.mark.both_databases
 def test_with_no_broker_the_web_processes_sync_and_deliver_each_notice_once(tmp_path, upstream):
     with Receiver() as receiver, MailServer() as mail, Installation(tmp_path) as site:
         key, token = prepare(site, upstream)
@@ -115,7 +117,6 @@ def celery(site, *arguments):
 
 
 @pytest.mark.skipif(not os.environ.get("TEST_REDIS_URL"), reason="TEST_REDIS_URL is not set")
-@pytest.mark.any_database
 def test_with_a_broker_a_celery_worker_and_beat_sync_and_deliver(tmp_path, upstream):
     env = {"CELERY_BROKER_URL": os.environ["TEST_REDIS_URL"], "TOOLWEIR_APPROVAL_WAIT": "0"}
     with Receiver() as receiver, Installation(tmp_path, env=env) as site:

@@ -11,8 +11,6 @@ import pytest
 
 from tests.support.processes import ROOT, Installation, Server, free_port
 
-pytestmark = pytest.mark.any_database
-
 
 def uv(*arguments):
     done = subprocess.run([ROOT / "scripts/uv", *arguments], cwd=ROOT, capture_output=True, text=True)

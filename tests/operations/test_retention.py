@@ -10,6 +10,8 @@ from registry.services.operations import retention
 from registry.services.operations.jobs import JOBS
 from tests.support import records
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def log(db, settings, monkeypatch):

@@ -19,7 +19,6 @@ def sent_traces(upstream):
     return [call["params"].get("_meta", {}).get("traceparent") for call in calls]
 
 
-@pytest.mark.any_database
 def test_any_worker_reports_every_workers_calls_to_a_viewer(site):
     token, server = site.token("sample-viewer", "viewer"), site.serve("--workers", 2)
     client = RawClient(server.mcp_url, site.agent_key)
@@ -40,7 +39,6 @@ def test_any_worker_reports_every_workers_calls_to_a_viewer(site):
         assert "made-up" not in text
 
 
-@pytest.mark.any_database
 def test_with_no_collector_a_well_formed_trace_passes_through_unchanged(site, upstream):
     url = site.serve().mcp_url
     RawClient(url, site.agent_key, headers={"traceparent": PARENT}).call("notes_echo", text="hi")
@@ -54,7 +52,6 @@ def test_with_no_collector_a_well_formed_trace_passes_through_unchanged(site, up
     assert not any("X" in headers or "tracestate" in headers for headers in upstream.headers)
 
 
-@pytest.mark.any_database
 def test_spans_join_the_client_to_the_upstream_and_the_log_names_the_trace(site, upstream):
     with Receiver() as collector:
         server = site.serve(env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin, "TOOLWEIR_LOG_FORMAT": "JSON"})

@@ -12,8 +12,6 @@ from tests.support.talking import change, serve
 from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
 from tests.support.wire import post_without_reading
 
-pytestmark = pytest.mark.any_database
-
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 APPS = {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
 VISIT = {"elicitations": [{"mode": "url", "elicitationId": "1", "url": "https://example.com/in", "message": "Sign in"}]}

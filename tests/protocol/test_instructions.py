@@ -8,8 +8,6 @@ from tests.support.clients import LEGACY, MODERN, run, sdk_client
 from tests.support.policy import OPERATOR, key_for, person, publish, put
 from tests.support.talking import change, serve
 
-pytestmark = pytest.mark.any_database
-
 KEY = "docs/(instructions)"
 
 

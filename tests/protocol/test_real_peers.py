@@ -2,8 +2,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from tests.support import real_servers
 from tests.support.clients import text_of
 from tests.support.policy import connect, key_for, publish, put
@@ -11,7 +9,6 @@ from tests.support.processes import PATIENCE
 from tests.support.talking import serve
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
 SDK = real_servers.TOOLS / "node-servers" / "node_modules" / "@modelcontextprotocol" / "sdk"
 
 

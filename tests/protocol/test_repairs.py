@@ -12,8 +12,6 @@ from tests.support.policy import key_for, publish, put
 from tests.support.talking import serve
 from tests.support.upstream import text, tool
 
-pytestmark = pytest.mark.any_database
-
 ODD = {"filter[name]": "string", "$top": "integer", "$skip": "integer", "tags": "array"}
 TEXT = {"type": "string"}
 

@@ -38,7 +38,6 @@ def test_a_role_with_all_three_is_named_and_one_click_adds_the_rule_that_settles
     assert leaks(api)[0]["offer"]["name"] == "no-leaks-support-2"
 
 
-@pytest.mark.any_database
 def test_on_real_catalogs_only_roles_with_all_three_are_named_and_each_offer_can_be_saved(api):
     add_shared_catalogs()
     risky = {"maintainer": ["github:*"], "researcher": ["filesystem:read", "playwright:*"]}

@@ -11,8 +11,6 @@ from tests.support.policy import add_catalog, publish, put, shared_data
 from tests.support.processes import Installation
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 SOUND = "Returns the weather forecast for the next days."
 FORMS = [
     tool(f"bf-{verb.lower()}", "write", f"{verb}s the form's current values.") for verb in ("Save", "Submit", "Update")

@@ -317,6 +317,7 @@ def test_publish_spells_out_a_colleagues_edit_and_asks_only_at_a_terminal(bo, mo
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.both_databases
 def test_people_who_publish_their_own_fields_of_one_tool_at_once_each_get_a_release(catalog, person_in):
     people = {field: person_in("editor") for field in ("title", "description", "use_when", "avoid_when", "name")}
 

@@ -1,4 +1,3 @@
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -6,8 +5,6 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.text.jsontext import dumps
 from tests.support.upstream import tool
-
-pytestmark = pytest.mark.any_database
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None)
 EFFECTS = {"find": "read", "save": "write", "wipe": "destructive"}

@@ -152,6 +152,7 @@ def test_a_rollback_brings_back_no_secret_and_no_revoked_key(editor, upstream):
 
 
 @pytest.mark.parametrize("url", ["/releases/9/", "/releases/0/rollback/", f"/releases/{10**30}/"])
+@pytest.mark.both_databases
 def test_a_release_that_does_not_exist_is_not_found(editor, url):
     assert editor.get(url).status_code == 404
 

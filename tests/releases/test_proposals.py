@@ -136,6 +136,7 @@ def test_in_solo_mode_the_proposer_may_approve(api, reviewer, settings):
     assert api.post(f"{propose(api)}approve/", {})["status"] == "approved"
 
 
+@pytest.mark.both_databases
 def test_reviewers_who_approve_at_once_publish_once(api, reviewer):
     api.patch("roles/reader/", WIDER)
     pk, people = api.get(propose(api))["id"], [Actor.of(person("reviewer")) for _ in range(4)]

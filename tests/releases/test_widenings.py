@@ -14,8 +14,6 @@ from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 HOURLY = {"calls": 10, "per": "hour"}
 ENFORCED = {"loops": {"repeat": "enforce"}}
 SERVER = {"url": "https://one.example/mcp"}

@@ -10,8 +10,6 @@ from registry.policy.releases.diff import Diff
 from registry.policy.resources.access import find, grants
 from registry.policy.text.jsontext import dumps
 
-pytestmark = pytest.mark.any_database
-
 
 def policy(allow=("*:read",), deny=(), scene=("*",), other=None, **settings):
     entries = {

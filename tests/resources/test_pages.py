@@ -1,7 +1,6 @@
 import html
 import json
 
-import pytest
 from django.test import Client
 
 from registry.selectors.releases.draft import draft_snapshot
@@ -10,8 +9,6 @@ from tests.support.library import Library
 from tests.support.pages import MARKUP, signed_in
 from tests.support.policy import OPERATOR, key_for, person, publish
 from tests.support.talking import serve
-
-pytestmark = pytest.mark.any_database
 
 FORM = "/upstreams/docs/features/"
 

@@ -12,8 +12,6 @@ from tests.support.policy import OPERATOR, connect, key_for, publish, put
 from tests.support.talking import ERAS, change, listening, serve
 from tests.support.upstream import wait_until
 
-pytestmark = pytest.mark.any_database
-
 GUIDE, SECRET = "file:///docs/guide.md", "file:///docs/secret.md"
 HERE = "toolweir://docs/"
 

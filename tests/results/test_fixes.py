@@ -13,8 +13,6 @@ from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 from tests.support.upstream import RpcError, text, tool
 
-pytestmark = pytest.mark.any_database
-
 PEOPLE = ["sam.a", "sam.b", "kim"]
 TASKS = [
     {

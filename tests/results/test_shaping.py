@@ -1,6 +1,5 @@
 import json
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,8 +9,6 @@ from registry.policy.schemas.validators import compile_schema
 from tests.support.clients import text_of
 from tests.support.strategies import json_values, quick
 from tests.support.upstream import PNG, text
-
-pytestmark = pytest.mark.any_database
 
 long_texts = st.builds(lambda word, times: f"{word} " * times, st.text(max_size=6), st.integers(0, 150))
 caps = st.integers(60, 400)

@@ -18,8 +18,6 @@ from registry.policy.rules.entry import RulePolicy
 from registry.policy.rules.rulebook import Rulebook
 from registry.policy.tools.tool import Tool
 
-pytestmark = pytest.mark.any_database
-
 ANYTHING = Tool("t/any", "t", "any", "t_any", {"inputSchema": {"type": "object"}}, ToolPolicy(effect="read"))
 KIM = Described("a", fields={"name": "sample-kim", "email": "kim@example.com"}, accounts={"t": "7"})
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)

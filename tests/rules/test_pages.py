@@ -9,8 +9,6 @@ from tests.support.editing import form_of, marked, opened, save, stored
 from tests.support.pages import signed_in, words
 from tests.support.policy import publish, put
 
-pytestmark = pytest.mark.any_database
-
 EVERY_KIND = [
     {"argument": ["path", "source"], "within": ["/srv/a", "/srv/b, c"]},
     {"argument": "url", "hosts": ["*.example.com"]},

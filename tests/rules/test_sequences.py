@@ -13,6 +13,7 @@ from tests.support.processes import Installation
 from tests.support.runs import Caller
 from tests.support.upstream import tool, wait_until
 
+pytestmark = pytest.mark.both_databases
 TOOLS = [
     tool("fetch", "read", url="string"),
     tool("search", "read"),

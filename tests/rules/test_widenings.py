@@ -7,8 +7,6 @@ from registry.policy.releases.diff import Diff
 from registry.policy.text.jsontext import dumps
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 FOLDER = {"argument": ["path"], "within": ["/srv/a"]}
 SQL = {"argument": ["sql"], "sql": ["read_only"], "tables": ["a", "b"]}
 RULE = {"tools": ["t:read"], "roles": ["a", "b"], "require": [FOLDER, SQL], "set": {"owner": "a"}, "drop": ["pay"]}

@@ -1,8 +1,12 @@
 from collections import Counter
 
+import pytest
+
 from tests.support.clients import RawClient, at_once, outcome_of
 from tests.support.processes import Installation
 from tests.support.runs import Caller
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_a_limit_of_100_admits_100_of_400_from_a_forked_tree_and_counters_survive_a_kill(tmp_path, upstream):

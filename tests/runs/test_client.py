@@ -16,8 +16,6 @@ from tests.support.policy import publish, put
 from tests.support.processes import ROOT
 from toolweir_client import Fallback, Limits, Rejected, RequestFailed, Stopped, ToolweirError, start_run
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture
 def within(boss, monkeypatch):

@@ -17,7 +17,6 @@ from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import ROOT
 from tests.support.upstream import wait_until
 
-pytestmark = pytest.mark.any_database
 EXAMPLES = ROOT / "examples"
 
 

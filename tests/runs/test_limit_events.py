@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from registry.models import AuditEntry, Escalation, Run
 from registry.services.identity.accounts import create_api_token
 from registry.services.runs import escalations
@@ -32,6 +34,7 @@ def test_a_fallback_gives_the_parameters_default_or_the_predefined_value(under):
     assert (meta["toolweir/outcome"], meta["toolweir/value"]) == ("budget_exceeded", {"sorry": 1})
 
 
+@pytest.mark.both_databases
 def test_an_escalation_pauses_the_tree_until_a_person_answers(under, reviewer, later):
     root = under(limits={"clarifications": 2, "seconds": 60}, on_trip="escalate")
     child, done = root.fork(), root.fork()
@@ -61,6 +64,7 @@ def test_an_escalation_pauses_the_tree_until_a_person_answers(under, reviewer, l
     reviewer.post(f"{address}end/", expect=409)
 
 
+@pytest.mark.both_databases
 def test_a_person_grants_exactly_more_or_ends_the_run(under, reviewer, published):
     run = under(limits={"calls": 1}, on_trip="escalate")
     at_once(6, run.echo)

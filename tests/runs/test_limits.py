@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from registry.models import Counter, Run, RunEvent, Session
 from registry.services.identity.agents import block, revoke_agent
 from registry.services.runs.escalations import sweep_runs
@@ -7,6 +9,8 @@ from tests.support.clients import outcome_of, text_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 from tests.support.runs import Caller
 from tests.support.upstream import wait_until
+
+pytestmark = pytest.mark.both_databases
 
 
 def outcomes(run, count):

@@ -1,7 +1,10 @@
+import pytest
+
 from registry.models import Escalation
 from tests.support.pages import MARKUP, elements, query_count, signed_in, submit, words
 
 
+@pytest.mark.both_databases
 def test_a_run_page_shows_the_tree_the_steps_and_the_burn_as_text(under):
     root = under(limits={"calls": 4, "cost": 2, "seconds": 600, "clarifications": 3})
     viewer, page = signed_in("viewer"), f"/runs/{root.id}/"

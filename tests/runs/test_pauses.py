@@ -1,6 +1,10 @@
+import pytest
+
 from tests.support.clients import outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import put
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_the_children_of_a_paused_run_show_that_they_wait(under, reviewer):

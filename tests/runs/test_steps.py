@@ -30,6 +30,7 @@ def validator(boss):
         yield fake
 
 
+@pytest.mark.both_databases
 def test_a_hand_off_is_checked_against_its_schema_and_every_one_is_logged(boss):
     put("actions", "refund", params=REFUND)
     publish()
@@ -97,6 +98,7 @@ def test_a_silent_validator_rejects_and_holds_nothing_up(boss, validator, monkey
         assert waiting.result()["decision"] == "stop"
 
 
+@pytest.mark.both_databases
 def test_concurrent_retries_count_once_and_no_token_is_stored_in_the_clear(boss):
     [started] = {json.dumps(it) for it in at_once(8, lambda _: boss.post("runs/", {"name": "n"}, key="k", expect=201))}
     run = boss.start(limits={"model_tokens": 100})
@@ -116,6 +118,7 @@ def test_concurrent_retries_count_once_and_no_token_is_stored_in_the_clear(boss)
     assert children[0]["token"] not in stored
 
 
+@pytest.mark.both_databases
 def test_checkpoints_are_read_back_exactly_by_a_resumed_run_and_redacted_by_people(boss, reviewer):
     run = boss.start(limits={"calls": 0})
     state = {"z": [2**70, "\0\ud800é"], "password": "hunter2-hunter2"}

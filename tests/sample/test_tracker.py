@@ -11,8 +11,6 @@ from console.sample.tracker.sample_data import ADA, stamp, start_of_week
 from console.sample.tracker.server import build_server
 from console.sample.tracker.store import Store
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture
 def call(tmp_path):

@@ -14,8 +14,6 @@ from registry.policy.schemas.editing import (
 from registry.policy.schemas.validators import compile_schema
 from tests.support.strategies import NAMES, json_values, quick
 
-pytestmark = pytest.mark.any_database
-
 plain = st.sampled_from([{"type": "string"}, {"type": "integer"}, {"enum": [None, 1]}, {}])
 members = plain | NAMES.map(lambda name: {"$ref": f"#/$defs/{name}"})
 objects = st.fixed_dictionaries(

@@ -2,8 +2,6 @@ import pytest
 
 from registry.policy.schemas.validators import compile_schema, surely_matches
 
-pytestmark = pytest.mark.any_database
-
 COSTLY = {"pattern": "^(?!tmp).+$"}
 
 

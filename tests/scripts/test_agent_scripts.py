@@ -17,8 +17,6 @@ from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
 from tests.support.upstream import text, wait_until
 
-pytestmark = pytest.mark.any_database
-
 RUN = "toolweir_run_script"
 LOOP = 'import asyncio\nlen(await asyncio.gather(*[call("t_get", {"id": n}) for n in range(%d)]))'
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")

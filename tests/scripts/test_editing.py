@@ -10,8 +10,6 @@ from tests.support.command import toolweir
 from tests.support.pages import MARKUP, fields, signed_in, submit, words
 from tests.support.policy import OPERATOR, publish, put
 
-pytestmark = pytest.mark.any_database
-
 NEW = "/composites/_new/"
 
 

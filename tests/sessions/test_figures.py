@@ -23,6 +23,7 @@ from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.upstream import RpcError, tool
 
+pytestmark = pytest.mark.both_databases
 EXPANSION = {"tool": "t/detail", "join": {"id": "id"}, "fields": {"owner": "owner"}}
 # The agent lists twice (each with 4 details, of which one fails), and makes six other calls, of which four are not OK.
 # A reviewer gets one dry run, and an editor tries the list once.

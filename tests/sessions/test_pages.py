@@ -51,6 +51,7 @@ def test_the_next_page_keeps_the_filters(viewer):
     assert len(viewer.get("/sessions/", {"role": "reader", "page": 2}).context["page"].rows) == 1
 
 
+@pytest.mark.both_databases
 def test_what_an_agent_or_upstream_sent_stays_text_and_hides_nothing(viewer):
     sly = "<img src=x>{{ 7|add:7 }}\u202e"
     session = records.session(sly, client=sly)

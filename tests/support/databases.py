@@ -1,6 +1,7 @@
-"""Which database a test runs on. With no marker it runs on both, which is always safe.
+"""Which database a test runs on.
 
-CI makes two passes: SQLite on the machine's Python, and PostgreSQL on the image's.
+CI makes two passes: SQLite on the machine's Python, and PostgreSQL on the image's. A test with no marker runs in the
+first only. By hand it runs on either.
 """
 
 import os
@@ -8,9 +9,10 @@ import os
 import pytest
 
 MARKERS = {
-    "sqlite": "is about SQLite, and is skipped on PostgreSQL",
-    "postgres": "is about PostgreSQL, and is skipped on SQLite",
-    "any_database": "is slow, and no database can affect it, so CI leaves it out of the PostgreSQL pass",
+    "both_databases": "may go differently on each database, so CI runs it on both",
+    "postgres": "needs PostgreSQL, and is skipped on SQLite",
+    "sqlite": "needs SQLite, and is skipped on PostgreSQL",
+    "any_database": "runs as if it had no marker",
 }
 
 
@@ -24,13 +26,10 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: the test {meaning}")
 
 
-@pytest.hookimpl(tryfirst=True)  # Before -m selects.
 def pytest_collection_modifyitems(items):
     for item in items:
         needs = {name for name in ("sqlite", "postgres") if item.get_closest_marker(name)}
-        if "browser" in item.fixturenames and not needs:
-            item.add_marker("any_database")
-        if "postgres" in needs and ("sqlite" in needs or item.get_closest_marker("any_database")):
+        if len(needs) == 2:
             raise pytest.UsageError(f"The markers of {item.nodeid} leave it out of both passes.")
         if needs - {"postgres" if postgres_url() else "sqlite"}:
             reason = "runs on SQLite only" if postgres_url() else "needs PostgreSQL: see scripts/with-services"

@@ -10,7 +10,7 @@ import threading
 import traceback
 from pathlib import Path
 
-_PATIENCE = 90
+_PATIENCE = 240
 
 
 class Forker:

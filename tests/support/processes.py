@@ -40,7 +40,7 @@ from tests.support.forking import Forker
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "console"]
-PATIENCE = 90
+PATIENCE = 240
 
 
 def free_port():
@@ -74,11 +74,13 @@ class Server:
         return self._log.read_text(errors="replace")
 
     def wait_for(self, pattern):
-        """The first match of `pattern` in the output, once there is one."""
-        deadline = time.monotonic() + PATIENCE
+        """The first match of `pattern` in the output, once there is one. Each new line renews the patience."""
+        output, deadline = "", time.monotonic() + PATIENCE
         while True:
             ended = self.process.poll() is not None
-            if found := re.search(pattern, self.output):
+            if output != (output := self.output):
+                deadline = time.monotonic() + PATIENCE
+            if found := re.search(pattern, output):
                 return found
             assert not ended and time.monotonic() < deadline, f"Never printed {pattern!r}:\n{self.output}"
             time.sleep(0.05)

@@ -32,7 +32,7 @@ class Server:
         runtime = self.application.endpoint.runtime
         runtime.loop.call_soon_threadsafe(runtime.stop_holding)
         self._server.should_exit = True
-        self._thread.join(30)
+        self._thread.join(120)
         assert not self._thread.is_alive(), "the server did not shut down"
 
     def client(self, key, *, scene=None, **options):

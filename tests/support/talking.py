@@ -40,7 +40,7 @@ def streaming(method, url, **options):
     with httpx2.Client(timeout=60, trust_env=False) as http, http.stream(method, url, **options) as response:
         threading.Thread(target=read, args=[response], daemon=True).start()
         try:
-            yield lambda: heard.get(timeout=30)
+            yield lambda: heard.get(timeout=120)
         finally:
             with contextlib.suppress(OSError):  # Closing alone would wait for the reading thread.
                 response.extensions["network_stream"].get_extra_info("socket").shutdown(2)

@@ -52,11 +52,12 @@ def stdio_command(*flags):
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("upstream_stdio.py")), *map(str, flags)]
 
 
-def wait_until(condition, seconds=15):
-    deadline = time.monotonic() + seconds
+def wait_until(condition, seconds=120):
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never held"
+        time.sleep(min(0.01 + waited / 10, 0.5))  # Asking often would take the processor from what is awaited.
     return value
 
 

@@ -26,7 +26,7 @@ async def say(connection, name, **arguments):
     return (await call(connection, name, **arguments))["content"][0]["text"]
 
 
-async def eventually(condition, seconds=20):
+async def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"

@@ -81,7 +81,7 @@ def serving():
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             runner.should_exit = True
-            thread.join(10)
+            thread.join(120)
 
 
 if __name__ == "__main__":

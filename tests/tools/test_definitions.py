@@ -9,8 +9,6 @@ from registry.policy.tools.definitions import Unusable, contract, hinted_effect,
 from tests.support.strategies import json_values, quick
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 anything = json_values(st.sampled_from(["object", "string", "a", "#/nowhere"]), leaves=4)
 keywords = st.dictionaries(st.sampled_from(["type", "properties", "required", "anyOf", "$ref"]), anything, max_size=2)
 fields = dict.fromkeys(("description", "title", "inputSchema", "outputSchema", "annotations"), anything | keywords)

@@ -10,7 +10,7 @@ from tests.support.pages import MARKUP, elements, signed_in, words
 from tests.support.policy import add_catalog, publish, put
 from tests.support.upstream import tool
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 URL, IMPACT = "/tools/notes/find", "/tool-outlook/notes/find"
 FIND = tool("find", "read", "Finds notes.\n  In any folder. ", query="string", limit="integer", owner="string")
 

@@ -7,7 +7,7 @@ from tests.support.pages import elements, query_count, signed_in, values, words
 from tests.support.policy import add_catalog, add_shared_catalogs, publish, put
 from tests.support.upstream import tool
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture

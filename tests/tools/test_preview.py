@@ -8,8 +8,6 @@ from tests.support.pages import MARKUP, elements, signed_in, words
 from tests.support.policy import add_catalog, add_shared_catalogs, key_for, publish, put
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture
 def viewer(db):

@@ -7,7 +7,7 @@ from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, key_for, publish, put
 from tests.support.upstream import tool
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 READER = "/roles/reader/"
 
 

@@ -12,8 +12,6 @@ from registry.services.identity.agents import block
 from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, add_shared_catalogs, key_for, person, publish, put
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture
 def searching(server, published):

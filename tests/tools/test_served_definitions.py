@@ -11,8 +11,6 @@ from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put, shared_data
 from tests.support.upstream import tool
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture
 def serving(server, upstream):

@@ -82,6 +82,7 @@ def test_a_catalog_is_never_a_path_and_never_replaces_a_server(api, upstream):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.both_databases
 def test_trying_a_tool_calls_the_draft_and_is_logged(api, published):
     api.patch("tools/notes/echo/", {"parameters": {"text": {"value": "fixed"}}})
     call = api.post("tools/notes/echo/try/", {"role": "reader"})

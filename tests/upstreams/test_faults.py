@@ -1,12 +1,8 @@
-import pytest
-
 from registry.models import Offer, Upstream
 from registry.services.upstreams.offers import accept_changes
 from tests.support.clients import at_once, outcome_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
 from tests.support.upstream import FakeUpstream, tool, wait_until
-
-pytestmark = pytest.mark.any_database
 
 
 def test_an_announced_change_reaches_the_inbox_and_suspends_only_what_no_longer_fits(server, published):

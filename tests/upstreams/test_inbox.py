@@ -7,7 +7,7 @@ from tests.support.pages import MARKUP, elements, signed_in, values, words
 from tests.support.policy import connect, publish, put
 from tests.support.upstream import tool
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 FIND = tool("find", "read", "Finds open notes.", query="string")
 
 

@@ -10,8 +10,6 @@ from tests.support.policy import key_for, publish
 from tests.support.talking import change, serve
 from tests.support.upstream import FakeUpstream, wait_until
 
-pytestmark = pytest.mark.any_database
-
 # It remembers what it is told for as long as its process lives.
 NOTEBOOK = """
 import json, os, sys

@@ -11,7 +11,7 @@ from tests.support.pages import MARKUP, elements, fields, signed_in, submit, wor
 from tests.support.policy import OPERATOR, add_catalog, connect, publish, put
 from tests.support.upstream import FakeUpstream, stdio_command, tool
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 ADD, EDIT = "/upstreams/-/add/", "/upstreams/notes/edit/"
 SECRET = "sample-secret-4711"
 

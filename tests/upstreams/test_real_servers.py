@@ -12,7 +12,6 @@ from tests.support.clients import at_once, run, sdk_client, text_of
 from tests.support.command import apply, as_json, toolweir
 from tests.support.processes import PATIENCE
 
-pytestmark = pytest.mark.any_database
 WRITERS = {"files_write_file", "files_move_file", "memory_create_entities", "git_git_commit", "git_git_reset"}
 
 

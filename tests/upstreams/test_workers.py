@@ -110,7 +110,6 @@ def test_a_folder_that_others_can_enter_is_not_used(tmp_path):
         Workers(tmp_path / "open")
 
 
-@pytest.mark.any_database
 def test_an_agent_is_told_when_its_process_dies_and_workers_end_with_their_parent(tmp_path, notebook):
     with Installation(tmp_path) as site:
         site.apply({"upstreams": {"docs": {"command": notebook, "isolated": True}}, "roles": {"all": {"allow": ["*"]}}})

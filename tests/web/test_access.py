@@ -13,7 +13,7 @@ from tests.support import records
 from tests.support.furnished import everything_stored, undone, ways_to_submit
 from tests.support.pages import signed_in
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 HTMX = {"HX-Request": "true"}
 BOOKKEEPING = ("django_session", "registry_submission", "registry_throttle")
 
@@ -76,6 +76,7 @@ def test_a_stranger_is_sent_to_sign_in_from_every_page(client):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.postgres
 def test_a_group_opens_exactly_its_pages(furnished):
     wrong, clients = [], {group: signed_in(group) for group in [None, *GROUPS]} | {"admin": furnished.browser}
     for (url, ability), (group, client) in product(guarded(furnished.address), clients.items()):
@@ -123,6 +124,7 @@ def test_every_route_is_a_page_or_part_of_the_api():
     assert [str(it.pattern) for it in get_resolver().url_patterns] == ["api/v1/", ""]
 
 
+@pytest.mark.postgres
 def test_no_page_breaks_on_an_empty_database_or_a_garbled_address():
     client = records.client_of(records.person("ada"))
     garbled = dict.fromkeys(["page", "call", "entry", "period", "role", "status", "kind", "outcome", "q"], "²%_'")
@@ -131,6 +133,7 @@ def test_no_page_breaks_on_an_empty_database_or_a_garbled_address():
             assert client.get(url, query).status_code < 500, url
 
 
+@pytest.mark.postgres
 def test_a_missing_record_is_named():
     client = records.client_of(records.person("ada"))
     page = client.get(f"/sessions/{10**30}/")

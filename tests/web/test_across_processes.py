@@ -2,10 +2,13 @@ import re
 from urllib.parse import urlsplit
 
 import httpx2
+import pytest
 
 from tests.support.clients import at_once
 from tests.support.pages import fields
 from tests.support.processes import Installation
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_one_form_sent_to_two_processes_at_once_makes_one_token(tmp_path):

@@ -12,8 +12,6 @@ from console.web.layout.charts import round_ceiling, waterfall
 from console.web.templatetags.text import duration, json_block, visible
 from registry.policy.errors import Conflict, Invalid
 
-pytestmark = pytest.mark.any_database
-
 quick = settings(derandomize=True, max_examples=100, deadline=None)
 ascii_text = st.text(st.characters(codec="ascii", exclude_characters="\x7f"))
 json_values = st.recursive(

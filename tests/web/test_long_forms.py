@@ -4,7 +4,7 @@ from tests.support import records
 from tests.support.editing import marked, opened, save, stored
 from tests.support.pages import elements, signed_in, values, words
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 TOOL = "/tools/notes/read"
 
 

@@ -93,6 +93,7 @@ def test_a_second_click_reports_the_success_of_the_first(ada):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.both_databases
 def test_forms_that_arrive_together_make_one_key_and_all_show_it(ada):
     form = opened(ada, "/agents/add/") | {"name": "bot", "role": "reader"}
     together = threading.Barrier(4)

@@ -12,7 +12,7 @@ from registry.upstreams.protocol import Unavailable
 from tests.support.upstream import FakeUpstream
 from tests.support.upstream_kit import call, eventually, say, url_target
 
-pytestmark = [pytest.mark.anyio, pytest.mark.any_database]
+pytestmark = pytest.mark.anyio
 
 
 async def test_a_hundred_calls_make_one_handshake(pool, upstream):

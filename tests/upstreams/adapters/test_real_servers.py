@@ -12,7 +12,7 @@ from registry.upstreams.protocol import Target
 from tests.support import real_servers
 from tests.support.upstream_kit import call, eventually, say
 
-pytestmark = [pytest.mark.anyio, pytest.mark.any_database]
+pytestmark = pytest.mark.anyio
 
 # The server has no setting for its address, and would otherwise listen on every interface.
 ON_LOOPBACK = """data:text/javascript,import {Server} from 'node:net'; const listen = Server.prototype.listen;

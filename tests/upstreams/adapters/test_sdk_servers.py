@@ -7,7 +7,7 @@ from registry.upstreams.protocol import Target, UpstreamError
 from tests.support import upstream_sdk
 from tests.support.upstream_kit import call, eventually, say
 
-pytestmark = [pytest.mark.anyio, pytest.mark.any_database]
+pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from registry.upstreams.protocol import Interrupted, TimedOut, Unavailable
 from tests.support.upstream import stdio_command
 from tests.support.upstream_kit import RecordingPool, StdioLog, call, eventually, say, stdio_target
 
-pytestmark = [pytest.mark.anyio, pytest.mark.any_database]
+pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture(params=["asyncio", "uvloop"])

@@ -1,11 +1,7 @@
 import json
 
-import pytest
-
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.protected import Protected
-
-pytestmark = pytest.mark.any_database
 
 ADDRESS = "upstreams/-/import/"
 

@@ -16,8 +16,6 @@ from tests.support.policy import key_for, person, publish, put
 from tests.support.talking import serve
 from tests.upstreams.test_isolation import note, notebook  # noqa: F401
 
-pytestmark = pytest.mark.any_database
-
 # ruff: noqa: F811
 
 ADDRESS, NAME = "upstreams/-/approved/", "com.example/notes"

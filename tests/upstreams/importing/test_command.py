@@ -8,7 +8,7 @@ from registry.selectors.releases.draft import live_snapshot
 from tests.support.command import apply, served_names, toolweir
 from tests.support.upstream import stdio_command
 
-pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.any_database]
+pytestmark = pytest.mark.usefixtures("folder")
 SECRET = "sample secret's $value"
 
 

@@ -12,8 +12,6 @@ from registry.policy.text.jsontext import dumps
 from registry.policy.upstreams.importing.servers import read_settings
 from registry.policy.upstreams.variables import expand
 
-pytestmark = pytest.mark.any_database
-
 URL = "https://example.com/mcp"
 RANDOM = "q8Zr2Lx0Vb7Nw4Kd9Tm1"
 VS_CODE = """// Sample settings

@@ -7,7 +7,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from tests.support.pages import MARKUP, elements, signed_in, values, words
 from tests.support.upstream import FakeUpstream
 
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 PAGE = "/upstreams/-/import/"
 SECRET = "sample-secret-4711"
 

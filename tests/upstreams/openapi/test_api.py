@@ -1,9 +1,6 @@
-import pytest
 import yaml
 
 from tests.support.http_api import FakeApi, pets
-
-pytestmark = pytest.mark.any_database
 
 
 def test_an_api_is_added_by_url_and_its_secret_is_not_shown(api):

@@ -14,8 +14,6 @@ from tests.support.clients import outcome_of
 from tests.support.http_api import FakeApi
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 
-pytestmark = pytest.mark.any_database
-
 
 def document(*parameters, **more):
     listed = [{"in": "query", "schema": {"type": "string"}, **it} for it in parameters]

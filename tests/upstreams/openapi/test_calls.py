@@ -13,8 +13,6 @@ from tests.support.http_api import HANG, HANG_UP, FakeApi
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
 from tests.support.upstream import tool, wait_until
 
-pytestmark = pytest.mark.any_database
-
 SECRET = "sample-secret+1"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(8)
 

@@ -1,11 +1,7 @@
 import json
 
-import pytest
-
 from tests.support.http_api import document, pets
 from tests.support.processes import Installation
-
-pytestmark = pytest.mark.any_database
 
 CONFIG = """
 upstreams:

@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from registry.policy.config.file import read_config
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
@@ -10,7 +8,6 @@ from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.gitea import gitea
 from tests.support.policy import OPERATOR, key_for, person
 
-pytestmark = pytest.mark.any_database
 CONFIG = b"""
 upstreams:
   gitea:

@@ -12,7 +12,7 @@ from tests.support.pages import MARKUP, elements, signed_in, submit, words
 from tests.support.policy import person
 
 ADD, EDIT = "/upstreams/-/add/?kind=openapi", "/upstreams/pets/edit/"
-pytestmark = [pytest.mark.django_db, pytest.mark.any_database]
+pytestmark = pytest.mark.django_db
 
 
 def upload(described):

@@ -15,8 +15,6 @@ from registry.policy.upstreams.openapi.tools import tools_of
 from tests.support.clients import text_of
 from tests.support.http_api import body_of, parameter
 
-pytestmark = pytest.mark.any_database
-
 LIST, OBJECT = ["a", "b,c"], {"R": 1, "G": True}
 
 

@@ -16,8 +16,6 @@ from registry.policy.upstreams.openapi.tools import MAX_OPERATIONS, tools_of
 from tests.support.http_api import body_of, document, parameter, pets, ref
 from tests.support.policy import shared_data
 
-pytestmark = pytest.mark.any_database
-
 
 def imported(source):
     data = source if isinstance(source, bytes) else json.dumps(source).encode()
