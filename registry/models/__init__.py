@@ -16,7 +16,9 @@ from registry.models.audit import AuditEntry
 from registry.models.budgets import Counter, Incident
 from registry.models.calls import Call, FirstCall, KeptResult, Outcome, Session, Usage
 from registry.models.events import Destination, Event, EventSegment
+from registry.models.experiments import Experiment
 from registry.models.findings import Finding, Sighting
+from registry.models.health import LogSuggestion, TallyProgress, ToolTally
 from registry.models.jobs import JobTurn
 from registry.models.notices import Channel, Delivery
 from registry.models.policy import Contribution, DraftEntry, Release, State
@@ -57,6 +59,7 @@ __all__ = [
     "Escalation",
     "Event",
     "EventSegment",
+    "Experiment",
     "Exposure",
     "Finding",
     "FirstCall",
@@ -68,6 +71,7 @@ __all__ = [
     "JobTurn",
     "KeptResult",
     "Listing",
+    "LogSuggestion",
     "Membership",
     "MonthlyReport",
     "Offer",
@@ -94,7 +98,9 @@ __all__ = [
     "State",
     "StoredTokens",
     "Submission",
+    "TallyProgress",
     "Throttle",
+    "ToolTally",
     "Upstream",
     "UpstreamSecret",
     "Usage",

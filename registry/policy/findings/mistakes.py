@@ -13,7 +13,7 @@ _ABOUT_AN_ARGUMENT = re.compile(
 _PASSING = re.compile(r"HTTP (5\d\d|429)|time[d ]*out|rate.?limit|try again|unavailable", re.IGNORECASE)
 
 
-def _is_the_agents_fault(call: LoggedCall) -> bool:
+def is_the_agents_fault(call: LoggedCall) -> bool:
     return call.outcome == "invalid_arguments" or (call.outcome == "error" and not _PASSING.search(call.message))
 
 
@@ -23,8 +23,8 @@ class Confusions:
         self._found: list[Sign] = []
 
     def see(self, call: LoggedCall) -> None:
-        failed, self._failed = self._failed, call if _is_the_agents_fault(call) else None
-        if failed and call.is_ok and _is_the_same_request(failed, call):
+        failed, self._failed = self._failed, call if is_the_agents_fault(call) else None
+        if failed and call.is_ok and is_the_same_request(failed, call):
             facts = {"error": storable(failed.message, 200)}
             self._found.append(
                 Sign(Kind.CONFUSION, (failed.key, call.key), (failed.id, call.id), facts, 1, failed.tokens)
@@ -37,7 +37,7 @@ class Confusions:
         return self._found
 
 
-def _is_the_same_request(failed: LoggedCall, call: LoggedCall) -> bool:
+def is_the_same_request(failed: LoggedCall, call: LoggedCall) -> bool:
     if call.key == failed.key or call.is_read != failed.is_read:
         return False
     before, after = set(failed.given.values()), set(call.given.values())
@@ -48,7 +48,7 @@ def _is_the_same_request(failed: LoggedCall, call: LoggedCall) -> bool:
 
 
 def argument_error(call: LoggedCall) -> Sign | None:
-    if not _is_the_agents_fault(call) or not call.message:
+    if not is_the_agents_fault(call) or not call.message:
         return None
     names = dict.fromkeys([*call.arguments, *parameters_of(call.schema)])
     places = {name: found.start() for name in names if (found := re.search(rf"\b{re.escape(name)}\b", call.message))}

@@ -45,6 +45,7 @@ class LoggedCall:
     message: str = ""
     tokens: int = 0
     schema: Json = field(default_factory=dict)
+    served_name: str = ""
 
     @property
     def name(self) -> str:

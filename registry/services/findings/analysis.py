@@ -19,6 +19,7 @@ from registry.selectors.releases.draft import current_state, live_snapshot
 from registry.selectors.tools.use import unused_tools
 from registry.services.access import Ability, Actor
 from registry.services.findings.fixes import notice_fixes, replay_fixes
+from registry.services.quality.tallies import count_sessions
 
 RECENT = timedelta(days=7)
 _QUIET = timedelta(seconds=30)
@@ -31,6 +32,7 @@ def analyze_now(*, actor: Actor) -> int:
     """Returns how many sessions had new calls."""
     actor.require(Ability.EDIT)
     count = _analyze(_unread())
+    count_sessions(_recent())
     find_unused_tools()
     return count
 
@@ -40,11 +42,17 @@ def analyze_quiet_sessions() -> None:
     now = timezone.now()
     overdue = Q(analyzed_at__lt=now - _LONGEST_WAIT) | Q(analyzed_at=None, started_at__lt=now - _LONGEST_WAIT)
     _analyze(_unread().filter(Q(last_at__lt=now - _QUIET) | overdue))
+    uncounted = Q(tally_progress=None, started_at__lt=now - _LONGEST_WAIT)
+    behind = uncounted | Q(tally_progress__last_at__lt=now - _LONGEST_WAIT)
+    count_sessions(_recent().filter(Q(last_at__lt=now - _QUIET) | behind))
+
+
+def _recent() -> QuerySet[Session]:
+    return Session.objects.filter(last_at__gte=timezone.now() - RECENT).exclude(source=Session.Source.CONSOLE)
 
 
 def _unread() -> QuerySet[Session]:
-    recent = Session.objects.filter(last_at__gte=timezone.now() - RECENT).exclude(source=Session.Source.CONSOLE)
-    return recent.exclude(analyzed_count=F("call_count"))
+    return _recent().exclude(analyzed_count=F("call_count"))
 
 
 def _analyze(sessions: QuerySet[Session]) -> int:

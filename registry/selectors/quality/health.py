@@ -1,0 +1,82 @@
+"""How each tool fares with agents, from the sums that the analysis keeps."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Count, QuerySet, Sum
+from django.utils import timezone
+
+from registry.models import ToolTally
+from registry.policy.quality.health import COUNTS, MEASURES
+from registry.policy.tools.surface import surface
+from registry.policy.tools.tool import Tool
+from registry.selectors.releases.draft import live_snapshot, suspended_keys
+from registry.selectors.tools.use import WINDOW, recent_sessions
+
+
+@dataclass(frozen=True)
+class ToolHealth:
+    tool: Tool
+    calls: int = 0
+    wrong: int = 0
+    refused: int = 0
+    abandoned: int = 0
+    retried: int = 0
+    list_tokens: int = 0
+    """What its definition cost, at one list for each session that was listed it."""
+    abandoned_for: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def tokens_per_use(self) -> float | None:
+        return self.list_tokens / self.calls if self.calls else None
+
+    @property
+    def measures(self) -> list[tuple[str, int, float | None]]:
+        """The label, count and share of each."""
+        counts = ((label, getattr(self, name)) for name, label in MEASURES.items())
+        return [(label, count, count / self.calls if self.calls else None) for label, count in counts]
+
+
+def summed(tallies: QuerySet[ToolTally], *by: str) -> list[tuple[Any, ...]]:
+    """For each value of those fields: the values, and then the sums in the order of COUNTS."""
+    sums = tallies.order_by().values_list(*by).annotate(**{f"all_{name}": Sum(name) for name in COUNTS})
+    return [(*row[: len(by)], *map(int, row[len(by) :])) for row in sums]
+
+
+def recent_tallies() -> QuerySet[ToolTally]:
+    return ToolTally.objects.filter(since__gte=timezone.now() - WINDOW, calls__gt=0)
+
+
+def confusion_counts() -> dict[tuple[str, str], int]:
+    """How often agents lately left the first tool for the second, by their keys."""
+    rows = summed(recent_tallies().exclude(instead=""), "tool_key", "instead")
+    return {(wrong, right): calls for wrong, right, calls, *_ in rows}
+
+
+def tool_health(key: str | None = None) -> list[ToolHealth]:
+    """Of the live tools that were called or listed lately, in the order of an editor's work.
+
+    First come those with the most calls that went wrong, and then those that cost the most list tokens for each use.
+    """
+    live, tallies = live_snapshot(), recent_tallies().filter(**{"tool_key": key} if key else {})
+    counts: dict[str, Counter[str]] = {}
+    left_for: dict[str, Counter[str]] = {}
+    for tool_key, instead, *sums in summed(tallies, "tool_key", "instead"):
+        counts.setdefault(tool_key, Counter()).update(dict(zip(COUNTS, sums, strict=True)))
+        left_for.setdefault(tool_key, Counter()).update({instead: sums[0]} if instead else {})
+    tokens, suspended = Counter[str](), suspended_keys()
+    for role, scene, sessions in recent_sessions().order_by().values_list("role", "scene").annotate(Count("pk")):
+        for served in surface(live, role, scenes_in(scene), suspended).listed:
+            if key in (None, served.tool.key):
+                tokens[served.tool.key] += served.tokens * sessions
+    found = []
+    for it in live.tools.keys() & {*counts, *tokens}:
+        calls, wrong, refused, abandoned, retried = (counts.get(it, Counter())[name] for name in COUNTS)
+        others = dict(left_for.get(it, Counter()).most_common())
+        found.append(ToolHealth(live.tools[it], calls, wrong, refused, abandoned, retried, tokens[it], others))
+    return sorted(found, key=lambda it: (-it.wrong, -it.list_tokens / max(it.calls, 1), it.tool.key))
+
+
+def scenes_in(logged: str) -> tuple[str, ...]:
+    return tuple(filter(None, logged.split(", ")))
