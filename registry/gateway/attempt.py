@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -131,6 +131,7 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
+    meta_not_sent: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     gaps: Gaps = field(default_factory=Gaps)
 

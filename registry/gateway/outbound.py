@@ -28,6 +28,8 @@ class Hidden:
     kinds: set[str] = field(default_factory=set)
     observed: dict[str, list[str]] = field(default_factory=dict)
     """The kinds that each rule which only observes would have masked."""
+    waiting: set[str] = field(default_factory=set)
+    """The rules with `after` that would have masked this call or one within it, had they been set off."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from registry.policy.text.jsontext import Json
 OnProgress = Callable[[Json], Awaitable[None]]
 """Takes a progress notification's `progress`, `total` and `message`."""
 OnNotice = Callable[[str, Json], None]
-"""Takes the method and params of a notification about resources or prompts."""
+"""Takes the method and params of a notification about resources, prompts or an elicitation."""
 
 
 @dataclass(frozen=True)

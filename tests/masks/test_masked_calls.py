@@ -227,3 +227,29 @@ def test_reading_on_in_a_cut_result_gives_placeholders_and_says_so(server, hr):
     assert "Masked by a rule" not in text_of(first)
     assert "Masked by a rule" in text_of(last) and EMAIL not in text_of(last)
     assert last["_meta"]["toolweir/masked"] == ["email"]
+
+
+@pytest.mark.parametrize("is_composite", [False, True])
+def test_a_result_kept_before_a_mask_was_set_off_cannot_be_read_on_in_afterwards(server, hr, is_composite):
+    script = 'await call("hr/echo", {"text": text})'
+    put(
+        "composites",
+        "said",
+        description="Says it.",
+        parameters={"text": {"type": "string"}},
+        uses=["hr/echo"],
+        script=script,
+    )
+    put("tools", "composite/said" if is_composite else "hr/echo", max_result_tokens=200)
+    agent = masking(server, tools=["hr/echo"], after=["hr/people"])
+
+    def kept():
+        cut = agent.call("said" if is_composite else "hr_echo", text="Plain words.\n" * 300 + EMAIL)
+        return {"id": cut["_meta"]["toolweir/resultId"], "offset": 3800}
+
+    early = kept()
+    assert EMAIL in text_of(agent.call("toolweir_read_result", **early))
+    agent.call("hr_people")
+    refused = agent.call("toolweir_read_result", **early)
+    assert (outcome_of(refused), refused["_meta"]["toolweir/rule"]) == ("denied", "private")
+    assert "[masked:email]" in text_of(agent.call("toolweir_read_result", **kept()))

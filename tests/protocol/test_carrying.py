@@ -1,14 +1,15 @@
 """What a client and an upstream say to each other besides calls and results."""
 
+import httpx2
 import pytest
 
-from registry.models import Call
+from registry.models import Call, KeptResult
 from registry.policy.config.checks import warnings
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.clients import LEGACY, MODERN, outcome_of, text_of
 from tests.support.library import Library, form
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import change, serve
+from tests.support.talking import change, listening, serve, streaming
 from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
 from tests.support.wire import post_without_reading
 
@@ -57,6 +58,68 @@ def test_a_requests_meta_and_extensions_reach_the_upstream_but_ours_do_not(serve
     modern, legacy = (it["_meta"] for it in sent(upstream, "tools/call"))
     assert (modern["example.com/locale"], "toolweir/session" in modern) == ("fr", False)
     assert modern[CAPABILITIES] == legacy[CAPABILITIES] == {"extensions": APPS}
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_sent"),
+    [
+        ({"require": [{"argument": "text", "one_of": ["a"]}]}, False),
+        ({"set": {"text": "a"}}, False),
+        ({"refuse_secrets": True}, False),
+        ({"require": [{"argument": "text", "one_of": ["a"]}], "mode": "observe"}, True),
+        ({"mask": ["email"]}, True),
+    ],
+)
+def test_meta_is_no_way_around_a_rule(server, upstream, rule, is_sent):
+    serve(upstream)
+    put("rules", "only-a", tools=["docs/echo"], **rule)
+    publish()
+    params = {"name": "docs_echo", "arguments": {"text": "a"}, "_meta": {"text": "b"}}
+    result = legacy_client(server, extensions=APPS).rpc("tools/call", params)["result"]
+
+    [meta] = (it["_meta"] for it in sent(upstream, "tools/call"))
+    assert ("text" in meta, meta[CAPABILITIES]) == (is_sent, {"extensions": APPS})
+    assert result.get("_meta", {}).get("toolweir/metaNotSent") == (None if is_sent else ["text"])
+
+
+def test_only_the_client_that_was_sent_to_an_address_hears_that_the_visit_is_complete(server):
+    def sign_in(call):
+        raise RpcError(-32042, "Sign in first.", VISIT)
+
+    with Library("legacy") as library:
+        library.add("sign_in", sign_in)
+        serve(library, relay=["elicitation"], prompts=True)
+        client, other = legacy_client(server, elicitation={"url": {}}), legacy_client(server, elicitation={"url": {}})
+        with (
+            streaming("GET", client.url, headers=client.envelope("ping")["headers"]) as hear,
+            listening(other) as (overhear, _),
+        ):
+            assert client.rpc("tools/call", {"name": "docs_sign_in"})["error"]["code"] == -32042
+            for named in ("never asked", "1", "1"):
+                library._tell("elicitation/complete", {"elicitationId": named}, None)
+            assert hear()["params"] == {"elicitationId": "1"}
+            library.announce("prompts")
+            assert hear()["method"] == overhear()["method"] == "notifications/prompts/list_changed"
+
+
+def test_a_visit_that_is_completed_during_its_call_is_told_on_that_call(server):
+    def sign_in(call):
+        call.ask(visit={"method": "elicitation/create", "params": VISIT["elicitations"][0]})
+        call.send({"jsonrpc": "2.0", "method": "notifications/elicitation/complete", "params": {"elicitationId": "1"}})
+        return "signed in"
+
+    with Library("legacy") as library:
+        library.add("sign_in", sign_in)
+        serve(library, relay=["elicitation"])
+        client = legacy_client(server, elicitation={"url": {}})
+        with streaming(
+            "POST", client.url, **(asking := client.envelope("tools/call", {"name": "docs_sign_in"}))
+        ) as hear:
+            answer = {"jsonrpc": "2.0", "id": hear()["id"], "result": {"action": "accept"}}
+            httpx2.post(client.url, json=answer, headers=asking["headers"], trust_env=False)
+            heard = [hear(), hear()]
+    assert heard[0]["method"] == "notifications/elicitation/complete"
+    assert text_of(heard[1]["result"]) == "signed in"
 
 
 def test_an_apps_view_can_be_read_and_can_call_the_tools_that_the_role_has(server, upstream):
@@ -162,12 +225,34 @@ def test_a_legacy_client_gets_a_handle_that_only_it_can_use(server, published):
     assert other.rpc("tasks/result", task)["error"]["code"] == -32602
     assert client.rpc("tools/call", {"name": "notes_write_note", "task": {}})["error"]["code"] == -32602
 
+    assert [it["taskId"] for it in client.rpc("tasks/list")["result"]["tasks"]] == [task["taskId"]]
+    assert other.rpc("tasks/list")["result"] == {"tasks": []}
+
     slow = start("notes_slow")
     wait_until(lambda: published.running)
     assert client.rpc("tasks/cancel", slow)["result"]["status"] == "cancelled"
     wait_until(lambda: published.cancelled == ["slow"])
 
     put("tools", "notes/echo", hidden=True)
+    publish()
+    assert client.rpc("tasks/result", task)["error"]["code"] == -32602
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_a_tasks_result_outlives_its_process_but_not_a_new_mask(server, published, monkeypatch, is_forgotten):
+    client, other = legacy_client(server), legacy_client(server)
+    made = client.rpc("tools/call", {"name": "notes_echo", "arguments": {"text": "ada@example.com"}, "task": {}})
+    task = {"taskId": made["result"]["task"]["taskId"]}
+    state, result = until_it_rests(client, task), client.rpc("tasks/result", task)["result"]
+    wait_until(KeptResult.objects.exists)
+    if is_forgotten:
+        monkeypatch.setattr("registry.gateway.protocol.tasks.MAX_KEPT", 0)
+        client.rpc("tools/call", {"name": "notes_echo", "task": {}})
+        wait_until(lambda: task["taskId"] not in str(client.rpc("tasks/list")))
+
+    assert (client.rpc("tasks/get", task)["result"], client.rpc("tasks/result", task)["result"]) == (state, result)
+    assert other.rpc("tasks/result", task)["error"]["code"] == -32602
+    put("rules", "private", tools=["*"], mask=["email"])
     publish()
     assert client.rpc("tasks/result", task)["error"]["code"] == -32602
 

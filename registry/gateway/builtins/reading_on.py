@@ -3,16 +3,18 @@
 import asyncio
 from functools import partial
 
-from registry.gateway.attempt import Attempt
+from registry.calllog.exposures import read_set_off
+from registry.calllog.sql import Sql
+from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.capping import reader_of
 from registry.gateway.steps.screening import check_block
-from registry.models import Block
+from registry.models import Block, Outcome
 from registry.policy.errors import Invalid
 from registry.policy.masks.patterns import PLACEHOLDER
 from registry.policy.results.reading_on import KEPT_MINUTES, MAX_KEPT_CHARACTERS, matches_in, page_of
 from registry.policy.text.jsontext import Json, dumps
-from registry.services.sessions.kept_results import find_result, unseal
+from registry.services.sessions.kept_results import Kept, find_result, unseal
 
 # One answer for every cause, so that it tells nothing of another agent's results or of a tool that is now hidden.
 _GONE = (
@@ -35,19 +37,33 @@ async def read_result(runtime: Runtime, attempt: Attempt, arguments: Json) -> Js
         check_block(attempt, Block.Kind.TOOL, tool.key)
     if (limit := held[keys[0]].policy.max_result_tokens) is None:
         raise Invalid(_GONE)
-    answer = await asyncio.to_thread(_answer, result_id, content, arguments, limit)
+    if (kept := await asyncio.to_thread(unseal, result_id, content)) is None:
+        raise Invalid(_GONE)
+    await _check_masks(runtime, attempt, kept)
+    answer = await asyncio.to_thread(_answer, result_id, kept, arguments, limit)
     if attempt.live.snapshot.rulebook.first_mask(attempt.caller.role):
         attempt.hidden.kinds.update(PLACEHOLDER.findall(dumps(answer)))
     return answer
 
 
-def _answer(result_id: str, content: str, arguments: Json, limit: int) -> Json:
-    if (opened := unseal(result_id, content)) is None:
-        raise Invalid(_GONE)
-    (text, length), offset = opened, int(arguments.get("offset", 0))
+async def _check_masks(runtime: Runtime, attempt: Attempt, kept: Kept) -> None:
+    """Only its text is kept, in which fields cannot be told apart. So it is withheld, and not masked late."""
+    rules = {name: attempt.live.snapshot.rules[name] for name in kept.waiting}
+    if rules and (set_off := await runtime.database.read(lambda: read_set_off(Sql(), attempt.caller.holder, rules))):
+        rule = min(set_off)
+        raise Refusal(
+            Outcome.DENIED,
+            f"This result was kept before your calls set off the rule {rule}, which would now mask it. "
+            "Call the tool again if it only reads.",
+            rule=rule,
+        )
+
+
+def _answer(result_id: str, kept: Kept, arguments: Json, limit: int) -> Json:
+    text, length, offset = kept.text, kept.length, int(arguments.get("offset", 0))
     if offset > len(text):
-        kept = f"has {length:,} characters" if length == len(text) else f"is kept up to {MAX_KEPT_CHARACTERS:,}"
-        raise Invalid(f"That `offset` is past the end: this result {kept}.")
+        extent = f"has {length:,} characters" if length == len(text) else f"is kept up to {MAX_KEPT_CHARACTERS:,}"
+        raise Invalid(f"That `offset` is past the end: this result {extent}.")
     if "search" in arguments:
         return matches_in(text, arguments["search"], offset, length=length, max_tokens=limit)
     return page_of(text, result_id, offset, length=length, max_tokens=limit)

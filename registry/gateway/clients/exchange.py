@@ -65,6 +65,10 @@ class Exchange:
     def can_stream(self) -> bool:
         return "text/event-stream" in self.headers.get("accept", "")
 
+    @property
+    def can_notify(self) -> bool:
+        return self.can_stream and not self._answered
+
     async def start_stream(self) -> None:
         if not self._streaming:
             self._streaming = True
@@ -77,7 +81,7 @@ class Exchange:
         await self._write(b": ping\r\n\r\n")
 
     async def _write(self, frame: bytes) -> None:
-        if self.can_stream and not self._answered:
+        if self.can_notify:
             await self.start_stream()
             await self.send({"type": "http.response.body", "body": frame, "more_body": True})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import weakref
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,8 +14,10 @@ from registry.gateway.clients.sessions import handshake_of
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.relays import ANSWER_SECONDS, LOG_LEVELS, SHOWS_APPS, forwarded_meta
 from registry.upstreams.mcp.backchannel import refusal
+from registry.upstreams.protocol import Target
 
-_MAX_KEPT_LEVELS = 10_000
+_MAX_KEPT_LEVELS = _MAX_VISITS = 10_000
+_MAX_ID_LENGTH = 500
 ClientKey = tuple[str, str]
 """One legacy client: its credential and its session id."""
 
@@ -38,6 +41,8 @@ class PendingQuestions:
         self.parked: dict[str, Parked] = {}
         self._asked: dict[tuple[ClientKey, str], asyncio.Future[Json]] = {}
         self._levels: dict[ClientKey, str] = {}
+        self.visits: dict[tuple[Target, str], tuple[ClientKey, weakref.ref[Exchange]]] = {}
+        """By connection and `elicitationId`: the legacy client whose user was sent to an address, and in which call."""
 
     def set_level(self, line: ClientKey, level: str) -> None:
         self._levels.pop(line, None)
@@ -127,6 +132,14 @@ class Client:
 
     async def tell(self, method: str, params: Json) -> None:
         await self.request.exchange.notify({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def await_completion(self, target: Target, elicitation: Any) -> None:
+        """The upstream may say when the user is done at the address, and only this client is to hear that."""
+        named, visits = elicitation.get("elicitationId") if isinstance(elicitation, dict) else None, self.pending.visits
+        if isinstance(named, str) and len(named) <= _MAX_ID_LENGTH:
+            visits[target, named] = (self.line, weakref.ref(self.request.exchange))
+            if len(visits) > _MAX_VISITS:
+                del visits[next(iter(visits))]
 
     def sent(self, name: str) -> Any:
         """`inputResponses` or `requestState`, which only the modern era has."""

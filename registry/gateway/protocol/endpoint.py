@@ -45,8 +45,9 @@ class Endpoint:
         tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
         self._listening = Listening(runtime, resources)
         self._sdk = session_manager(self._listening.listen)
-        self._methods = {"tools/list": tools.list, **Tasks(runtime, tools.call).methods, **resources.methods}
-        self._legacy_methods = {**self._methods, **self._listening.legacy_methods}
+        tasks = Tasks(runtime, tools.call)
+        self._methods = {"tools/list": tools.list, **tasks.methods, **resources.methods}
+        self._legacy_methods = {**self._methods, **self._listening.legacy_methods, **tasks.legacy_methods}
 
     @classmethod
     @asynccontextmanager

@@ -73,7 +73,7 @@ class Listening:
     async def stream(self, request_context: RequestContext, exchange: Exchange) -> None:
         """The legacy era's standing stream. The SDK offers none without sessions that pin a client to a process."""
         due: dict[ServerEvent | None, None] = {}  # Repeats fold into one, so a client that is slow costs nothing.
-        stirred, bus = asyncio.Event(), Bus()
+        stirred, bus = asyncio.Event(), Bus(exchange)
 
         def put(event: ServerEvent | None = None) -> None:
             due[event] = None

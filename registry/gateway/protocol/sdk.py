@@ -47,7 +47,7 @@ class _Server(Server[Any]):
             completions=CompletionsCapability(),
             logging=LoggingCapability(),
             extensions={APPS: {}, TASKS: {}},
-            tasks=ServerTasksCapability.model_validate({"cancel": {}, "requests": {"tools": {"call": {}}}}),
+            tasks=ServerTasksCapability.model_validate({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}),
         )
 
 

@@ -1,14 +1,16 @@
 """Calls that go on after their request was answered with a task's handle. Each is an ordinary call, made detached.
 
-They live in the agent's process, and end with it.
+One that runs lives in the agent's process, and ends with it. Its result is also kept in the database.
 """
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.utils import timezone
@@ -19,18 +21,25 @@ from registry.gateway.attempt import CHECK_FIRST
 from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.rpc import Request
 from registry.gateway.protocol.resources import Handler
+from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.models import Block
-from registry.policy.text.jsontext import Json, loads
+from registry.policy.masks.rules import MaskRule
+from registry.policy.results.reading_on import MAX_KEPT_CHARACTERS
+from registry.policy.text.jsontext import Json, dumps, loads
 from registry.policy.tools.served import ServedTool
 from registry.policy.upstreams.relays import TASKS, is_question
+from registry.services.sessions.kept_results import Reader, find_result, keep_result, seal, unseal
+
+logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 5.0
 """A modern client is given a handle only for a call that takes longer."""
 KEPT = timedelta(hours=2)
 MAX_RUNNING, MAX_KEPT, MAX_KEPT_BYTES = 50, 200, 32 * 1024 * 1024
 _POLL_MS = 1000
+_ENDED = ("completed", "failed")
 _RELATED = "io.modelcontextprotocol/related-task"
 
 
@@ -54,11 +63,17 @@ class _Task(Exchange):
         self.id, self.request, self.agent_id = secrets.token_urlsafe(18), request, context.caller.agent_id
         self.owner = (context.caller.agent_id, context.caller.run_id)
         self.created_at = self.updated_at = timezone.now()
+        self.masks = _masks_on(_tool_of(context, request))
+        self.has_a_handle = not request.modern
         self.reply = b""
         self.said = ""
         self.questions: list[Json] = []
         self.answers: Json = {}
         self.cancelled, self.stirred = asyncio.Event(), asyncio.Event()
+
+    @property
+    def can_notify(self) -> bool:
+        return False
 
     async def _until_cancelled(self) -> Message:
         await self.cancelled.wait()
@@ -88,6 +103,19 @@ class _Task(Exchange):
     @property
     def is_running(self) -> bool:
         return not (self.reply or self.cancelled.is_set())
+
+    def as_text(self) -> str:
+        times = [self.created_at.isoformat(), self.updated_at.isoformat()]
+        return f"{dumps([self.request.params['name'], self.request.modern, *times])}\n{self.reply.decode()}"
+
+    @classmethod
+    def from_text(cls, context: RequestContext, asking: Request, text: str) -> "_Task":
+        head, _, reply = text.partition("\n")
+        name, modern, *times = loads(head)
+        task = cls(context, replace(asking, params={"name": name}, modern=modern))
+        task.id, task.reply = asking.params["taskId"], reply.encode()
+        task.created_at, task.updated_at = map(datetime.fromisoformat, times)
+        return task
 
     def state(self) -> Json:
         is_modern, reply = self.request.modern, loads(self.reply) if self.reply else {}
@@ -122,6 +150,7 @@ class Tasks:
             "tools/call": self._start,
             **{f"tasks/{verb}": self._attend for verb in ("get", "result", "update", "cancel")},
         }
+        self.legacy_methods: dict[str, Handler] = {"tasks/list": self._list}
 
     def _start(self, context: RequestContext, request: Request) -> Awaitable[None]:
         is_wanted = _wants_a_task(request.params) and ("task" in request.params) != request.modern
@@ -140,6 +169,7 @@ class Tasks:
         with request.exchange.watching(task.cancel), suppress(TimeoutError):
             await asyncio.wait_for(task.stirred.wait(), PATIENCE_SECONDS)
         if task.is_running:
+            task.has_a_handle = True
             return await request.succeed({"resultType": "task", **task.state()})
         del self._tasks[task.id]
         return await _relay(task, request)
@@ -157,6 +187,37 @@ class Tasks:
             ended = [it for it in self._of(task.agent_id) if not it.is_running and it is not task]
             while ended and (len(ended) >= MAX_KEPT or sum(len(it.reply) for it in ended) > MAX_KEPT_BYTES):
                 self._forget(ended.pop(0).id)
+        if task.has_a_handle and not task.cancelled.is_set():
+            await self._keep(context, task)
+
+    async def _keep(self, context: RequestContext, task: _Task) -> None:
+        reader, served, text = _reader(context), _tool_of(context, task.request), task.as_text()
+        if reader is None or served is None or len(text) > MAX_KEPT_CHARACTERS or task.state()["status"] not in _ENDED:
+            return
+        content = await asyncio.to_thread(seal, _kept_id(task.id), text)
+        keep = partial(keep_result, tool_key=served.tool.key, call_id=None, snapshot=context.live.snapshot)
+        try:
+            await self._runtime.database.write(
+                lambda _: keep(reader, _kept_id(task.id), content), locks=[context.caller.lock], durable=False
+            )
+        except DATABASE_ERRORS as error:
+            logger.error("A task's result could not be kept: %s", error)
+
+    async def _find(self, context: RequestContext, request: Request) -> _Task | None:
+        if not isinstance(task_id := request.params.get("taskId"), str) or not task_id.isascii():
+            return None
+        if task_id in self._tasks or (reader := _reader(context)) is None:
+            return self._tasks.get(task_id)
+        kept_id = _kept_id(task_id)
+        found = await self._runtime.database.read(partial(find_result, reader, kept_id, context.live.snapshot))
+        kept = await asyncio.to_thread(unseal, kept_id, found[1]) if found else None
+        return _Task.from_text(context, request, kept.text) if kept else None
+
+    async def _list(self, context: RequestContext, request: Request) -> None:
+        if request.params.get("cursor"):
+            return await request.fail(INVALID_PARAMS, "This server lists every task at once. Send no cursor.")
+        own = [it for it in self._of(context.caller.agent_id) if not it.request.modern and _may_see(context, it)]
+        return await request.succeed({"tasks": [it.state() for it in own]})
 
     def _of(self, agent_id: int | None) -> list[_Task]:
         return [task for task in self._tasks.values() if task.agent_id == agent_id]
@@ -166,7 +227,7 @@ class Tasks:
             task.cancel()
 
     async def _attend(self, context: RequestContext, request: Request) -> None:
-        task = self._tasks.get(str(request.params.get("taskId")))
+        task = await self._find(context, request)
         if task is None or task.request.modern != request.modern or not _may_see(context, task):
             return await request.fail(INVALID_PARAMS, f"There is no such task, or no longer. {CHECK_FIRST}")
         if request.method == "tasks/result":
@@ -214,10 +275,24 @@ def _tool_of(context: RequestContext, request: Request) -> ServedTool | None:
     return seen.callable.get(seen.names_in_views.get(name, name))
 
 
+def _masks_on(served: ServedTool | None) -> set[MaskRule]:
+    return {it for it in served.rules.masks if it.is_enforced} if served else set()
+
+
+def _reader(context: RequestContext) -> Reader | None:
+    caller = context.caller
+    return Reader(caller.agent_id, caller.run_id, caller.role) if caller.agent_id else None
+
+
+def _kept_id(task_id: str) -> str:
+    """`toolweir_read_result` strips the id that it is given, so it cannot name this one."""
+    return f" task {task_id}"
+
+
 def _may_see(context: RequestContext, task: _Task) -> bool:
-    """Only the agent and run that began it, while they still have the tool."""
+    """Only the agent and run that began it, while they still have the tool, under no mask that its result lacks."""
     live, caller, served = context.live, context.caller, _tool_of(context, task.request)
-    if served is None or task.owner != (caller.agent_id, caller.run_id):
+    if served is None or task.owner != (caller.agent_id, caller.run_id) or _masks_on(served) - task.masks:
         return False
     return not live.shuts_out(caller, served.tool.upstream) and (Block.Kind.TOOL, served.tool.key) not in live.blocks
 

@@ -17,6 +17,7 @@ from registry.gateway.runtime.subscriptions import Subscriptions
 from registry.gateway.runtime.waiting import WaitingRoom
 from registry.policy.resources.access import Kind
 from registry.policy.text.jsontext import Json
+from registry.policy.upstreams.relays import ELICITATION_COMPLETE
 from registry.services.upstreams.listings import record_health
 from registry.services.upstreams.sync import sync_in_background
 from registry.upstreams.pool import Pool
@@ -136,9 +137,20 @@ class Runtime:
     def _noticed(self, target: Target, method: str, params: Json) -> None:
         if method == "notifications/resources/updated":
             return self.subscriptions.updated(target, params.get("uri"))
+        if method == ELICITATION_COMPLETE:
+            self.spawn(self._tell_of_completion(target, str(params.get("elicitationId"))))
+            return None
         kind: Kind = "prompts" if method == "notifications/prompts/list_changed" else "resources"
         self.list_cache.changed(target, kind)
         return self.streams.list_changed(target, kind)
+
+    async def _tell_of_completion(self, target: Target, elicitation_id: str) -> None:
+        """In the call that asked, while that lasts, and else on the client's standing stream."""
+        if visit := self.pending.visits.pop((target, elicitation_id), None):
+            asking, standing = visit[1](), self.streams.newest(visit[0])
+            if exchange := asking if asking and asking.can_notify else standing and standing.exchange:
+                params = {"elicitationId": elicitation_id}
+                await exchange.notify({"jsonrpc": "2.0", "method": ELICITATION_COMPLETE, "params": params})
 
     def _tools_changed(self, name: str) -> None:
         if self._serves and name not in self._announced:

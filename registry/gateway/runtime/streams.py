@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mcp.server.subscriptions import PromptsListChanged, ResourcesListChanged, ServerEvent, ToolsListChanged
 
 from registry.gateway.clients.callers import Caller
+from registry.gateway.clients.exchange import Exchange
 from registry.gateway.runtime.live import Live, LiveView
 from registry.gateway.runtime.targets import owner_of
 from registry.policy.resources.access import Grant, Kind, grants
@@ -29,7 +30,9 @@ class RequestContext:
 class Bus:
     """The SDK's subscription bus, for one stream. It can also be told without waiting."""
 
-    def __init__(self) -> None:
+    def __init__(self, exchange: Exchange | None = None) -> None:
+        self.exchange = exchange
+        """A legacy stream's, for what the SDK has no event for."""
         self._listeners: list[Callable[[ServerEvent], None]] = []
 
     def subscribe(self, listener: Callable[[ServerEvent], None]) -> Callable[[], None]:
@@ -103,10 +106,13 @@ class Streams:
             if is_served and target.owner in ("", owner_of(stream.caller)):
                 stream.bus.tell(_LIST_CHANGED[kind])
 
+    def newest(self, channel: Hashable) -> Bus | None:
+        """A message goes on only one of a channel's streams."""
+        return next((stream.bus for stream in reversed(self._open) if stream.channel == channel), None)
+
     def send(self, channel: Hashable, event: ServerEvent) -> None:
-        """On the newest of the channel's streams: a message goes on only one."""
-        if stream := next((stream for stream in reversed(self._open) if stream.channel == channel), None):
-            stream.bus.tell(event)
+        if bus := self.newest(channel):
+            bus.tell(event)
 
     def channels(self) -> set[Hashable]:
         return {stream.channel for stream in self._open}

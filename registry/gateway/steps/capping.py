@@ -42,7 +42,7 @@ async def cap(database: Database, attempt: Attempt, served: ServedTool, result: 
     cut = await sized(result, lambda: cut_to_fit(read_on=whole.how_to_read_on))
     if cut is result:
         return result
-    content = await sized(result, lambda: seal(whole.id, whole.text))
+    content = await sized(result, lambda: seal(whole.id, whole.text, attempt.hidden.waiting))
     keep = partial(keep_result, tool_key=served.tool.key, call_id=call_id, snapshot=attempt.live.snapshot)
     try:
         await database.write(lambda _: keep(reader, whole.id, content), locks=[attempt.caller.lock], durable=False)

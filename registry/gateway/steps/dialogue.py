@@ -179,6 +179,7 @@ class Dialogue:
         if not client.request.modern:
             if params.get("mode") == "url":  # Only the legacy era has this id, and requires it.
                 request["params"] = {"elicitationId": secrets.token_hex(12), **request["params"]}
+                client.await_completion(self._target, request["params"])
             return await client.pending.ask(client.line, client.request.exchange, method, request["params"])
         key, answer = f"input-{next(self._numbers)}", asyncio.get_running_loop().create_future()
         self._open[key] = (request, answer)

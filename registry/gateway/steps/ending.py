@@ -61,6 +61,8 @@ def _with_masks_told(attempt: Attempt, result: Json) -> Json:
 
 def ending_of(attempt: Attempt, result: Json) -> Ending:
     result = _with_masks_told(attempt, result)
+    if attempt.meta_not_sent and not is_question(result):
+        result = with_meta(result, metaNotSent=[storable(name, 100) for name in attempt.meta_not_sent[:20]])
     logged = loggable_result(result, attempt.secrets)
     if attempt.hidden.observed:
         logged = with_meta(

@@ -17,10 +17,10 @@ from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.orders import Order
 from registry.policy.tools.tool import Tool
-from registry.policy.upstreams.relays import URL_REQUIRED, is_question, shared_capabilities
+from registry.policy.upstreams.relays import CAPABILITIES_KEY, URL_REQUIRED, is_question, shared_capabilities
 from registry.services.upstreams.connections import connection_url
 from registry.services.upstreams.tokens import NotConnected
-from registry.upstreams.mcp.backchannel import Listener
+from registry.upstreams.mcp.backchannel import MAX_OPEN_QUESTIONS, Listener
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, Target, TimedOut, Unavailable, UnfitArguments
 
@@ -55,6 +55,9 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
             return {"content": [{"type": "text", "text": text} for text in texts], "isError": True}
         code = error.code if is_relayed or error.code == INVALID_PARAMS else INTERNAL_ERROR
         data = attempt.outbound.params(error.data) if isinstance(error.data, dict) else None
+        if is_relayed and attempt.client and data and isinstance(visits := data.get("elicitations"), list):
+            for visit in visits[:MAX_OPEN_QUESTIONS]:
+                attempt.client.await_completion(target, visit)
         raise ProtocolRefusal(Outcome.ERROR, attempt.outbound.error(error), code=code, data=data) from None
 
 
@@ -66,16 +69,29 @@ def _can_open_urls(attempt: Attempt, upstream: str) -> bool:
     return "url" in shared.get("elicitation", ())
 
 
-def _forwarded(attempt: Attempt) -> Json:
-    return attempt.client.forwarded if attempt.client else {}
+def _forwarded(attempt: Attempt, tool: Tool) -> Json:
+    """A server may act on `_meta` as on an argument, and no rule or reviewer reads it, so a judged call has none."""
+    forwarded = attempt.client.forwarded if attempt.client else {}
+    if not (forwarded and attempt.served and any(_is_judged(attempt, it) for it in (attempt.served.tool, tool))):
+        return forwarded
+    attempt.meta_not_sent = [name for name in forwarded["_meta"] if name != CAPABILITIES_KEY]
+    extensions = forwarded["_meta"].get(CAPABILITIES_KEY)
+    return {"_meta": {CAPABILITIES_KEY: extensions}} if extensions else {}
+
+
+def _is_judged(attempt: Attempt, tool: Tool) -> bool:
+    is_gated = tool.gate is not None and tool.gate.covers(attempt.caller.role)
+    return is_gated or bool(tool.supplied) or any(it.checks or it.fixed for it in attempt.rules_for(tool).enforced)
 
 
 async def forward(pool: Pool, attempt: Attempt, target: Target, params: Json) -> Json:
     """Sends a request for a resource, a prompt or a completion on, with these params."""
+    assert attempt.served
+    params = params | _forwarded(attempt, attempt.served.tool)
 
     async def send(more: Json, on_progress: OnProgress | None, listener: Listener) -> Json:
         return await pool.mcp_connection(target).request(
-            attempt.name, params | _forwarded(attempt) | more, is_read=True, on_progress=on_progress, listener=listener
+            attempt.name, params | more, is_read=True, on_progress=on_progress, listener=listener
         )
 
     return await converse(attempt, target, send)
@@ -92,8 +108,9 @@ async def _call_tool(pool: Pool, attempt: Attempt, target: Target, order: Order)
             is_read=is_read,
             on_progress=on_progress,
             listener=listener,
-            more=_forwarded(attempt) | more,
+            more=_forwarded(attempt, order.tool) | more,
             as_task=as_task,
+            mirrored=order.tool.mirrored,
         )
 
     if target.relay or attempt.resumes:

@@ -20,6 +20,7 @@ def choose_masks(attempt: Attempt, served: ServedTool, order: Order) -> None:
     rules = (*served.rules.masks, *(attempt.rules_for(order.tool).masks if order.tool is not served.tool else ()))
     if rules and attempt.judgement:
         waiting = {it.rule for it in attempt.judgement.verdicts if it.result is Result.NOT_SET_OFF}
+        attempt.root.hidden.waiting.update(rule.name for rule in rules if rule.is_enforced and rule.name in waiting)
         rules = tuple(rule for rule in rules if rule.name not in waiting)
     if rules := rules + (attempt.parent.masks.rules if attempt.parent else ()):
         attempt.masks = masks_of(rules)

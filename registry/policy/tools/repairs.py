@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from registry.policy.schemas.editing import as_object
-from registry.policy.schemas.references import REFERENCES, References, walk
+from registry.policy.schemas.references import REFERENCES, Path, References, walk
 from registry.policy.schemas.validators import compile_schema
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import SURROGATE, Json
@@ -23,6 +23,8 @@ _KEYWORDS = {"title": str, "description": str, "$schema": str, "$comment": str, 
 _KINDS = {str: "text", dict: "an object", list: "a list", bool: "true or false"}
 
 Note = Callable[[str], None]
+Mirrored = Mapping[tuple[str, ...], str]
+"""By the path of an argument, the `Mcp-Param` header that repeats it."""
 
 
 class Unusable(ValueError):
@@ -45,7 +47,7 @@ def repair(definition: Any) -> tuple[Json, list[str]]:
         tool["inputSchema"] = {"type": "object"}
         notes.append("There was no input schema, so the tool takes any arguments.")
     _mend_schema(tool["inputSchema"], "input", notes.append)
-    _drop_bad_headers(tool["inputSchema"], notes.append)
+    drop_bad_header_marks(tool["inputSchema"], notes.append)
     if "outputSchema" in tool:
         output_notes: list[str] = []
         try:
@@ -164,21 +166,42 @@ def _check_compiles(schema: Json, which: str) -> None:
         raise Unusable(f"The {which} schema is not valid{place}: {cause}.") from error
 
 
-def _drop_bad_headers(schema: Json, note: Note) -> None:
-    """Clients of the 2026-07-28 protocol must leave out a tool whose `x-mcp-header` marks break these rules."""
+def _header_marks(schema: Json) -> Iterator[tuple[Path, Json, str]]:
+    """Each schema with an `x-mcp-header` mark, and the rule of the 2026-07-28 protocol that it breaks, if any."""
     seen: set[str] = set()
     for path, node in walk(schema):
         if "x-mcp-header" not in node:
             continue
         header = node["x-mcp-header"]
-        if (
-            set(path[::2]) == {"properties"}
-            and node.get("type") in ("string", "integer", "boolean")
-            and isinstance(header, str)
-            and _HEADER_NAME.fullmatch(header)
-            and header.lower() not in seen
-        ):
-            seen.add(header.lower())
+        if set(path[::2]) != {"properties"}:
+            yield path, node, 'is not on a parameter that "properties" alone lead to'
+        elif node.get("type") not in ("string", "integer", "boolean"):
+            yield path, node, "is on a parameter that is not a string, an integer or a boolean"
+        elif not (isinstance(header, str) and _HEADER_NAME.fullmatch(header)):
+            yield path, node, "is not a valid name for a header"
+        elif header.lower() in seen:
+            yield path, node, "repeats the header of another parameter"
         else:
+            seen.add(header.lower())
+            yield path, node, ""
+
+
+def mirrored_arguments(schema: Json) -> Mirrored:
+    marks = _header_marks(schema)
+    return {tuple(map(str, path[1::2])): node["x-mcp-header"] for path, node, flaw in marks if not flaw}
+
+
+def check_header_marks(schema: Any) -> None:
+    """For a server that is sent these headers. It may route by them, so the protocol forbids calling it without."""
+    for path, _, flaw in _header_marks(as_object(schema)):
+        if flaw:
+            place = jsontext.storable("/".join(map(str, path)), 200) or "the root"
+            raise Unusable(f"Its x-mcp-header mark at {place} {flaw}, so the protocol forbids calling it.")
+
+
+def drop_bad_header_marks(schema: Json, note: Note) -> None:
+    """Our own clients would have to leave the tool out."""
+    for _, node, flaw in _header_marks(schema):
+        if flaw:
             del node["x-mcp-header"]
             note("Left out an x-mcp-header mark that clients would refuse.")

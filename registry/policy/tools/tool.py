@@ -17,6 +17,7 @@ from registry.policy.schemas.portable import PARAMETER_NAME, aliases_for, plain_
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.definitions import hinted_effect, mend
+from registry.policy.tools.repairs import Mirrored, mirrored_arguments
 from registry.policy.upstreams.openapi.route import ROUTE, with_slashes_in
 
 MAX_NAME_LENGTH = 64
@@ -148,6 +149,10 @@ class Tool:
             return arguments
         names = {alias: name for name, alias in self.aliases.items() if name not in arguments}
         return {names.get(name, name): value for name, value in arguments.items()}
+
+    @cached_property
+    def mirrored(self) -> Mirrored:
+        return mirrored_arguments(self.original["inputSchema"])
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:

@@ -8,11 +8,13 @@ MAX_CHARACTERS = 32_000
 
 
 class ToolList(list[Any]):
-    """An MCP server's tools, with the instructions from its handshake."""
+    """An MCP server's tools, with what its handshake said."""
 
-    def __init__(self, tools: Iterable[Any], instructions: str) -> None:
+    def __init__(self, tools: Iterable[Any], instructions: str, *, wants_headers: bool = False) -> None:
         super().__init__(tools)
         self.instructions = instructions
+        self.wants_headers = wants_headers
+        """It speaks the modern era over HTTP, where arguments marked `x-mcp-header` are repeated in headers."""
 
 
 def instructions_in(listing: Sequence[Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.text.jsontext import digest, dumps, storable
 from registry.policy.tools.definitions import Unusable, contract, mend
+from registry.policy.tools.repairs import check_header_marks
 from registry.policy.upstreams.instructions import MAX_CHARACTERS, instructions_key, is_instructions
 from registry.policy.upstreams.openapi.route import skip_reason
 
@@ -48,12 +49,14 @@ def offers_in(text: str) -> dict[str, Offered]:
     return {key: Offered(*pair) for key, pair in json.loads(text or "{}").items()}
 
 
-def read_listing(upstream: str, listing: Sequence[Any], instructions: str = "") -> dict[str, Offered]:
+def read_listing(
+    upstream: str, listing: Sequence[Any], instructions: str = "", *, wants_headers: bool = False
+) -> dict[str, Offered]:
     """By key. An entry that cannot be served is set aside with its reason, and does not affect the others."""
     offers: dict[str, Offered] = {}
     for position, definition in enumerate(listing, start=1):
         name = definition.get("name") if isinstance(definition, dict) else None
-        problem = _problem(definition)
+        problem = _problem(definition, wants_headers)
         if not isinstance(name, str) or not name or name != storable(name, MAX_ORIGINAL_NAME):
             name, problem = f"(entry {position})", problem or "Its name is too long or holds a control character."
         elif f"{upstream}/{name}" in offers:
@@ -72,11 +75,13 @@ def read_listing(upstream: str, listing: Sequence[Any], instructions: str = "") 
     return offers
 
 
-def _problem(definition: Any) -> str:
+def _problem(definition: Any, wants_headers: bool) -> str:
     if reason := skip_reason(definition):
         return storable(reason, 1000)
     try:
         mend(definition)
+        if wants_headers:
+            check_header_marks(definition.get("inputSchema"))
     except Unusable as error:
         return storable(str(error), 1000)
     return ""

@@ -31,6 +31,8 @@ TASKS = "io.modelcontextprotocol/tasks"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 URL_REQUIRED = -32042
 """A legacy server's error for a call that can go on once the user has visited the addresses in its data."""
+ELICITATION_COMPLETE = "notifications/elicitation/complete"
+"""A legacy server says that the user has done what an address was for."""
 _OF_ONE_HOP = ("io.modelcontextprotocol/", "toolweir/", "progresstoken", "traceparent", "tracestate", "baggage")
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 ANSWER_SECONDS = 600

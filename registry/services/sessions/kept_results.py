@@ -1,4 +1,4 @@
-"""Keeps the whole text of a result that was cut, for the agent that got it, on any process.
+"""Keeps the whole text of a result that was cut, or of a task, for the agent that got it, on any process.
 
 The table holds neither a result's id nor anything that opens without it, so it shows no more than the log does.
 """
@@ -47,19 +47,29 @@ def is_unlogged(result_id: object) -> bool:
     return isinstance(result_id, str) and result_id.strip().startswith(_UNLOGGED)
 
 
-def seal(result_id: str, text: str) -> str:
-    kept = f"{len(text)} {text[:MAX_KEPT_CHARACTERS]}".encode(errors="surrogatepass")
+@dataclass(frozen=True)
+class Kept:
+    text: str
+    length: int
+    """Of the whole, which may be more than was kept."""
+    waiting: list[str]
+    """The rules with `after` that would have masked it, had they been set off."""
+
+
+def seal(result_id: str, text: str, waiting: Iterable[str] = ()) -> str:
+    kept = f"{','.join([str(len(text)), *waiting])} {text[:MAX_KEPT_CHARACTERS]}".encode(errors="surrogatepass")
     return _cipher(result_id).encrypt(zlib.compress(kept, 1)).decode()
 
 
-def unseal(result_id: str, content: str) -> tuple[str, int] | None:
-    """What was kept, and the length of the whole. None once the key that it was kept under is forgotten."""
+def unseal(result_id: str, content: str) -> Kept | None:
+    """None once the key that it was kept under is forgotten."""
     try:
         kept = zlib.decompress(_cipher(result_id).decrypt(content))
     except InvalidToken:
         return None
-    length, _, text = kept.decode(errors="surrogatepass").partition(" ")
-    return text, int(length)
+    head, _, text = kept.decode(errors="surrogatepass").partition(" ")
+    length, *waiting = head.split(",")
+    return Kept(text, int(length), waiting)
 
 
 def _cipher(result_id: str) -> MultiFernet:
@@ -68,10 +78,11 @@ def _cipher(result_id: str) -> MultiFernet:
 
 
 def keep_result(
-    reader: Reader, result_id: str, content: str, *, tool_key: str, call_id: int, snapshot: Snapshot
+    reader: Reader, result_id: str, content: str, *, tool_key: str, call_id: int | None, snapshot: Snapshot
 ) -> None:
     """The caller holds the agent's lock. The agent's oldest results make room."""
-    inner = Call.objects.filter(pk__gt=call_id, parent=call_id, outcome=Outcome.OK).exclude(tool_key=tool_key)
+    inner = Call.objects.filter(pk__gt=call_id, parent=call_id, outcome=Outcome.OK) if call_id else Call.objects.none()
+    inner = inner.exclude(tool_key=tool_key)
     keys, now = [tool_key, *sorted(inner.values_list("tool_key", flat=True).distinct())], timezone.now()
     KeptResult(
         key=reader.key_of(result_id),

@@ -20,7 +20,7 @@ from registry.policy.config.sections import DEFINITIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, NotFound, Refused
 from registry.policy.releases.parts import text_of
-from registry.policy.upstreams.instructions import instructions_in, is_instructions
+from registry.policy.upstreams.instructions import ToolList, instructions_in, is_instructions
 from registry.policy.upstreams.offers import (
     GONE,
     UNFIT,
@@ -59,7 +59,8 @@ def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: U
 def read_offers(name: str, policy: UpstreamPolicy, listing: Sequence[Any]) -> dict[str, Offered]:
     """It checks every definition, so call it before taking the lock."""
     tools = listing if policy.openapi else list(map(without_route, listing))
-    return read_listing(name, tools, instructions_in(listing))
+    wants_headers = isinstance(listing, ToolList) and listing.wants_headers
+    return read_listing(name, tools, instructions_in(listing), wants_headers=wants_headers)
 
 
 def record_offers(*, actor: Actor, name: str, policy: UpstreamPolicy, offered: Mapping[str, Offered]) -> None:

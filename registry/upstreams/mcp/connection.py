@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.redaction import without_secrets
+from registry.policy.tools.repairs import Mirrored
 from registry.policy.upstreams.instructions import ToolList
 from registry.policy.upstreams.relays import TASKS, is_question
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost, explain
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_LIST_SECONDS = 120
 IDLE_SECONDS = 60
-_HEADER_MISMATCH, _MISSING_CAPABILITY = -32020, -32021
+_MISSING_CAPABILITY = -32021
 _AS_TASK: Json = {"task": {"ttl": 7_200_000}}
 _STATUSES_OF_AN_OUTAGE = (401, 502, 503, 504)
 
@@ -52,11 +53,12 @@ class McpConnection:
         is_read: bool,
         on_progress: OnProgress | None = None,
         listener: Listener | None = None,
+        mirrored: Mirrored | None = None,
     ) -> Json:
         """The raw result of any request. It is sent a second time only if it is a read or certainly never arrived."""
         self._active += 1
         try:
-            return await self._request(method, params, is_read, on_progress, listener)
+            return await self._request(method, params, is_read, on_progress, listener, mirrored)
         except TimeoutError:
             name, seconds = self._target.name, self._target.timeout
             raise TimedOut(
@@ -77,13 +79,19 @@ class McpConnection:
             self._disconnect_when_idle()
 
     async def _request(
-        self, method: str, params: Json, is_read: bool, on_progress: OnProgress | None, listener: Listener | None
+        self,
+        method: str,
+        params: Json,
+        is_read: bool,
+        on_progress: OnProgress | None,
+        listener: Listener | None,
+        mirrored: Mirrored | None,
     ) -> Json:
         async def send(session: "UpstreamSession", deadline: float) -> Json:
             async with asyncio.timeout_at(deadline) as clock:
                 if listener:
                     listener.clock = clock
-                return await session.request(method, params, on_progress, listener)
+                return await session.request(method, params, on_progress, listener, mirrored)
 
         supervisor = self._supervisor
         session = supervisor.live() or await supervisor.session()
@@ -116,23 +124,20 @@ class McpConnection:
         listener: Listener | None = None,
         more: Json | None = None,
         as_task: bool = False,
+        mirrored: Mirrored | None = None,
     ) -> Json:
         """With a `listener` the result may be a question, and `more` holds the answers to the last one."""
         params = {"name": name, "arguments": arguments, **(more or {}), **(_AS_TASK if as_task else {})}
-        known = self._header_map(name)
+        call = partial(
+            self.request, "tools/call", is_read=is_read, on_progress=on_progress, listener=listener, mirrored=mirrored
+        )
         try:
-            result = await self.request(
-                "tools/call", params, is_read=is_read, on_progress=on_progress, listener=listener
-            )
+            result = await call(params)
         except Rejected as error:
-            # A tool that needs a task, or arguments repeated in headers, refuses a call without before it runs.
-            if _needs_a_task(error) and not as_task:
-                params |= _AS_TASK
-            elif error.code != _HEADER_MISMATCH or not await self._learns_other_headers(name, known):
+            # A tool that needs a task refuses a call without one before it runs.
+            if as_task or not _needs_a_task(error):
                 raise
-            result = await self.request(
-                "tools/call", params, is_read=is_read, on_progress=on_progress, listener=listener
-            )
+            result = await call(params | _AS_TASK)
         try:
             if task := task_in(result):
                 request = partial(self.request, is_read=True, listener=listener)
@@ -143,22 +148,10 @@ class McpConnection:
         except Fault as fault:
             raise explain(fault, self._target) from None
 
-    def _header_map(self, name: str) -> object:
-        session = self._supervisor.live()
-        return session.header_map(name) if session else None
-
-    async def _learns_other_headers(self, name: str, known: object) -> bool:
-        try:
-            await self.list_tools()
-        except UpstreamError:
-            return False
-        return self._header_map(name) != known
-
     async def list_tools(self) -> list[Any]:
         tools = await self.list_all("tools/list", "tools")
         try:
             session = self._supervisor.live() or await self._supervisor.session()
-            session.learn_headers(tools)
             async with asyncio.timeout(self._target.timeout):
                 instructions = await session.instructions()
         except TimeoutError:
@@ -167,7 +160,7 @@ class McpConnection:
             raise explain(fault, self._target) from None
         if secrets := self._target.all_secrets:
             tools = await asyncio.to_thread(_without_secret_prose, tools, secrets)
-        return ToolList(tools, without_secrets(instructions, secrets))
+        return ToolList(tools, without_secrets(instructions, secrets), wants_headers=session.is_stateless_http)
 
     async def list_all(self, method: str, key: str) -> list[Any]:
         seconds = max(MAX_LIST_SECONDS, 2 * self._target.timeout)

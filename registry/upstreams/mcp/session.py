@@ -10,7 +10,8 @@ from mcp.shared import inbound
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
 
 from registry.policy.text.jsontext import Json
-from registry.policy.upstreams.relays import SHOWS_APPS, TASKS
+from registry.policy.tools.repairs import Mirrored
+from registry.policy.upstreams.relays import ELICITATION_COMPLETE, SHOWS_APPS, TASKS
 from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost
 from registry.upstreams.mcp.backchannel import Backchannel, Listener
 from registry.upstreams.mcp.handshake import Terms, negotiate, result_of
@@ -31,6 +32,7 @@ _NOTICES = (
     "notifications/resources/updated",
     "notifications/resources/list_changed",
     "notifications/prompts/list_changed",
+    ELICITATION_COMPLETE,
 )
 
 
@@ -46,7 +48,6 @@ class UpstreamSession:
         self._terms = Terms()
         self._next_id = itertools.count(1).__next__
         self._relays: dict[int, ProgressRelay] = {}
-        self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._has_listened = False
         self._may_want_roots = bool(target.owner) and "roots" in target.relay
         self._giving_roots = asyncio.Lock()
@@ -82,7 +83,12 @@ class UpstreamSession:
                 await self.request("logging/setLevel", {"level": "debug"})
 
     async def request(
-        self, method: str, params: Json, on_progress: OnProgress | None = None, listener: Listener | None = None
+        self,
+        method: str,
+        params: Json,
+        on_progress: OnProgress | None = None,
+        listener: Listener | None = None,
+        mirrored: Mirrored | None = None,
     ) -> Json:
         """The raw result. Cancelling this cancels the upstream's work."""
         assert self._channel
@@ -103,13 +109,13 @@ class UpstreamSession:
             async with self._backchannel.listening(request_id, listener) if listener else contextlib.nullcontext():
                 if self._may_want_roots and listener and "roots" in listener.capabilities and not self._terms.envelope:
                     await self._give_roots(request_id)
-                reply = await self._channel.exchange(request, {**self._headers(method, params), **trace})
+                reply = await self._channel.exchange(request, {**self._headers(method, params, mirrored), **trace})
             if relay:
                 await relay.flush()
             return result_of(reply)
         except asyncio.CancelledError:
             # In the stateless era, closing the HTTP response is the cancellation.
-            if reply is None and not self._is_stateless_http:
+            if reply is None and not self.is_stateless_http:
                 self._post({"method": "notifications/cancelled", "params": {"requestId": request_id}})
             raise
         except (SessionLost, Dropped) as fault:
@@ -169,37 +175,22 @@ class UpstreamSession:
                 )
 
     @property
-    def _is_stateless_http(self) -> bool:
+    def is_stateless_http(self) -> bool:
         return self._terms.envelope is not None and isinstance(self._channel, StreamableChannel)
 
-    def _headers(self, method: str = "", params: Json | None = None) -> Headers:
+    def _headers(self, method: str = "", params: Json | None = None, mirrored: Mirrored | None = None) -> Headers:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._terms.version} if self._terms.version else {}
-        if params is None or not self._is_stateless_http:
+        if params is None or not self.is_stateless_http:
             return headers
         headers[inbound.MCP_METHOD_HEADER] = method
         if key := "taskId" if method.startswith("tasks/") else inbound.NAME_BEARING_METHODS.get(method):
             try:
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
-                if method == "tools/call" and (header_map := self._header_maps.get(params[key])):
-                    headers |= inbound.mcp_param_headers(header_map, params["arguments"])
+                if mirrored:
+                    headers |= inbound.mcp_param_headers(mirrored, params["arguments"])
             except UnicodeEncodeError:
                 raise Fault("was not called, because a value that it wants in a header is not valid text") from None
         return headers
-
-    def learn_headers(self, tools: list[Any]) -> None:
-        """Note which arguments each tool wants repeated in `Mcp-Param-*` headers."""
-        if self._is_stateless_http:
-            schemas = {
-                t["name"]: t.get("inputSchema") for t in tools if isinstance(t, dict) and type(t.get("name")) is str
-            }
-            self._header_maps = {
-                name: header_map
-                for name, schema in schemas.items()
-                if (header_map := inbound.x_mcp_header_map(schema)) and not inbound.find_invalid_x_mcp_header(schema)
-            }
-
-    def header_map(self, tool: str) -> dict[tuple[str, ...], str] | None:
-        return self._header_maps.get(tool)
 
     def receive(self, message: Json, request_id: int | None = None) -> None:
         method, params = message["method"], message.get("params")

@@ -168,8 +168,8 @@ async def test_an_http_error_says_whether_the_call_may_have_run(pool, legacy, st
 async def test_routing_headers_are_ours_and_survive_any_tool_name(pool, modern):
     modern.tools = [tool("größe\r\nX: 1", region={"type": "string", "x-mcp-header": "Region"})]
     connection = pool.connection(url_target(modern, headers=(("Mcp-Method", "other"), ("X-Team", "blue"))))
-    await connection.list_tools()
-    await call(connection, "größe\r\nX: 1", region="eu")
+    mirrored = {("region",): "Region"}
+    await connection.call_tool("größe\r\nX: 1", {"region": "eu"}, is_read=True, on_progress=None, mirrored=mirrored)
     headers = modern.headers[-1]
     assert headers.get_all("Mcp-Method") == ["tools/call"]
     assert headers["Mcp-Name"].startswith("=?base64?")
