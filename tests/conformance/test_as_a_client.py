@@ -31,10 +31,6 @@ mv "$1/$$.new" "$1/$$.asked"
 read -r status <"$1/$$.ended"
 exit "$status"
 """
-REPAIRED = "http-invalid-tool-headers"
-"""It wants tools with unfit `x-mcp-header` marks dropped. We drop the marks, and serve the tools."""
-LATE = "http-custom-headers"
-"""It wants `Mcp-Param` headers on a connection's first call. We send them once the server has asked, or listed."""
 
 
 class Admin:
@@ -79,7 +75,11 @@ class Admin:
         agent = self.server.client(self.key, era=LEGACY)
         usual = [{"name": it["name"], "arguments": arguments_for(it)} for it in agent.tools()]
         for call in context.get("toolCalls", usual):
-            if outcome_of(agent.call(call["name"], **call["arguments"])) == "blocked":
+            outcome = outcome_of(agent.call(call["name"], **call["arguments"]))
+            if None in call["arguments"].values():  # The suite gives null for a boolean, which the schema forbids.
+                assert outcome == "invalid_arguments"
+                agent.call(call["name"], **{name: it for name, it in call["arguments"].items() if it is not None})
+            if outcome == "blocked":
                 self.sign_in(name)
                 assert outcome_of(agent.call(call["name"], **call["arguments"])) == "ok"
         if scenario == "http-standard-headers":
@@ -143,9 +143,5 @@ def test_every_required_scenario_passes_without_a_warning(server, settings, tmp_
         required = [it for it in required if "/" not in it or it in ("auth/metadata-default", "auth/scope-step-up")]
     settings.PUBLIC_URL, settings.ALLOWED_HOSTS = PUBLIC_URL, [*settings.ALLOWED_HOSTS, urlsplit(PUBLIC_URL).netloc]
     checks = checks_of(Admin(server), tmp_path, required, "--requirements", revision)
-    if REPAIRED in required:
-        assert {it["name"].partition("_")[0] for it in checks[REPAIRED] if flaws([it])} == {"ClientRejectsInvalidTool"}
-        assert flaws(checks[LATE]), "It passes now, so it need not be excused."
-        required = [it for it in required if it not in (REPAIRED, LATE)]
     assert {name: flaws(checks[name]) for name in required if flaws(checks[name])} == {}
     assert [name for name in required if not any(it["status"] == "SUCCESS" for it in checks[name])] == []

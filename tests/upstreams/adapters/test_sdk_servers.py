@@ -32,7 +32,11 @@ async def until(condition):
 async def test_a_server_built_on_the_sdk_lists_answers_reports_cancels_and_announces(pool, target):
     pool.retain([target])
     connection = pool.connection(target)
-    assert await say(connection, "locate", region="Zürich") == "Zürich", "its header is learnt without a list"
+    mirrored = {("region",): "Region"}
+    located = await connection.call_tool(
+        "locate", {"region": "Zürich"}, is_read=True, on_progress=None, mirrored=mirrored
+    )
+    assert located["content"][0]["text"] == "Zürich"
     assert "echo" in [tool["name"] for tool in await connection.list_tools()]
     assert (await call(connection, "double", number=2**70))["structuredContent"] == {"result": 2**71}
     assert await say(connection, "echo", text="a\x00🦆") == "a\x00🦆"
