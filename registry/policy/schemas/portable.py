@@ -80,7 +80,7 @@ def _with_plain_root(schema: Json, aliases: Mapping[str, str], note: Note) -> Js
     gone = {*_NOT_AT_THE_ROOT, *(_NAMES_PARAMETERS if aliases else ()), "required"}
     plain = {keyword: value for keyword, value in root.items() if keyword not in gone}
     plain["properties"] = {
-        aliases.get(name, name): _with_line(it, f"Also called `{name}`.")
+        aliases.get(name, name): with_line(it, f"Also called `{name}`.")
         if name in aliases and not PARAMETER_NAME.fullmatch(name)
         else it
         for name, it in properties.items()
@@ -89,7 +89,7 @@ def _with_plain_root(schema: Json, aliases: Mapping[str, str], note: Note) -> Js
         plain["required"] = [aliases.get(name, name) for name in required]
     for name in filter(aliases.__contains__, properties):
         note(f"Serves the parameter {name} as {aliases[name]}. Rules and the log keep the first name.")
-    return prune_definitions(_with_line(plain, advice) if advice else plain)
+    return prune_definitions(with_line(plain, advice) if advice else plain)
 
 
 def _point_away_from_the_root(root: Json) -> None:
@@ -156,7 +156,7 @@ def _form(branch: Json, aliases: Mapping[str, str]) -> str:
     return " and ".join(f"{aliases.get(name, name)}{values.get(name, '')}" for name in required)
 
 
-def _with_line(schema: Json, line: str) -> Json:
+def with_line(schema: Json, line: str) -> Json:
     return {**schema, "description": f"{schema.get('description', '')}\n{line}".lstrip()}
 
 

@@ -13,16 +13,19 @@ from registry.policy.results.notices import with_room_for_notice
 from registry.policy.rules.judging import UNCOVERED, Coverage
 from registry.policy.schemas.editing import (
     add_parameter,
+    copy_of,
     describe_parameter,
     parameters_of,
     prune_definitions,
     remove_parameters,
 )
+from registry.policy.schemas.nested_names import with_nested_aliases
 from registry.policy.schemas.portable import output_flaw, portable_input
 from registry.policy.schemas.validators import Validator, compile_schema
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.mentions import linked, references
+from registry.policy.tools.repairs import drop_bad_header_marks
 from registry.policy.tools.tool import Tool
 
 CORE_FIELDS = ("name", "description", "inputSchema")
@@ -41,6 +44,9 @@ class ServedTool:
     def _portable(self) -> tuple[Json, list[str]]:
         notes: list[str] = []
         schema = portable_input(self.definition["inputSchema"], self.tool.aliases, notes.append)
+        schema = with_nested_aliases(schema, self.tool.nested_aliases, notes.append)
+        if self.tool.mirrored:  # Folding may have copied a mark to where clients refuse it.
+            drop_bad_header_marks(schema := copy_of(schema), notes.append)
         listed = {**self.definition, "inputSchema": schema}
         if flaw := output_flaw(listed.get("outputSchema", {})):
             del listed["outputSchema"]

@@ -13,6 +13,7 @@ from registry.policy.config.sections import BUILT_IN
 from registry.policy.resources.apps import with_served_view
 from registry.policy.resources.uris import served_uri
 from registry.policy.schemas.editing import parameters_of
+from registry.policy.schemas.nested_names import nested_aliases, with_own_nested_names
 from registry.policy.schemas.portable import PARAMETER_NAME, aliases_for, plain_name
 from registry.policy.scripts.entry import COMPOSITE, CompositePolicy, key_of
 from registry.policy.text.jsontext import Json
@@ -145,14 +146,23 @@ class Tool:
 
     def with_own_names(self, arguments: Any) -> Any:
         """The arguments as the upstream, and so every rule and gate, names them. One given twice keeps its alias."""
-        if not (self.aliases and isinstance(arguments, dict)):
+        if not ((self.aliases or self.nested_aliases) and isinstance(arguments, dict)):
             return arguments
         names = {alias: name for name, alias in self.aliases.items() if name not in arguments}
-        return {names.get(name, name): value for name, value in arguments.items()}
+        own = {names.get(name, name): value for name, value in arguments.items()}
+        return (
+            with_own_nested_names(self.original["inputSchema"], self.nested_aliases, own)
+            if self.nested_aliases
+            else own
+        )
+
+    @cached_property
+    def nested_aliases(self) -> dict[str, str]:
+        return nested_aliases(self.original.get("inputSchema", {}))
 
     @cached_property
     def mirrored(self) -> Mirrored:
-        return mirrored_arguments(self.original["inputSchema"])
+        return mirrored_arguments(self.original.get("inputSchema", {}))
 
     @cached_property
     def supplied(self) -> dict[str, ParameterPolicy]:
