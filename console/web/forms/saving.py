@@ -1,10 +1,14 @@
 """What Save and "Save and publish" do, for any entry."""
 
+from collections.abc import Callable
+
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from console.web.forms.entry_form import EntryForm
+from console.web.forms.fields import text_input
 from registry.policy.errors import Conflict, Refused
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.releases.review import credits_of
@@ -22,6 +26,19 @@ def save_form(actor: Actor, form: EntryForm, key: str) -> EntryForm:
             except Conflict as conflict:
                 form = form.rebased(draft_snapshot().body(form.section, key) or {})
                 form.add_error(None, str(conflict))
+    return form
+
+
+def form_to_recreate(
+    request: HttpRequest, section: str, key: str, noun: str, new_form: Callable[[], EntryForm]
+) -> EntryForm | None:
+    """If the entry was deleted while it was being edited: the form for a new one, with all that was typed."""
+    if "base" not in request.POST or (section, key) in draft_snapshot().entries:
+        return None
+    form = new_form()
+    form.data = {**form.data, "name": key}
+    form.fields.setdefault("name", forms.CharField(widget=text_input()))
+    form.add_error(None, f"Someone deleted this {noun} while you were editing. Save to create it again.")
     return form
 
 

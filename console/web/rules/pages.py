@@ -13,7 +13,7 @@ from console.web.access import requires
 from console.web.forms.base import render_form
 from console.web.forms.entry_form import EntryForm
 from console.web.forms.fields import text_input
-from console.web.forms.saving import after_saving, save_form
+from console.web.forms.saving import after_saving, form_to_recreate, save_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.rules.form import rule_groups
@@ -136,10 +136,7 @@ def rule_add(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.VIEW, post=Ability.EDIT)
 def rule_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft = draft_snapshot()
-    if "base" in request.POST and (RULES, name) not in draft.entries:
-        form = _form(request, {}, asks_name=True)
-        form.data = {**form.data, "name": name}
-        form.add_error(None, "Someone deleted this rule while you were editing. Save to create it again.")
+    if form := form_to_recreate(request, RULES, name, "rule", lambda: _form(request, {}, asks_name=True)):
         return _render_editor(request, form, _NEW)
     form = _form(request, draft.require(RULES, name))
     if form.is_bound and not (form := save_form(actor, form, name)).errors:

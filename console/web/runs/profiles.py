@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from django import forms
 from django.contrib import messages
@@ -14,7 +15,7 @@ from console.web.access import requires
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm, Group
 from console.web.forms.fields import text_input
-from console.web.forms.saving import after_saving, save_form
+from console.web.forms.saving import after_saving, form_to_recreate, save_form
 from console.web.layout.paging import paginate
 from console.web.limits.budget_form import budget_group
 from console.web.runs.profile_form import action_groups, profile_groups
@@ -76,10 +77,8 @@ def entry_add(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
 @requires(Ability.VIEW, post=Ability.EDIT)
 def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
     draft = draft_snapshot()
-    if "base" in request.POST and (kind.section, name) not in draft.entries:
-        form = EntryForm({**request.POST.dict(), "name": name}, section=kind.section, entry={}, groups=kind.groups())
-        form.fields["name"] = forms.CharField(widget=text_input())
-        form.add_error(None, f"Someone deleted this {kind.title} while you were editing. Save to create it again.")
+    blank = partial(EntryForm, posted(request), section=kind.section, entry={}, groups=kind.groups())
+    if form := form_to_recreate(request, kind.section, name, kind.title, blank):
         return render_form(request, "limits/budgets/editor.html", form, kind=kind, asks_name=True)
     entry = draft.require(kind.section, name)
     form = EntryForm(posted(request), section=kind.section, entry=entry, groups=kind.groups())

@@ -14,7 +14,7 @@ from console.web.access import requires
 from console.web.forms import fields, widgets
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm, Group
-from console.web.forms.saving import after_saving, save_form
+from console.web.forms.saving import after_saving, form_to_recreate, save_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.trial import render_trial, sample_text
@@ -165,9 +165,7 @@ def composite_add(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.VIEW, post=Ability.EDIT)
 def composite_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft, sent = draft_snapshot(), _sent(request)
-    if sent and "base" in sent and name not in draft.composites:
-        form = _form(sent | {"name": name}, {}, asks_name=True)
-        form.add_error(None, "Someone deleted this composite while you were editing. Save to create it again.")
+    if form := form_to_recreate(request, COMPOSITES, name, "composite", lambda: _form(sent, {}, asks_name=True)):
         return _render_editor(request, form, _NEW)
     form = _form(sent, draft.require(COMPOSITES, name))
     if form.is_bound and not (form := save_form(actor, form, name)).errors:

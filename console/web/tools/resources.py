@@ -9,11 +9,11 @@ from django.shortcuts import redirect, render
 from django.urls import path
 
 from console.web.access import requires
-from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.base import posted, render_form
 from console.web.tools.preview import Choice
 from console.web.upstreams.forms import PLAIN, UpstreamForm
 from registry.gateway.resources.previews import preview_materials
-from registry.policy.errors import Conflict, Refused
+from registry.policy.errors import Refused
 from registry.policy.resources.access import KINDS
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot
@@ -103,12 +103,8 @@ def features(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         raise Refused(f"{name} is not an MCP server, so it has only tools.")
     form = FeaturesForm(posted(request), stored=stored)
     if form.is_valid():
-        with errors_onto(form, form.field_names):
-            try:
-                saved = save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
-            except Conflict as conflict:
-                form.catch_up(conflict)
-                raise
+        with form.saving():
+            saved = save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
             if saved.relay != was.relay:  # Some servers offer more tools to a client that can be asked.
                 sync_upstream(actor=actor, name=name)
             messages.success(request, f"{name} is saved in the draft. Agents notice once you publish.")

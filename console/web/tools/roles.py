@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -15,7 +16,7 @@ from console.web.access import requires
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm, Group
 from console.web.forms.fields import text_input
-from console.web.forms.saving import after_saving, save_form
+from console.web.forms.saving import after_saving, form_to_recreate, save_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.role_form import role_groups, scene_groups
@@ -158,21 +159,15 @@ def entry_add(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
 @requires(Ability.VIEW, post=Ability.EDIT)
 def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
     draft = draft_snapshot()
-    if request.method == "POST" and "base" in request.POST and (kind.section, name) not in draft.entries:
-        return _offer_to_recreate(request, kind, name)
+    blank = partial(EntryForm, posted(request), section=kind.section, entry={}, groups=kind.groups())
+    if form := form_to_recreate(request, kind.section, name, kind.noun, blank):
+        return _render_editor(request, kind, form, _NEW)
     form = EntryForm(
         posted(request), section=kind.section, entry=draft.require(kind.section, name), groups=kind.groups()
     )
     if form.is_bound and not (form := save_form(actor, form, name)).errors:
         return after_saving(request, actor, kind.section, name, form.on_same_tab(kind.url(name)))
     return _render_editor(request, kind, form, name)
-
-
-def _offer_to_recreate(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
-    form = EntryForm({**request.POST.dict(), "name": name}, section=kind.section, entry={}, groups=kind.groups())
-    form.fields["name"] = forms.CharField(widget=text_input())
-    form.add_error(None, f"Someone deleted this {kind.noun} while you were editing. Save to create it again.")
-    return _render_editor(request, kind, form, _NEW)
 
 
 @requires(Ability.VIEW)

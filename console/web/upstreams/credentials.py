@@ -10,10 +10,10 @@ from django.shortcuts import redirect
 from django.urls import include, path
 
 from console.web.access import requires
-from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.base import posted, render_form
 from console.web.upstreams.forms import PLAIN, UpstreamForm
 from console.web.upstreams.sign_in import callback_url
-from registry.policy.errors import Conflict, Refused
+from registry.policy.errors import Refused
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.credentials import SIGNED_IN
 from registry.selectors.releases.draft import draft_snapshot
@@ -57,6 +57,10 @@ class CredentialForm(UpstreamForm):
         oauth = {name: stored.get("oauth", {}).get(name) for name in _OAUTH}
         self.initial = {"credential": "shared", **self.initial, **oauth}
 
+    @property
+    def field_names(self) -> dict[str, str]:
+        return {f"oauth.{field}": field for field in (*_OAUTH, "client_secret")}
+
     def body(self) -> Json:
         data = self.cleaned_data
         oauth = {name: value for name in _OAUTH if (value := data[name])}
@@ -78,12 +82,8 @@ def credential(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         raise Refused(f"{name} is not reached over HTTP, so it has no credential to choose.")
     form = CredentialForm(posted(request), stored=stored)
     if form.is_valid():
-        with errors_onto(form, {f"oauth.{field}": field for field in (*_OAUTH, "client_secret")}):
-            try:
-                save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
-            except Conflict as conflict:
-                form.catch_up(conflict)
-                raise
+        with form.saving():
+            save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
             messages.success(request, f"{name} is saved in the draft.")
             is_shared_sign_in = form.cleaned_data["credential"] == "shared_oauth"
             return redirect("upstream-connection" if is_shared_sign_in else "upstream", name)

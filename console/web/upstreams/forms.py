@@ -1,10 +1,13 @@
 """The forms that connect and edit upstreams. None takes a command: that comes only from the server's operator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
+from console.web.forms.base import errors_onto
 from registry.policy.errors import Conflict, Invalid
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
@@ -64,7 +67,17 @@ class UpstreamForm(forms.Form):
         prefix = "" if data["unprefixed"] else data["prefix"] or None
         return {**data.get("base", {}), "prefix": prefix, "timeout": data["timeout"], "capture": not data["uncaptured"]}
 
-    def catch_up(self, conflict: Conflict) -> None:
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Shows on the form what the block's service refuses."""
+        with errors_onto(self, self.field_names):
+            try:
+                yield
+            except Conflict as conflict:
+                self._catch_up(conflict)
+                raise
+
+    def _catch_up(self, conflict: Conflict) -> None:
         """The person has now been shown the other's values, so saving again replaces those and no others."""
         base = self.cleaned_data["base"]
         for dotted, value in conflict.theirs.items():

@@ -19,7 +19,7 @@ from console.web.upstreams.importing import import_progress, watched_by
 from console.web.upstreams.openapi_form import OpenApiForm
 from console.web.upstreams.sign_in import callback_url, send_to_sign_in
 from registry.outside.oauth.discovery import Provider
-from registry.policy.errors import Conflict, Refused
+from registry.policy.errors import Refused
 from registry.policy.tools.definitions import suggest_effect
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.approved import approved_servers
@@ -134,12 +134,8 @@ def edit_upstream(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
     stored, policy = draft.require("upstreams", name), draft.upstreams[name]
     form = FORMS[policy.kind](posted(request), request.FILES or None, stored=stored)
     if form.is_valid():
-        with errors_onto(form, form.field_names):
-            try:
-                _save(request, actor, name, form)
-            except Conflict as conflict:
-                form.catch_up(conflict)
-                raise
+        with form.saving():
+            _save(request, actor, name, form)
             return redirect("upstream", name)
     return render_form(request, "upstreams/edit.html", form, name=name, kind=policy.kind, policy=policy)
 

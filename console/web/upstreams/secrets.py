@@ -9,9 +9,8 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from console.web.access import requires
-from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.base import posted, render_form
 from console.web.upstreams.forms import UpstreamForm
-from registry.policy.errors import Conflict
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.secrecy import Value
 from registry.policy.upstreams.variables import is_among
@@ -53,12 +52,8 @@ def secrets(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     stored = draft.require("upstreams", name)
     form = SecretsForm(posted(request), stored=stored, values=classable_values(name, draft.upstreams[name]))
     if form.is_valid():
-        with errors_onto(form, {}):
-            try:
-                save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
-            except Conflict as conflict:
-                form.catch_up(conflict)
-                raise
+        with form.saving():
+            save_upstream(actor=actor, name=name, body=form.body(), base=form.cleaned_data["base"])
             messages.success(request, f"{name} is saved in the draft. It takes effect when you publish.")
             return redirect("upstream", name)
     return render_form(request, "upstreams/secrets.html", form, name=name)
