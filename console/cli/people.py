@@ -17,9 +17,12 @@ def user() -> None:
 @click.argument("name")
 @click.option("--group", "groups", multiple=True, help="admin, editor, reviewer or viewer. Repeatable.")
 @click.option("--role", "roles", multiple=True, help="An agent role that they may give to their clients. Repeatable.")
+@click.option("--team", "teams", multiple=True, metavar="TEAM:GROUP", help="A group within one team. Repeatable.")
 @click.option("--email", default="", help="Given to tools that take `from_caller: email`.")
 @click.option("--password-stdin", is_flag=True, help="Read the password from the first line of standard input.")
-def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], email: str, password_stdin: bool) -> None:
+def create_user(
+    name: str, groups: tuple[str, ...], roles: tuple[str, ...], teams: tuple[str, ...], email: str, password_stdin: bool
+) -> None:
     """Add a person. The password is asked for on a terminal; otherwise there is none."""
     open_database()
     from registry.services.access import Actor
@@ -32,13 +35,35 @@ def create_user(name: str, groups: tuple[str, ...], roles: tuple[str, ...], emai
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     wanted = sorted({group.strip().lower() for group in groups})
     created = accounts.create_user(
-        actor=Actor.operator(), username=name, groups=wanted, roles=roles, password=password, email=email
+        actor=Actor.operator(), username=name, groups=wanted, roles=roles, teams=teams, password=password, email=email
     )
-    say(f"Created {created.username} ({', '.join(wanted) or 'no console group'}).")
+    held = [*wanted, *map(str, created.memberships.all())]
+    say(f"Created {created.username} ({', '.join(held) or 'no console group'}).")
     if password is None:
         note(f"There is no password. `toolweir user link {created.username}` prints a link that signs them in.")
     for warning in accounts.warnings_about(created):
         warn(warning)
+
+
+@user.command()
+@click.argument("name")
+@click.option("--add", "added", multiple=True, metavar="TEAM:GROUP", help="Such as payments:editor. Repeatable.")
+@click.option("--remove", "removed", multiple=True, metavar="TEAM[:GROUP]", help="A team alone is every group in it.")
+def teams(name: str, added: tuple[str, ...], removed: tuple[str, ...]) -> None:
+    """Change a person's groups within teams, and print those that they then have."""
+    open_database()
+    from registry.policy.errors import NotFound
+    from registry.selectors.identity.people import memberships_of
+    from registry.services.access import Actor
+    from registry.services.identity import accounts
+
+    held = memberships_of(accounts.find_user(name))
+    for text in removed:
+        if not any(text in (it, it.partition(":")[0]) for it in held):
+            raise NotFound(f"membership of {name} named", text, held)
+    kept = [it for it in held if it not in removed and it.partition(":")[0] not in removed]
+    person = accounts.update_user(actor=Actor.operator(), username=name, teams=[*kept, *added], base={"teams": held})
+    say(", ".join(memberships_of(person)) or f"{person.username} is in no team.")
 
 
 @user.command("list")
@@ -53,6 +78,7 @@ def list_users(as_json: bool) -> None:
             "name": person.username,
             "groups": sorted(group.name for group in person.groups.all()),
             "roles": [grant.role for grant in person.role_grants.all()],
+            "teams": [str(it) for it in person.memberships.all()],
             "email": person.email,
             "active": person.is_active,
         }

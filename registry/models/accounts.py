@@ -64,6 +64,7 @@ class Membership(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="memberships")
     team = models.CharField(max_length=64, db_index=True)
     group = models.CharField(max_length=16)
+    provided = models.BooleanField(default=False, help_text="It comes from the provider's groups, and goes with them.")
 
     class Meta:
         ordering = ["team", "group"]

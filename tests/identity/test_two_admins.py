@@ -36,6 +36,7 @@ def test_saving_a_person_keeps_what_a_colleague_removed_and_added(admin, api, be
     typed = {"email": "ben@example.com", "groups": ["editor", "reviewer"], "roles": ["lead", "reader"]}
     assert "since you opened the page is kept" in words(admin.post(address, opened | typed, follow=True))
     assert editable_fields(person_by_id(ben.pk)) == {
+        "teams": [],
         "groups": ["reviewer", "viewer"],
         "roles": ["reader"],
         "active": True,

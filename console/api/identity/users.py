@@ -14,28 +14,44 @@ from registry.policy.config.fields import Entry
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
 from registry.selectors.identity.agents import keys_made_by
-from registry.selectors.identity.people import open_links, people, person_by_id
+from registry.selectors.identity.people import memberships_of, open_links, people, person_by_id
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.identity import accounts, links
 from registry.services.identity.identities import set_identity
 
 _GROUPS = f"Of {', '.join(GROUPS)}, and the reviewer groups that gates name. `groups/` lists them all."
 _ROLES = "The agent roles that they may give to their MCP clients. Admins hold them all."
+_TEAMS = "Their groups within teams, each as team:group, such as payments:editor."
 Password = Annotated[str, Field(max_length=1000)]
 
 
 class UserSerializer(ModelShape):
     groups = serializers.SerializerMethodField()
     roles = serializers.SerializerMethodField()
+    teams = serializers.SerializerMethodField(help_text=_TEAMS)
     active = serializers.BooleanField(source="is_active")
     agent_count = serializers.IntegerField(help_text="Unrevoked keys that act for this person.")
 
     class Meta:
         model = User
-        fields = ["id", "username", "email", "groups", "roles", "active", "agent_count", "date_joined", "last_login"]
+        fields = [
+            "id",
+            "username",
+            "email",
+            "groups",
+            "roles",
+            "teams",
+            "active",
+            "agent_count",
+            "date_joined",
+            "last_login",
+        ]
 
     def get_groups(self, user: User) -> list[str]:
         return sorted(group.name for group in user.groups.all())
+
+    def get_teams(self, user: User) -> list[str]:
+        return memberships_of(user)
 
     def get_roles(self, user: User) -> list[str]:
         return [grant.role for grant in user.role_grants.all()]
@@ -77,6 +93,7 @@ class NewUser(Entry):
     username: str
     groups: list[str] = Field([], description=_GROUPS)
     roles: list[str] = Field([], description=_ROLES)
+    teams: list[str] = Field([], description=_TEAMS)
     email: str = ""
     password: Password | None = Field(None, description="Without one, send the person a link.")
 
@@ -84,6 +101,7 @@ class NewUser(Entry):
 class UserEdit(Entry):
     groups: list[str] | None = Field(None, description=_GROUPS)
     roles: list[str] | None = Field(None, description=_ROLES)
+    teams: list[str] | None = Field(None, description=_TEAMS)
     email: str | None = None
     active: bool | None = Field(None, description="False ends their keys, tokens, runs and requests for good.")
     base: Json | None = Field(None, description="These fields as you read them. Only what differs is then changed.")

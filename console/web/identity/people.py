@@ -34,6 +34,7 @@ from registry.services.identity import accounts, links
 from registry.services.identity.identities import MAX_LENGTH, set_identity
 from registry.services.identity.invitations import mail_link
 from registry.services.identity.second_factors import disable_second_factor, has_second_factor
+from registry.services.teams.members import possible_memberships
 
 _PLAIN = forms.TextInput({"autocomplete": "off"})
 
@@ -62,6 +63,18 @@ class MembershipForm(forms.Form):
         required=False,
         help_text="Which they may give to an MCP client that signs in. Admins hold them all.",
     )
+    teams = forms.MultipleChoiceField(
+        label="Within teams",
+        choices=lambda: [(it, it.replace(":", ": ")) for it in possible_memberships()],
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="The same groups, over only what that team owns.",
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if not possible_memberships():
+            del self.fields["teams"]
 
 
 class PersonForm(MembershipForm):

@@ -104,6 +104,7 @@ class MappingForm(MembershipForm, LiveForm):
 def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
     it = GroupMapping.objects.filter(pk=whole_number(request, "edit")).first() or GroupMapping()
     initial = {"provider_group": it.provider_group, "groups": it.groups.split(), "roles": it.roles.split()}
+    initial["teams"] = it.teams.split()
     form = MappingForm(posted(request), shown=mapped(), initial=initial)
     if form.is_valid():
         with form.saving():

@@ -9,12 +9,13 @@ from registry.models import ApiToken, SignInLink
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.owners import owners
 
 
 def people() -> QuerySet[User]:
     """Each with their groups, and `agent_count`: the unrevoked keys that act for them."""
     counted = User.objects.annotate(agent_count=Count("agents", filter=Q(agents__revoked_at=None)))
-    return counted.prefetch_related("groups", "role_grants").order_by("-is_active", Lower("username"))
+    return counted.prefetch_related("groups", "role_grants", "memberships").order_by("-is_active", Lower("username"))
 
 
 def person_by_id(pk: int) -> User:
@@ -28,9 +29,15 @@ def editable_fields(user: User) -> Json:
     return {
         "groups": sorted(group.name for group in user.groups.all()),
         "roles": [grant.role for grant in user.role_grants.all()],
+        "teams": memberships_of(user),
         "active": user.is_active,
         "email": user.email,
     }
+
+
+def memberships_of(user: User) -> list[str]:
+    """Each as team:group."""
+    return [str(it) for it in user.memberships.all()]
 
 
 def identities_of(user: User) -> dict[str, str]:
@@ -56,10 +63,13 @@ def role_names() -> list[str]:
 
 
 def held_roles(user: User) -> list[str]:
-    """An admin, who can make a key for any role, holds them all."""
+    """An admin, who can make a key for any role, holds them all. So does a team's admin, of that team's."""
     if not user.is_active:
         return []
-    return role_names() if user.groups.filter(name="admin").exists() else [it.role for it in user.role_grants.all()]
+    if user.groups.filter(name="admin").exists():
+        return role_names()
+    led = [it.team for it in user.memberships.all() if it.group == "admin"]
+    return sorted({*(it.role for it in user.role_grants.all()), *(owners().names("roles", led) if led else ())})
 
 
 def comes_from_sign_on(user: User) -> bool:

@@ -13,7 +13,13 @@ from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.text.jsontext import Json, storable
 from registry.selectors.approvals.requests import reviewer_groups
 from registry.selectors.identity.agents import keys_made_by
-from registry.selectors.identity.people import comes_from_sign_on, editable_fields, open_links, role_names
+from registry.selectors.identity.people import (
+    comes_from_sign_on,
+    editable_fields,
+    memberships_of,
+    open_links,
+    role_names,
+)
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.approvals.reviewers import lone_reviewer_warning
 from registry.services.audit import record
@@ -21,6 +27,7 @@ from registry.services.edits import apply_edit
 from registry.services.identity.links import end_links, new_link, require_active, require_local
 from registry.services.identity.retiring import retire_what_is_no_longer_theirs, sign_out_everywhere
 from registry.services.releases.state import policy_lock
+from registry.services.teams.members import store_memberships
 
 
 def find_user(username: str) -> User:
@@ -41,6 +48,7 @@ def create_user(
     username: str,
     groups: Collection[str],
     roles: Collection[str] = (),
+    teams: Collection[str] = (),
     password: str | None = None,
     email: str = "",
 ) -> User:
@@ -54,7 +62,9 @@ def create_user(
             raise Invalid(fields={"username": f"There is already a user {user.username!r}. Pick another name."})
         user.save()
         _set_memberships(user, groups, roles)
-        record(actor, "user.created", user.username, groups=sorted(groups), roles=sorted(roles))
+        store_memberships(user, teams)
+        within = {"teams": memberships_of(user)} if teams else {}
+        record(actor, "user.created", user.username, groups=sorted(groups), roles=sorted(roles), **within)
     return user
 
 
@@ -64,16 +74,19 @@ def update_user(
     username: str,
     groups: Collection[str] | None = None,
     roles: Collection[str] | None = None,
+    teams: Collection[str] | None = None,
+    provided_teams: Collection[str] | None = None,
     active: bool | None = None,
     email: str | None = None,
     base: Json | None = None,
 ) -> User:
     """Deactivating a person ends their keys, tokens, connections, runs and requests for good.
 
-    With `base`, the fields as they were shown, only what differs from it is changed.
+    With `base`, the fields as they were shown, only what differs from it is changed. `teams` are all their
+    memberships; `provided_teams` are those that a provider's groups give, and leave alone what was given by hand.
     """
     actor.require(Ability.ADMINISTER)
-    mine = {"groups": groups, "roles": roles, "active": active, "email": email and email.strip()}
+    mine = {"groups": groups, "roles": roles, "teams": teams, "active": active, "email": email and email.strip()}
     with policy_lock():
         user = find_user(username)
         before, had_admin = editable_fields(user), _has_admin()
@@ -85,6 +98,9 @@ def update_user(
         _check_fields(user)
         user.save()
         _set_memberships(user, wanted["groups"], wanted["roles"])
+        store_memberships(user, wanted["teams"])
+        if provided_teams is not None:
+            store_memberships(user, provided_teams, provided=True)
         if had_admin and not _has_admin():
             raise Refused(f"{user.username} is the only admin. Make someone else an admin first.")
         if (after := editable_fields(user)) != before:
@@ -94,6 +110,20 @@ def update_user(
             if before["email"] and actor.user != user and not (user.has_usable_password() or comes_from_sign_on(user)):
                 sign_out_everywhere(user)  # Whoever is signed in has shown only a link, which went to the old address.
         retire_what_is_no_longer_theirs(actor, user)
+    return user
+
+
+def set_member(*, actor: Actor, team: str, username: str, groups: Collection[str]) -> User:
+    """Their groups within one team, which is all that its admins decide. With none, they leave it."""
+    actor.acting_for(team).require(Ability.ADMINISTER, team)
+    with policy_lock():
+        user = find_user(username)
+        before = memberships_of(user)
+        others = [it for it in before if it.partition(":")[0] != team]
+        store_memberships(user, [*others, *(f"{team}:{group}" for group in groups)])
+        if (after := memberships_of(user)) != before:
+            record(actor, "user.edited", user.username, before={"teams": before}, after={"teams": after})
+            retire_what_is_no_longer_theirs(actor, user)
     return user
 
 
