@@ -32,13 +32,15 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def django_db_keepdb(django_db_modify_db_settings):
-    """On SQLite the tests start from a copy, because migrating takes seconds."""
+    """The tests start from a copy of a database that is migrated already."""
     from django.db import connection
 
-    from tests.support.processes import migrated_sqlite
+    from tests.support.processes import migrated_postgres, migrated_sqlite
 
     if connection.vendor == "sqlite":
         shutil.copy(migrated_sqlite(), connection.settings_dict["TEST"]["NAME"])
+    else:
+        connection.settings_dict["TEST"]["TEMPLATE"] = migrated_postgres()
     return connection.vendor == "sqlite"
 
 

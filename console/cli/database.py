@@ -37,10 +37,13 @@ def _migrate() -> None:
     from django.core.management import call_command
     from django.db import connection
 
+    from console.cli.schema import create_tables
+
     is_sqlite = connection.vendor == "sqlite"
     if is_sqlite or _is_behind():
         with _sqlite_lock() if is_sqlite else _postgresql_lock():
             if _is_behind():
+                create_tables()
                 call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 
 

@@ -148,5 +148,5 @@ class Migration(migrations.Migration):
             name="cost",
             field=models.BigIntegerField(db_default=0, help_text="Of both kinds of call, in billionths."),
         ),
-        migrations.RunPython(count_apart, migrations.RunPython.noop),
+        migrations.RunPython(count_apart, migrations.RunPython.noop, elidable=True),
     ]

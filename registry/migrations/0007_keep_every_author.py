@@ -111,5 +111,5 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.RunPython(find_authors, migrations.RunPython.noop),
+        migrations.RunPython(find_authors, migrations.RunPython.noop, elidable=True),
     ]

@@ -21,7 +21,7 @@ from tests.support.upstream import wait_until
 @pytest.mark.postgres
 def test_a_first_start_is_set_up_by_commands_while_it_runs(tmp_path, upstream):
     config = {"upstreams": {"notes": {"url": upstream.url}}, "roles": {"reader": {"allow": "*:read"}}}
-    with Installation(tmp_path, migrated=False) as site:
+    with Installation(tmp_path, migrated=False, fresh=True) as site:
         # Both find the database empty, and must take turns to create it.
         server, _ = at_once(2, lambda index: site.apply(config) if index else site.serve())
         link = server.wait_for(r"http://\S+/setup/\S+")[0]
@@ -56,7 +56,7 @@ def approve_the_waiting_deletion(demo):
         page = next(page for page in pages if "filed twice" in page.text)
         assert '"deleted": false' in words(page)
         browser.post(page.url, data=fields(page) | {"decision": "approve"})
-        wait_until(lambda: '"deleted": true' in words(browser.get(page.url)), 60)
+        wait_until(lambda: '"deleted": true' in words(browser.get(page.url)))
 
 
 @pytest.mark.timeout(600)

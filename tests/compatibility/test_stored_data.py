@@ -30,6 +30,21 @@ STORED = re.compile(
     r"|upstreams|usage|users)/([^/]+/)?(events/|identities/)?(?<!totals/)(?<!anomalies/)(?<!export/)"
 )
 """The REST answers that give back what was stored. The others are worked out, and only their fields are held."""
+SQLITE_SCHEMA = (
+    "SELECT type, name FROM sqlite_master WHERE type != 'index'",
+    'SELECT t.name, c.name, c.type, c."notnull", c.dflt_value, c.pk FROM sqlite_master t, pragma_table_info(t.name) c',
+    'SELECT t.name, k."from", k."table" FROM sqlite_master t, pragma_foreign_key_list(t.name) k',
+    'SELECT t.name, i."unique", i.partial, (SELECT group_concat(name) FROM pragma_index_info(i.name))'
+    " FROM sqlite_master t, pragma_index_list(t.name) i",
+)
+POSTGRESQL_SCHEMA = (
+    "SELECT table_name, column_name, data_type, character_maximum_length, is_nullable, column_default"
+    " FROM information_schema.columns WHERE table_schema = 'public'",
+    "SELECT tablename, indexdef LIKE 'CREATE UNIQUE%', split_part(indexdef, ' USING ', 2) FROM pg_indexes",
+    "SELECT conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint",
+    "SELECT relname, relkind::text FROM pg_class WHERE relkind IN ('r', 'p', 'v')",
+    "SELECT tgname FROM pg_trigger WHERE NOT tgisinternal",
+)
 
 
 @contextmanager
@@ -61,6 +76,8 @@ def test_a_database_is_upgraded_in_place(release, tmp_path):
             with closing(sqlite3.connect(site.data_dir / "toolweir.sqlite3")) as database:
                 database.executescript(recorded(release, "sqlite.sql"))
         assert_none(lost_since(release, site))
+        with Installation(tmp_path / "new") as new:  # Its tables are made in one step, and must be the same.
+            assert schema_of(new) ^ schema_of(site) == set()
 
         with serving(site) as (server, upstream), Browser(server, sample["session"]) as still_signed_in:
             assert_none(lost_answers(server, sample) + lost_pages(still_signed_in, sample))
@@ -88,8 +105,16 @@ def test_an_exported_file_is_applied_and_exported_again(release, tmp_path, trans
     assert_none(lost_tools(sample["tools"]["sample-lead"], served, "sample-lead"))
 
 
+def schema_of(site):
+    """Without the names of indexes and constraints, which tell how each came about."""
+    queries = POSTGRESQL_SCHEMA if "DATABASE_URL" in site.env else SQLITE_SCHEMA
+    rows = {row for sql in queries for row in site.execute(sql)}
+    assert len(rows) > 500
+    return rows
+
+
 def lost_since(release, site):
-    site.prepare("backup", site.folder / "now.zip")
+    site.run("backup", site.folder / "now.zip")
     return lost_rows(HERE / "releases" / release / "backup.zip", site.folder / "now.zip")
 
 

@@ -53,11 +53,11 @@ def test_commands_calls_pages_and_backups_work_through_a_pool_of_two(programs, t
         assert sorted(map(outcome_of, calls)) == ["budget_exceeded"] * 4 + ["ok"] * 12
         assert fetch(server, "/api/v1/usage/", token).status_code == 200
 
-        link = site.prepare("user", "link", "sample-admin").stdout.strip()
+        link = site.run("user", "link", "sample-admin").stdout.strip()
         with httpx2.Client(base_url=server.url, trust_env=False, follow_redirects=True, timeout=60) as browser:
             invitation = urlsplit(link).path
             browser.post(invitation, data=fields(browser.get(invitation)))
             pages = [browser.get(it) for it in ("/", "/usage/", "/budgets/", "/sessions/", "/findings/")]
         assert [(it.status_code, it.history) for it in pages] == [(200, [])] * 5
-        site.prepare("backup", tmp_path / "backup.zip")
+        site.run("backup", tmp_path / "backup.zip")
         assert "Traceback" not in server.output

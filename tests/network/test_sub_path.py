@@ -51,7 +51,7 @@ def test_pages_rest_and_a_clients_sign_in_work_under_a_sub_path(nginx, authority
         http.patch(f"{base}/api/v1/users/sample-admin/", headers=admin, json={"roles": ["lead"]}).raise_for_status()
 
         assert http.get(f"{base}/usage/").headers["location"] == "/tools/sign-in/?next=/tools/usage/"
-        link = site.prepare("user", "link", "sample-admin").stdout.strip()
+        link = site.run("user", "link", "sample-admin").stdout.strip()
         assert http.post(link, data=fields(http.get(link))).headers["location"] == "/tools/account/"
         assert {(it.path, it.secure) for it in http.cookies.jar} == {("/tools/", True)}
         places = {f"{base}/{it}" for it in ("", "tools/", "upstreams/notes/")}

@@ -29,12 +29,12 @@ def test_an_installation_on_sqlite_moves_whole_into_a_new_database(tmp_path, ups
         client = RawClient(old.serve().mcp_url, key)
         client.call("notes_echo", text=ODD)
         held = client.call("notes_delete_note", id=1)["_meta"]["toolweir/approval"]
-        old.prepare("backup", file)
+        old.run("backup", file)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
     with Installation(tmp_path / "new", env=env, migrated=False) as new:
         assert new.run("restore", file).stderr == ""
-        new.prepare("backup", again)
+        new.run("backup", again)
         before, after = tables(file), tables(again)
         changed = {name for name in before if before[name] != after[name]}
         assert changed == {"tables/registry.auditentry.jsonl", "tables/registry.state.jsonl"}
@@ -55,8 +55,8 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(s
     site.execute("INSERT INTO django_session VALUES ('sample-cookie', '', '2999-01-01')")
     site.run("backup", file, "--without-keys")
     assert "sample-cookie" not in str(tables(file))
-    assert "already exists" in site.prepare("backup", file, check=False).stderr
-    assert "in use" in site.prepare("restore", file, check=False).stderr
+    assert "already exists" in site.run("backup", file, check=False).stderr
+    assert "in use" in site.run("restore", file, check=False).stderr
 
     cut.write_bytes(file.read_bytes()[:-100])
     with zipfile.ZipFile(file) as whole, zipfile.ZipFile(partial, "w") as some, zipfile.ZipFile(newer, "w") as later:
@@ -66,10 +66,10 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_backup_restores_nothing(s
             some.writestr(name, whole.read(name))
     assert manifest["encryption_keys"] == []
     with Installation(tmp_path / "new") as new:
-        assert "is empty" in new.prepare("backup", tmp_path / "nothing", check=False).stderr
+        assert "is empty" in new.run("backup", tmp_path / "nothing", check=False).stderr
         assert not (tmp_path / "nothing").exists()
         for bad, code, says in ((cut, 2, "not a whole file"), (partial, 2, "not a whole file"), (newer, 1, "newer")):
-            done = new.prepare("restore", bad, check=False)
+            done = new.run("restore", bad, check=False)
             assert (done.returncode, says in done.stderr) == (code, True), done.stderr
         assert new.execute("SELECT * FROM registry_agent") == []
         new.run("restore", file)

@@ -1,16 +1,19 @@
 """A process that loads Toolweir once, and runs each `toolweir` command that it is sent in a copy of itself."""
 
+import gc
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
-import traceback
-from pathlib import Path
+import time
 
-_PATIENCE = 240
+_LIBRARIES = (
+    *("aiohttp", "mcp", "psycopg", "starlette.responses", "uvicorn", "uvloop"),
+    *("django.core.handlers.asgi", "django.core.management.commands.migrate", "drf_spectacular.openapi"),
+)
+_READ_WHILE_LOADING = ("LD_", "OTEL_", "PYTHON", "SSL_", "TOOLWEIR_SSO_", "TZ")
 
 
 class Forker:
@@ -24,28 +27,65 @@ class Forker:
             text=True,
         )
 
-    def run(self, arguments, env, folder):
-        streams = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
+    @staticmethod
+    def can_take(changes):
+        """Whether these variables still take effect in a process that is loaded already."""
+        return not any(name.startswith(_READ_WHILE_LOADING) for name in changes)
+
+    def start(self, arguments, env, folder, streams):
+        """`streams` are the files of its input, its output and its errors."""
+        return Forked(self, self.ask([arguments, env, folder, streams]), arguments)
+
+    def ask(self, question):
         with self._turn:
-            print(json.dumps([arguments, env, folder, streams], default=str), file=self._process.stdin, flush=True)
-            code = int(self._process.stdout.readline())
-            return subprocess.CompletedProcess(arguments, code, *(it.read_text(encoding="utf-8") for it in streams))
+            print(json.dumps(question, default=str), file=self._process.stdin, flush=True)
+            return json.loads(self._process.stdout.readline())
 
     def close(self):
         self._process.communicate()
         self._folder.cleanup()
 
 
+class Forked:
+    """As much of `Popen` as the tests use."""
+
+    def __init__(self, forker, pid, arguments):
+        self._forker, self.pid, self.args, self.returncode = forker, pid, arguments, None
+
+    def poll(self):
+        if self.returncode is None:
+            self.returncode = self._forker.ask(self.pid)
+        return self.returncode
+
+    def wait(self, timeout=float("inf")):
+        deadline = time.monotonic() + timeout
+        while self.poll() is None:
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            time.sleep(0.03)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+
 def _load():
+    """Not the gateway or the pages: their metrics depend on what `serve` sets before it imports them."""
     import pkgutil
     from importlib import import_module
 
     import django
 
     django.setup()
-    for package in ("console.cli", "registry.services"):
+    for package in ("console.cli", "registry.migrations", "registry.policy", "registry.services"):
         for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
             import_module(module.name)
+    for name in _LIBRARIES:
+        import_module(name)
+    import_module("registry.policy.text.tokens").count_tokens("Loads the vocabulary.")
+    gc.freeze()
+    assert threading.active_count() == 1, "A copy would lack the other threads."
 
 
 def _run(arguments, env, folder, streams):
@@ -55,10 +95,10 @@ def _run(arguments, env, folder, streams):
 
     from console.cli.main import main
 
-    signal.alarm(_PATIENCE)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for number, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
+    os.setsid()
+    for number, path in enumerate(streams):
+        os.dup2(opened := os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
+        os.close(opened)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
@@ -67,25 +107,19 @@ def _run(arguments, env, folder, streams):
     settings._wrapped = empty
     connections.__init__()
     del connections.settings
-    try:
-        main(arguments, prog_name="toolweir")
-    except SystemExit as ended:
-        return ended.code or 0
+    main(arguments, prog_name="toolweir")
 
 
 def _serve():
+    """Answers a command with the id of its process, and an id with its exit code, if it has one yet."""
     _load()
-    for line in sys.stdin:
-        if not (pid := os.fork()):
-            code = 1
-            try:
-                code = _run(*json.loads(line))
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                sys.stdout.flush()
-                os._exit(code)
-        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+    while line := sys.stdin.readline():
+        if isinstance(question := json.loads(line), int):
+            ended, status = os.waitpid(question, os.WNOHANG)
+            answer = os.waitstatus_to_exitcode(status) if ended else None
+        elif not (answer := os.fork()):
+            sys.exit(_run(*question))
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@
 The database is SQLite in the folder, or a fresh PostgreSQL database when DATABASE_URL is set. Either is copied from
 a template that is migrated already.
 
-`run` and `serve` start new processes, at a second or more each. `apply`, `key` and `token` only set the scene, and
-are several times quicker. Where no second process is the point, use the `server` fixture and `command.toolweir`.
+Each process is a copy of one that has loaded Toolweir, which saves seconds; `fresh=True` starts each from nothing.
+Where no second process is the point, use the `server` fixture and `command.toolweir`.
 """
 
 import atexit
@@ -28,7 +28,7 @@ import tempfile
 import time
 import uuid
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -49,21 +49,28 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def _start(arguments, env, folder, streams, command=COMMAND):
+    """In a process group of its own. `streams` are the files of its input, its output and its errors."""
+    with streams[0].open("rb") as stdin, streams[1].open("ab") as stdout, streams[2].open("ab") as stderr:
+        return subprocess.Popen(
+            [*command, *arguments],
+            env=env,
+            cwd=folder,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+
+
 class Server:
     """One `toolweir serve`, in a process group of its own."""
 
-    def __init__(self, arguments, *, env, folder, command=COMMAND):
+    def __init__(self, arguments, *, env, folder, command=COMMAND, start=None):
         self._log = folder / f"server-{uuid.uuid4().hex[:8]}.log"
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*command, *arguments],
-                env=env,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        self._log.touch()
+        start = start or partial(_start, command=command)
+        self.process = start(arguments, env, folder, [Path(os.devnull), self._log, self._log])
         self.port = int(arguments[arguments.index("--port") + 1])
         self.url = f"http://127.0.0.1:{self.port}"
         self.mcp_url = f"{self.url}/mcp"
@@ -103,17 +110,17 @@ class Installation:
     With `sqlite` it makes no PostgreSQL database even when the suite runs on one.
     """
 
-    def __init__(self, folder, *, env=None, migrated=True, sqlite=False, command=COMMAND):
+    def __init__(self, folder, *, env=None, migrated=True, sqlite=False, fresh=False, command=COMMAND):
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
         self.data_dir.mkdir(parents=True, exist_ok=True)
         self.servers = []
         self.env = _environment() | {"TOOLWEIR_DATA_DIR": str(self.data_dir)}
-        self._command, self._may_fork = command, migrated and command is COMMAND
+        self._command, self._may_fork = command, command is COMMAND and not fresh
         self._database = None
         if postgres_url() and not sqlite:
             self._database = f"toolweir_{uuid.uuid4().hex}"
-            source = f" TEMPLATE {_template()._database}" if migrated else ""
+            source = f" TEMPLATE {migrated_postgres()}" if migrated else ""
             _administer(f"CREATE DATABASE {self._database}{source}")
             self.env["DATABASE_URL"] = urlsplit(postgres_url())._replace(path=f"/{self._database}").geturl()
         elif migrated:
@@ -122,41 +129,42 @@ class Installation:
 
     def run(self, *arguments, input="", env=None, check=True):
         """The finished command, with `stdout`, `stderr` and `returncode`."""
-        done = subprocess.run(
-            [*self._command, *map(str, arguments)],
-            input=input,
-            env=self.env | (env or {}),
-            cwd=self.folder,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=PATIENCE,
-        )
-        return _checked(done, check)
+        with tempfile.TemporaryDirectory(prefix="toolweir-streams-") as folder:
+            streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+            for path, text in zip(streams, (input, "", ""), strict=True):
+                path.write_text(text, encoding="utf-8")
+            process = self._start(list(map(str, arguments)), self.env | (env or {}), self.folder, streams)
+            try:
+                code = process.wait(PATIENCE)
+            finally:
+                process.send_signal(signal.SIGKILL)
+            stdout, stderr = (path.read_text(encoding="utf-8") for path in streams[1:])
+        assert not (check and code), f"Exit code {code}:\n{stdout}{stderr}"
+        return subprocess.CompletedProcess(arguments, code, stdout, stderr)
 
-    def prepare(self, *arguments, env=None, check=True):
-        """Like `run`, in a copy of a process that has loaded Toolweir already, so it says nothing of how one starts."""
-        if not self._may_fork:
-            return self.run(*arguments, env=env, check=check)
-        return _checked(_forker().run(list(map(str, arguments)), self.env | (env or {}), self.folder), check)
+    def _start(self, arguments, env, folder, streams):
+        if self._may_fork and Forker.can_take(dict(env.items() - _environment().items())):
+            return _forker().start(arguments, env, folder, streams)
+        return _start(arguments, env, folder, streams, self._command)
 
     def apply(self, config, *options, **keywords):
         """`config` is YAML text, or a dict."""
         path = self.folder / "toolweir.yaml"
         path.write_text(config if isinstance(config, str) else yaml.safe_dump(config), encoding="utf-8")
-        return self.prepare("apply", path, *options, **keywords)
+        return self.run("apply", path, *options, **keywords)
 
     def key(self, name, role, *options):
-        return self.prepare("key", "create", name, "--role", role, *options).stdout.strip()
+        return self.run("key", "create", name, "--role", role, *options).stdout.strip()
 
     def token(self, username, group="admin"):
         """A new user's REST API token."""
-        self.prepare("user", "create", username, "--group", group)
-        return self.prepare("token", "create", username).stdout.strip()
+        self.run("user", "create", username, "--group", group)
+        return self.run("token", "create", username).stdout.strip()
 
     def serve(self, *options, port=None, env=None):
         """A server that answers requests."""
         arguments = ["serve", "--port", str(port or free_port()), *map(str, options)]
-        server = Server(arguments, env=self.env | (env or {}), folder=self.folder, command=self._command)
+        server = Server(arguments, env=self.env | (env or {}), folder=self.folder, start=self._start)
         self.servers.append(server)
         server.wait_for("Toolweir is running")
         return server
@@ -166,7 +174,7 @@ class Installation:
         if "DATABASE_URL" in self.env:
             connection = psycopg.connect(self.env["DATABASE_URL"])
         else:
-            connection = sqlite3.connect(self.data_dir / "toolweir.sqlite3", timeout=20)
+            connection = sqlite3.connect(self.data_dir / "toolweir.sqlite3", timeout=PATIENCE)
         with closing(connection), connection:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else []
@@ -192,11 +200,6 @@ def _environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {"PYTHONPATH": str(ROOT)}
 
 
-def _checked(done, check):
-    assert not (check and done.returncode), f"Exit code {done.returncode}:\n{done.stdout}{done.stderr}"
-    return done
-
-
 @cache
 def _forker():
     forker = Forker(_environment())
@@ -219,7 +222,7 @@ def migrated_sqlite():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                site = Installation(folder, migrated=False, sqlite=True)
+                site = Installation(folder, migrated=False, sqlite=True, fresh=True)
                 site.run("user", "list")
                 site.execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 (site.data_dir / "toolweir.sqlite3").rename(path)
@@ -227,10 +230,11 @@ def migrated_sqlite():
 
 
 @cache
-def _template():
+def migrated_postgres():
+    """The name of an empty database to copy."""
     folder = tempfile.mkdtemp(prefix="toolweir-template-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     template = Installation(folder, migrated=False)
     atexit.register(template.close)
     template.run("user", "list")
-    return template
+    return template._database
