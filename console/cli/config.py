@@ -28,16 +28,17 @@ def read_file(file: Path) -> bytes:
 )
 @click.option("--accept-changes", is_flag=True, help="Accept what upstreams changed, in place of leaving it waiting.")
 @click.option("--force", is_flag=True, help="Overwrite edits made elsewhere since the last apply.")
+@click.option("--full", is_flag=True, help="Print every change of a first release, in place of a summary.")
 @yes_option
 @signing_option
-def apply(file: Path, check: bool, accept_changes: bool, force: bool, yes: bool, signed_as: str) -> None:
+def apply(file: Path, check: bool, accept_changes: bool, force: bool, full: bool, yes: bool, signed_as: str) -> None:
     """Sync the upstreams, make the draft equal FILE, and publish."""
     from registry.policy.config.file import read_config
 
     config = read_config(read_file(file), name=str(file), environment=os.environ)
 
     open_database()
-    from console.cli.reports import say_impact, say_review, say_upstreams, waiting_for_second_person
+    from console.cli.reports import say_first_review, say_impact, say_review, say_upstreams, waiting_for_second_person
     from registry.services.access import Actor
     from registry.services.releases.apply import apply_config
 
@@ -55,7 +56,8 @@ def apply(file: Path, check: bool, accept_changes: bool, force: bool, yes: bool,
         progress=note,
     )
     if result.review.diff.changes:
-        say_review(result.review, actor.name)
+        is_listed_whole = full or check or result.review.diff.before.entries
+        (say_review if is_listed_whole else say_first_review)(result.review, actor.name)
         if check:
             say_impact(result.review)
     else:

@@ -1,6 +1,6 @@
 """Diffs and the state of upstreams, in words. Import this after `open_database`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 import click
@@ -18,6 +18,7 @@ from registry.services.releases.apply import UpstreamReport
 
 _MARKS = {"added": "+", "changed": "~", "removed": "-"}
 _LISTED = 50
+_READ_AT_A_GLANCE = 30
 
 
 def say_review(review: Review, viewer: str) -> None:
@@ -37,6 +38,30 @@ def say_review(review: Review, viewer: str) -> None:
         say(f"Widens access: {widening}")
     if diff.needs_second_person:
         say("This needs a second person.")
+    for warning in (*review.shortfalls, *diff.warnings):
+        warn(warning)
+
+
+def say_first_review(review: Review, viewer: str) -> None:
+    """In a first release everything is new, so a long list of it tells less than its totals."""
+    diff = review.diff
+    entries = [it for it in diff.changes if it.section != DEFINITIONS]
+    if len(entries) + len(diff.widenings) + sum(len(role.gained) for role in diff.roles) <= _READ_AT_A_GLANCE:
+        say_review(review, viewer)
+        return
+    sections = Counter("tool overrides" if it.section == "tools" else it.section for it in entries)
+    say(f"First release: {', '.join(f'{section} ({count:,})' for section, count in sections.items())}.")
+    for line in _colleagues_lines(review, viewer):
+        say(line)
+    for role in diff.roles[:_LISTED]:
+        effects = Counter(served.tool.effect for served in role.gained)
+        kinds = ", ".join(f"{count:,} {effect}" for effect, count in effects.most_common()) or "no tools"
+        say(f"Role {role.role}: {kinds}; {role.after.tokens:,} tokens")
+    if diff.roles[_LISTED:]:
+        say(f"and {counted(len(diff.roles) - _LISTED, 'more role')}")
+    if diff.needs_second_person:
+        say("This needs a second person.")
+    say("This is a summary. `toolweir preview --role ROLE` lists a role's tools; `apply --full` prints every change.")
     for warning in (*review.shortfalls, *diff.warnings):
         warn(warning)
 

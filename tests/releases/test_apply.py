@@ -125,6 +125,18 @@ def test_a_file_with_every_section_is_published_and_served(every_section, upstre
     assert live.body("tools", "tracker/close_task")["confirm"]["when"][1]["one_of"] == [7, "8"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--full"], ["--check"]])
+def test_a_long_first_release_is_summed_up_unless_the_whole_is_asked_for(upstream, flags):
+    upstream.tools = [tool(f"get_{number}") for number in range(60)]
+    config = {"upstreams": {"notes": {"url": upstream.url}}, "roles": {"reader": {"allow": "*:read"}}}
+    printed = apply(config, *flags).stdout
+    assert ("+ notes_get_59 (read)" in printed) == bool(flags)
+    if not flags:
+        assert "Role reader: 60 read;" in printed and len(printed.splitlines()) < 10
+        later = apply(config | {"roles": {"other": {"allow": "*:read"}}}).stdout
+        assert "+ notes_get_59 (read)" in later
+
+
 def test_an_export_holds_no_secret_and_applies_as_no_change(every_section):
     apply(every_section.replace("${TRACKER_TOKEN}", SECRET))
     exported = toolweir("export").stdout
