@@ -10,6 +10,7 @@ from registry.policy.text.jsontext import Json
 
 _MEMBERS = ("properties", "additionalProperties", "items", "prefixItems", "additionalItems")
 _DEPENDENT = ("dependentRequired", "dependentSchemas", "dependencies")
+_ANY_OTHER = "\x00"
 
 
 def nested_aliases(schema: Json) -> dict[str, str]:
@@ -63,19 +64,34 @@ def with_nested_aliases(schema: Json, aliases: Mapping[str, str], note: Note) ->
 def with_own_nested_names(schema: Json, aliases: Mapping[str, str], arguments: Json) -> Json:
     """Only where the schema declares the field, so free-form data stays as it is. One given twice keeps its alias."""
     references = References(schema)
-
-    def restored(value: Any, applying: list[tuple[Path, Json]], *, is_root: bool = False) -> Any:
-        if applying and isinstance(value, list):
-            return [restored(item, references.inside(applying, at)) for at, item in enumerate(value)]
-        if not (applying and isinstance(value, dict)):
-            return value
-        declared = () if is_root else (name for _, node in applying for name in _names(node))
-        own = {aliases[name]: name for name in declared if name in aliases and name not in value}
-        named = {own.get(name, name): member for name, member in value.items()}
-        return {name: restored(member, references.inside(applying, name)) for name, member in named.items()}
-
-    whole: Json = restored(arguments, references.applying(()), is_root=True)
+    whole: Json = _Place(references, references.applying(()), aliases).restored(arguments, is_root=True)
     return whole
+
+
+class _Place:
+    """What the schema says of one place in the arguments. It is looked up once, however many values stand there."""
+
+    def __init__(self, references: References, applying: list[tuple[Path, Json]], aliases: Mapping[str, str]) -> None:
+        self._references, self._applying, self._aliases = references, applying, aliases
+        self._declared = {name for _, node in applying for name in _names(node)}
+        self._own = {aliases[name]: name for name in self._declared if name in aliases}
+        tuples = (node.get(keyword) for _, node in applying for keyword in ("prefixItems", "items"))
+        self._positions = max((len(it) for it in tuples if isinstance(it, list)), default=0)
+        self._inner: dict[str | int, _Place] = {}
+
+    def restored(self, value: Any, *, is_root: bool = False) -> Any:
+        if self._applying and isinstance(value, list):
+            return [self._inside(min(at, self._positions)).restored(item) for at, item in enumerate(value)]
+        if not (self._applying and value and isinstance(value, dict)):
+            return value
+        own = {} if is_root else {alias: name for alias, name in self._own.items() if name not in value}
+        named = ((str(own.get(name, name)), member) for name, member in value.items())
+        return {name: self._inside(name if name in self._declared else _ANY_OTHER).restored(it) for name, it in named}
+
+    def _inside(self, step: str | int) -> "_Place":
+        if step not in self._inner:
+            self._inner[step] = _Place(self._references, self._references.inside(self._applying, step), self._aliases)
+        return self._inner[step]
 
 
 def _names(node: Json) -> list[str]:

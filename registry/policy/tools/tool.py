@@ -149,7 +149,7 @@ class Tool:
         if not ((self.aliases or self.nested_aliases) and isinstance(arguments, dict)):
             return arguments
         names = {alias: name for name, alias in self.aliases.items() if name not in arguments}
-        own = {names.get(name, name): value for name, value in arguments.items()}
+        own: dict[Any, Any] = {names.get(name, name): value for name, value in arguments.items()}
         return (
             with_own_nested_names(self.original["inputSchema"], self.nested_aliases, own)
             if self.nested_aliases
