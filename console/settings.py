@@ -37,6 +37,7 @@ TRUST_PROXY_DNS = env.flag("TOOLWEIR_TRUST_PROXY_DNS")
 APPROVED_SERVERS = Path(_LIST).expanduser().absolute() if (_LIST := env.text("TOOLWEIR_APPROVED_SERVERS")) else None
 KEEP_PAYLOAD_DAYS = env.days("TOOLWEIR_KEEP_PAYLOAD_DAYS", 30)
 KEEP_CALL_DAYS = env.days("TOOLWEIR_KEEP_CALL_DAYS", 400)
+LOG_EVENTS = env.flag("TOOLWEIR_LOG_EVENTS")
 # The first key encrypts; the others still decrypt.
 ENCRYPTION_KEYS = env.items("TOOLWEIR_ENCRYPTION_KEYS")
 ENCRYPTION_KEY_FILE = None if ENCRYPTION_KEYS else DATA_DIR / "encryption.key"

@@ -6,6 +6,7 @@ from registry.policy.errors import did_you_mean
 
 _RESOURCES = [
     path("", include("console.api.approvals.approvals")),
+    path("", include("console.api.audit.events")),
     path("", include("console.api.audit.reports")),
     path("", include("console.api.audit.trail")),
     path("", include("console.api.findings.findings")),

@@ -24,6 +24,7 @@ COMMANDS = {
     "user": "people",
     "token": "people",
     "key": "keys",
+    "events": "events",
     "doctor": "doctor",
     "backup": "backups",
     "restore": "backups",

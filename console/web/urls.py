@@ -29,6 +29,7 @@ urlpatterns = [
     path("", include("console.web.limits.usage")),
     path("", include("console.web.audit.reports")),
     path("", include("console.web.audit.trail")),
+    path("", include("console.web.events.destinations")),
     path("", include("console.web.upstreams.approved")),
     path("", include("console.web.upstreams.importing")),
     path("", include("console.web.upstreams.pages")),

@@ -1,4 +1,4 @@
-"""Handing one notification to a webhook or a mail server."""
+"""Handing a notification or a batch of events to a receiver, by HTTP or by mail."""
 
 import asyncio
 import re
@@ -19,14 +19,20 @@ NO_MAIL = "No mail server is set. Set TOOLWEIR_EMAIL_URL and restart."
 class Undelivered(Exception):
     """The message is for the delivery log, and holds no secret. Unless `final`, it is worth another attempt."""
 
-    def __init__(self, message: str, *, final: bool = False, retry_after: int = 0) -> None:
+    def __init__(self, message: str, *, final: bool = False, retry_after: int = 0, status: int = 0) -> None:
         super().__init__(message)
         self.final = final
         self.retry_after = retry_after
+        self.status = status
 
 
 def post(url: str, headers: dict[str, str], body: bytes) -> str:
     """Returns a line for the log."""
+    return f"The receiver answered HTTP {exchange(url, headers, body)[0]}."
+
+
+def exchange(url: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
+    """The status of an answer that accepts it, and for protobuf the start of its body."""
     try:
         return asyncio.run(_post(url, {"content-type": "application/json", "user-agent": "Toolweir", **headers}, body))
     except TimeoutError:
@@ -35,12 +41,12 @@ def post(url: str, headers: dict[str, str], body: bytes) -> str:
         raise Undelivered(f"The receiver {fault.cause}. {fault.detail}".strip()) from None
 
 
-async def _post(url: str, headers: dict[str, str], body: bytes) -> str:
+async def _post(url: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
     client = WebClient(Target(name="receiver", kind="url", url=url))
     try:
         async with asyncio.timeout(ANSWER_SECONDS), await client.request("POST", client.url, headers, body) as response:
             if 200 <= response.status < 300:
-                return f"The receiver answered HTTP {response.status}."
+                return response.status, await read_chunk(response) if "protobuf" in headers["content-type"] else b""
             # Only an error code such as Slack's: a page may quote the URL, which is a secret.
             code = re.fullmatch(rb"[a-z]+(_[a-z]+){1,5}", (await read_chunk(response))[:60].strip())
             reason = f" ({code[0].decode()})" if code and code[0].decode() not in url else ""
@@ -49,6 +55,7 @@ async def _post(url: str, headers: dict[str, str], body: bytes) -> str:
                 f"The receiver answered HTTP {response.status}{reason}.",
                 final=response.status == 410,
                 retry_after=int(wait) if re.fullmatch("[0-9]{1,9}", wait) else 0,
+                status=response.status,
             )
     finally:
         await client.aclose()

@@ -70,7 +70,7 @@ def odd_queries(served):
 
 def groups_for(pattern, method):
     """Stated apart from the views, so that a wrong declaration fails."""
-    if pattern.startswith(("channels/", "deliveries/", "upstreams/-/approved/")):
+    if pattern.startswith(("channels/", "deliveries/", "destinations/", "scim-tokens/", "upstreams/-/approved/")):
         return {"admin"}
     if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith(("users/", "groups/"))):
         return set(GROUPS)

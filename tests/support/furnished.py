@@ -118,6 +118,7 @@ def furnish(api, api_as, server, upstream, receiver):
         "channels": channel["id"],
         "connections": "own",
         "deliveries": first("deliveries/"),
+        "destinations": api.post("destinations/", {"name": "siem", "url": receiver.url})["id"],
         "escalations": first("escalations/"),
         "findings": first("findings/?kind=n_plus_one"),
         "glossary": "SLA",

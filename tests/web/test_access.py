@@ -34,6 +34,8 @@ def may_change(group, path):
     """Stated apart from the views, so that a wrong declaration fails."""
     if path.startswith(("/me/", "/account/")):
         return True
+    if path.startswith("/destinations/"):
+        return False
     if path.startswith(("/approvals/", "/escalations/", "/runs/")):
         return group == "reviewer" or (group == "editor" and path.startswith("/approvals/releases/"))
     if path.startswith(("/agents/", "/blocks/", "/notifications/", "/people/", "/releases/safeguard/", "/upstreams/")):

@@ -63,7 +63,8 @@ def listing(
             if len(found) <= limit:
                 return {"results": found, "next": None}
             last = found[limit - 1]
-            return {"results": found[:limit], "next": _after(request, last[key] if isinstance(last, dict) else last.pk)}
+            cursor = last[key] if isinstance(last, dict) else last.pk
+            return {"results": found[:limit], "next": address_with(request, cursor=cursor)}
 
         about = inspect.getdoc(source) or ""
         return Operation(source.__name__, about, ability, run, page, query={**derived, **own, **_PAGING})
@@ -114,9 +115,10 @@ def _holds(row: Mapping[str, Any], one: Filter, value: Any) -> bool:
     return shown is not None and _TESTS[one.lookup_expr](shown, value)
 
 
-def _after(request: Request, cursor: object) -> str:
+def address_with(request: Request, **changed: object) -> str:
     query = request.query_params.copy()
-    query["cursor"] = str(cursor)
+    for name, value in changed.items():
+        query[name] = str(value)
     address = f"{request.path}?{query.urlencode()}"
     is_public = settings.IS_BEHIND_TLS or request.get_host() == urlsplit(settings.PUBLIC_URL).netloc
     return f"{settings.PUBLIC_ORIGIN}{address}" if is_public else request.build_absolute_uri(address)

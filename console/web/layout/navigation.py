@@ -88,6 +88,7 @@ PLACES = [
     Place("Audit", "audit", [
         Tab("audit", "Audit trail", keywords="history"),
         Tab("reports", "Reports", keywords="monthly"),
+        Tab("destinations", "Event feed", Ability.ADMINISTER, keywords="siem splunk otlp collector destinations"),
     ]),
     Place("Settings", "people", at_foot=True, tabs=[
         Tab("people", "People", Ability.ADMINISTER, keywords="users groups invite"),

@@ -142,7 +142,7 @@ def _save(channel: Channel, *, name: str, events: Collection[str], url: str, add
     problems = {
         "name": _name_problem(channel, name),
         "events": _events_problem(events),
-        "url": url and ("An email channel has addresses, not a URL." if is_email else _url_problem(url)),
+        "url": url and ("An email channel has addresses, not a URL." if is_email else url_problem(url)),
         "addresses": addresses and (_addresses_problem(addresses) if is_email else "A webhook has only a URL."),
     }
     if any(problems.values()):
@@ -171,7 +171,7 @@ def _events_problem(events: Collection[str]) -> str | None:
     return None if events else "Choose at least one event."
 
 
-def _url_problem(url: str) -> str | None:
+def url_problem(url: str) -> str | None:
     if url != storable(url, MAX_URL):
         return f"A URL is plain text of up to {MAX_URL:,} characters. Check what was pasted."
     try:

@@ -28,6 +28,7 @@ from registry.models import Agent, DraftEntry, Release
 from registry.policy.errors import Invalid, Refused
 from registry.services.access import Actor
 from registry.services.audit import record
+from registry.services.events.sequencer import carry_on_after_restore
 from registry.services.operations.key_rotation import adopt_keys
 from registry.services.releases.state import bump
 
@@ -78,6 +79,7 @@ def restore_backup(file: IO[bytes]) -> int:
                 adopt_keys(manifest["encryption_keys"])
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise Invalid(f"This is not a whole file from `toolweir backup` ({error}). Nothing was restored.") from error
+    carry_on_after_restore()
     bump("release_version", "draft_version", "live_version")
     record(Actor.operator(), "backup.restored", "", made_at=manifest["made_at"])
     return count

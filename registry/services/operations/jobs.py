@@ -8,6 +8,8 @@ from django.utils import timezone
 
 from registry.models import JobTurn
 from registry.services.approvals.decisions import close_lapsed_requests
+from registry.services.events.pushing import has_events_to_push, push_events
+from registry.services.events.sequencer import has_unnumbered, number_events
 from registry.services.findings.analysis import analyze_quiet_sessions, find_unused_tools
 from registry.services.identity.consents import forget_unused_clients
 from registry.services.notifications.deliveries import has_due_deliveries, prune_deliveries, send_due_deliveries
@@ -31,6 +33,8 @@ class Job:
 JOBS: dict[str, Job] = {
     "send_deliveries": Job(timedelta(seconds=2), send_due_deliveries, has_due_deliveries),
     "prune_deliveries": Job(timedelta(hours=1), prune_deliveries),
+    "push_events": Job(timedelta(seconds=2), push_events, has_events_to_push),
+    "number_events": Job(timedelta(seconds=30), number_events, has_unnumbered),
     "count_lost_calls": Job(timedelta(minutes=10), count_lost_calls),
     "prune_log": Job(timedelta(hours=1), prune_log),
     "sync_upstreams": Job(timedelta(minutes=1), sync_stale_upstreams),

@@ -10,8 +10,9 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from registry.models import Call, Counter, Exposure, FirstCall, ImpactJob, KeptResult, Run, Session
+from registry.models import Call, Counter, Event, Exposure, FirstCall, ImpactJob, KeptResult, Run, Session
 from registry.policy.rules.entry import MOST_MINUTES
+from registry.services.events.sequencer import number_events
 from registry.services.identity.submissions import prune_submissions
 
 BATCH = 500
@@ -38,7 +39,12 @@ def prune_log() -> None:
 
 
 def _delete_before(cutoff: datetime) -> None:
-    _delete(Call.objects.filter(started_at__lt=cutoff))
+    if (calls := Call.objects.filter(started_at__lt=cutoff)).exists():
+        number_events(
+            history=True
+        )  # A reader of the feed is told of a pruned call by the cursor that it leaves unused.
+    _delete(calls)
+    _delete(Event.objects.filter(at__lt=cutoff).exclude(kind=Event.Kind.AUDIT))
     _delete(Session.objects.filter(last_at__lt=cutoff))
     recent = Run.objects.filter(root=OuterRef("pk")).exclude(ended_at__lt=cutoff)
     ended = Run.objects.filter(~Exists(recent), parent=None, started_at__lt=cutoff, ended_at__lt=cutoff)

@@ -1,0 +1,1 @@
+"""What the event feed says, and how far its destinations have come."""

@@ -1,0 +1,1 @@
+"""Numbering the event feed, reading it and pushing it."""
