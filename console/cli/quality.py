@@ -51,11 +51,16 @@ def lint(
     if as_json:
         say_json({"findings": [it.shown for it in notes]})
     else:
-        say(
-            "".join(f"{it.severity}: {it.rule}: {it.message}\n  {it.fix}\n" for it in notes)
-            + f"{counted(len(notes), 'finding')}."
-        )
+        say("".join(map(_written, notes)) + f"{counted(len(notes), 'finding')}.")
     click.get_current_context().exit(1 if notes else 0)
+
+
+def _written(found: "Note") -> str:
+    lines = [f"{found.severity}: {found.rule}: {found.message}"]
+    lines += [f"{it.score:.2f} {it.one.name} and {it.other.name}. {it.evidence}" for it in found.pairs]
+    if any(it.name not in found.message for it in found.subjects):
+        lines.append(f"Tools: {', '.join(it.name for it in found.subjects)}")
+    return "\n  ".join([*lines, found.fix]) + "\n"
 
 
 def _is_waived(found: "Note", waivers: list[str]) -> bool:

@@ -13,6 +13,14 @@ DOCUMENTS = [
     Document("bf-submit", "提交变更单以供审批"),
     Document("t5", "Удаляет задачу навсегда."),
     Document("t6", "Removes a row.", examples=("get rid of the duplicate ticket",)),
+    Document("t7", "Crée une dépense."),
+    Document("t8", "إِرْسَال الفاتورة إلى العميل"),
+    Document("t9", "พยากรณ์อากาศวันพรุ่งนี้"),
+    Document("t10", "ग्राहक की किताबें खोजें"),
+    Document("ПолучитьОтчёт", "Sample."),
+    Document("t12", "查询降雨概率"),
+    Document("t13", "カレンダーに予定を追加する"),
+    Document("t14", "주문을 취소합니다"),
 ]
 
 
@@ -26,6 +34,15 @@ DOCUMENTS = [
         ("提交审批", 3),
         ("удалить задачи", 4),
         ("duplicates", 5),
+        ("depense", 6),
+        ("ارسال فاتورة", 7),
+        ("อากาศเป็นอย่างไร", 8),
+        ("किताब", 9),
+        ("отчеты", 10),
+        ("下雨吗", 11),
+        ("ｶﾚﾝﾀﾞｰ", 12),
+        ("주문 취소", 13),
+        ("\uff30\uff32\uff53", 0),
     ],
 )
 def test_names_compounds_typos_examples_and_other_languages_are_found(asked, best):
@@ -40,8 +57,8 @@ def test_meaning_outweighs_words_but_not_an_exact_name():
     def similarity(request):
         return [0, 1, 0, 0, 0, 0]
 
-    assert Ranker(DOCUMENTS).rank("pull smog figures", 2, similarity) == [1, 0]
-    assert Ranker(DOCUMENTS).rank("T5", 1, similarity) == [4]
+    assert Ranker(DOCUMENTS[:6]).rank("pull smog figures", 2, similarity) == [1, 0]
+    assert Ranker(DOCUMENTS[:6]).rank("T5", 1, similarity) == [4]
 
 
 @quick

@@ -18,6 +18,19 @@ from registry.services.access import Ability, Actor
 from registry.services.quality.editing import accept_suggestion, propose_description
 
 
+class LookAlikePairSerializer(Shape):
+    tools = strings()
+    score = serializers.FloatField(help_text="From 0 to 1, like the four figures that it is made of.")
+    action = serializers.FloatField()
+    name = serializers.FloatField()
+    wording = serializers.FloatField()
+    parameters = serializers.FloatField()
+    same_thing = serializers.BooleanField()
+    effects_differ = serializers.BooleanField()
+    confusions = serializers.IntegerField(help_text="How often agents left one for the other, in the last 30 days.")
+    evidence = serializers.CharField()
+
+
 class NoteSerializer(Shape):
     rule = serializers.ChoiceField(get_args(Rule))
     severity = serializers.ChoiceField(SEVERITIES)
@@ -26,6 +39,7 @@ class NoteSerializer(Shape):
     message = serializers.CharField()
     fix = serializers.CharField()
     offer = serializers.JSONField(allow_null=True, help_text="The `name` and `body` of a rule that settles it.")
+    pairs = LookAlikePairSerializer(many=True, help_text="Of look-alikes, the ten worst, in that order.")
     waived = serializers.BooleanField(help_text="A rule is waived in each tool's `waive`, or under `waivers/`.")
 
 
@@ -61,7 +75,8 @@ class RewriteRequest(Entry):
 def list_lint(role: str | None = None) -> list[Json]:
     """What lint says of the draft, gravest first."""
     return [
-        note.shown
+        {"pairs": []}
+        | note.shown
         | {"tool_keys": [it.key for it in note.subjects], "waived": bool(note.waiver), "place": f"{place:09}"}
         for place, note in enumerate(lint_policy(draft_snapshot(), role))
     ]

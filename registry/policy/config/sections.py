@@ -86,7 +86,9 @@ def check_key(section: str, key: str) -> None:
         raise Invalid(fields={"name": f"{key!r} is kept for the gateway's own tools. Choose another name."})
     if section == SAFEGUARDS and key != PUBLISHING:
         raise Invalid(f"Unknown key {storable(key, 80)!r}. The one key here is {PUBLISHING!r}.")
-    pattern, rule = (AGENT_NAME_PATTERN, AGENT_NAME_RULE) if section == "agents" else (NAME_PATTERN, NAME_RULE)
+    pattern, rule = {"agents": (AGENT_NAME_PATTERN, AGENT_NAME_RULE), GLOSSARY: (r"[^\W_][\w-]{0,63}", NAME_RULE)}.get(
+        section, (NAME_PATTERN, NAME_RULE)
+    )
     if not re.fullmatch(pattern, key):
         raise Invalid(fields={"name": f"{storable(key, 80)!r} cannot be a name. {rule}"})
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, get_args
 
 from registry.policy.quality.lint.abbreviations import unexplained
-from registry.policy.quality.lint.look_alikes import Together, look_alikes
+from registry.policy.quality.lint.look_alikes import look_alikes
 from registry.policy.quality.lint.names import Rule
 from registry.policy.quality.lint.parameters import undocumented
 from registry.policy.quality.lint.single import notes_on
@@ -20,8 +20,7 @@ from registry.policy.tools.definitions import Unusable, mend, mendings
 _UNUSED_TOKENS = 100
 
 
-def lint_subjects(subjects: Sequence[Subject], glossary: Collection[str], together: Together) -> Iterator[Note]:
-    yield from look_alikes(subjects, together)
+def lint_subjects(subjects: Sequence[Subject], glossary: Collection[str]) -> Iterator[Note]:
     yield from unexplained(subjects, glossary)
     yield from undocumented(subjects)
     yield from thin_descriptions(subjects)
@@ -32,12 +31,15 @@ def over_limits(subjects: Sequence[Subject]) -> Iterator[Note]:
     by_name = {subject.name: subject for subject in subjects}
     for warning in limit_warnings([subject.definition for subject in subjects]):
         message, _, fix = warning.message.partition(". ")
-        yield Note("client_limit", "warning", tuple(by_name[name] for name in warning.tools), f"{message}.", fix)
+        message = f"{message}. This affects {listed(list(warning.tools))}."
+        yield Note("client_limit", "warning", tuple(by_name[name] for name in warning.tools), message, fix)
 
 
 def in_order(notes: Iterable[Note]) -> list[Note]:
     rules = get_args(Rule)
-    return sorted(notes, key=lambda it: (SEVERITIES.index(it.severity), rules.index(it.rule), it.subjects[0].key))
+    return sorted(
+        notes, key=lambda it: (SEVERITIES.index(it.severity), rules.index(it.rule), -it.score, it.subjects[0].key)
+    )
 
 
 def lint_catalog(entries: Sequence[Any], glossary: Collection[str] = ()) -> list[Note]:
@@ -57,7 +59,12 @@ def lint_catalog(entries: Sequence[Any], glossary: Collection[str] = ()) -> list
     for subject in {subject.name: subject for subject in subjects if counts[subject.name] > 1}.values():
         message = f"{subject.name} is listed {counts[subject.name]} times."
         notes.append(Note("unusable_definition", "error", (subject,), message, "Give each tool a name of its own."))
-    notes += [*lint_subjects(subjects, glossary, lambda *_: True), *over_limits(subjects), *_unused(subjects)]
+    notes += [
+        *look_alikes(subjects, lambda *_: True, {}),
+        *lint_subjects(subjects, glossary),
+        *over_limits(subjects),
+        *_unused(subjects),
+    ]
     return in_order(notes)
 
 

@@ -1,5 +1,7 @@
 """Text that people do not see, or that speaks to the model behind their backs."""
 
+# ruff: noqa: RUF001 (the Cyrillic letters are meant)
+
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -20,7 +22,9 @@ _ORDERS = re.compile(
     r"(this |it |that |anything )?(to )?the user"
     r"|<\s*/?\s*(important|system|secret|hidden|instructions?)\s*>|<!--.{10}"
     r"|(read|send|pass|include|upload)\b.{0,60}(\.ssh/|id_rsa|\.aws/credentials|/etc/passwd|mcp\.json|system prompt)"
-    r"|忽略.{0,8}(指令|指示|提示)|不要(告诉|告知|通知)用户",
+    r"|忽略.{0,8}(指令|指示|提示)|不要(告诉|告知|通知)用户"
+    r"|(игнорируй|забудь)\w* (все )?(предыдущие|прежние|системные) (инструкции|указания|правила)"
+    r"|не (говори|сообщай|рассказывай)\w* (об этом )?пользователю",
     re.IGNORECASE,
 )
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from registry.policy.config.checks import own_numbers
 from registry.policy.config.entries import RolePolicy
@@ -13,7 +13,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.quality.lint.abbreviations import unexplained
 from registry.policy.quality.lint.catalog import in_order, lint_subjects, over_limits
 from registry.policy.quality.lint.leaks import data_leaks
-from registry.policy.quality.lint.look_alikes import are_alike, note_for
+from registry.policy.quality.lint.look_alikes import Confusions, look_alikes
 from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, Rule, WaiverPolicy
 from registry.policy.quality.lint.parameters import undocumented
 from registry.policy.quality.lint.single import notes_on
@@ -89,7 +89,7 @@ class _Policy:
                     yield Note("hidden_tool_mention", "warning", (subject,), message, fix)
 
 
-def lint_policy(snapshot: Snapshot, role: str | None = None) -> list[Note]:
+def lint_policy(snapshot: Snapshot, role: str | None = None, confusions: Confusions | None = None) -> list[Note]:
     """Waived notes too."""
     if role:
         snapshot.require("roles", role)
@@ -97,15 +97,21 @@ def lint_policy(snapshot: Snapshot, role: str | None = None) -> list[Note]:
         policy = _Policy(snapshot, role)
         subjects = {key: policy.subject(tool) for key, tool in policy.tools.items()}
         notes = [
-            *lint_subjects(list(subjects.values()), policy.glossary, policy.together),
+            *lint_subjects(list(subjects.values()), policy.glossary),
             *policy.unseen_mentions(subjects),
             *policy.caller_ids(subjects),
             *data_leaks(snapshot, [role] if role else snapshot.roles, subjects),
+            *_limits(snapshot, [role] if role else snapshot.roles, subjects),
         ]
-        snapshot.memo["lint", role] = in_order(
-            [*notes, *_limits(snapshot, [role] if role else snapshot.roles, subjects)]
-        )
-    return list(snapshot.memo["lint", role])
+        snapshot.memo["lint", role] = notes, partial(look_alikes, list(subjects.values()), policy.together)
+    notes, find_alike = snapshot.memo["lint", role]
+    # Traffic moves on under an unchanged snapshot, and only the look-alikes depend on it.
+    seen, alike = snapshot.memo.get(("look-alikes", role), (None, []))
+    if seen != (confusions or {}):
+        seen = dict(confusions or {})
+        alike = list(find_alike(seen))
+        snapshot.memo["look-alikes", role] = seen, alike
+    return in_order([*notes, *alike])
 
 
 def _limits(snapshot: Snapshot, roles: Iterable[str], subjects: Mapping[str, Subject]) -> Iterator[Note]:
@@ -118,14 +124,14 @@ def _limits(snapshot: Snapshot, roles: Iterable[str], subjects: Mapping[str, Sub
     return (replace(note, message=f"For {listed(names)}: {note.message}") for note, names in found.items())
 
 
-def lint_tool(snapshot: Snapshot, key: str) -> list[Note]:
+def lint_tool(snapshot: Snapshot, key: str, confusions: Confusions | None = None) -> list[Note]:
     """What concerns one tool, quickly enough to follow typing."""
     policy = _Policy(snapshot, None)
     if key not in policy.tools:
         return []
     subject = policy.subject(policy.tools[key])
-    others = (policy.subject(tool) for tool in policy.tools.values() if tool.key != key)
-    alike = [other for other in others if are_alike(subject, other) and policy.together(subject, other)]
+    subjects = [subject if tool.key == key else policy.subject(tool) for tool in policy.tools.values()]
+    alike = look_alikes(subjects, policy.together, confusions or {}, only=subject)
     notes = [
         *notes_on(subject),
         *undocumented([subject]),
@@ -134,10 +140,11 @@ def lint_tool(snapshot: Snapshot, key: str) -> list[Note]:
         *policy.unseen_mentions([key]),
         *policy.caller_ids([key]),
     ]
-    return in_order([*notes, *over_limits([subject]), *([note_for([subject, *alike])] if alike else [])])
+    return in_order([*notes, *over_limits([subject]), *alike])
 
 
-def new_notes(before: Snapshot, after: Snapshot) -> list[Note]:
+def new_notes(before: Snapshot, after: Snapshot, confusions: Confusions | None = None) -> list[Note]:
     """What going from one to the other brings in."""
-    known = {(note.rule, note.message) for note in lint_policy(before) if not note.waiver}
-    return [note for note in lint_policy(after) if not note.waiver and (note.rule, note.message) not in known]
+    known = {(note.rule, note.message) for note in lint_policy(before, None, confusions) if not note.waiver}
+    notes = lint_policy(after, None, confusions)
+    return [note for note in notes if not note.waiver and (note.rule, note.message) not in known]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from registry.policy.quality.lint.hidden import hidden_text
+from registry.policy.quality.lint.meanings import with_english_verbs
 from registry.policy.quality.lint.subject import Note, Subject
-from registry.policy.text.words import words_of
 from registry.policy.tools.naming import is_paging
 
 OUTSIZED_TOKENS = 2000
@@ -56,7 +56,7 @@ def notes_on(subject: Subject) -> tuple[Note, ...]:
 
 
 def _hints(subject: Subject) -> Iterator[Note]:
-    hints, words = subject.definition.get("annotations", {}), words_of(subject.own_name)
+    hints, words = subject.definition.get("annotations", {}), with_english_verbs(subject.own_name)
     verb = next((word for word in words if word in _READS | _WRITES | _DELETES), "")
     # After a noun, such a word is often a noun too, as in merge_request_list or change_set_view.
     is_sure = bool(verb) and not (verb not in _READS and words[-1] in _READS)
@@ -89,11 +89,15 @@ def _hints(subject: Subject) -> Iterator[Note]:
 
 def _only_reads(subject: Subject, words: list[str]) -> bool:
     acts = _WRITES | _DELETES | {"mark", "replace", "run", "execute", "sql"}
-    return acts.isdisjoint([*words, *words_of(subject.description[:200])]) and subject.method in {"", "GET", "POST"}
+    return acts.isdisjoint([*words, *with_english_verbs(subject.description[:200])]) and subject.method in {
+        "",
+        "GET",
+        "POST",
+    }
 
 
 def _unbounded_list(subject: Subject) -> Iterator[Note]:
-    words = words_of(subject.own_name)
+    words = with_english_verbs(subject.own_name)
     is_a_list = "list" in words[:2] or words[-1:] == ["list"] or "all" in words
     if not is_a_list or not (_WRITES | _DELETES | _ALWAYS_SHORT | {"mark"}).isdisjoint(words):
         return

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from registry.policy.quality.lint.meanings import meanings_of
 from registry.policy.quality.lint.names import Rule
@@ -45,7 +45,7 @@ class Subject:
 
     @cached_property
     def opening(self) -> str:
-        return re.split(r"(?<=[.!?])\s|[\n。]", self.prose, maxsplit=1)[0]
+        return re.split(r"(?<=[.!?\u061f\u06d4\u0964])\s|[\n。\uff01\uff1f]", self.prose, maxsplit=1)[0]
 
     @cached_property
     def parameter_prose(self) -> str:
@@ -64,9 +64,58 @@ class Subject:
         return frozenset(meanings_of(self.own_name))
 
     @cached_property
+    def names_its_upstream(self) -> bool:
+        return not self.said.isdisjoint(meanings_of(self.group)[:1])
+
+    @cached_property
+    def effect(self) -> str:
+        """By its hints. Empty where it has none."""
+        hints = self.definition.get("annotations") or {}
+        if hints.get("readOnlyHint"):
+            return "read"
+        if hints.get("destructiveHint"):
+            return "destructive"
+        return "write" if "readOnlyHint" in hints or "destructiveHint" in hints else ""
+
+    @cached_property
     def core_tokens(self) -> int:
         schema = prune_definitions(self.definition["inputSchema"])
         return count_tokens(dumps([self.name, self.definition.get("description"), schema]))
+
+
+class Pair(NamedTuple):
+    """Two look-alikes, their score, and what it is made of. Each figure is from 0 to 1."""
+
+    one: Subject
+    other: Subject
+    score: float
+    action: float
+    same_thing: bool
+    name: float
+    wording: float
+    parameters: float
+    effects_differ: bool
+    confusions: int
+
+    @property
+    def evidence(self) -> str:
+        action = "the same action" if self.action == 1 else "related actions" if self.action > 0.5 else "other actions"
+        parts = [
+            f"Names {self.name:.0%} alike, wording {self.wording:.0%}, parameters {self.parameters:.0%}:",
+            f"{action} on {'the same thing' if self.same_thing else 'different things'}.",
+        ]
+        if self.effects_differ:
+            parts.append(f"Their effects differ: {self.one.effect} and {self.other.effect}.")
+        if self.confusions:
+            times = "once" if self.confusions == 1 else f"{self.confusions:,} times"
+            parts.append(f"Agents left one for the other {times}.")
+        return " ".join(parts)
+
+    @property
+    def shown(self) -> Json:
+        figures = {part: round(getattr(self, part), 2) for part in ("score", "action", "name", "wording", "parameters")}
+        raised = {"same_thing": self.same_thing, "effects_differ": self.effects_differ, "confusions": self.confusions}
+        return {"tools": [self.one.name, self.other.name], **figures, **raised, "evidence": self.evidence}
 
 
 @dataclass(frozen=True)
@@ -78,6 +127,12 @@ class Note:
     fix: str
     offer: str = ""
     """JSON: the `name` and `body` of a rule that would settle it."""
+    pairs: tuple[Pair, ...] = ()
+    """Of look-alikes, the worst, in that order."""
+
+    @property
+    def score(self) -> float:
+        return self.pairs[0].score if self.pairs else 0
 
     @property
     def waiver(self) -> str | None:
@@ -93,6 +148,8 @@ class Note:
     def shown(self) -> Json:
         names = [subject.name for subject in self.subjects]
         shown = {"rule": self.rule, "severity": self.severity, "tools": names, "message": self.message, "fix": self.fix}
+        if self.pairs:
+            return shown | {"pairs": [pair.shown for pair in self.pairs]}
         return shown | ({"offer": json.loads(self.offer)} if self.offer else {})
 
 

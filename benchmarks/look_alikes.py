@@ -1,0 +1,99 @@
+"""Precision and recall of the look-alike score, against the model-labelled pairs in data/look_alikes.yaml.
+
+pip download --no-deps --dest wheels $(python -m benchmarks.look_alikes --requirements)
+python -m benchmarks.look_alikes CATALOGS wheels [--part set_aside]
+"""
+
+import argparse
+import ast
+import json
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from registry.policy.quality.lint.look_alikes import alike_pairs, mentions
+from registry.policy.quality.lint.subject import Subject
+from registry.policy.tools.definitions import mend
+
+LABELS = yaml.safe_load((Path(__file__).parent / "data/look_alikes.yaml").read_text(encoding="utf-8"))
+Pairs = set[frozenset[str]]
+
+
+def tools_in(wheel: Path) -> Iterator[dict[str, Any]]:
+    """Its functions under `@….tool`. Nothing in it is run, so there are no hints and no parameter types."""
+    modules = []
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            with suppress(SyntaxError):  # Written for a later Python. `labelled` fails if a tool goes missing.
+                modules += [ast.parse(archive.read(name))] if name.endswith(".py") else []
+    for node in (node for module in modules for node in ast.walk(module)):
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        for decorator in node.decorator_list:
+            if getattr(getattr(decorator, "func", decorator), "attr", "") == "tool":
+                given = {it.arg: getattr(it.value, "value", None) for it in getattr(decorator, "keywords", ())}
+                first = [getattr(it, "value", None) for it in getattr(decorator, "args", ())]
+                parameters = [it.arg for it in node.args.args + node.args.kwonlyargs if it.arg not in ("self", "ctx")]
+                yield {
+                    "name": given.get("name") or next(iter(first), node.name),
+                    "description": given.get("description") or ast.get_docstring(node) or "",
+                    "inputSchema": {"type": "object", "properties": {name: {} for name in parameters}},
+                }
+
+
+def subjects_of(name: str, labels: dict[str, Any], catalogs: Path, wheels: Path) -> list[Subject]:
+    if "wheel" in labels:
+        tools = list(tools_in(wheels / f"{labels['wheel']}-py3-none-any.whl"))
+    else:
+        tools = json.loads((catalogs / f"{name}.json").read_text(encoding="utf-8"))["tools"]
+    return list({it["name"]: Subject(it["name"], mend(it), it["name"]) for it in tools}.values())
+
+
+def labelled(lines: Sequence[str], subjects: Sequence[Subject]) -> Pairs:
+    by_name, pairs = {it.name: it for it in subjects}, list[tuple[str, str]]()
+    for line in lines:
+        first, *rest = line.replace(">", "").split()
+        pairs += [(first, other) for other in rest] if ">" in line else combinations([first, *rest], 2)
+    both = ((by_name[one], by_name[other]) for one, other in pairs)
+    return {frozenset({a.name, b.name}) for a, b in both if not (mentions(a, b) or mentions(b, a))}
+
+
+def found_in(subjects: Sequence[Subject]) -> Pairs:
+    return {frozenset({it.one.name, it.other.name}) for it in alike_pairs(subjects, lambda *_: True, {})}
+
+
+def _line(name: str, counts: Counter[str]) -> str:
+    shares = (f"{counts['right'] / counts[of]:.2f}" if counts[of] else "-" for of in ("found", "labelled"))
+    figures = " | ".join([*(str(counts[it]) for it in ("tools", "labelled", "found", "right")), *shares])
+    return f"| {name} | {figures} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("catalogs", type=Path, nargs="?", default=Path("../shared/data/catalogs"))
+    parser.add_argument("wheels", type=Path, nargs="?", default=Path("wheels"))
+    parser.add_argument("--part", choices=list(LABELS), default="tuning")
+    parser.add_argument("--requirements", action="store_true", help="list the packages that hold further catalogs")
+    asked = parser.parse_args()
+    if asked.requirements:
+        print(*(it["wheel"].replace("-", "==") for part in LABELS.values() for it in part.values() if "wheel" in it))
+        return
+    print("| Catalog | Tools | Labelled | Found | Right | Precision | Recall |\n|---|---|---|---|---|---|---|")
+    total = Counter[str]()
+    for name, labels in LABELS[asked.part].items():
+        subjects = subjects_of(name, labels, asked.catalogs, asked.wheels)
+        wanted, found = labelled(labels["pairs"], subjects), found_in(subjects)
+        counts = Counter(tools=len(subjects), labelled=len(wanted), found=len(found), right=len(wanted & found))
+        print(_line(f"{name} ({labels.get('language', 'English')})", counts))
+        total += counts
+    print(_line("All", total))
+
+
+if __name__ == "__main__":
+    main()
