@@ -43,10 +43,11 @@ def lint(
         notes = lint_catalog(_listed(source, headers), glossary)
     else:
         open_database()
+        from registry.selectors.quality.health import confusion_counts
         from registry.selectors.releases.draft import draft_snapshot
 
         terms = {("glossary", term): "{}" for term in glossary}
-        notes = lint_policy(draft_snapshot().replacing(terms), role)
+        notes = lint_policy(draft_snapshot().replacing(terms), role, confusion_counts())
     notes = [it for it in notes if not (it.waiver or _is_waived(it, waive))]
     if as_json:
         say_json({"findings": [it.shown for it in notes]})

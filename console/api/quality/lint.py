@@ -12,6 +12,7 @@ from registry.policy.quality.lint.names import GLOSSARY, WAIVERS, Rule
 from registry.policy.quality.lint.policy import lint_policy
 from registry.policy.quality.lint.subject import SEVERITIES
 from registry.policy.text.jsontext import Json
+from registry.selectors.quality.health import confusion_counts
 from registry.selectors.quality.slimming import Suggestion, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
@@ -78,7 +79,7 @@ def list_lint(role: str | None = None) -> list[Json]:
         {"pairs": []}
         | note.shown
         | {"tool_keys": [it.key for it in note.subjects], "waived": bool(note.waiver), "place": f"{place:09}"}
-        for place, note in enumerate(lint_policy(draft_snapshot(), role))
+        for place, note in enumerate(lint_policy(draft_snapshot(), role, confusion_counts()))
     ]
 
 

@@ -17,6 +17,7 @@ from registry.policy.errors import Conflict, Refused
 from registry.policy.quality.lint.names import GLOSSARY
 from registry.policy.quality.lint.policy import lint_policy, new_notes
 from registry.policy.text.jsontext import storable
+from registry.selectors.quality.health import confusion_counts
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.quality.editing import add_offered_rule, propose_description, waive_rule
@@ -26,9 +27,8 @@ from registry.services.releases.draft import create_entry, delete_entry
 @requires(Ability.VIEW)
 def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft, wanted, words = draft_snapshot(), request.GET, search_text(request).casefold().split()
-    notes = [
-        it for it in lint_policy(draft, wanted.get("role") or None) if bool(it.waiver) == bool(wanted.get("waived"))
-    ]
+    notes = lint_policy(draft, wanted.get("role") or None, confusion_counts())
+    notes = [it for it in notes if bool(it.waiver) == bool(wanted.get("waived"))]
     rules = {rule: f"{in_words(rule)} ({count:,})" for rule, count in Counter(note.rule for note in notes).items()}
     notes = [
         note
@@ -51,13 +51,14 @@ def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.VIEW)
 def lint_of_changes(request: HttpRequest, actor: Actor) -> HttpResponse:
-    return render(request, "quality/new_notes.html", {"notes": new_notes(live_snapshot(), draft_snapshot())})
+    notes = new_notes(live_snapshot(), draft_snapshot(), confusion_counts())
+    return render(request, "quality/new_notes.html", {"notes": notes})
 
 
 @requires(Ability.EDIT)
 @require_POST
 def waive(request: HttpRequest, actor: Actor) -> HttpResponse:
-    notes = lint_policy(draft_snapshot(), request.POST.get("role") or None)
+    notes = lint_policy(draft_snapshot(), request.POST.get("role") or None, confusion_counts())
     note = next((it for it in notes if it.id == request.POST.get("note")), None)
     if note is None:
         raise Conflict("The draft has changed, and lint no longer says that.")

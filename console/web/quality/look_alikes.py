@@ -15,6 +15,7 @@ from console.web.tools.form import wording_group
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.quality.lint.policy import lint_tool
+from registry.selectors.quality.health import confusion_counts
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 
@@ -52,7 +53,8 @@ def look_alikes(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _still_alike(draft: Snapshot, keys: Sequence[str]) -> bool:
-    notes = (note for key in keys for note in lint_tool(draft, key) if note.rule == "look_alike")
+    seen = confusion_counts()
+    notes = (note for key in keys for note in lint_tool(draft, key, seen) if note.rule == "look_alike")
     return any(subject.key in keys for note in notes for subject in note.subjects[1:])
 
 

@@ -20,6 +20,7 @@ from registry.policy.config.checks import override_problems
 from registry.policy.config.sections import InvalidEntry
 from registry.policy.quality.lint.policy import lint_tool
 from registry.policy.releases.parts import text_of
+from registry.selectors.quality.health import confusion_counts
 from registry.selectors.tools.matrix import Inventory, find_tools, inventory, preview_tool
 from registry.services.access import Ability, Actor
 
@@ -44,7 +45,7 @@ def _impact(request: HttpRequest, known: Inventory, form: EntryForm, key: str) -
         "role": role,
         "namesakes": [other for other in namesakes if other != key] if key in namesakes else [],
         "edited": edited,
-        "notes": [note for note in lint_tool(edited, key) if not note.waiver],
+        "notes": [note for note in lint_tool(edited, key, confusion_counts()) if not note.waiver],
     }
 
 

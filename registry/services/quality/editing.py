@@ -13,6 +13,7 @@ from registry.policy.quality.lint.policy import lint_policy, lint_tool
 from registry.policy.rules.entry import RULES
 from registry.policy.text.jsontext import Json, digest, dumps, storable
 from registry.policy.tools.served import serve
+from registry.selectors.quality.health import confusion_counts
 from registry.selectors.quality.selection import cases
 from registry.selectors.quality.slimming import Suggestion, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
@@ -69,7 +70,7 @@ def propose_description(*, actor: Actor, key: str) -> str:
     """Nothing is saved: a person takes the text into the draft, or does not."""
     actor.require(Ability.EDIT)
     endpoint, draft = ModelEndpoint.required(), draft_snapshot()
-    tool, notes = draft.tool(key), lint_tool(draft, key)
+    tool, notes = draft.tool(key), lint_tool(draft, key, confusion_counts())
     similar = [it for note in notes if note.rule == "look_alike" for it in note.subjects[1:6]]
     data = {
         "tool": serve(tool, {}).definition,
