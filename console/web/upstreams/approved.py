@@ -29,7 +29,9 @@ def _field(setting: Setting) -> forms.Field:
     notes += ["One on a line." * it.is_repeated, "Stored encrypted." * it.is_secret]
     common: dict[str, Any] = {"label": setting.key, "required": False, "help_text": " ".join(filter(None, notes))}
     if setting.choices:
-        choices = [*([("", "Not set")] if it.default is None else []), *((one, one) for one in setting.choices)]
+        can_be_blank = it.default is None and not (is_needed and len(setting.choices) == 1)
+        blank = [("", "Choose one" if is_needed else "Not set")] if can_be_blank else []
+        choices = [*blank, *((one, one) for one in setting.choices)]
         return forms.ChoiceField(choices=choices, initial=it.default, **common)
     if it.is_secret:
         return forms.CharField(
