@@ -82,6 +82,17 @@ def test_meta_is_no_way_around_a_rule(server, upstream, rule, is_sent):
     assert result.get("_meta", {}).get("toolweir/metaNotSent") == (None if is_sent else ["text"])
 
 
+def test_a_resource_is_sent_meta_only_while_no_rule_judges_it(server, upstream):
+    upstream.methods["resources/read"] = lambda params: {"contents": [{"uri": params["uri"], "text": "a"}]}
+    serve(upstream, resources=True)
+    client, params = legacy_client(server), {"uri": "toolweir://docs/note://a", "_meta": {"tenant": "b"}}
+    client.rpc("resources/read", params)
+    put("rules", "only-a", tools=["docs.resources:read"], require=[{"argument": "uri", "one_of": ["note://a"]}])
+    publish()
+    assert client.rpc("resources/read", params)["result"]["_meta"]["toolweir/metaNotSent"] == ["tenant"]
+    assert ["tenant" in it["_meta"] for it in sent(upstream, "resources/read")] == [True, False]
+
+
 def test_only_the_client_that_was_sent_to_an_address_hears_that_the_visit_is_complete(server):
     def sign_in(call):
         raise RpcError(-32042, "Sign in first.", VISIT)
