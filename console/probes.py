@@ -13,7 +13,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Scope
 
-from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.calllog.patience import Patience
+from registry.gateway.runtime.database import DATABASE_ERRORS, WAIT_SECONDS
 from registry.gateway.runtime.metrics import REGISTRY
 from registry.gateway.runtime.process import Runtime
 from registry.models import Delivery, Upstream
@@ -44,10 +45,15 @@ async def readiness(runtime: Runtime, scope: Scope) -> Response:
 
 
 async def metrics(runtime: Runtime, scope: Scope) -> Response:
-    return await asyncio.to_thread(_metrics, bearer_token(Headers(scope=scope).get("authorization", "")))
+    return await asyncio.to_thread(_metrics_in_time, bearer_token(Headers(scope=scope).get("authorization", "")))
 
 
 PROBES = {"/healthz": health, "/readyz": readiness, "/metrics": metrics}
+
+
+def _metrics_in_time(token: str) -> Response:
+    with Patience(WAIT_SECONDS):
+        return _metrics(token)
 
 
 def _metrics(token: str) -> Response:

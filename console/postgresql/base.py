@@ -1,13 +1,55 @@
 """Django's backend for PostgreSQL, made to keep nothing on the server from one transaction to the next.
 
-Behind a pooler such as PgBouncer, each transaction may get another connection.
+Behind a pooler such as PgBouncer, each transaction may get another connection. Deadlines are therefore kept on this
+side, which also covers a server that is paused or cut off.
 """
 
+import time
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import psycopg
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
+from registry.calllog.patience import PATIENCE
+
+_CANCEL_SECONDS = 0.5
+
+
+class _Connection(psycopg.Connection[Any]):
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        if timeout is not None or (patience := PATIENCE.get()) is None:
+            return super().wait(gen, interval, timeout)
+        start = time.monotonic()
+        try:
+            return super().wait(gen, interval, patience.seconds)
+        except psycopg.OperationalError:
+            if time.monotonic() - start < patience.seconds:
+                raise
+        patience.ran_out = True
+        with suppress(psycopg.Error):  # A statement that waits for a lock would not notice that we have left.
+            self.cancel_safe(timeout=_CANCEL_SECONDS)
+        self.pgconn.finish()
+        raise psycopg.OperationalError(f"PostgreSQL did not answer within {patience.seconds:g} seconds")
+
+
+def _connect(**settings: Any) -> _Connection:
+    patience = PATIENCE.get()
+    if patience and patience.ran_out:
+        raise psycopg.OperationalError("PostgreSQL is not answering")
+    try:
+        return _Connection.connect(**settings)
+    except psycopg.OperationalError:
+        if patience:
+            patience.ran_out = True
+        raise
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    Database = SimpleNamespace(**{**vars(psycopg), "connect": _connect})
+
     def chunked_cursor(self) -> CursorWrapper:
         """`iterator()` streams inside a transaction. Outside one, it fetches its rows at once."""
         return super().chunked_cursor() if self.in_atomic_block else self.cursor()

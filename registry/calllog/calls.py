@@ -1,14 +1,16 @@
 """The call log. The gateway runs these inside its own transactions, in which concurrent calls share statements."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
-from itertools import repeat
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any
 
+from django.utils import timezone
+
+from registry.calllog.drivers import Rows
 from registry.calllog.first_calls import note_first_calls, note_trail, separate
-from registry.calllog.sql import Sql, values_of
+from registry.calllog.sql import Sql, marks_for, values_of
 from registry.models import Call, Outcome, Session
 from registry.models.calls import Origin
 
@@ -31,7 +33,7 @@ class Grouping:
     """Keys and sources, for the first call of a connection or a trace. It joins the last, if no other has two calls."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class CallRecord:
     grouping: Grouping
     kind: str
@@ -73,7 +75,7 @@ class Logged:
     """The keys under which it is the first call. A second may move it to another session, even while it runs."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Settlement:
     outcome: Outcome
     message: str
@@ -86,93 +88,119 @@ class Settlement:
 
 _LOGGED = ["origin", *(field.name for field in fields(CallRecord) if field.name not in ("grouping", "agent_name"))]
 _logged_values = attrgetter(*_LOGGED)
-_SETTLED = [field.name for field in fields(Settlement)]
-_TOTALS = ("calls", "gateway_calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
-_COUNT_CALLS = (
-    "UPDATE registry_session SET last_at = %s, call_count = call_count + %s,"
-    " gateway_call_count = gateway_call_count + %s"
+_INSERT_CALLS = (
+    f"INSERT INTO registry_call (session_id, {', '.join(_LOGGED)}, result, outcome, message, result_tokens, truncated)"
 )
+_SETTLE_CALL = [f"{field.name} = %s" for field in fields(Settlement)]
+_TOTALS = ("calls", "gateway_calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
+_INSERT_USAGE = f"INSERT INTO registry_usage AS usage (hour, agent, role, tool_key, outcome, {', '.join(_TOTALS)})"
+_OR_ADD_USAGE = "ON CONFLICT (hour, agent, role, tool_key, outcome) DO UPDATE SET " + ", ".join(
+    f"{name} = usage.{name} + excluded.{name}" for name in _TOTALS
+)
+_COUNT_CALLS = ("last_at = %s", "call_count = call_count + %s", "gateway_call_count = gateway_call_count + %s")
+_JOIN = (
+    f"UPDATE registry_session SET {', '.join(_COUNT_CALLS)}"
+    " WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail"
+)
+_COUNT_ENDINGS = (
+    *(f"{name} = {name} + %s" for name in ("error_count", "gateway_error_count", "result_tokens", "cost")),
+    "trail = coalesce(%s, trail)",
+)
+_END_WHEN_IDLE = (Session.Source.INFERRED.value, Session.Source.CONSOLE.value)
 
 
 class _NewCalls(list[tuple[Logged, CallRecord]]):
     def write(self, sql: Sql) -> None:
         rows = ((logged.session_id, *_logged_values(record)) for logged, record in self)
         text, values = values_of(rows, ", '', 'unknown', '', 0, false")
-        columns = f"session_id, {', '.join(_LOGGED)}, result, outcome, message, result_tokens, truncated"
+        sql.queue(f"{_INSERT_CALLS} {text} RETURNING id", *values, then=self._number)
+        if firsts := [(key, logged) for logged, _ in self for key in logged.first_of]:
+            sql.send()
+            note_first_calls(sql, ((key, logged.call_id) for key, logged in firsts))
+
+    def _number(self, ids: Rows) -> None:
         # Ids rise in the order of the rows, in whatever order they are returned.
-        ids = sorted(sql.rows(f"INSERT INTO registry_call ({columns}) {text} RETURNING id", *values))
-        for (logged, _), (call_id,) in zip(self, ids, strict=True):
+        for (logged, _), (call_id,) in zip(self, sorted(ids), strict=True):
             logged.call_id = call_id
-        note_first_calls(sql, ((key, logged.call_id) for logged, _ in self for key in logged.first_of))
 
 
 class _Endings(list[tuple[Any, ...]]):
     def write(self, sql: Sql) -> None:
-        text, values = values_of(self)
-        changes = ", ".join(f"{name} = ended.column{number}" for number, name in enumerate(_SETTLED, start=2))
-        sql.queue(f"UPDATE registry_call SET {changes} FROM ({text}) AS ended WHERE id = ended.column1", *values)
+        sql.queue_updates("registry_call", "id", _SETTLE_CALL, self)
 
 
 class _Usage(dict[tuple[Any, ...], list[float]]):
     def write(self, sql: Sql) -> None:
         text, values = values_of((*key, *totals) for key, totals in self.items())
-        sql.queue(
-            f"INSERT INTO registry_usage AS usage (hour, agent, role, tool_key, outcome, {', '.join(_TOTALS)}) {text}"
-            " ON CONFLICT (hour, agent, role, tool_key, outcome)"
-            f" DO UPDATE SET {', '.join(f'{name} = usage.{name} + excluded.{name}' for name in _TOTALS)}",
-            *values,
-        )
+        sql.queue(f"{_INSERT_USAGE} {text} {_OR_ADD_USAGE}", *values)
 
 
-@dataclass
-class _Joined:
-    """A session that this transaction has joined, and the calls that have come since."""
+@dataclass(slots=True)
+class _OpenSession:
+    """One whose row this transaction holds, and the calls that have joined it since."""
 
     id: int
-    trail: str
-    last_at: datetime
+    last_at: datetime | None = None
     calls: int = 0
     gateway_calls: int = 0
 
-    def write(self, sql: Sql) -> None:
-        if self.calls or self.gateway_calls:
-            sql.queue(f"{_COUNT_CALLS} WHERE id = %s", self.last_at, self.calls, self.gateway_calls, self.id)
 
-
-@dataclass
+@dataclass(slots=True)
 class _Settled:
-    id: int
     errors: int = 0
     gateway_errors: int = 0
     tokens: int = 0
     cost: int = 0
     trail: str | None = None
 
+
+class _Sessions:
+    """What this transaction knows of sessions, and has still to write to them."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, _OpenSession] = {}
+        self.trails: dict[int, str] = {}
+        self.settled: dict[int, _Settled] = {}
+
+    def hold(self, key: str, session_id: int, trail: str) -> None:
+        self.open[key] = _OpenSession(session_id)
+        self.trails.setdefault(session_id, trail)
+
     def write(self, sql: Sql) -> None:
-        sql.queue(
-            "UPDATE registry_session SET error_count = error_count + %s,"
-            " gateway_error_count = gateway_error_count + %s, result_tokens = result_tokens + %s, cost = cost + %s,"
-            " trail = coalesce(%s, trail) WHERE id = %s",
-            *(self.errors, self.gateway_errors, self.tokens, self.cost, self.trail, self.id),
-        )
+        joined = [(it.last_at, it.calls, it.gateway_calls, it.id) for it in self.open.values() if it.last_at]
+        sql.queue_updates("registry_session", "id", _COUNT_CALLS, joined)
+        settled = [(it.errors, it.gateway_errors, it.tokens, it.cost, it.trail, pk) for pk, it in self.settled.items()]
+        sql.queue_updates("registry_session", "id", _COUNT_ENDINGS, settled)
+
+
+def preload_sessions(sql: Sql, keys: Collection[str]) -> None:
+    """Calls then join these, and read their trails, with no statement of their own."""
+
+    def hold(rows: Rows) -> None:
+        for key, session_id, trail, is_fresh in rows:
+            if is_fresh:
+                sql.shared(_Sessions).hold(key, session_id, trail)
+
+    select = f"SELECT open_key, id, trail, last_at > %s FROM registry_session WHERE open_key IN ({marks_for(keys)})"
+    sql.queue_locking(select, timezone.now() - IDLE_GAP, *keys, then=hold)
 
 
 def log_call(sql: Sql, record: CallRecord) -> Logged:
     """Its outcome is unknown until it is settled."""
     logged = Logged(0, *join_session(sql, record))
-    sql.pending.setdefault(_NewCalls, _NewCalls()).append((logged, record))
+    sql.shared(_NewCalls).append((logged, record))
     sql.flush_unless_combining()
     return logged
 
 
 def read_trail(sql: Sql, session_id: int) -> str:
-    if (settled := sql.pending.get((_Settled, session_id))) and settled.trail is not None:
-        return str(settled.trail)
+    if (trail := sql.shared(_Sessions).trails.get(session_id)) is not None:
+        return trail
     return sql.value("SELECT trail FROM registry_session WHERE id = %s", session_id) or ""
 
 
 def write_trail(sql: Sql, session_id: int, trail: str) -> None:
-    _settled(sql, session_id).trail = trail
+    _settled(sql, session_id).trail = sql.shared(_Sessions).trails[session_id] = trail
 
 
 def latest_trails(sql: Sql, agent_id: int, since: datetime) -> list[str]:
@@ -195,8 +223,8 @@ def session_of(sql: Sql, logged: Logged) -> int:
 
 def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement, *, trail: str | None = None) -> None:
     outcome, tokens = ending.outcome, ending.result_tokens
-    row = (logged.call_id, outcome.value, ending.message, ending.result, tokens, ending.truncated)
-    sql.pending.setdefault(_Endings, _Endings()).append((*row, ending.duration_ms, ending.cost))
+    row = (outcome.value, ending.message, ending.result, tokens, ending.truncated, ending.duration_ms, ending.cost)
+    sql.shared(_Endings).append((*row, logged.call_id))
     session_id = session_of(sql, logged)
     if trail is not None:
         write_trail(sql, session_id, trail)
@@ -226,16 +254,16 @@ def count_ending(
 
 
 def _settled(sql: Sql, session_id: int) -> _Settled:
-    settled: _Settled = sql.pending.setdefault((_Settled, session_id), _Settled(session_id))
-    return settled
+    settled = sql.shared(_Sessions).settled
+    return settled.get(session_id) or settled.setdefault(session_id, _Settled())
 
 
 def add_usage(
     sql: Sql, at: datetime, agent: str, role: str, tool_key: str, outcome: Outcome, totals: Mapping[str, float]
 ) -> None:
-    usage = sql.pending.setdefault(_Usage, _Usage())
+    usage, more = sql.shared(_Usage), [totals.get(name, 0) for name in _TOTALS]
     key = (at.replace(minute=0, second=0, microsecond=0), agent, role, tool_key, outcome.value)
-    usage[key] = [was + totals.get(name, 0) for name, was in zip(_TOTALS, usage.get(key) or repeat(0), strict=False)]
+    usage[key] = list(map(add, usage[key], more)) if key in usage else more
     sql.flush_unless_combining()
 
 
@@ -246,6 +274,10 @@ def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, 
     """
     group, is_own = record.grouping, record.origin == _AGENT
     counts = (calls, 0) if is_own else (0, calls)
+    if not group.fallbacks:
+        return *(
+            _join(sql, group.key, group.source, record.started_at, counts) or _open(sql, group.key, record, counts)
+        ), ()
     *unproven, (last_key, last_source) = (group.key, group.source), *group.fallbacks
     keys = tuple(key for key, _ in unproven)
     for index, (key, source) in enumerate(unproven):
@@ -261,17 +293,14 @@ def join_session(sql: Sql, record: CallRecord, *, calls: int = 1) -> tuple[int, 
 
 
 def _join(sql: Sql, key: str, source: str, now: datetime, counts: tuple[int, int]) -> tuple[int, str] | None:
-    if joined := sql.pending.get((_Joined, key)):
+    sessions = sql.shared(_Sessions)
+    if joined := sessions.open.get(key):
         joined.calls += counts[0]
         joined.gateway_calls += counts[1]
         joined.last_at = now
-        return joined.id, joined.trail
-    ends_when_idle = source in {Session.Source.INFERRED, Session.Source.CONSOLE}
-    row = sql.row(
-        f"{_COUNT_CALLS} WHERE open_key = %s AND (%s OR last_at > %s) RETURNING id, trail",
-        *(now, *counts, key, not ends_when_idle, now - IDLE_GAP),
-    )
-    return _remembered(sql, key, _Joined(row[0], row[1], now)) if row else None
+        return joined.id, sessions.trails[joined.id]
+    row = sql.row(_JOIN, now, *counts, key, source not in _END_WHEN_IDLE, now - IDLE_GAP)
+    return _remembered(sql, key, *row) if row else None
 
 
 def _open(sql: Sql, key: str, record: CallRecord, counts: tuple[int, int]) -> tuple[int, str]:
@@ -284,10 +313,10 @@ def _open(sql: Sql, key: str, record: CallRecord, counts: tuple[int, int]) -> tu
         *(key, group.source, group.label, record.agent_id, group.person, record.role, group.scene),
         *(group.client, now, now, *counts),
     )
-    return _remembered(sql, key, _Joined(session_id, "", now))
+    return _remembered(sql, key, session_id, "")
 
 
-def _remembered(sql: Sql, key: str, joined: _Joined) -> tuple[int, str]:
+def _remembered(sql: Sql, key: str, session_id: int, trail: str) -> tuple[int, str]:
     if sql.combines:
-        sql.pending[_Joined, key] = joined
-    return joined.id, joined.trail
+        sql.shared(_Sessions).hold(key, session_id, trail)
+    return session_id, trail

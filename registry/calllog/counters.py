@@ -1,15 +1,16 @@
-"""Counters. A limit is held by a conditional UPDATE, never by reading and then saving."""
+"""Counters. A limit is held by a conditional UPDATE, or by a check while the row is locked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from registry.calllog.sql import Sql
+from registry.calllog.drivers import Rows
+from registry.calllog.sql import Sql, marks_for
 from registry.policy.limits.budgets import COUNTED, Amounts, Meter, Reading, crossings, overrun
 
 _COLUMNS = ", ".join(COUNTED)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reservation:
     over: Reading | None = None
     """The limit that refused it. Nothing was then taken from any meter."""
@@ -42,54 +43,66 @@ def exhausted(sql: Sql, meters: Sequence[Meter]) -> Reading | None:
     return next((over for meter in meters if (over := overrun(meter, _read(sql, meter), {}))), None)
 
 
-@dataclass
 class _Held:
-    """A counter that this transaction has updated. The row is locked, so further spends can be checked here."""
+    """The counters whose rows this transaction has locked, so that further spends can be checked here."""
 
-    key: str
-    written: Amounts
-    used: Amounts
+    def __init__(self) -> None:
+        self.used: dict[str, dict[str, int]] = {}
+        self._written: dict[str, Amounts] = {}
 
-    def add(self, spend: Amounts, most: Amounts) -> Amounts | None:
-        if any(self.used[name] > limit for name, limit in most.items() if name in self.used):
-            return None
-        self.used = {name: amount + spend.get(name, 0) for name, amount in self.used.items()}
-        return self.used
+    def hold(self, key: str, row: Sequence[int]) -> None:
+        self._written[key] = dict(zip(COUNTED, row, strict=True))
+        self.used[key] = dict(self._written[key])
 
     def write(self, sql: Sql) -> None:
-        if more := {
-            name: amount - self.written[name] for name, amount in self.used.items() if amount != self.written[name]
-        }:
-            sql.queue(f"UPDATE registry_counter SET {_additions(more)} WHERE key = %s", *more.values(), self.key)
+        changed = [(key, used, self._written[key]) for key, used in self.used.items() if used != self._written[key]]
+        if changed:
+            names = [name for name in COUNTED if any(used[name] != was[name] for _, used, was in changed)]
+            rows = [(*(used[name] - was[name] for name in names), key) for key, used, was in changed]
+            sql.queue_updates("registry_counter", "key", _additions(names), rows)
 
 
-def _additions(names: Iterable[str]) -> str:
-    return ", ".join(f"{name} = {name} + %s" for name in names)
+def preload_counters(sql: Sql, keys: Collection[str]) -> None:
+    def hold(rows: Rows) -> None:
+        for key, *row in rows:
+            sql.shared(_Held).hold(key, row)
+
+    if keys:
+        select = f"SELECT key, {_COLUMNS} FROM registry_counter WHERE key IN ({marks_for(keys)})"
+        sql.queue_locking(select, *keys, then=hold)
+
+
+def _additions(names: Iterable[str]) -> list[str]:
+    return [f"{name} = {name} + %s" for name in names]
 
 
 def _add(sql: Sql, meter: Meter, spend: Amounts, most: Amounts) -> Amounts | None:
-    locked: _Held | None = sql.pending.get((_Held, meter.key))
-    if locked:
-        return locked.add(spend, most)
+    if used := sql.shared(_Held).used.get(meter.key):
+        for name, limit in most.items():
+            if name in used and used[name] > limit:
+                return None
+        for name, amount in spend.items():
+            if name in used:
+                used[name] += amount
+        return used
     # Column names come from COUNTED, never from the caller.
     added, held = ([name for name in COUNTED if name in amounts] for amounts in (spend, most))
     row = sql.row(
-        f"UPDATE registry_counter SET {_additions(added)}"
+        f"UPDATE registry_counter SET {', '.join(_additions(added))}"
         f" WHERE key = %s{''.join(f' AND {name} <= %s' for name in held)} RETURNING {_COLUMNS}",
         *(spend[name] for name in added),
         meter.key,
         *(most[name] for name in held),
     )
-    used = dict(zip(COUNTED, row, strict=True)) if row else None
-    if used and sql.combines:
-        sql.pending[_Held, meter.key] = _Held(meter.key, used, used)
-    return used
+    if row and sql.combines:
+        sql.shared(_Held).hold(meter.key, row)
+    return dict(zip(COUNTED, row, strict=True)) if row else None
 
 
 def _read(sql: Sql, meter: Meter) -> Amounts:
     """Creates the counter on its first use."""
-    if locked := sql.pending.get((_Held, meter.key)):
-        return dict(locked.used)
+    if used := sql.shared(_Held).used.get(meter.key):
+        return dict(used)
     row = sql.row(f"SELECT {_COLUMNS} FROM registry_counter WHERE key = %s", meter.key)
     if row is None:
         sql.run(

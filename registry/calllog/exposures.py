@@ -12,6 +12,7 @@ from registry.policy.rules.sequences import Holder, Mark, SetOff, Watch, set_off
 
 class _NewMarks(dict[tuple[str, int, str, str], tuple[Logged, float]]):
     def write(self, sql: Sql) -> None:
+        sql.send()  # The calls get their ids.
         text, values = values_of((*key, logged.call_id, at) for key, (logged, at) in self.items())
         sql.queue(
             f"INSERT INTO registry_exposure (holder, tree, pattern, tool_key, call_id, at) {text}"

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
+from mcp_types import INTERNAL_ERROR
 
 from registry.calllog.calls import CallRecord, Grouping
 from registry.gateway.clients.callers import Caller
@@ -61,9 +62,19 @@ class Refusal(Exception):
 class ProtocolRefusal(Refusal):
     """One that the protocol wants as a JSON-RPC error, not as a result."""
 
+    status = 200
+
     def __init__(self, outcome: Outcome, message: str, *, code: int, data: Json | None = None) -> None:
         super().__init__(outcome, message)
         self.code, self.data = code, data
+
+
+class CannotLog(ProtocolRefusal):
+    status = 503
+
+    def __init__(self) -> None:
+        message = "The gateway cannot write its log just now, so the call was not run. Try again shortly."
+        super().__init__(Outcome.BLOCKED, message, code=INTERNAL_ERROR)
 
 
 @dataclass(frozen=True)

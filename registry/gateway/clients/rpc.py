@@ -85,7 +85,8 @@ class Request:
 
     async def fail(self, code: int, message: str, *, status: int = 200, data: Json | None = None) -> None:
         status = 400 if code == MISSING_REQUIRED_CLIENT_CAPABILITY else status
-        await self.exchange.answer(error_body(self.id, code, message, data), status=status)
+        headers = {"retry-after": "2"} if status == 503 else None
+        await self.exchange.answer(error_body(self.id, code, message, data), status=status, headers=headers)
 
     async def _answer(self, result: bytes) -> None:
         await self.exchange.answer(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (dumps(self.id).encode(), result))

@@ -81,7 +81,7 @@ class Resources:
         with self._in_flight.tracking(context, request, attempt):
             ending = await run_call(self._runtime, attempt)
         if isinstance(refusal := ending.refusal, ProtocolRefusal):
-            await request.fail(refusal.code, str(refusal), data=refusal.data)
+            await request.fail(refusal.code, str(refusal), status=refusal.status, data=refusal.data)
         elif refusal:
             await request.fail(INTERNAL_ERROR, str(refusal), data=refusal.result["_meta"])
         else:

@@ -49,8 +49,8 @@ class Tools:
             ending = await run_call(self._runtime, attempt)
         if ending.outcome == Outcome.UNKNOWN_TOOL:
             return await request.fail(INVALID_PARAMS, ending.message)
-        if isinstance(ending.refusal, ProtocolRefusal):
-            return await request.fail(ending.refusal.code, ending.message, data=ending.refusal.data)
+        if isinstance(refusal := ending.refusal, ProtocolRefusal):
+            return await request.fail(refusal.code, ending.message, status=refusal.status, data=refusal.data)
         result = ending.result
         if served and (validator := served.output_validator) and not is_question(result):
             result = await sized(result, partial(fitted, result, validator))

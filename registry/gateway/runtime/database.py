@@ -1,86 +1,70 @@
-"""The gateway's database work, on threads of its own, so that the event loop never waits for a disk."""
+"""The gateway's database work, on threads of its own, so that the event loop never waits for a disk.
+
+Nor does the writer wait for a lock: a job whose lock is held is put back, and the others go ahead.
+"""
 
 import asyncio
+import logging
 import sqlite3
+import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connections, transaction
 
-from registry.calllog.sql import Sql
+from registry.calllog.calls import preload_sessions
+from registry.calllog.counters import preload_counters
+from registry.calllog.patience import Patience
+from registry.calllog.sql import Sql, is_busy
+from registry.gateway.runtime.batches import Batches, Unanswered
 
-Job = TypeVar("Job")
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
-MAX_BATCH = 200
-_MOST_TURNS = 4
-_LIVE_VERSION = "SELECT live_version FROM registry_state"
+WAIT_SECONDS = 5.0
+"""For a lock, or for any one answer."""
+LINGER_SECONDS = 60
 DATABASE_ERRORS = (DatabaseError, InterfaceError)
+_LIVE_VERSION = "SELECT live_version FROM registry_state"
+_LONGEST_PAUSE = 0.25
+_FEW_SESSIONS = 2
+_SQLITE_WAITS = "PRAGMA busy_timeout = 250"
+# The second setting frees our locks if this process is the one that stalls.
+_POSTGRES_WAITS = "SET LOCAL lock_timeout = '20ms'", "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
-class _Batches(Generic[Job]):
-    """Runs jobs on one thread. Those that arrive while it is busy go together as the next batch."""
+class Touches(NamedTuple):
+    """The rows that a job will need, so that one round trip reads them for a whole batch."""
 
-    def __init__(self, name: str, run: Callable[[Sequence[Job]], list[Any]]) -> None:
-        self._run = run
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
-        self._waiting: list[tuple[Job, asyncio.Future[Any]]] = []
-        self._draining: asyncio.Task[None] | None = None
-
-    def submit(self, job: Job) -> asyncio.Future[Any]:
-        future = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, future))
-        self._draining = self._draining or asyncio.create_task(self._drain())
-        return future
-
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while self._waiting:
-                await self._gather()
-                batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-                try:
-                    results = await loop.run_in_executor(self._thread, self._run, [job for job, _ in batch])
-                except Exception as error:  # Otherwise every caller in the batch would wait for ever.
-                    results = [error] * len(batch)
-                for (_, future), result in zip(batch, results, strict=True):
-                    if not future.cancelled():
-                        (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
-        finally:
-            self._draining = None
-
-    async def _gather(self) -> None:
-        """Lets calls that are ready catch up. The thread and the loop share one GIL, so a batch costs least when the
-        loop has nothing else to do."""
-        for _ in range(_MOST_TURNS):
-            count = len(self._waiting)
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-            if len(self._waiting) == count:
-                return
-
-    async def aclose(self) -> None:
-        if self._draining:
-            await self._draining
-        await asyncio.wrap_future(self._thread.submit(connections.close_all))
-        self._thread.shutdown()
+    session: str
+    counters: Sequence[str]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class _Write:
     run: Callable[[Sql], Any]
     locks: Collection[str]
-    combines: bool
+    touches: Touches | None
     durable: bool
+
+
+class Busy(OperationalError):
+    """Another transaction holds what a job needs, and nothing was written."""
+
+    def __init__(self, locks: Collection[str] = ()) -> None:
+        super().__init__("Another transaction holds a lock that is needed")
+        self.locks = locks
 
 
 class Database:
     def __init__(self) -> None:
-        self._reads = _Batches("gateway-reads", _read_together)
-        self._writes = _Batches("gateway-writes", _commit_together)
+        self._reads = Batches("gateway-reads", _read_together)
+        self._writes = Batches("gateway-writes", _write_together)
+        self._lingering: set[asyncio.Task[None]] = set()
+        self._paused: dict[str, asyncio.Future[None]] = {}
         default = connections["default"]
         self._direct = sqlite3.connect(default.settings_dict["NAME"], timeout=0) if default.vendor == "sqlite" else None
 
@@ -97,17 +81,71 @@ class Database:
         return result
 
     async def write(
-        self, job: Callable[[Sql], T], *, locks: Collection[str], combines: bool = False, durable: bool = True
+        self,
+        job: Callable[[Sql], T],
+        *,
+        locks: Collection[str],
+        touches: Touches | None = None,
+        durable: bool = True,
+        lingers: bool = False,
     ) -> T:
         """Returns once the job is committed. Concurrent jobs share one transaction, and so one wait for the disk.
 
-        A job may be run again after a rollback. `locks` name the rows that it changes: see `Sql.lock`. One that
-        `combines` shares statements with its like: see `Sql.pending`.
+        A job may be run again after a rollback. `locks` name the rows that it changes: see `Sql.lock`. One that says
+        what it `touches` shares statements with its like: see `Sql.pending`. One that `lingers` is still tried for a
+        while after its caller has been told that the wait was too long.
         """
-        result: T = await self._writes.submit(_Write(job, locks, combines, durable))
+        write = _Write(job, locks, touches, durable)
+        try:
+            result: T = await self._commit(write, WAIT_SECONDS)
+        except (Busy, Unanswered):
+            if lingers:
+                self._lingering.add(task := asyncio.create_task(self._linger(write)))
+                task.add_done_callback(self._lingering.discard)
+            raise
         return result
 
+    async def _commit(self, write: _Write, seconds: float) -> Any:
+        start = time.monotonic()
+        while True:
+            if self._paused and (pauses := [self._paused[name] for name in write.locks if name in self._paused]):
+                await asyncio.wait(pauses)
+            try:
+                return await self._writes.submit(write)
+            except Busy as busy:
+                if (waited := time.monotonic() - start) >= seconds:
+                    raise
+                await self._pause(busy.locks, min(waited / 4 + 0.001, _LONGEST_PAUSE))
+
+    async def _pause(self, locks: Collection[str], seconds: float) -> None:
+        """All the jobs that need a held lock come back together, so that many cost the writer no more than one."""
+        over = asyncio.get_running_loop().create_future()
+        names = [name for name in locks if self._paused.setdefault(name, over) is over]
+        if locks and not names:
+            return
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            for name in names:
+                del self._paused[name]
+            over.set_result(None)
+
+    async def _linger(self, write: _Write) -> None:
+        until = time.monotonic() + LINGER_SECONDS
+        try:
+            while (left := until - time.monotonic()) > 0:
+                with suppress(Busy, Unanswered):
+                    await self._commit(write, left)
+                    return
+                await asyncio.sleep(1)
+        except Exception as error:
+            logger.error("A delayed write to the log failed: %s", error)
+        else:
+            logger.error("A delayed write to the log was given up after %s seconds.", LINGER_SECONDS)
+
     async def aclose(self) -> None:
+        for task in self._lingering:
+            task.cancel()
         await self._writes.aclose()
         await self._reads.aclose()
         if self._direct:
@@ -118,9 +156,10 @@ def _read_live_version() -> str:
     return Sql().value(_LIVE_VERSION) or ""
 
 
-def _read_together(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    results = {job: _read(job) for job in dict.fromkeys(jobs)}
-    return [results[job] for job in jobs]
+def _read_together(jobs: Sequence[Callable[[], Any]]) -> tuple[list[Any], bool]:
+    with Patience(WAIT_SECONDS) as patience:
+        results = {job: _read(job) for job in dict.fromkeys(jobs)}
+    return [results[job] for job in jobs], patience.ran_out
 
 
 def _read(job: Callable[[], Any], *, again: bool = True) -> Any:
@@ -133,31 +172,72 @@ def _read(job: Callable[[], Any], *, again: bool = True) -> Any:
         return error
 
 
-def _run_all(sql: Sql, writes: Sequence[_Write]) -> list[Any]:
-    results = []
-    for write in writes:
-        sql.combines = write.combines
-        sql.flush_unless_combining()
-        results.append(write.run(sql))
-    sql.flush()
-    return results
+def _write_together(writes: Sequence[_Write]) -> tuple[list[Any], bool]:
+    with Patience(WAIT_SECONDS) as patience:
+        # Those that share statements go first, while what was read for them still stands.
+        results = _commit_together(sorted(writes, key=lambda write: write.touches is None))
+    return [results[write] for write in writes], patience.ran_out
 
 
-def _commit_together(writes: Sequence[_Write], *, again: bool = True) -> list[Any]:
-    results = None
+def _commit_together(writes: Sequence[_Write], *, again: bool = True) -> dict[_Write, Any]:
+    sql = None
     try:
         sql = Sql()
+        if sql.is_sqlite and sql.has_just_connected:
+            sql.run(_SQLITE_WAITS)
         sql.wait_for_disk(any(write.durable for write in writes))
         with transaction.atomic():
-            sql.combines = writes[0].combines
-            sql.lock({name for write in writes for name in write.locks})
-            results = _run_all(sql, writes)
+            return _run_all(sql, writes)
+    except Busy as busy:
+        held = {write: Busy(names) for write in writes if (names := [it for it in write.locks if it in busy.locks])}
+        others = [write for write in writes if write not in held]
+        return {**held, **(_commit_together(others) if others else {})}
     except Exception as error:
-        if isinstance(error, OperationalError | InterfaceError):
+        is_lost = isinstance(error, OperationalError | InterfaceError) and not is_busy(error)
+        if is_lost:
             connections.close_all()
-            # A commit that failed may still have happened, so only what failed before it is tried again.
-            return _commit_together(writes, again=False) if again and results is None else [error] * len(writes)
-        if len(writes) == 1 or results is not None:
-            return [error] * len(writes)
-        return [_commit_together([write])[0] for write in writes]  # One bad job must not fail the others.
+        # A commit that failed may still have happened, so only what failed before it is tried again.
+        if sql and sql.may_have_committed:
+            return dict.fromkeys(writes, error)
+        if is_lost:
+            return _commit_together(writes, again=False) if again else dict.fromkeys(writes, Unanswered(str(error)))
+        if is_busy(error) and (sql is None or sql.is_sqlite):
+            return dict.fromkeys(writes, Busy())
+        return _commit_apart(writes, error)
+
+
+def _commit_apart(writes: Sequence[_Write], error: Exception) -> dict[_Write, Any]:
+    """One bad job, or one caller's locked row, must not fail the others. Halving the batch finds it."""
+    groups: dict[object, list[_Write]] = {}
+    for write in writes:
+        groups.setdefault(tuple(write.locks) if is_busy(error) else write, []).append(write)
+    if len(groups) == 1:
+        return {write: Busy(list(write.locks)[:1]) if is_busy(error) else error for write in writes}
+    parts, half = list(groups.values()), len(groups) // 2
+    first, second = ([write for group in part for write in group] for part in (parts[:half], parts[half:]))
+    return _commit_together(first) | _commit_together(second)
+
+
+def _run_all(sql: Sql, writes: Sequence[_Write]) -> dict[_Write, Any]:
+    """For plain calls this is two round trips, however many there are: one locks and reads, one writes and commits."""
+    for setting in () if sql.is_sqlite else _POSTGRES_WAITS:
+        sql.queue(setting)
+    sql.queue_locks({name for write in writes for name in write.locks}, if_held=_give_way)
+    touched = [write.touches for write in writes if write.touches]
+    sessions = {it.session for it in touched}
+    if len(sessions) > (_FEW_SESSIONS if sql.is_sqlite else 0):  # SQLite has no round trips to save, only statements.
+        preload_sessions(sql, sessions)
+        preload_counters(sql, {key for it in touched for key in it.counters})
+    sql.send()
+    results = {}
+    for write in writes:
+        sql.combines = write.touches is not None
+        sql.flush_unless_combining()
+        results[write] = write.run(sql)
+    sql.finish()
     return results
+
+
+def _give_way(held: set[str]) -> None:
+    if held:
+        raise Busy(held)

@@ -12,9 +12,9 @@ from mcp_types import INVALID_PARAMS
 
 from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
 from registry.calllog.sql import Sql
-from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.attempt import Attempt, CannotLog, Refusal, StartOver
 from registry.gateway.runtime import tracing
-from registry.gateway.runtime.database import DATABASE_ERRORS, Database
+from registry.gateway.runtime.database import DATABASE_ERRORS, Database, Touches
 from registry.gateway.runtime.metrics import count_call
 from registry.gateway.steps.ending import Ending, for_log, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
@@ -47,8 +47,9 @@ async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
     It commits before the upstream is called, so a crash leaves an unknown outcome and never an unlogged action.
     """
     record, ticket = call_record(attempt), _ticket(attempt, spend)
+    touches = _touches(attempt, ticket.budgets)
     admission = await write_or_refuse(
-        database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets, combines=_is_plain(attempt)
+        database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets, touches=touches
     )
     if admission is None:
         attempt.claims_approval = False
@@ -118,6 +119,8 @@ async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple
     settlement = _settlement(attempt, ending, ticket)
     count_call(record, settlement, tracing.trace_id())
     _note_in_trace(attempt, record, ending)
+    if isinstance(ending.refusal, CannotLog) and not admitted:
+        return None, []  # Nothing ran, and logging the refusal would mean the same wait again.
     is_error = ending.outcome != Outcome.OK
     result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
 
@@ -131,8 +134,9 @@ async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple
         return admission.logged.call_id, warnings
 
     # The record is on the disk already. If a power cut takes its ending, it reads as unknown, as after any crash.
-    plain = bool(admitted) and _is_plain(attempt)
-    return await database.write(write, locks=_locks(attempt, ticket.budgets), combines=plain, durable=not plain)
+    touches = _touches(attempt, ticket.budgets) if admitted else None
+    locks = _locks(attempt, ticket.budgets)
+    return await database.write(write, locks=locks, touches=touches, durable=not touches, lingers=bool(admitted))
 
 
 async def write_or_refuse(
@@ -141,20 +145,20 @@ async def write_or_refuse(
     write: Callable[[Sql], T],
     budgets: Sequence[Meter] = (),
     *,
-    combines: bool = False,
+    touches: Touches | None = None,
 ) -> T:
     try:
-        return await database.write(write, locks=_locks(attempt, budgets), combines=combines)
+        return await database.write(write, locks=_locks(attempt, budgets), touches=touches)
     except DATABASE_ERRORS as error:
         logger.error("A call was refused because it could not be logged: %s", error)
-        raise Refusal(
-            Outcome.BLOCKED, "The gateway cannot write its log just now, so the call was not run. Try again shortly."
-        ) from None
+        raise CannotLog from None
 
 
-def _is_plain(attempt: Attempt) -> bool:
+def _touches(attempt: Attempt, budgets: Sequence[Meter]) -> Touches | None:
     """Runs and approvals read back what a call has written, so theirs cannot wait to be combined."""
-    return not (attempt.caller.run_id or attempt.claims_approval)
+    if attempt.caller.run_id or attempt.claims_approval:
+        return None
+    return Touches(attempt.grouping.key, [meter.key for meter in budgets])
 
 
 def is_captured(attempt: Attempt) -> bool:

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -77,8 +78,7 @@ def _unpaged(value: Any) -> Any:
     return _PAGING_IN_ADDRESS.sub("", value) if isinstance(value, str) and value.startswith(("http", "/")) else value
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """A call, reduced to what the rules compare."""
 
     name: str
@@ -98,8 +98,7 @@ class Step:
         return cls(name, _mark(name), _mark(f"{name}{parts}"), _mark(f"{name}{query}"), int(at), is_read, is_polled)
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     exact: int
     gist: int
     """Without the arguments that it echoes: "nothing found for x" is the same news for any x."""
@@ -137,13 +136,22 @@ class _Mark(NamedTuple):
 
 def _read(trail: str, step: Step) -> list[_Mark]:
     """Newest first, and only what is recent."""
-    marks = [_Mark(*mark) for mark in json.loads(trail or "[]")]
-    return [mark for mark in marks if step.at - mark.at < COOL_OFF_SECONDS]
+    return [mark for mark in map(_parsed, _split(trail)) if step.at - mark.at < COOL_OFF_SECONDS]
+
+
+def _split(trail: str) -> list[str]:
+    return trail[2:-2].split("],[") if len(trail) > 2 else []
+
+
+@lru_cache(maxsize=4096)
+def _parsed(mark: str) -> _Mark:
+    """A mark is read at each of the next calls of its session."""
+    return _Mark(*json.loads(f"[{mark}]"))
 
 
 def is_recent(trail: str, step: Step) -> bool:
     """Whether it has anything to compare `step` with. Only its newest mark is read."""
-    return len(trail) > 2 and step.at - _Mark(*json.loads(trail[1 : trail.index("]") + 1])).at < COOL_OFF_SECONDS
+    return len(trail) > 2 and step.at - _parsed(trail[2 : trail.index("]")]).at < COOL_OFF_SECONDS
 
 
 def _last_without_progress(marks: Sequence[_Mark], step: Step) -> _Mark | None:
@@ -206,7 +214,8 @@ def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[s
 
     counts = (repeats, errors, stale, varied)
     mark = _Mark(step.tool, step.call, step.query, result.exact, result.gist, step.at, is_new, *counts)
-    text = json.dumps([mark, *marks[: _TRAIL_LENGTH - 1]], separators=(",", ":"))
+    kept = [it for it in _split(trail) if step.at - _parsed(it).at < COOL_OFF_SECONDS][: _TRAIL_LENGTH - 1]
+    text = f"[[{'],['.join([','.join(map(str, mark)).lower(), *kept])}]]"
     return text, list(_loops(rules, step, repeats=repeats, errors=errors, runaway=mark.runaway))
 
 

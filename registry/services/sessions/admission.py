@@ -33,7 +33,7 @@ _DEFAULT_RULES = LoopRules()
 _TRIAL = "A trial in the console"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ticket:
     """What a call asks to be admitted with."""
 
@@ -51,7 +51,7 @@ class Ticket:
     watch: Watch | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Admission:
     logged: Logged
     halt: Halt | None = None
