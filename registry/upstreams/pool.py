@@ -15,6 +15,7 @@ from registry.policy.upstreams.openapi.route import first_server
 from registry.policy.upstreams.openapi.tools import Progress
 from registry.upstreams.catalog import CatalogConnection
 from registry.upstreams.http_api.connection import ApiConnection
+from registry.upstreams.mcp.borrowing import BorrowedConnection
 from registry.upstreams.mcp.connection import IDLE_SECONDS, MAX_LIST_SECONDS, McpConnection
 from registry.upstreams.mcp.isolation import Seats
 from registry.upstreams.protocol import Connection, Target, Unavailable, UpstreamError
@@ -62,7 +63,17 @@ class Pool:
         """Nothing is opened until it is used. Unless retained, it disconnects after IDLE_SECONDS without a call."""
         if target.kind == "catalog":
             return CatalogConnection(target)
-        return self.seats.take(target) if target.owner else self._held.get(target) or self._hold(target)
+        if target.owner and not BorrowedConnection.suits(target):
+            return self.seats.take(target)
+        return self._held.get(target) or self._hold(target)
+
+    def to_lend(self, target: Target) -> McpConnection | None:
+        """For another process: a connection that is here already, or a seat at an upstream that is being served."""
+        shared = replace(target, owner="", conversation="")
+        if target.owner and self._retained.get(target.name) == shared and not self._closed:
+            return self.seats.take(target)
+        connection = self.seats.held(target) or self._held.get(target)
+        return connection if isinstance(connection, McpConnection) else None
 
     def mcp_connection(self, target: Target) -> McpConnection:
         connection = self.connection(target)
@@ -85,7 +96,7 @@ class Pool:
         if connection is None and target.kind == "openapi":
             connection = ApiConnection(target, partial(self._health, target))
         elif connection is None:
-            connection = McpConnection(
+            connection = _mcp_adapter(target)(
                 target,
                 partial(self._tools_changed, target),
                 partial(self._health, target),
@@ -126,6 +137,10 @@ class Pool:
             _tell(self._on_health, target.name, error)
 
 
+def _mcp_adapter(target: Target) -> type[McpConnection]:
+    return BorrowedConnection if BorrowedConnection.suits(target) else McpConnection
+
+
 def _tell(callback: Callable[..., None], *arguments: object) -> None:
     try:
         callback(*arguments)
@@ -136,7 +151,7 @@ def _tell(callback: Callable[..., None], *arguments: object) -> None:
 @asynccontextmanager
 async def open_connection(target: Target) -> AsyncIterator[Connection]:
     """A connection of its own, closed on the way out."""
-    connection = _ADAPTERS.get(target.kind, McpConnection)(target)
+    connection = _ADAPTERS.get(target.kind, _mcp_adapter(target))(target)
     try:
         yield connection
     finally:

@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.operations.test_processes import members
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.processes import PATIENCE, ROOT, Installation, free_port
 from tests.support.upstream import FakeUpstream, stdio_command, wait_until
@@ -113,11 +114,12 @@ def test_on_a_full_disk_nothing_runs_unlogged_and_calls_go_on_when_there_is_room
     client = RawClient(server.mcp_url, site.agent_key)
     assert outcome_of(client.call("notes_write_note", text="before")) == "ok"
 
-    room = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    gateway = members(server)["gateway"]
+    room = resource.prlimit(gateway, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
     for _ in range(3):
         response = client.post("tools/call", {"name": "notes_write_note", "arguments": {"text": "meanwhile"}})
         assert response.status_code == 503 or "cannot write its log" in response.text
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, room)
+    resource.prlimit(gateway, resource.RLIMIT_FSIZE, room)
 
     assert outcome_of(client.call("notes_write_note", text="after")) == "ok"
     assert [arguments["text"] for _, arguments in upstream.calls] == ["before", "after"]

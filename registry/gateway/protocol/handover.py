@@ -5,9 +5,7 @@ A handed request has no authority of its own: it carries the client's credential
 
 import asyncio
 import hmac
-import json
 import logging
-import struct
 import sys
 import tempfile
 from collections.abc import AsyncIterator
@@ -28,6 +26,7 @@ from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.policy.releases.trials import reached_by
 from registry.policy.text.jsontext import Json
+from registry.upstreams.net.ipc import BROKEN, read_frame, write_frame
 from registry.upstreams.net.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -39,9 +38,7 @@ _DRAIN_SECONDS = 25
 _HANDED = "toolweir.handed"
 _SCOPE = ("type", "http_version", "method", "scheme", "path", "root_path", "client", "server")
 _STATELESS = ("initialize", "notifications/initialized", "ping", "server/discover")
-_SIZES = struct.Struct("!II")
 _LONGEST_TEMPORARY_PATH = 50  # A socket's path may have about 100 bytes.
-_BROKEN = (OSError, asyncio.IncompleteReadError)
 _ENDED = "The gateway process that held this agent's connections ended or stopped answering during this request."
 
 
@@ -88,12 +85,12 @@ class Handover:
             return
 
         async def tell(name: str) -> None:
-            with suppress(*_BROKEN):
+            with suppress(*BROKEN):
                 async with asyncio.timeout(_TELL_SECONDS):
                     if connection := await self._connect(workers, name):
                         with closing(connection[1]) as writer:
                             _write_request(writer, exchange)
-                            await _read(connection[0])
+                            await read_frame(connection[0])
 
         await asyncio.gather(*map(tell, workers.others()))
 
@@ -120,7 +117,7 @@ class Handover:
         watching = asyncio.create_task(hang_up_with_the_client())
         try:
             await _pass_answer(reader, exchange)
-        except _BROKEN:
+        except BROKEN:
             has_an_answer = "id" in message and not writer.is_closing()
             failure = error_body(message.get("id"), INTERNAL_ERROR, f"{_ENDED} {CHECK_FIRST}")
             await exchange.answer(failure if has_an_answer else b"", status=200 if has_an_answer else 503)
@@ -138,7 +135,9 @@ class Handover:
 
         async def send(message: Message) -> None:
             if not (hung_up.is_set() or writer.is_closing()):
-                _write(writer, {name: it for name, it in message.items() if name != "body"}, message.get("body", b""))
+                write_frame(
+                    writer, {name: it for name, it in message.items() if name != "body"}, message.get("body", b"")
+                )
                 with suppress(OSError):
                     await writer.drain()
 
@@ -148,7 +147,7 @@ class Handover:
                     await asyncio.wait_for(reader.read(), HEARTBEAT_SECONDS)
                     hung_up.set()
                 except TimeoutError:
-                    _write(writer, {"type": "heartbeat"})
+                    write_frame(writer, {"type": "heartbeat"})
                 except OSError:
                     hung_up.set()
 
@@ -156,8 +155,8 @@ class Handover:
         assert task
         self._taken.add(task)
         task.add_done_callback(self._taken.discard)
-        with closing(writer), suppress(*_BROKEN):
-            scope, *unread = await _read(reader)
+        with closing(writer), suppress(*BROKEN):
+            scope, *unread = await read_frame(reader)
             scope |= {"query_string": scope["query_string"].encode("latin-1"), _HANDED: True}
             beating = asyncio.create_task(beat())
             try:
@@ -185,7 +184,7 @@ async def _pass_answer(reader: asyncio.StreamReader, exchange: Exchange) -> None
     start: Message | None = None
     while True:
         async with asyncio.timeout(SILENCE_SECONDS):
-            message, body = await _read(reader)
+            message, body = await read_frame(reader)
         if message["type"] == "http.response.start":
             if dict(message["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"):
                 await exchange.start_stream()
@@ -206,20 +205,7 @@ async def _pass_answer(reader: asyncio.StreamReader, exchange: Exchange) -> None
 
 def _write_request(writer: asyncio.StreamWriter, exchange: Exchange) -> None:
     scope = {name: exchange.scope[name] for name in (*_SCOPE, "headers", "query_string") if name in exchange.scope}
-    _write(writer, scope, exchange.body)
-
-
-def _write(writer: asyncio.StreamWriter, head: Json, body: bytes = b"") -> None:
-    text = json.dumps(head, default=lambda raw: raw.decode("latin-1")).encode()
-    writer.write(_SIZES.pack(len(text), len(body)) + text + body)
-
-
-async def _read(reader: asyncio.StreamReader) -> tuple[Json, bytes]:
-    head_size, body_size = _SIZES.unpack(await reader.readexactly(_SIZES.size))
-    head = json.loads(await reader.readexactly(head_size))
-    if "headers" in head:
-        head["headers"] = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in head["headers"]]
-    return head, await reader.readexactly(body_size)
+    write_frame(writer, scope, exchange.body)
 
 
 def _join() -> Workers | None:

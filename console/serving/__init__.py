@@ -1,0 +1,1 @@
+"""The processes of `toolweir serve`, and how a request finds the right one."""
