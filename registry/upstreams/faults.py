@@ -27,6 +27,10 @@ class Dropped(Fault):
     """The connection or the process went away."""
 
 
+class Flooded(Fault):
+    """The upstream said too much while it worked on a request, so we stopped waiting for its answer."""
+
+
 class SessionLost(Fault):
     """The upstream no longer knows the session, and so did not look at the request."""
 

@@ -14,6 +14,10 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
+class TooDeep(ValueError):
+    """The text may be JSON, but is nested past MAX_DEPTH."""
+
+
 def dumps(value: Any) -> str:
     """Compact JSON in the given key order. NUL and lone surrogates are escaped, so any database can hold it."""
     text = _COMPACT.encode(value)
@@ -42,7 +46,7 @@ def loads(text: str | bytes) -> Any:
     except RecursionError:
         too_deep = True
     if too_deep:
-        raise ValueError(f"the JSON is nested more than {MAX_DEPTH} levels deep")
+        raise TooDeep(f"the JSON is nested more than {MAX_DEPTH} levels deep")
     return value
 
 

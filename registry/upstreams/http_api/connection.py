@@ -23,6 +23,7 @@ from registry.upstreams.faults import Dropped, Fault, explain, secrets_of
 from registry.upstreams.http_api.credentials import Credentials, credentials_of
 from registry.upstreams.http_api.document import is_home, load_document
 from registry.upstreams.net.background import Tasks
+from registry.upstreams.net.shares import Reservation
 from registry.upstreams.net.trace import TRACE
 from registry.upstreams.protocol import OnProgress, Target, TimedOut, UnfitArguments, UpstreamError
 
@@ -126,7 +127,9 @@ class ApiConnection:
             response = await client.request(request.method, url, sent, request.body, credentials=secret)
             async with response:
                 headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
-                return response.status, headers, b"" if request.method == "HEAD" else await read_body(response)
+                with Reservation(self._target.name) as reservation:
+                    body = b"" if request.method == "HEAD" else await read_body(response, reservation)
+                return response.status, headers, body
 
         try:
             return await send()

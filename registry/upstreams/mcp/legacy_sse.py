@@ -6,10 +6,11 @@ import aiohttp
 
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, SessionLost
-from registry.upstreams.mcp.transport import Headers, Peer, Replies
+from registry.upstreams.mcp.transport import Headers, Peer, Replies, cost_of
 from registry.upstreams.net import http, web, wire
 from registry.upstreams.net.background import Tasks
 from registry.upstreams.net.events import Events
+from registry.upstreams.net.shares import pace_of
 from registry.upstreams.protocol import Target
 
 
@@ -20,6 +21,7 @@ class SseChannel:
         self._client.cookies = {}
         self._endpoint = self._client.url
         self._replies = Replies(peer.receive)
+        self._pace = pace_of(target.name)
         self._tasks = Tasks()
         self._ended = False
 
@@ -28,7 +30,7 @@ class SseChannel:
         try:
             if not http.is_event_stream(response):
                 raise web.bad_status(response)
-            events = Events(response)
+            events = Events(response, self._pace)
             async for kind, data in events:
                 if kind == b"endpoint":
                     self._endpoint = self._client.checked(data.decode(errors="replace").strip(), response.url)
@@ -43,8 +45,7 @@ class SseChannel:
         fault: Fault = Dropped("closed the connection")
         try:
             async for kind, data in events:
-                if kind == b"message":
-                    self._replies.feed(data)
+                await self._pace.rest(self._replies.feed(data) if kind == b"message" else cost_of(data, []))
         except Fault as error:
             fault = fault if isinstance(error, Dropped) else error
         finally:
@@ -54,7 +55,7 @@ class SseChannel:
             self._peer.end(fault)
 
     async def exchange(self, request: Json, headers: Headers) -> Json:
-        return await self._replies.reply_to(request["id"], self.send(request, headers))
+        return await self._replies.reply_to(request, self.send(request, headers))
 
     async def send(self, message: Json, headers: Headers) -> None:
         if self._ended:

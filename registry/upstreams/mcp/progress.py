@@ -38,6 +38,8 @@ class ProgressRelay:
                 await self._on_progress(self._waiting.popleft())
             except Exception:
                 logger.debug("Progress could not be relayed", exc_info=True)
+            if self._waiting:
+                await asyncio.sleep(0)  # A client that keeps up never makes us wait.
 
     async def flush(self) -> None:
         if self._task and not self._task.done():

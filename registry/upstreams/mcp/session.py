@@ -12,7 +12,7 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.repairs import Mirrored
 from registry.policy.upstreams.relays import ELICITATION_COMPLETE, SHOWS_APPS, TASKS
-from registry.upstreams.faults import BadStatus, Dropped, Fault, RpcError, SessionLost
+from registry.upstreams.faults import BadStatus, Dropped, Fault, Flooded, RpcError, SessionLost
 from registry.upstreams.mcp.backchannel import Backchannel, Listener
 from registry.upstreams.mcp.handshake import Terms, negotiate, result_of
 from registry.upstreams.mcp.legacy_sse import SseChannel
@@ -113,7 +113,7 @@ class UpstreamSession:
             if relay:
                 await relay.flush()
             return result_of(reply)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, Flooded):
             # In the stateless era, closing the HTTP response is the cancellation.
             if reply is None and not self.is_stateless_http:
                 self._post({"method": "notifications/cancelled", "params": {"requestId": request_id}})

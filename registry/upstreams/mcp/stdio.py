@@ -13,8 +13,9 @@ from mcp.client.stdio import get_default_environment
 
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, redact, secrets_of
-from registry.upstreams.mcp.transport import Headers, Peer, Replies
+from registry.upstreams.mcp.transport import Headers, Peer, Replies, cost_of
 from registry.upstreams.net import proxies, tls, wire
+from registry.upstreams.net.shares import BYTES_AS_A_MESSAGE, Pace, pace_of
 from registry.upstreams.protocol import Target
 
 GRACE_SECONDS = 1.0
@@ -41,7 +42,9 @@ class StdioChannel(asyncio.SubprocessProtocol):
         self._fault: Fault | None = None
         self._line = bytearray()
         self._overlong = False
-        self._stderr = b""
+        self._stderr = self._unread = b""
+        self._paces = {1: pace_of(target.name), 2: Pace()}
+        self._resting: dict[int, asyncio.TimerHandle] = {}
 
     async def open(self) -> None:
         # Cancelling a start half way would lose track of the child.
@@ -69,7 +72,7 @@ class StdioChannel(asyncio.SubprocessProtocol):
             raise Fault("could not be started", detail=detail) from None
 
     async def exchange(self, request: Json, headers: Headers) -> Json:
-        return await self._replies.reply_to(request["id"], self.send(request, headers))
+        return await self._replies.reply_to(request, self.send(request, headers))
 
     async def send(self, message: Json, headers: Headers) -> None:
         stdin = self._stdin()
@@ -89,18 +92,54 @@ class StdioChannel(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self._stderr = (self._stderr + data)[-_STDERR_KEPT_BYTES:]
+            self._rests(2, 1 + len(data) / BYTES_AS_A_MESSAGE)
+        else:
+            self._unread += data
+            self._read_lines()
+
+    def _read_lines(self) -> None:
+        if 1 in self._resting:
             return
-        *complete, rest = data.split(b"\n")
-        for piece in complete:
-            self._extend_line(piece)
-            line, overlong = bytes(self._line), self._overlong
-            self._line, self._overlong = bytearray(), False
-            if overlong:
-                self._replies.too_large(line)
-            elif (start := line.find(b"{")) >= 0:
-                # A prompt or banner with no newline of its own may come before the message.
-                self._replies.feed(line if line.startswith(b"[{") else line[start:])
-        self._extend_line(rest)
+        data, start, self._unread = self._unread, 0, b""
+        while (end := data.find(b"\n", start)) >= 0:
+            self._extend_line(data[start:end])
+            start = end + 1
+            if self._rests(1, self._take_line()):
+                self._unread = data[start:]
+                return
+        self._extend_line(data[start:])
+        if self._overlong:
+            self._rests(1, len(data) / BYTES_AS_A_MESSAGE)
+
+    def _take_line(self) -> float:
+        """Returns its cost."""
+        line, overlong = bytes(self._line), self._overlong
+        self._line, self._overlong = bytearray(), False
+        if overlong:
+            self._replies.too_large(line)
+        elif (start := line.find(b"{")) >= 0:
+            # A prompt or banner with no newline of its own may come before the message.
+            return self._replies.feed(line if line.startswith(b"[{") else line[start:])
+        return cost_of(line, [])
+
+    def _rests(self, fd: int, cost: float) -> bool:
+        """Stops reading a pipe for a while, if it has had its share. What a child left behind is read at once."""
+        if not cost or fd in self._resting or self._exited.is_set() or not (seconds := self._paces[fd].spend(cost)):
+            return False
+        self._resting[fd] = self._loop.call_later(seconds, self._resume, fd)
+        if pipe := self._open_pipe(fd):
+            pipe.pause_reading()
+        return True
+
+    def _resume(self, fd: int) -> None:
+        self._resting.pop(fd).cancel()
+        if pipe := self._open_pipe(fd):
+            pipe.resume_reading()
+        self._read_lines()
+
+    def _open_pipe(self, fd: int) -> asyncio.ReadTransport | None:
+        pipe = cast(asyncio.ReadTransport | None, self._process and self._process.get_pipe_transport(fd))
+        return None if pipe is None or pipe.is_closing() else pipe
 
     def _extend_line(self, piece: bytes) -> None:
         self._line += piece
@@ -115,6 +154,8 @@ class StdioChannel(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self._exited.set()
+        for fd in list(self._resting):
+            self._resume(fd)
         self._end_once_drained()
 
     def _end_once_drained(self) -> None:

@@ -10,10 +10,12 @@ import aiohttp
 
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, RpcError, SessionLost
-from registry.upstreams.mcp.transport import Headers, Peer, Replies
+from registry.upstreams.mcp import transport
+from registry.upstreams.mcp.transport import Headers, MessageLimit, Peer, Replies
 from registry.upstreams.net import http, web, wire
 from registry.upstreams.net.background import Tasks
 from registry.upstreams.net.events import Events
+from registry.upstreams.net.shares import Reservation, pace_of
 from registry.upstreams.protocol import Target
 
 _POST = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
@@ -30,6 +32,7 @@ class StreamableChannel:
         self._client = web.WebClient(target)
         self._url = self._client.url
         self._session: Headers = {}
+        self._name, self._pace = target.name, pace_of(target.name)
         self._tasks = Tasks()
 
     async def open(self) -> None:
@@ -42,9 +45,10 @@ class StreamableChannel:
         try:
             if response.status == 200 and request["method"] in ("initialize", "server/discover"):
                 self._adopt(response, request)
-            if http.is_event_stream(response):
-                return await self._streamed_reply(response, request["id"])
-            body = await http.read_body(response)
+            with Reservation(self._name) as reservation:
+                if http.is_event_stream(response):
+                    return await self._streamed_reply(response, request, reservation)
+                body = await http.read_body(response, reservation)
             await self._require_session(response, body)
             return self._reply(response, body, request)
         except BaseException:
@@ -103,11 +107,12 @@ class StreamableChannel:
     def _names_an_error(messages: list[Json]) -> bool:
         return bool(messages) and "jsonrpc" in messages[0] and "error" in messages[0]
 
-    async def _streamed_reply(self, response: aiohttp.ClientResponse, request_id: int) -> Json:
+    async def _streamed_reply(self, response: aiohttp.ClientResponse, request: Json, reservation: Reservation) -> Json:
+        limit = MessageLimit(request)
         while True:
-            events = Events(response)
+            events = Events(response, self._pace, reservation if limit.applies else None)
             try:
-                reply = await self._find_reply(events, request_id)
+                reply = await self._find_reply(events, request["id"], limit)
             except BaseException:
                 response.close()
                 raise
@@ -118,7 +123,7 @@ class StreamableChannel:
             response.close()
             response = await self._resume(events)
 
-    async def _find_reply(self, events: Events, request_id: int) -> Json | None:
+    async def _find_reply(self, events: Events, request_id: int, limit: MessageLimit) -> Json | None:
         with contextlib.suppress(Dropped):
             async for kind, data in events:
                 try:
@@ -126,12 +131,15 @@ class StreamableChannel:
                 except ValueError as error:
                     if data.startswith(b"{"):
                         raise wire.unreadable(error) from None
-                    continue
+                    messages = []
                 for message in messages:
                     if "method" in message:
                         self._peer.receive(message, request_id)
                     elif wire.reply_id(message) == request_id or "error" in message:
                         return message
+                if fault := limit.exceeded_by(len(messages) or 1):
+                    raise fault
+                await self._pace.rest(transport.cost_of(data, messages))
         return None
 
     async def _resume(self, events: Events) -> aiohttp.ClientResponse:
@@ -164,8 +172,8 @@ class StreamableChannel:
                 raise web.bad_status(response)
             on_open()
             replies = Replies(self._peer.receive)
-            async for _, data in Events(response):
-                replies.feed(data)
+            async for _, data in Events(response, self._pace):
+                await self._pace.rest(replies.feed(data))
 
     async def aclose(self) -> None:
         try:

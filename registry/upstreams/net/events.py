@@ -1,5 +1,6 @@
 """Reading a stream of server-sent events."""
 
+import asyncio
 import re
 
 import aiohttp
@@ -7,8 +8,11 @@ import aiohttp
 from registry.upstreams.faults import Fault
 from registry.upstreams.net import wire
 from registry.upstreams.net.http import read_chunk
+from registry.upstreams.net.shares import BYTES_AS_A_MESSAGE, Pace, Reservation
 
 _LINE_END = re.compile(rb"\r\n|\n|\r")
+_PIECE_BYTES, _FEW_LINES = 4096, 64
+_LINES_AS_A_MESSAGE = 8
 
 
 class EventParser:
@@ -21,6 +25,16 @@ class EventParser:
         self._id = ""
         self._data: list[bytes] = []
         self._size = 0
+        self._overhead = 0.0
+
+    @property
+    def held_bytes(self) -> int:
+        return self._size + len(self._line)
+
+    def take_overhead(self) -> float:
+        """What the lines without data have cost since the last time, counted in messages."""
+        overhead, self._overhead = self._overhead, 0
+        return overhead
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
         """The kind and data of each event that this chunk completes."""
@@ -34,6 +48,7 @@ class EventParser:
                 self._line.clear()
                 self._take(line)
                 continue
+            self._overhead += 1 / _LINES_AS_A_MESSAGE
             if data := b"\n".join(self._data):
                 events.append((self._kind or b"message", data))
             self.last_id = self._id
@@ -45,6 +60,8 @@ class EventParser:
     def _take(self, line: bytes) -> None:
         field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
         value = value.removeprefix(b" ")
+        if field != b"data" or not value:
+            self._overhead += 1 / _LINES_AS_A_MESSAGE + len(line) / BYTES_AS_A_MESSAGE
         if field == b"data":
             self._data.append(value)
             self._size += len(value) + 1
@@ -57,24 +74,42 @@ class EventParser:
             self.retry_seconds = int(value) / 1000
 
     def _check_size(self) -> None:
-        if self._size + len(self._line) > wire.MAX_MESSAGE_BYTES:
+        if self.held_bytes > wire.MAX_MESSAGE_BYTES:
+            self._data, self._line = [], bytearray()
             raise Fault(wire.TOO_LARGE, sent=True)
 
 
 class Events:
-    """The events of one response, as an asynchronous iterator."""
+    """The events of one response, as an asynchronous iterator. It never parses many lines without yielding."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(
+        self, response: aiohttp.ClientResponse, pace: Pace | None = None, reservation: Reservation | None = None
+    ) -> None:
         self.parser = EventParser()
-        self._response = response
+        self._response, self._pace, self._reservation = response, pace, reservation
         self._ready: list[tuple[bytes, bytes]] = []
+        self._pieces: list[bytes] = []
 
     def __aiter__(self) -> "Events":
         return self
 
     async def __anext__(self) -> tuple[bytes, bytes]:
         while not self._ready:
-            if not (chunk := await read_chunk(self._response)):
+            if self._pace:
+                await self._pace.rest(self.parser.take_overhead())
+            if self._reservation:
+                await self._reservation.grow_to(self.parser.held_bytes)
+            if self._pieces:
+                await asyncio.sleep(0)
+            elif chunk := await read_chunk(self._response):
+                self._pieces = _in_pieces(chunk)[::-1]
+            else:
                 raise StopAsyncIteration
-            self._ready = self.parser.feed(chunk)[::-1]
+            self._ready = self.parser.feed(self._pieces.pop())[::-1]
         return self._ready.pop()
+
+
+def _in_pieces(chunk: bytes) -> list[bytes]:
+    if len(chunk) <= _PIECE_BYTES or chunk.count(b"\n") + chunk.count(b"\r") <= _FEW_LINES:
+        return [chunk]
+    return [chunk[start : start + _PIECE_BYTES] for start in range(0, len(chunk), _PIECE_BYTES)]

@@ -13,6 +13,7 @@ from yarl import URL
 from registry.upstreams.faults import Dropped, Fault
 from registry.upstreams.net import tls, wire
 from registry.upstreams.net.proxies import proxy_for
+from registry.upstreams.net.shares import Reservation
 
 CONNECT_SECONDS = 10
 # Under the five seconds after which uvicorn and Node close an idle connection: a write that is sent just as
@@ -146,14 +147,17 @@ async def read_chunk(response: aiohttp.ClientResponse) -> bytes:
         raise dropped(error) from None
 
 
-async def read_body(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: aiohttp.ClientResponse, reservation: Reservation | None = None) -> bytes:
     if (response.content_length or 0) > wire.MAX_MESSAGE_BYTES:
         raise Fault(wire.TOO_LARGE, sent=True)
     chunks, size = [], 0
     while chunk := await read_chunk(response):
         chunks.append(chunk)
         if (size := size + len(chunk)) > wire.MAX_MESSAGE_BYTES:
+            chunks.clear()  # The traceback keeps this frame for as long as the error is being told.
             raise Fault(wire.TOO_LARGE, sent=True)
+        if reservation:
+            await reservation.grow_to(size)
     return b"".join(chunks)
 
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from registry.policy.results.repairs import is_past_repair, repaired
-from registry.policy.text.jsontext import Json, dumps, loads
+from registry.policy.text.jsontext import MAX_DEPTH, Json, TooDeep, dumps, loads
 from registry.upstreams.faults import Fault
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
@@ -84,6 +84,8 @@ def guess_reply_id(data: bytes) -> int | None:
 
 
 def unreadable(error: ValueError) -> Fault:
+    if isinstance(error, TooDeep):
+        return Fault(f"sent an answer that is nested more than {MAX_DEPTH} levels deep", sent=True)
     return Fault("sent an answer that is not valid JSON", sent=True, detail=str(error))
 
 
