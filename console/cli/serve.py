@@ -67,6 +67,9 @@ def run_server(
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         gc.set_threshold(20_000)  # Imports leave little garbage, and looking for it slows them.
         prepare()
+        from registry.services.events.pushing import start_event_log
+
+        start_event_log()
         configure, greet = partial(_config, host=host, port=port, workers=workers), partial(_greet, only)
         if _can_fork():
             from console.serving.members import serve_apart

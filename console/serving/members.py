@@ -62,6 +62,7 @@ def serve_apart(
 
 
 def _run_gateway(config: uvicorn.Config, listener: socket.socket) -> None:
+    sys.setswitchinterval(0.001)  # How long the loop waits for a thread that is busy with a large result.
     server = uvicorn.Server(config)
     server.run(sockets=[listener])
     sys.exit(not server.started)

@@ -15,6 +15,7 @@ from registry.calllog.calls import CallRecord, Grouping
 from registry.gateway.clients.callers import Caller
 from registry.gateway.clients.questions import Client
 from registry.gateway.outbound import Hidden, Outbound
+from registry.gateway.runtime.fairness import end_turn
 from registry.gateway.runtime.live import Live
 from registry.models import Call, Outcome
 from registry.policy.masks.rules import NO_MASKS, Masks
@@ -180,7 +181,7 @@ class Attempt:
 
     async def _relay_progress(self, update: Json) -> None:
         if self.client:
-            await self.client.tell_progress(self.outbound.params(update))
+            await self.client.tell_progress(await self.outbound.relayed(update))
 
     @property
     def is_modern(self) -> bool:
@@ -234,6 +235,7 @@ class Attempt:
     async def stoppable(self) -> AsyncIterator[None]:
         if self._stopped:
             raise self._stopped
+        end_turn()
         left = (self.deadline - timezone.now()).total_seconds() if self.deadline else None
         try:
             async with asyncio.timeout(left) as self._wait:

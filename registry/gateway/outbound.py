@@ -55,6 +55,10 @@ class Outbound:
         cleaned: Json = self._clean_or_withhold(params)
         return cleaned
 
+    async def relayed(self, params: Json) -> Json:
+        """As `params`, for what an upstream can send any number of, at any length."""
+        return await sized(params, lambda: self.params(params)) if self.secrets or self.masks else params
+
     def entries(self, entries: list[Json]) -> list[Json]:
         """Of a list of resources, templates or prompts."""
         cleaned: list[Json] = self._clean_or_withhold(entries)

@@ -37,7 +37,8 @@ class Exchange:
         """Once it is read."""
         self._unread: bytes | None = None
 
-    async def read_body(self) -> bytes:
+    async def read_body(self, on_growth: Callable[[int], None] = lambda size: None) -> bytes:
+        """`on_growth` hears how much has arrived, and may raise HttpError."""
         declared = self.headers.get("content-length", "")
         chunks, size, more = [], 0, True
         try:
@@ -46,6 +47,7 @@ class Exchange:
                     message = await self._receive()
                     chunks.append(message.get("body", b""))
                     size, more = size + len(chunks[-1]), message.get("more_body", False)
+                    on_growth(size)
         except TimeoutError:
             late = f"The request's body did not arrive within {BODY_SECONDS} seconds."
             raise HttpError(408, late, headers={"connection": "close"}) from None

@@ -131,7 +131,7 @@ class Dialogue:
             raise Interrupted(f"The call to upstream {self._target.name!r} was cancelled.")
         if not is_question(result := self._task.result()):
             return result
-        requests = {key: self._for_client(request) for key, request in self._requests_in(result).items()}
+        requests = {key: await self._for_client(request) for key, request in self._requests_in(result).items()}
         return rounds.question(self._attempt, requests, state=result.get("requestState"))
 
     def _park(self) -> Json:
@@ -168,14 +168,14 @@ class Dialogue:
             )
         return found
 
-    def _for_client(self, request: Json) -> Json:
-        return {**request, "params": self._attempt.outbound.params(as_relayed(request["params"]))}
+    async def _for_client(self, request: Json) -> Json:
+        return {**request, "params": await self._attempt.outbound.relayed(as_relayed(request["params"]))}
 
     async def _ask(self, method: str, params: Json) -> Json:
         client = self._attempt.client
         if client is None or not can_ask(self._capabilities, method, params):
             return refusal("The client does not support this request.", METHOD_NOT_FOUND)
-        request = self._for_client({"method": method, "params": params})
+        request = await self._for_client({"method": method, "params": params})
         if not client.request.modern:
             if params.get("mode") == "url":  # Only the legacy era has this id, and requires it.
                 request["params"] = {"elicitationId": secrets.token_hex(12), **request["params"]}
@@ -198,7 +198,7 @@ class Dialogue:
         client = self._attempt.client
         if client and is_logged(params.get("level"), client.log_level):
             logger = params["logger"] if isinstance(params.get("logger"), str) else self._target.name
-            said = self._attempt.outbound.params({"logger": logger, "data": params.get("data")})
+            said = await self._attempt.outbound.relayed({"logger": logger, "data": params.get("data")})
             await client.tell("notifications/message", {"level": params["level"], **said})
 
 
