@@ -23,6 +23,7 @@ COMMANDS = {
     "embeddings": "embeddings",
     "user": "people",
     "token": "people",
+    "scim": "scim",
     "key": "keys",
     "events": "events",
     "doctor": "doctor",

@@ -49,6 +49,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 subject=str(identity["sub"]),
                 name=str(claims.get("preferred_username") or email.partition("@")[0] or claims.get("name") or ""),
                 email=email,
+                object_id=str(claims.get("oid") or ""),
                 provider_groups=_groups(claims, details["groups_claim"]),
             )
         except ToolweirError as error:
@@ -109,7 +110,9 @@ def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
     if form.is_valid():
         with form.saving():
             map_group(actor=actor, **form.cleaned_data)
-            messages.success(request, "Saved. It applies to each person at their next sign-in.")
+            messages.success(
+                request, "Saved. It applies to provisioned people now, and to others at their next sign-in."
+            )
             return redirect("sign-on")
     callback = settings.PUBLIC_ORIGIN + reverse("openid_connect_callback", args=[PROVIDER])
     context = {
@@ -124,7 +127,9 @@ def mappings(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def unmap(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     unmap_group(actor=actor, mapping_id=pk)
-    messages.success(request, "The mapping is removed. People lose what it gave at their next sign-in.")
+    messages.success(
+        request, "The mapping is removed. People lose what it gave: now if provisioned, else at their next sign-in."
+    )
     return redirect("sign-on")
 
 

@@ -41,7 +41,7 @@ class Endpoint:
         self._open_requests = OpenRequests()
         self._handover = Handover(runtime, self)
         self._conversations = Conversations(runtime.pool.seats.end_conversation)
-        self._in_flight = CallsInFlight(runtime.pending)
+        self._in_flight = CallsInFlight(runtime)
         tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
         self._listening = Listening(runtime, resources)
         self._sdk = session_manager(self._listening.listen)

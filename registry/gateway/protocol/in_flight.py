@@ -4,21 +4,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from registry.gateway.attempt import Attempt
+from registry.gateway.attempt import Attempt, Refusal
 from registry.gateway.clients.exchange import Exchange
-from registry.gateway.clients.questions import Client, PendingQuestions, client_key
+from registry.gateway.clients.questions import Client, client_key
 from registry.gateway.clients.rpc import Request, is_id
 from registry.gateway.clients.sessions import group_call
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.metrics import IN_FLIGHT
+from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
+from registry.models import Outcome
 from registry.policy.text.jsontext import Json
+from registry.selectors.identity.provisioning import deactivated_ids
+
+_DEACTIVATED = "The person whom you act for was deactivated, so the call was ended. It may have taken effect."
 
 
 class CallsInFlight:
-    def __init__(self, pending: PendingQuestions) -> None:
-        self._pending = pending
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._pending = runtime, runtime.pending
         self._in_flight: dict[object, Attempt] = {}
+        self._for_people: set[Attempt] = set()
+        runtime.on_live_change.add(self._live_changed)
+
+    def _live_changed(self) -> None:
+        if self._for_people:
+            self._runtime.spawn(self._stop_leavers())
+
+    async def _stop_leavers(self) -> None:
+        """A call that is not admitted yet checks its credential again by itself."""
+        leavers = await self._runtime.database.read(deactivated_ids)
+        for attempt in self._for_people:
+            if attempt.admitted and attempt.caller.person and attempt.caller.person.id in leavers:
+                attempt.stop(Refusal(Outcome.UNKNOWN, _DEACTIVATED))
 
     def attempt(self, request_context: RequestContext, request: Request, name: str, arguments: Json) -> Attempt:
         group = group_call(request_context.caller, request.exchange.headers, request.meta)
@@ -32,6 +50,8 @@ class CallsInFlight:
     def tracking(self, request_context: RequestContext, request: Request, attempt: Attempt) -> Iterator[None]:
         key = (client_key(request_context.credential, request.exchange), request.id)
         self._in_flight[key] = attempt
+        if attempt.caller.person:
+            self._for_people.add(attempt)
         IN_FLIGHT.inc()
         try:
             with (
@@ -41,6 +61,7 @@ class CallsInFlight:
                 yield
         finally:
             IN_FLIGHT.dec()
+            self._for_people.discard(attempt)
             if self._in_flight.get(key) is attempt:
                 del self._in_flight[key]
 

@@ -49,6 +49,7 @@ class Runtime:
         self.script_slots = ScriptSlots()
         self.is_stopping = False
         self.on_stop: set[Callable[[], None]] = set()
+        self.on_live_change: set[Callable[[], None]] = set()
         self._serves = serves
         self._tasks: set[asyncio.Task[Any]] = set()
         self._announced: dict[str, bool] = {}
@@ -129,6 +130,8 @@ class Runtime:
     def _live_changed(self, live: Live) -> None:
         if self._serves:
             self.pool.retain([target for target in live.targets.values() if isinstance(target, Target)])
+        for tell in self.on_live_change:
+            tell()
 
     def _health_changed(self, name: str, error: UpstreamError | None) -> None:
         if self._serves:

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from registry.encryption import new_token, token_hash, token_hint
-from registry.models import ApiToken, RoleGrant, SignInLink
+from registry.models import ApiToken, RoleGrant, ScimToken, SignInLink
 from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
 from registry.policy.text.jsontext import Json, storable
 from registry.selectors.approvals.requests import reviewer_groups
@@ -129,7 +129,8 @@ def set_member(*, actor: Actor, team: str, username: str, groups: Collection[str
 
 def warnings_about(user: User) -> list[str]:
     """What an admin who has just added or changed this person should see to next."""
-    keys = "" if user.is_active else ", ".join(agent.name for agent in keys_made_by(user))
+    tokens = (f"SCIM token {token}" for token in ScimToken.objects.filter(created_by=user.username))
+    keys = "" if user.is_active else ", ".join([*(agent.name for agent in keys_made_by(user)), *tokens])
     left = keys and f"{user.username} made keys that still work, and may have kept a copy. Revoke or replace: {keys}."
     return [warning for warning in (left, lone_reviewer_warning()) if warning]
 

@@ -48,6 +48,8 @@ def retire_what_is_no_longer_theirs(actor: Actor, user: User) -> None:
     end_links(actor, open_links().filter(user=user), "They were deactivated.")
     for held in (user.api_tokens, user.connections):
         held.all().delete()
+    for model in (RefreshToken, AccessToken, Grant):
+        model.objects.filter(user=user).delete()
     sign_out_everywhere(user)
 
 
