@@ -97,7 +97,8 @@ tuning:
       - list_categories list_favorite_categories
       - prepare_write commit_write
       - get_write_status reconcile_write
-set_aside:
+# Set aside for the first score, and then tuned on.
+first_aside:
   atlassian:
     pairs:
       - jira_search > jira_get_project_issues jira_get_board_issues
@@ -159,3 +160,68 @@ set_aside:
       - get_user_activity get_all_managers_activity_report
       - analyze_export_file analyze_tasks_export
       - export_entities_to_json export_task_fields_to_json
+# Labelled after the first score had been measured, and before any score was run on them.
+set_aside:
+  word:
+    wheel: office_word_mcp_server-1.1.11
+    pairs:
+      - get_document_info get_document_outline
+      - get_document_text > get_document_xml get_paragraph_text_from_document
+      - insert_header_near_text add_heading
+      - insert_line_or_paragraph_near_text > add_paragraph insert_numbered_list_near_text
+      - format_text format_table_cell_text
+      - format_table > set_table_cell_shading apply_table_alternating_rows highlight_table_header
+      - merge_table_cells merge_table_cells_horizontal merge_table_cells_vertical
+      - set_table_cell_alignment set_table_alignment_all
+      - add_footnote_to_document add_footnote_after_text add_footnote_before_text add_footnote_enhanced add_footnote_robust
+      - delete_footnote_from_document delete_footnote_robust
+      - replace_paragraph_block_below_header replace_block_between_manual_anchors
+      - get_all_comments get_comments_by_author get_comments_for_paragraph
+      - set_table_column_width set_table_column_widths set_table_width
+  redis:
+    wheel: redis_mcp_server-0.5.1
+    pairs:
+      - hget > hgetall get_vector_from_hash
+      - hset set_vector_in_hash
+      - lpush rpush
+      - lpop rpop
+      - scan_keys scan_all_keys
+      - subscribe psubscribe
+      - vector_search_hash hybrid_search
+      - xrange xreadgroup
+      - dbsize get_indexed_keys_number
+      - json_set set
+      - json_get get
+      - json_del delete
+  docx:
+    language: Chinese
+    wheel: docx_mcp-0.1.8
+    pairs:
+      - create_document intelligent_create_document
+      - save_document save_as_document
+      - copy_document create_work_copy save_as_document
+      - add_paragraph add_text_with_formatting smart_add_content
+      - add_table intelligent_create_table
+      - extract_table_structure extract_all_tables_structure extract_document_structure
+      - get_intelligent_planning_guide > create_intelligent_workflow_plan get_tool_detailed_guidance
+      - intelligent_table_fill fill_with_coordinates basic_table_fill
+      - get_system_status get_server_info test_connection
+  china_stock:
+    language: Chinese
+    wheel: china_stock_mcp-0.1.16
+    pairs:
+      - get_hist_data > get_realtime_data get_cni_index_hist
+      - get_inner_trade_data get_stock_management_change
+      - get_shareholder_info get_stock_circulate_stock_holder
+      - get_profit_forecast get_stock_research_report
+  i2crm:
+    language: Russian
+    wheel: i2crm_mcp-0.1.3
+    pairs:
+      - i2crm_sources i2crm_reply_sources
+      - i2crm_diagnose i2crm_target_validate
+  kontragentpro:
+    language: Russian
+    wheel: kontragentpro_mcp-0.3.0
+    pairs:
+      - get_company get_company_financials
