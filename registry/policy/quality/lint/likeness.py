@@ -2,7 +2,7 @@
 
     action * thing * (name + wording + parameters, weighted) + differing effects + confusions seen
 
-The weights were chosen on the tuning part of `benchmarks/data/look_alikes.yaml`.
+The weights were chosen on the parts `tuning` and `first_aside` of `benchmarks/data/look_alikes.yaml`.
 """
 
 import math
@@ -11,16 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 
 from registry.policy.quality.lint.meanings import VERBS, meanings_of
 from registry.policy.quality.lint.subject import Pair, Subject
 from registry.policy.text.words import words_of
-from registry.policy.tools.naming import IDENTIFIER
 
-ALIKE = 0.42
-_NAME, _WORDING, _PARAMETERS = 0.45, 0.35, 0.2
-_CONTAINED = 0.5
+ALIKE = 0.38
+_NAME, _WORDING, _PARAMETERS = 0.6, 0.25, 0.15
+_CONTAINED = 0.2
 """How far it counts that all the words of one are among the other's, beside the share that they have in common."""
 _SAME_WORDING = 0.7
 _COMMONNESS = 0.5
@@ -30,7 +28,7 @@ _UNKNOWN_ACTION, _OTHER_ACTION = 0.6, 0.3
 _NEAR_ACTIONS = {frozenset({"list", "search"}): 0.9}
 _WRITES = frozenset({"create", "update", "delete"})
 _ANY_WRITE = frozenset({"write", "manage", "upsert"})
-_OTHER_THING = 0.6
+_OTHER_THING = 0.7
 _FORMS = frozenset(meanings_of("manage upsert batch bulk multiple all count content text markdown html json csv raw"))
 """Words that end a name and say how its thing comes, and not what it is."""
 _QUALIFIER = re.compile(r"[_.-](?:by|from|with|to|for|in|as)[_.-]|(?<=[a-z])(?:By|From|With|To|For|In|As)(?=[A-Z])")
@@ -69,8 +67,6 @@ class Reading:
     name: frozenset[str]
     wording: frozenset[str]
     parameters: frozenset[str]
-    inputs: frozenset[str]
-    """The words in its parameters' names and choices."""
     is_bare: bool
     """Its description is a verb and no more, so it could be about anything."""
 
@@ -80,27 +76,22 @@ def _reading(subject: Subject) -> Reading:
     words, opening = words_of(subject.own_name), meanings_of(subject.opening)[:40]
     named = meanings_of(_QUALIFIER.split(subject.own_name, maxsplit=1)[0])
     # A verb that we do not know, such as "merge", shows by opening the description too.
-    verbs = [it for it in named if it in VERBS] or [it for it in opening[:1] if it in VERBS or it in named[:1]]
+    verbs = [it for it in named if it in VERBS] or [it for it in opening[:1] if it in VERBS or it in named]
     actions = _WRITES if _ANY_WRITE.intersection(words) else frozenset(verbs)
     if actions == {"get"} and _PLURAL.search(subject.own_name):
         actions = frozenset({"list"})
-    nouns = [it for it in named if it not in VERBS and it not in actions and it not in _FORMS and not it.isdigit()]
+    nouns = [
+        it for it in named if it not in VERBS | actions | _FORMS and len(it) > 2 * it.isascii() and not it.isdigit()
+    ]
     name = subject.named - VERBS - actions | (frozenset() if nouns else actions)
-    choices = [it["enum"][:30] for it in subject.parameters.values() if isinstance(it.get("enum"), list)]
     return Reading(
         actions=actions,
         thing=nouns[-1] if nouns else "",
         name=name,
         wording=frozenset(opening) - VERBS or name,
         parameters=frozenset(map(str.casefold, subject.parameters)),
-        inputs=frozenset().union(*(_words_in(str(it)) for it in chain(subject.parameters, *choices))),
         is_bare=bool(subject.said) and subject.said <= VERBS,
     )
-
-
-@lru_cache(maxsize=20_000)
-def _words_in(name: str) -> list[str]:
-    return [] if IDENTIFIER.search(name) else meanings_of(name[:100])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -136,13 +127,10 @@ def _could_be(bare: Reading, other: Reading) -> bool:
 
 
 def _has_one_target(one: Reading, other: Reading) -> bool:
-    """The same thing, or a part that the other takes as a parameter, as `update_issue` takes a title."""
+    """The same thing, or one name is the other with a word more, as in `git_diff` and `git_diff_staged`."""
     if one.thing == other.thing or not (one.thing and other.thing):
         return True
-    return "update" in one.actions & other.actions and any(
-        part.thing in whole.inputs and part.name - whole.name == {part.thing} and whole.thing in part.name
-        for part, whole in ((one, other), (other, one))
-    )
+    return (one.name < other.name or other.name < one.name) and len(one.name ^ other.name) == 1
 
 
 def pair_of(one: Profile, other: Profile, confusions: int = 0) -> Pair | None:

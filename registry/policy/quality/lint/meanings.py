@@ -6,7 +6,7 @@ from functools import lru_cache
 from registry.policy.text.words import is_unspaced, plain, stem_of, words_of
 
 _ENGLISH = {
-    "get": "get fetch retrieve read show view return obtain load display",
+    "get": "get fetch retrieve read show view return obtain load display download extract",
     "search": "search find query lookup look locate",
     "create": "create add insert make new",
     "update": "update save submit store write put set edit modify change patch persist",
