@@ -54,9 +54,7 @@ def test_a_request_that_shares_nothing_finds_nothing():
 
 
 def test_meaning_outweighs_words_but_not_an_exact_name():
-    def similarity(request):
-        return [0, 1, 0, 0, 0, 0]
-
+    similarity = [0, 1, 0, 0, 0, 0]
     assert Ranker(DOCUMENTS[:6]).rank("pull smog figures", 2, similarity) == [1, 0]
     assert Ranker(DOCUMENTS[:6]).rank("T5", 1, similarity) == [4]
 

@@ -9,7 +9,7 @@ from registry.models import SelectionCase, SelectionRun
 from registry.outside import language_model
 from registry.policy.errors import Invalid
 from registry.policy.quality.case_files import read_cases
-from registry.selectors.quality import embedding_model
+from registry.selectors.quality.embeddings.sources import ENGLISH
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.operations.jobs import JOBS
 from tests.support import records
@@ -61,9 +61,9 @@ def test_a_bad_file_is_refused_with_its_line(data, said):
 
 @pytest.mark.parametrize("embeddings,top1,top5", [(False, 0.65, 0.8), (True, 0.75, 0.9)])
 def test_the_ranker_on_the_public_requests(monkeypatch, embeddings, top1, top5):
-    if embeddings and not embedding_model.is_available():
+    if embeddings and not ENGLISH.is_fetched:
         pytest.skip("the model is not here: run `toolweir embeddings fetch`")
-    monkeypatch.setattr(embedding_model, "is_available", lambda: embeddings)
+    monkeypatch.setenv("TOOLWEIR_EMBEDDINGS", str(ENGLISH.folder) if embeddings else "off")
     data = shared_data("selection")
     score = as_json("eval", data / "dev.csv", "--catalog", data / "tools.json", "--examples", data / "examples.csv")
     assert score["top1"] >= top1 and score["top5"] >= top5
@@ -72,7 +72,7 @@ def test_the_ranker_on_the_public_requests(monkeypatch, embeddings, top1, top5):
 
 @pytest.fixture
 def town(db, folder, monkeypatch):
-    monkeypatch.setattr(embedding_model, "is_available", lambda: False)
+    monkeypatch.setenv("TOOLWEIR_EMBEDDINGS", "off")
     add_catalog("town", TOOLS)
     put("roles", "guest", allow=["*"])
     put("roles", "reader", allow=["*:read"])

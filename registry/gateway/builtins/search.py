@@ -37,9 +37,13 @@ def _named(attempt: Attempt, name: str) -> ServedTool:
 
 async def _search(runtime: Runtime, attempt: Attempt, arguments: Json) -> Json:
     seen, limit = attempt.live.surface(attempt.caller), int(arguments.get("limit", DEFAULT_MATCHES))
-    names = await asyncio.to_thread(lambda: finder_for(seen.searchable).find(arguments["query"], limit))
+    query = arguments["query"]
+    names, fell_back = await asyncio.to_thread(lambda: finder_for(seen.searchable).find(query, limit))
     found = {"tools": [summary_of(seen.callable[name]) for name in names]}
-    return found if names else {**found, "note": "Nothing matches. Try other words."}
+    notes = [] if names else ["Nothing matches. Try other words."]
+    if fell_back:
+        notes.append("Search by meaning is unavailable just now, so only the words were matched.")
+    return {**found, "note": " ".join(notes)} if notes else found
 
 
 async def _describe(runtime: Runtime, attempt: Attempt, arguments: Json) -> Json:

@@ -21,7 +21,7 @@ _OWN_WORD, _EXAMPLE_WORD, _PARAMETER_WORD = 2.0, 1.0, 0.25
 _FRAGMENT_WEIGHT = 0.5
 _LEXICAL_WEIGHT = 0.25
 
-Similarity = Callable[[str], Sequence[float]]
+Similarity = Sequence[float]
 """How near in meaning a request is to each document."""
 Terms = Callable[[str], Iterable[str]]
 
@@ -100,7 +100,7 @@ class Ranker:
         scores = _mixed(self._stems.scores(request), fragments, _FRAGMENT_WEIGHT)
         candidates: Iterable[int] = (number for number, score in enumerate(fragments) if score)
         if similarity:
-            scores, candidates = _mixed(similarity(request), scores, _LEXICAL_WEIGHT), range(len(scores))
+            scores, candidates = _mixed(similarity, scores, _LEXICAL_WEIGHT), range(len(scores))
         if (named := self._by_name.get(request.strip().casefold())) is not None:
             scores[named] = math.inf
         return heapq.nlargest(limit, candidates, key=scores.__getitem__)

@@ -8,7 +8,7 @@ from registry.outside.language_model import MOST_TOOLS, LanguageModel, ModelEndp
 from registry.policy.quality.ranking import Document
 from registry.policy.quality.selection import TOP
 from registry.policy.text.jsontext import Json
-from registry.selectors.quality import embedding_model
+from registry.selectors.quality.embeddings.sources import chosen_source
 from registry.selectors.tools.search import Finder
 
 _AT_ONCE = 4
@@ -26,18 +26,15 @@ def judge(
     """The method, and for each request the names picked. `examples` are by name, and a model never sees them."""
     documents = [Document.of(it, examples.get(it["name"], ())) for it in definitions]
     needs_ranker = model is None or len(definitions) > MOST_TOOLS
-    finder = Finder(documents if needs_ranker else [], embeddings=embedding_model.is_available())
-    method, picks = finder.method, []
+    finder = Finder(documents if needs_ranker else [], chosen_source())
     if model is None:
-        for request in requests:
-            picks.append(tuple(finder.find(request, TOP)))
-            on_progress()
-        return method, picks
+        return finder.rank_cases(requests, TOP, on_progress)
+    picks: Picks = []
 
     def offered(request: str) -> Sequence[Json]:
         if not needs_ranker:
             return definitions
-        nearest = set(finder.find(request, MOST_TOOLS))
+        nearest = set(finder.rank_cases([request], MOST_TOOLS)[1][0])
         return [it for it in definitions if it["name"] in nearest] or definitions[:MOST_TOOLS]
 
     for start in range(0, len(requests), _AT_ONCE):
