@@ -16,6 +16,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.rules.entry import TESTS, Dialect, Requirement
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
+from registry.selectors.teams.owners import team_names
 
 _SPARE_ROWS = 4
 _CONDITION = ("argument", "test", "operand", "sql", "dialect", "functions")
@@ -105,7 +106,9 @@ def _action() -> Group:
     )
     mode = fields.choice("mode", "Mode", {None: "Enforce", "observe": "Only observe, and log what it would do"})
     message = fields.line("message", "Message", help="Added to what the agent is told, such as whom to ask.")
-    return Group("Action", [[action, mode], [message]])
+    whose = {None: "The team whose tools or roles it names, if there is one", True: "Only the installation's editors"}
+    locked = [[fields.choice("locked", "Who may change it", whose)]] if team_names() else []
+    return Group("Action", [[action, mode], [message], *locked])
 
 
 def _conditions(numbers: range, type_of: TypeOf) -> Group:

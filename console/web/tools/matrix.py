@@ -18,8 +18,8 @@ from console.web.layout.paging import paginate
 from console.web.tools.bulk import bulk_edits
 from console.web.tools.keys import KEY
 from registry.policy.config.entries import Effect
-from registry.policy.config.patterns import granted_by
 from registry.policy.errors import Conflict, Invalid
+from registry.policy.teams.sharing import held_by
 from registry.policy.text.jsontext import digest, storable
 from registry.policy.tools.tool import Tool
 from registry.selectors.tools.matrix import STATES, Inventory, description_of, find_tools, inventory
@@ -27,7 +27,7 @@ from registry.selectors.tools.sizes import role_size
 from registry.services.access import Ability, Actor
 from registry.services.releases.draft import set_role_access
 
-_FILTERS = ("upstream", "effect", "state", "tag", "role", "scene")
+_FILTERS = ("upstream", "effect", "state", "tag", "role", "scene", "owner")
 _USUAL_COLUMNS = 6
 _PAGE_SIZE = 100
 
@@ -83,7 +83,7 @@ def matrix(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft = known.draft
     found = _matching(request, known)
     page = paginate(request, found, _PAGE_SIZE)
-    columns = {role: granted_by(draft.roles[role]) for role in _columns(request, known)}
+    columns = {role: held_by(draft, role) for role in _columns(request, known)}
     rows = [_row(known, tool, columns) for tool in page.rows]
     context = {
         "page": page,
@@ -114,7 +114,7 @@ def toggle_access(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     set_role_access(actor=actor, role=role, keys=[key], granted=request.GET.get("grant") == "1")
     known = inventory()
     known.draft.require("roles", role)
-    row = _row(known, known.draft.tool(key), {role: granted_by(known.draft.roles[role])})
+    row = _row(known, known.draft.tool(key), {role: held_by(known.draft, role)})
     context = {"row": row, "role": role, "held": row.cells[0][1], "size": role_size(known.draft, role, known.unfit)}
     return render(request, "tools/toggled.html", context)
 

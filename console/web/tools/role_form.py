@@ -32,9 +32,12 @@ def role_groups() -> list[Group]:
     allowing = "One on each line: a permission such as github:read, or a tool such as github/list_*. * is anything."
     allow = fields.lines("allow", "Allow", rows=3, code=True, help=allowing)
     deny = fields.lines("deny", "Deny", rows=2, code=True, help="Deny wins over allow.")
+    lending = "Their allow and deny count as this role's own, and their rules and gates bind it too."
+    includes = fields.words("includes", "Includes the roles", placeholder="None", help=lending)
+    tools = Group("Tools", [[allow], [deny]], template="tools/roles/patterns.html")
     return in_tabs(
         {
-            "Access": [_about(), Group("Tools", [[allow], [deny]], template="tools/roles/patterns.html")],
+            "Access": [_about(), tools, Group("Other roles", [[includes]])],
             "Listing": [_discovery(), _scripts(), _ceilings("A list past these cannot be published.")],
             "Limits": role_limit_groups(),
         }

@@ -15,6 +15,7 @@ from registry.policy.rules import checks as rules
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.schemas.validators import compile_schema
 from registry.policy.scripts.checks import composite_blockers, composite_warnings, unfit_overrides
+from registry.policy.teams import checks as teams
 from registry.policy.tools.mentions import references, stray_names
 from registry.policy.tools.surface import Surface, surface
 from registry.policy.tools.tool import Tool
@@ -79,6 +80,7 @@ def blockers(snapshot: Snapshot) -> list[str]:
         *access.clashes(snapshot),
         *composite_blockers(snapshot),
         *rules.blockers(snapshot),
+        *teams.blockers(snapshot),
     ]
     for role, limits in snapshot.roles.items():
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
@@ -86,7 +88,9 @@ def blockers(snapshot: Snapshot) -> list[str]:
         found += _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
         found += _shadowed(role, surface(snapshot, role))
         for name, scene in snapshot.scenes.items():
-            if scene.max_tools or scene.max_tokens:
+            # A team's ceiling binds its own roles, and cannot hold up anyone else's.
+            binds = snapshot.owners.of("scenes", name) in (None, snapshot.owners.of_role(role))
+            if binds and (scene.max_tools or scene.max_tokens):
                 found += _over_ceiling(f"Scene {name} for role {role}", surface(snapshot, role, name), scene)
     return found
 
@@ -132,6 +136,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
         *access.view_warnings(snapshot),
         *composite_warnings(snapshot),
         *rules.warnings(snapshot),
+        *teams.warnings(snapshot),
     ]
     found += [
         f"{name}: {NO_PLACE}"

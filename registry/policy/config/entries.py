@@ -82,6 +82,7 @@ _DECLARED = judged_by("tools.widenings:of_declared_effect")
 _RELAYS = judged_by("resources.access:of_relays")
 _ISOLATION = judged_by("resources.access:of_isolation")
 _GATE = judged_by("tools.widenings:of_gate")
+_INCLUDES = judged_by("teams.widenings:of_includes")
 _COUNTS_AS_READ = judged_by("limits.widenings:of_effect")
 _BUDGET = judged_by("limits.widenings:of_budgets")
 _CEILING = judged_by("limits.widenings:of_list_ceiling")
@@ -322,6 +323,8 @@ class RolePolicy(Entry):
     if_removed = BY_ACCESS
 
     description: Annotated[Text | None, WORDING] = None
+    includes: Annotated[tuple[Name, ...], OneOrMany, Field(max_length=50), BY_ACCESS, _INCLUDES] = ()
+    """Roles whose `allow` and `deny` count as its own. The rules and gates that name them bind it too."""
     allow: Annotated[Patterns, BY_ACCESS] = ()
     deny: Annotated[Patterns, BY_ACCESS] = ()
     max_tools: Annotated[Count | None, _CEILING] = None

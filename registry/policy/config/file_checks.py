@@ -14,6 +14,8 @@ from registry.policy.rules.checks import rule_problems
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.checks import composite_problems
 from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.teams.checks import role_problems, team_problems
+from registry.policy.teams.entry import TEAMS
 from registry.policy.tools.mentions import references
 
 
@@ -44,7 +46,7 @@ def misplaced_overrides(
                 if not message.startswith(unknowable):
                     yield (COMPOSITES, name, *path), message
 
-    yield from _of_new_rules(before, after)
+    yield from _of_new_entries(before, after)
     overrides = after.texts("tools")
     # What an upstream's change did to an override that was already there is a warning, not the file's fault.
     earlier = after.replacing({("tools", key): before.entries.get(("tools", key)) for key in overrides})
@@ -61,7 +63,8 @@ def misplaced_overrides(
             yield ("tools", key), f"{upstream} has no such tool.{hint}"
 
 
-def _of_new_rules(before: Snapshot, after: Snapshot) -> Iterator[Problem]:
-    for name, text in after.texts(RULES).items():
-        if text != before.entries.get((RULES, name)):
-            yield from (((RULES, name, *path), message) for path, message in rule_problems(after, name))
+def _of_new_entries(before: Snapshot, after: Snapshot) -> Iterator[Problem]:
+    for section, problems in {RULES: rule_problems, "roles": role_problems, TEAMS: team_problems}.items():
+        for name, text in after.texts(section).items():
+            if text != before.entries.get((section, name)):
+                yield from (((section, name, *path), message) for path, message in problems(after, name))

@@ -20,6 +20,7 @@ from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, CompositePolicy
 from registry.policy.teams.entry import TEAMS, TeamPolicy
 from registry.policy.teams.owners import Owners
 from registry.policy.text.jsontext import Json, digest, dumps
+from registry.policy.tools.includes import Includes
 from registry.policy.tools.mentions import with_keys
 from registry.policy.tools.tool import Tool, resolve_composite, resolve_tool
 from registry.policy.upstreams.instructions import instructions_key, is_instructions
@@ -97,8 +98,17 @@ class Snapshot:
         return Owners.under(self)
 
     @cached_property
-    def rules(self) -> Mapping[str, RulePolicy]:
+    def includes(self) -> Includes:
+        return Includes(self.roles)
+
+    @cached_property
+    def written_rules(self) -> Mapping[str, RulePolicy]:
         return self._parsed(RULES, RulePolicy)
+
+    @cached_property
+    def rules(self) -> Mapping[str, RulePolicy]:
+        """As they bind: each names also the roles that include one that it names."""
+        return {name: self.includes.binding(rule) for name, rule in self.written_rules.items()}
 
     @cached_property
     def rulebook(self) -> Rulebook:
@@ -148,9 +158,10 @@ class Snapshot:
         if known and "[[" in overrides:
             overrides = with_keys(overrides, known[key], known)
         uses = tuple(tools[it] for it in composite.uses if it in tools)
-        return resolve_composite(name, self.entries[COMPOSITES, name], overrides, uses)
+        return resolve_composite(name, self.entries[COMPOSITES, name], self.includes.gating(overrides), uses)
 
     def _resolved(self, key: str, overrides: str) -> Tool:
+        overrides = self.includes.gating(overrides)
         return resolve_tool(key, self.entries[DEFINITIONS, key], overrides, self.upstreams[upstream_of(key)].prefix)
 
     def pinned_instructions(self, upstream: str) -> str:

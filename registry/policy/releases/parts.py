@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from registry.policy.config import checks
-from registry.policy.config.entries import RolePolicy, ScenePolicy
+from registry.policy.config.entries import ScenePolicy
 from registry.policy.config.patterns import granted_by, selected_by
 from registry.policy.config.sections import DEFINITIONS, clean, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
@@ -19,6 +19,9 @@ from registry.policy.releases.diff import changed_addresses
 from registry.policy.releases.merge import changed_fields
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES, key_of
+from registry.policy.teams.entry import TEAMS
+from registry.policy.teams.parts import with_claims, with_places
+from registry.policy.teams.sharing import held_by, in_reach_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
@@ -42,6 +45,8 @@ class Selection:
     entries: frozenset[Address] | None = None
     author: str = ""
     """Only this person's edits, where they can be told from other people's."""
+    teams: frozenset[str] | None = None
+    """Only what these teams own."""
 
 
 EVERYTHING = Selection()
@@ -75,11 +80,28 @@ def _text(base: Snapshot, source: Snapshot, address: Address, fields: Collection
         return source.entries.get(address)
     kept = {name: value for name, value in (base.body(*address) or {}).items() if name not in fields}
     new = {name: value for name, value in (source.body(*address) or {}).items() if name in fields}
-    return text_of(address[0], clean(address[0], kept | new))
+    body = with_places(kept | new, source.body(*address) or {}, fields) if address[0] == TEAMS else kept | new
+    return text_of(address[0], clean(address[0], body))
 
 
-def part_of(base: Snapshot, source: Snapshot, selection: Selection, credits: Credits) -> Part:
-    changed = changed_addresses(base, source)
+def part_of(
+    base: Snapshot, source: Snapshot, selection: Selection, credits: Credits, within: Part | None = None
+) -> Part:
+    """`within` is all that may be taken, where the selection is of some teams' changes."""
+    part = dict(
+        _chosen(base, source, selection, credits, changed_addresses(base, source) if within is None else within)
+    )
+    for address, most in (within or {}).items():
+        if most is not None and address in part:
+            asked = part.pop(address)
+            if fields := tuple(it for it in most if asked is None or it in asked):
+                part[address] = fields
+    return with_claims(base, source, part)
+
+
+def _chosen(
+    base: Snapshot, source: Snapshot, selection: Selection, credits: Credits, changed: Collection[Address]
+) -> Part:
     needs = _needs(base, source, changed)
     chosen = [address for address in changed if selection.entries is None or address in selection.entries]
     if not selection.author:
@@ -196,15 +218,16 @@ def _shown(snapshot: Snapshot, holds: Callable[[Tool], bool]) -> dict[str, Tool]
 
 
 def _of_role(live: Snapshot, draft: Snapshot, after: Snapshot, name: str) -> Iterator[Tool]:
-    held, holds = granted_by(live.roles.get(name, RolePolicy())), granted_by(after.roles[name])
-    served = _shown(after, holds)
-    return (tool for key, tool in _shown(draft, holds).items() if key not in served and not held(tool))
+    held, holds, reaches = held_by(live, name), granted_by(after.includes.patterns(name)), in_reach_of(draft, name)
+    served = _shown(after, held_by(after, name))
+    drafted = _shown(draft, lambda tool: reaches(tool) and holds(tool))
+    return (tool for key, tool in drafted.items() if key not in served and not held(tool))
 
 
 def _of_scene(live: Snapshot, draft: Snapshot, after: Snapshot, name: str) -> Iterator[Tool]:
     held, holds = selected_by(live.scenes.get(name, ScenePolicy())), selected_by(after.scenes[name])
     there = _shown(after, holds)
-    drafted_roles, roles = ([granted_by(role) for role in side.roles.values()] for side in (draft, after))
+    drafted_roles, roles = ([held_by(side, role) for role in side.roles] for side in (draft, after))
     for key, tool in _shown(draft, holds).items():
         if not held(tool) and (
             key not in there or (any(it(tool) for it in drafted_roles) and not any(it(there[key]) for it in roles))

@@ -8,6 +8,7 @@ from registry.policy.releases.diff import Diff
 from registry.policy.releases.safeguards import SAFEGUARDS
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.teams.entry import TEAMS
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.tool import Tool
 
@@ -61,6 +62,10 @@ def widenings_in_reach(live: Snapshot, draft: Snapshot, role: str, tools: Collec
     """How the draft widens what this role can do with these tools. The rest of the draft is not the trial's concern."""
     keys = {tool.key for tool in tools}
     own = {"tools": keys, DEFINITIONS: keys, "upstreams": set(map(upstream_of, keys)), "roles": {role}}
+    own["roles"] |= {it for side in (live, draft) for it in side.includes.of(role)}
+    own[TEAMS] = {
+        team for side in (live, draft) for team in (side.owners.of_role(role), *map(side.owners.of_tool, keys)) if team
+    }
     sides = [(side, side.tools[key]) for side in (live, draft) for key in keys if key in side.tools]
     own[RULES] = {it.name for side, tool in sides for it in side.rulebook.covering(role, tool).rules}
 

@@ -15,6 +15,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import Edit
 from registry.policy.resources import uris
 from registry.policy.resources.apps import view_of
+from registry.policy.teams.sharing import shared_with
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.tool import Tool
 from registry.policy.upstreams.relays import ASKS
@@ -34,7 +35,7 @@ class Grant:
     kind: Kind
     prefix: str
     layers: tuple[Patterns, ...]
-    """The upstream's patterns, the role's, then each scene's. Every layer must match."""
+    """The upstream's patterns, what its owner shares, the role's, then each scene's. Every layer must match."""
     denied: Patterns
 
     def covers(self, original: str) -> bool:
@@ -75,9 +76,12 @@ def grants(snapshot: Snapshot, role: str, scenes: Sequence[str], kind: Kind) -> 
     key = ("grants", role, tuple(scenes), kind)
     kept: tuple[Grant, ...] | None = snapshot.memo.get(key)
     if kept is None:
-        rules = snapshot.roles.get(role, RolePolicy())
+        rules = snapshot.includes.patterns(role)
         selections = [snapshot.scenes.get(scene, ScenePolicy()).tools for scene in scenes]
-        made = (_grant(name, upstream, kind, rules, selections) for name, upstream in _offering(snapshot, kind))
+        made = (
+            _grant(name, upstream, kind, rules, selections, shared_with(snapshot, role, name))
+            for name, upstream in _offering(snapshot, kind)
+        )
         kept = snapshot.memo[key] = tuple(filter(None, made))
     return kept
 
@@ -124,7 +128,14 @@ def _prefix(name: str, upstream: UpstreamPolicy) -> str:
     return f"{name}_" if upstream.prefix is None else upstream.prefix
 
 
-def _grant(name: str, upstream: UpstreamPolicy, kind: Kind, role: RolePolicy, scenes: list[Patterns]) -> Grant | None:
+def _grant(
+    name: str,
+    upstream: UpstreamPolicy,
+    kind: Kind,
+    role: RolePolicy,
+    scenes: list[Patterns],
+    shared: Patterns | None = None,
+) -> Grant | None:
     def of_role(patterns: Patterns, *, denying: bool) -> Patterns:
         holds = matcher([pattern.lower() for pattern in patterns if "/" not in pattern])
         if holds(f"{name}:read".lower()) or holds(f"{name}.{kind}:read".lower()):
@@ -132,7 +143,8 @@ def _grant(name: str, upstream: UpstreamPolicy, kind: Kind, role: RolePolicy, sc
         return _by_key(patterns, name, kind, denying=denying)
 
     selected = (_ALL if "*" in scene else _by_key(scene, name, kind, denying=False) for scene in scenes)
-    layers = (getattr(upstream, kind), of_role(role.allow, denying=False), *selected)
+    in_reach = _ALL if shared is None else of_role(shared, denying=False)
+    layers = (getattr(upstream, kind), in_reach, of_role(role.allow, denying=False), *selected)
     denied = of_role(role.deny, denying=True)
     return Grant(name, kind, _prefix(name, upstream), layers, denied) if all(layers) and "*" not in denied else None
 

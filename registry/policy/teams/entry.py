@@ -13,7 +13,7 @@ CLAIMED = ("upstreams", "roles", "scenes")
 """The sections whose entries a team lists as its own, each under a field of the same name."""
 EVERYONE = "*"
 
-Names = Annotated[tuple[Name, ...], OneOrMany, AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Names = Annotated[tuple[Name, ...], OneOrMany, AfterValidator(lambda names: tuple(sorted(set(names))))]
 TeamOrAll = Annotated[str, matching(rf"\*|{NAME_PATTERN}", "Give a team's name, or * for everyone.")]
 
 

@@ -16,6 +16,9 @@ from registry.policy.teams.entry import CLAIMED, TEAMS
 if TYPE_CHECKING:
     from registry.policy.config.snapshot import Address, Snapshot
 
+NO_TEAM = "(installation)"
+"""Stands for no owner, in a filter. No team can have this name."""
+
 
 def owner_name(team: str | None) -> str:
     return f"team {team}" if team else "the installation"
@@ -59,7 +62,7 @@ class Owners:
             uses = next((it.composites[key].uses for it in self.policies if (section, key) in it.entries), ())
             return _only(filter(None, (self.of_upstream(upstream_of(used)) for used in uses)))
         if section == RULES:
-            rule = next((it.rules[key] for it in self.policies if (section, key) in it.entries), None)
+            rule = next((it.written_rules[key] for it in self.policies if (section, key) in it.entries), None)
             return self.of_rule(rule) if rule else None
         if section == "agents":
             return self.of_role((agent_roles or {}).get(key, ""))
@@ -83,9 +86,10 @@ class Owners:
         """A team's if it names only that team's upstreams, or else only its roles. So it binds nothing else."""
         if rule.locked:
             return None
-        return _only(map(self._of_pattern, rule.tools)) or _only(map(self.of_role, rule.roles))
+        return _only(map(self.of_pattern, rule.tools)) or _only(map(self.of_role, rule.roles))
 
-    def _of_pattern(self, pattern: str) -> str | None:
+    def of_pattern(self, pattern: str) -> str | None:
+        """The owner of the one upstream that it names, as in billing/* or billing:write."""
         head, *rest = re.split("/" if "/" in pattern else "[:.]", pattern, maxsplit=1)
         return self.of_tool(pattern) if "/" in pattern else self.of_upstream(head) if rest else None
 

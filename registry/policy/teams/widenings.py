@@ -1,4 +1,4 @@
-"""How a change to a team widens access, beyond what its roles gain at once."""
+"""How a change to a team or to includes widens access, beyond what roles gain at once."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,17 @@ def of_claims(edit: Edit) -> Iterator[str]:
         if (section, name) in before.entries and (section, name) in after.entries:
             was, now = (owner_name(side.owners.of(section, name)) for side in (before, after))
             yield f"The {section.removesuffix('s')} {name} passes from {was} to {now}."
+
+
+def of_includes(edit: Edit) -> Iterator[str]:
+    """A gate that names a role holds those that include it. The same of rules is judged with their coverage."""
+    before, after = edit.diff.before, edit.diff.after
+    if {*edit.was} <= {*edit.now}:
+        return
+    for role in (it for it in edit.diff.roles if edit.key in before.includes.of(it.role) and it.role in after.roles):
+        for was, now in ((was.tool, now.tool) for was, now in role.kept):
+            if was.gate and was.gate.covers(role.role) and now.gate and not now.gate.covers(role.role):
+                yield f"{now.name} no longer needs approval for the role {role.role}."
 
 
 def of_shares(edit: Edit) -> Iterator[str]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from registry.policy.config.entries import RolePolicy, ScenePolicy
-from registry.policy.config.patterns import granted_by, matcher, selected_by
+from registry.policy.config.patterns import matcher, selected_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.resources.apps import is_for_views, view_of
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.runs.tools import RUN_TOOLS
 from registry.policy.scripts.agent_tool import script_tool
+from registry.policy.teams.sharing import held_by
 from registry.policy.text.jsontext import Json
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.mentions import linked
@@ -98,7 +99,7 @@ def surface(
         return kept
 
     tools = [tool for tool in snapshot.tools.values() if not tool.policy.hidden and tool.key not in suspended]
-    tools = list(filter(granted_by(snapshot.roles.get(role, RolePolicy())), tools))
+    tools = list(filter(held_by(snapshot, role), tools))
     for name in scenes:
         tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
     tools = with_what_they_use(tools)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from registry.policy.config.patterns import granted_by
 from registry.policy.config.sections import Path
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.scripts.checks import composite_problems
 from registry.policy.scripts.entry import key_of
+from registry.policy.teams.sharing import held_by
 from registry.policy.tools.served import ServedTool, serve
 
 
@@ -28,8 +28,8 @@ def composite_status(snapshot: Snapshot, name: str, suspended: frozenset[str]) -
     absent += [f"{it.key} is suspended" for it in tool.uses if it.key in suspended]
     absent += ["a tool that it uses is gone, or is not a plain read"] * (tool.lacks_a_tool and not absent)
     reasons = {}
-    for role, policy in snapshot.roles.items():
-        holds = granted_by(policy)
+    for role in snapshot.roles:
+        holds = held_by(snapshot, role)
         lacking = [f"it lacks {it.key}" for it in tool.uses if not holds(it)]
         reasons[role] = next(iter(absent or lacking), "" if holds(tool) else "its rules leave this tool out")
     return CompositeStatus(

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from registry.models import Block
-from registry.policy.config.patterns import granted_by, selected_by
+from registry.policy.config.patterns import selected_by
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.teams.owners import NO_TEAM
+from registry.policy.teams.sharing import held_by
 from registry.policy.text.jsontext import dumps
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.mentions import references
@@ -79,6 +81,7 @@ def find_tools(
     tag: str = "",
     role: str = "",
     scene: str = "",
+    owner: str = "",
     order: str = "",
 ) -> list[Tool]:
     """A filter whose value names nothing matches nothing. `order` is one of ORDERS, with "-" to reverse it."""
@@ -93,9 +96,11 @@ def find_tools(
     if tag:
         tests.append(lambda tool: tag in tool.tags)
     if role:
-        tests.append(granted_by(draft.roles[role]) if role in draft.roles else lambda _: False)
+        tests.append(held_by(draft, role))
     if scene:
         tests.append(selected_by(draft.scenes[scene]) if scene in draft.scenes else lambda _: False)
+    if owner:
+        tests.append(lambda tool: (draft.owners.of_tool(tool.key) or NO_TEAM) == owner)
     if words := search.casefold().split():
         tests.append(lambda tool: all(map(_searchable(tool).__contains__, words)))
     found = [tool for tool in draft.tools.values() if all(test(tool) for test in tests)]
@@ -119,7 +124,7 @@ def holders(snapshot: Snapshot, key: str) -> list[str]:
     tool = snapshot.tools.get(key)
     if tool is None or tool.policy.hidden:
         return []
-    return [name for name, role in snapshot.roles.items() if granted_by(role)(tool)]
+    return [name for name in snapshot.roles if held_by(snapshot, name)(tool)]
 
 
 @dataclass(frozen=True)

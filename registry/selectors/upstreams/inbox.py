@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from registry.models import Offer
-from registry.policy.config.patterns import granted_by
 from registry.policy.config.sections import DEFINITIONS
+from registry.policy.teams.sharing import held_by
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool, resolve_tool
 from registry.policy.upstreams.hints import outdated, understated
@@ -57,7 +57,7 @@ def waiting_count() -> int:
 
 def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:
     draft, live = draft_snapshot(), live_snapshot()
-    grants = {name: granted_by(role) for name, role in draft.roles.items()}
+    grants = {name: held_by(draft, name) for name in draft.roles}
 
     def holders(tool: Tool | None) -> list[str]:
         return [name for name, holds in grants.items() if holds(tool)] if tool and not tool.policy.hidden else []

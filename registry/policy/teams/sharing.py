@@ -1,0 +1,50 @@
+"""What a role's patterns can reach: the installation's tools, its own team's, and what other teams share with it."""
+
+from collections.abc import Callable
+
+from registry.policy.config.entries import RolePolicy
+from registry.policy.config.patterns import granted_by
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.tools.tool import Tool
+
+Test = Callable[[Tool], bool]
+
+
+def shared_with(snapshot: Snapshot, role: str, upstream: str) -> tuple[str, ...] | None:
+    """The patterns by which the upstream's owner shares with the role; None if it needs no sharing."""
+    owner, own = snapshot.owners.of_upstream(upstream), snapshot.owners.of_role(role)
+    if owner is None or owner == own:
+        return None
+    return tuple(it for share in snapshot.teams[owner].shares if share.is_with(role, own) for it in share.tools)
+
+
+def in_reach_of(snapshot: Snapshot, role: str) -> Test:
+    """Judged for the role itself, whatever it includes: an include lends patterns, and never its team's reach."""
+    tests: dict[str, Test | bool] = {}
+
+    def reaches(tool: Tool) -> bool:
+        if tool.composite:
+            return all(map(reaches, tool.uses))
+        if (test := tests.get(tool.upstream)) is None:
+            patterns = shared_with(snapshot, role, tool.upstream)
+            test = tests[tool.upstream] = _matching(patterns) if patterns else patterns is None
+        return test if isinstance(test, bool) else test(tool)
+
+    return reaches
+
+
+def _matching(patterns: tuple[str, ...]) -> Test:
+    """As a role's `allow` matches. A tool with a permission of its own can also be shared by its whole key."""
+    allows = granted_by(RolePolicy(allow=patterns))
+    return lambda tool: tool.key in patterns or allows(tool)
+
+
+def held_by(snapshot: Snapshot, role: str) -> Test:
+    """Whether the role holds a tool. One that does not exist holds nothing."""
+    kept: dict[str, Test] = snapshot.memo.setdefault("held by", {})
+    if (holds := kept.get(role)) is None:
+        grants, reaches = granted_by(snapshot.includes.patterns(role)), in_reach_of(snapshot, role)
+        holds = (lambda tool: reaches(tool) and grants(tool)) if snapshot.teams else grants
+        if role in snapshot.roles:
+            kept[role] = holds
+    return holds
