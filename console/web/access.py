@@ -17,13 +17,21 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 from console.web.forms.lapses import keep, restore
 from console.web.forms.repeats import once
 from console.web.forms.tickets import FIELD, shown_to
+from registry.policy.config.snapshot import Address
 from registry.policy.errors import Forbidden, Invalid, NotFound, ToolweirError
+from registry.selectors.teams.owners import owner_of
 from registry.services.access import Ability, Actor, Scope
 
 PUBLIC = "public"
 _READS = {"GET", "HEAD", "OPTIONS"}
 _View = TypeVar("_View", bound=Callable[..., HttpResponseBase])
 _Page = Callable[Concatenate[HttpRequest, Actor, ...], HttpResponseBase]
+_Subject = Callable[[dict[str, Any]], Address]
+
+
+def entry_in(section: str, part: str = "name") -> _Subject:
+    """For `over`: the entry of this section that the address names."""
+    return lambda parts: (section, parts[part])
 
 
 def public(view: _View) -> _View:
@@ -40,11 +48,18 @@ def public(view: _View) -> _View:
 
 
 def requires(
-    ability: Ability, *, post: Ability | None = None, scope: Scope = Scope.INSTALLATION, asks_again: bool = False
+    ability: Ability,
+    *,
+    post: Ability | None = None,
+    scope: Scope = Scope.INSTALLATION,
+    over: _Subject | None = None,
+    asks_again: bool = False,
 ) -> Callable[[_Page], Callable[..., HttpResponseBase]]:
     """Open a view to people with `ability` (and `post`, to submit to it), and call it with their Actor.
 
     `scope` says whether having it within a team will do. The `team` of the query or form is the one that they act for.
+    `over` gives the entry that the page is about: all but viewing it then takes the ability within its owner.
+
     Its form counts once however often it is sent, and is kept through a lapsed sign-in. With `asks_again`, the page
     itself is shown again instead.
     """
@@ -57,6 +72,10 @@ def requires(
                     actor.require_reach(post, scope)
                 if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
                     raise Invalid("The address holds a NUL character. Remove it and try again.")
+                if over and actor.teams:
+                    request.owner = owner = owner_of(*over(kwargs))  # type: ignore[attr-defined]
+                    if (needed := post if post and request.method not in _READS else ability) != Ability.VIEW:
+                        actor.require(needed, owner)
                 if scope == Scope.TEAMS:
                     actor = actor.acting_for(request.POST.get("team") or request.GET.get("team"))
                 response = view(request, actor, **kwargs)
@@ -71,7 +90,7 @@ def requires(
             actor = Actor.of(request.user, via="console")
             request.actor = actor  # type: ignore[attr-defined]
             if request.path_info == "/" and not actor.can(ability):
-                return HttpResponseRedirect(reverse("me"))
+                return HttpResponseRedirect(reverse("teams" if actor.teams else "me"))
             try:
                 restore(request)
             except ToolweirError as error:

@@ -27,7 +27,7 @@ from registry.services.audit import record
 
 def refresh_dry_run(*, actor: Actor, approval_id: int) -> Approval:
     """Blocks until it is logged. It is the agent's call, as the first one was."""
-    actor.require(Ability.REVIEW)
+    actor.require_somewhere(Ability.REVIEW)
     approval = find_approval(approval_id)
     require_reviewer(actor, approval)
     attempt = _held_call(approval)

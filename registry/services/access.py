@@ -1,6 +1,6 @@
 """Who is asking, and what each console group may do: in the whole installation, or within a team."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 
 from registry.models.proposals import OPERATOR
 from registry.policy.errors import Forbidden, NotFound
-from registry.selectors.teams.owners import owner_of, team_names
+from registry.selectors.teams.owners import owner_of, owners_of, team_names
 
 
 class Ability(StrEnum):
@@ -111,6 +111,14 @@ class Actor:
         """The teams within which they have the ability; None if they have it everywhere."""
         return None if self.can(ability) else frozenset(team for team in self.teams if self.can(ability, team))
 
+    @property
+    def part(self) -> frozenset[str] | None:
+        """The teams whose part of the draft they review, publish and roll back; None for all of it."""
+        if self.team:
+            return frozenset([self.team])
+        publishing = self.teams_for(Ability.PUBLISH)
+        return self.teams_for(Ability.VIEW) if publishing == frozenset() else publishing
+
     def can_somewhere(self, ability: Ability) -> bool:
         return self.teams_for(ability) != frozenset()
 
@@ -129,6 +137,11 @@ class Actor:
         where = " for the whole installation" if self.teams else ""
         raise Forbidden(f"{self.name} may not {ability}{where}. Ask an admin for the group {groups}.")
 
+    def require_in_all(self, ability: Ability, teams: Collection[str] | None) -> None:
+        """With no teams, in the whole installation."""
+        for team in sorted(teams or [""]):
+            self.require(ability, team)
+
     def require_somewhere(self, ability: Ability) -> None:
         """A first check, for what goes on to check each owner."""
         if not self.can_somewhere(ability):
@@ -142,9 +155,10 @@ class Actor:
         """For an entry of the policy, such as an upstream, tool, role or agent."""
         return self.can(ability) or self.can(ability, owner_of(section, key))
 
-    def require_over(self, ability: Ability, section: str, key: str) -> None:
+    def require_over(self, ability: Ability, section: str, *keys: str) -> None:
         if not self.can(ability):
-            self.require(ability, owner_of(section, key))
+            for owner in dict.fromkeys(owners_of(section, keys)):
+                self.require(ability, owner)
 
 
 def _gives(groups: frozenset[str], ability: Ability) -> bool:

@@ -1,5 +1,6 @@
 """Reading and writing the policy's entries. Their fields come from the policy's models, and are checked there."""
 
+import functools
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
@@ -17,11 +18,13 @@ from console.api.framework.wire import Body, read_object
 from registry.policy.config.fields import Entry, Name
 from registry.policy.config.sections import SECTIONS, InvalidEntry, clean
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.errors import Invalid
+from registry.policy.errors import Invalid, NotFound
+from registry.policy.teams.entry import CLAIMED, TEAMS
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.owners import owners
 from registry.selectors.tools.preview import unfit_draft_keys
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases import draft
 
 # An entry's fields, a mapping in one of them, and the fields of that mapping's values. Below that is a caller's JSON.
@@ -33,6 +36,8 @@ AS_SEEN = {"digest": filters.text("From `GET draft/`. With it, a colleague's edi
 def entry_body(section: str, *, new: bool = False, without: Collection[str] = ()) -> Body:
     """A JSON object, described as the section's fields with `name` for a new entry, or `base` for an edit."""
     fields: dict[str, Any] = {"name": Name} if new else {"base": (Json | None, Field(None, description=_BASE))}
+    if new and section in CLAIMED:
+        fields["team"] = (Name | None, Field(None, description="The team that is to own it, if you have several."))
     model_fields = SECTIONS[section].model_fields
     fields |= {name: (field.annotation, field) for name, field in model_fields.items() if name not in without}
     noun = section.removesuffix("s").title()
@@ -42,21 +47,34 @@ def entry_body(section: str, *, new: bool = False, without: Collection[str] = ()
 def entry_shape(section: str, figures: type[Shape], *, without: tuple[str, ...] = ()) -> type[Shape]:
     """An entry's name and fields, then what `figures` says about it."""
     fields = {"name": serializers.CharField(), **entry_fields(SECTIONS[section], without=without)}
+    if section != TEAMS:
+        fields["owner"] = serializers.CharField(allow_null=True, help_text="Its team; null for the installation.")
     fields |= {"unpublished": serializers.BooleanField(), **figures().get_fields()}
     return type(f"{section.removesuffix('s').title()}Serializer", (serializers.Serializer,), fields)
 
 
 def entry_rows(drafted: Snapshot, section: str, name: str | None = None) -> list[Json]:
     """The draft's entries, or one of them, with defaults filled in."""
-    live = live_snapshot()
+    live, owner = live_snapshot(), owners().of
     return [
         {
             **SECTIONS[section].model_validate(drafted.require(section, key)).model_dump(mode="json"),
             "name": key,
+            "owner": owner(section, key),
             "unpublished": drafted.entries[section, key] != live.entries.get((section, key)),
         }
         for key in (drafted.texts(section) if name is None else [name])
     ]
+
+
+def for_its_team(actor: Actor, body: Json) -> Actor:
+    """Takes `team` out of a new entry's body."""
+    if not isinstance(team := body.pop("team", None), str | None):
+        raise Invalid(fields={"team": "Give a team's name, as text."})
+    try:
+        return actor.acting_for(team)
+    except NotFound as error:
+        raise Invalid(fields={"team": str(error)}) from None
 
 
 def name_and_fields(body: Json) -> tuple[str, Json]:
@@ -109,7 +127,12 @@ def edited(
 
 
 def section_routes(
-    section: str, figures: type[Shape], measure: Callable[[Snapshot, str, frozenset[str]], Json]
+    section: str,
+    figures: type[Shape],
+    measure: Callable[[Snapshot, str, frozenset[str]], Json],
+    *,
+    scope: Scope = Scope.INSTALLATION,
+    ability: Ability = Ability.EDIT,
 ) -> list[URLPattern]:
     """List, create, read, edit and delete for a section of named entries. `measure` gives an entry's `figures`."""
     noun, shape, edit = section.removesuffix("s"), entry_shape(section, figures), entry_body(section)
@@ -122,6 +145,7 @@ def section_routes(
         return rows(name)[0]
 
     def create(actor: Actor, body: Json) -> Json:
+        actor = for_its_team(actor, body) if section in CLAIMED else actor
         name, fields = name_and_fields(body)
         draft.create_entry(actor=actor, section=section, key=name, body=fields)
         return read(name)
@@ -134,22 +158,18 @@ def section_routes(
     def delete(actor: Actor, name: str, query: Json) -> None:
         draft.delete_entry(actor=actor, section=section, key=name, reviewed=query.get("digest") or None)
 
-    new = entry_body(section, new=True)
+    new, scoped = entry_body(section, new=True), functools.partial(Operation, scope=scope)
     return [
         route(
             f"{section}/",
-            get=replace(listing(shape)(rows), name=f"list_{section}", about=f"The draft's {section}."),
-            post=Operation(
-                f"create_{noun}", f"Add a {noun} to the draft.", Ability.EDIT, create, shape, new, status=201
-            ),
+            get=replace(listing(shape)(rows), name=f"list_{section}", about=f"The draft's {section}.", scope=scope),
+            post=scoped(f"create_{noun}", f"Add a {noun} to the draft.", ability, create, shape, new, status=201),
         ),
         route(
             f"{section}/<str:name>/",
-            get=Operation(f"get_{noun}", f"One {noun} of the draft.", Ability.VIEW, read, shape),
-            put=Operation(f"replace_{noun}", "Set every field.", Ability.EDIT, save, shape, edit),
-            patch=Operation(f"edit_{noun}", "Set the given fields; null resets one.", Ability.EDIT, save, shape, edit),
-            delete=Operation(
-                f"delete_{noun}", "Take it out of the draft.", Ability.EDIT, delete, query=AS_SEEN, status=204
-            ),
+            get=scoped(f"get_{noun}", f"One {noun} of the draft.", Ability.VIEW, read, shape),
+            put=scoped(f"replace_{noun}", "Set every field.", ability, save, shape, edit),
+            patch=scoped(f"edit_{noun}", "Set the given fields; null resets one.", ability, save, shape, edit),
+            delete=scoped(f"delete_{noun}", "Take it out of the draft.", ability, delete, query=AS_SEEN, status=204),
         ),
     ]

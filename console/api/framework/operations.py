@@ -17,7 +17,7 @@ from rest_framework.views import APIView
 
 from console.api.framework.authentication import ApiTokenAuthentication, RunAuthentication
 from console.api.framework.errors import ErrorSerializer
-from console.api.framework.filters import described, read_query
+from console.api.framework.filters import described, read_query, text
 from console.api.framework.shapes import Shape
 from console.api.framework.wire import Body, checked
 from registry.policy.config.fields import Entry
@@ -33,6 +33,8 @@ class _Id(IntConverter):
 class _ToolKey(PathConverter):
     regex = "[^/]+/.+"
 
+
+_TEAM = text("The team that you act for: what you add is its, and you review and publish its part.")
 
 register_converter(_Id, "row")
 register_converter(_ToolKey, "tool")
@@ -55,6 +57,15 @@ class Operation:
     """Open to an orchestrator's key or a run's token. `run` is given that `credential`, and checks its reach."""
     scope: Scope = Scope.INSTALLATION
 
+    @property
+    def acts_for_a_team(self) -> bool:
+        """A list has filters instead."""
+        return self.scope == Scope.TEAMS and "cursor" not in self.query
+
+    @property
+    def parameters(self) -> Mapping[str, Filter]:
+        return {**self.query, "team": _TEAM} if self.acts_for_a_team else self.query
+
     def answer(self, request: Request, parts: Mapping[str, Any]) -> HttpResponseBase:
         actor = Actor.of(cast(User, request.user), "api")
         credential = request.auth if isinstance(request.auth, Credential) else None
@@ -62,9 +73,11 @@ class Operation:
             if self.ability is None:
                 raise Forbidden("This takes an orchestrator's key or a run's token, not a person's API token.")
             actor.require_reach(self.ability, self.scope)
-        given = {"query": read_query(request.query_params, self.query), "actor": actor, "user": request.user}
+        query = read_query(request.query_params, self.parameters)
+        given: dict[str, Any] = {"query": query, "user": request.user}
         if self.takes:
             given["body"] = self.takes.read(request)
+        given["actor"] = actor.acting_for(query.pop("team", None) if self.acts_for_a_team else None)
         result = self.run(**parts, **named_by(self.run, request=request, credential=credential, **given))
         if isinstance(result, HttpResponseBase):
             return result
@@ -125,7 +138,7 @@ def _handler(served: Operation, *, tag: str) -> Any:
         operation_id=served.name,
         description=f"{served.about}\n\n{' '.join(who)}",
         tags=[tag],
-        parameters=described(served.query) + ([] if groups else [retry]),
+        parameters=described(served.parameters) + ([] if groups else [retry]),
         request=served.takes and served.takes.schema,
         responses={served.status: served.returns, "4XX": ErrorSerializer},
     )

@@ -21,7 +21,7 @@ from registry.selectors.identity.people import people
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.sessions.sessions import sessions
 from registry.selectors.tools.matrix import description_of
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 SHOWN = 5
 LATEST = 10_000
@@ -158,15 +158,17 @@ class Kind:
     list_name: str = ""
     """The page that searches all of them, by `q`."""
     ability: Ability = Ability.VIEW
+    scope: Scope = Scope.INSTALLATION
 
 
 KINDS = [
     Kind("Pages", "arrow", _pages, ability=Ability.SELF),
-    Kind("Roles", "roles", partial(_entries, "roles", "role"), "roles"),
-    Kind("Rules", "lock", partial(_entries, "rules", "rule"), "rules"),
-    Kind("Scenes", "scenes", partial(_entries, "scenes", "scene"), "scenes"),
-    Kind("Upstreams", "upstreams", partial(_entries, "upstreams", "upstream"), "upstreams"),
-    Kind("Tools", "tools", lambda actor, query: _tools_of(draft_snapshot()), "tools"),
+    Kind("Roles", "roles", partial(_entries, "roles", "role"), "roles", scope=Scope.TEAMS),
+    Kind("Rules", "lock", partial(_entries, "rules", "rule"), "rules", scope=Scope.TEAMS),
+    Kind("Scenes", "scenes", partial(_entries, "scenes", "scene"), "scenes", scope=Scope.TEAMS),
+    Kind("Upstreams", "upstreams", partial(_entries, "upstreams", "upstream"), "upstreams", scope=Scope.TEAMS),
+    Kind("Tools", "tools", lambda actor, query: _tools_of(draft_snapshot()), "tools", scope=Scope.TEAMS),
+    Kind("Teams", "people", partial(_entries, "teams", "team"), scope=Scope.TEAMS),
     Kind("Agents", "agents", _agents, "agents"),
     Kind("People", "people", _people, "people", Ability.ADMINISTER),
     Kind("Run profiles", "budgets", partial(_entries, "profiles", "profile"), "profiles"),
@@ -189,7 +191,7 @@ def search(actor: Actor, query: Query) -> list[Found]:
     if not query.words:
         return [Found(KINDS[0], list(_pages(actor, query)))]
     found = []
-    for kind in (kind for kind in KINDS if actor.can(kind.ability)):
+    for kind in (kind for kind in KINDS if actor.reaches(kind.ability, kind.scope)):
         ranked = ((query.rank(thing), thing) for thing in kind.find(actor, query))
         if best := nsmallest(SHOWN + 1, (it for it in ranked if it[0] != _NOWHERE), key=lambda it: it[0]):
             found.append(Found(kind, [thing for _, thing in best[:SHOWN]], len(best) > SHOWN, best[0][0]))

@@ -10,6 +10,7 @@ from django.utils import timezone
 from registry.models import Approval, Verdict
 from registry.policy.errors import NotFound
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.scoped import Teams, of_tools
 
 OPEN = (Approval.Status.PENDING, Approval.Status.APPROVED)
 
@@ -18,8 +19,8 @@ def approvals() -> QuerySet[Approval]:
     return Approval.objects.select_related("agent__user", "call", "dry_run").prefetch_related("verdicts__user")
 
 
-def find_approval(pk: int) -> Approval:
-    approval = approvals().filter(pk=pk).first()
+def find_approval(pk: int, teams: Teams = None) -> Approval:
+    approval = approvals().filter(of_tools(teams, "tool_key"), pk=pk).first()
     if approval is None:
         raise NotFound("approval request", pk)
     return approval
@@ -43,6 +44,7 @@ def decided_as(decision: str) -> Q:
 
 def search_requests(
     *,
+    teams: Teams = None,
     search: str = "",
     status: str = "",
     decision: str = "",
@@ -53,7 +55,9 @@ def search_requests(
 ) -> QuerySet[Approval]:
     """Newest first."""
     wanted = {"agent__name": agent, "call__outcome": outcome, "created_at__gte": since}
-    found = approvals().filter(**{lookup: value for lookup, value in wanted.items() if value})
+    found = approvals().filter(
+        of_tools(teams, "tool_key"), **{lookup: value for lookup, value in wanted.items() if value}
+    )
     if status:
         found = found.filter(standing_as(status))
     if decision:
@@ -77,9 +81,11 @@ def without_payloads(requests: QuerySet[Approval]) -> QuerySet[Approval]:
     return light.annotate(arguments_start=Left("arguments", 200))
 
 
-def pending_requests() -> QuerySet[Approval]:
+def pending_requests(teams: Teams = None) -> QuerySet[Approval]:
     """Oldest first, each with `given`: the approvals that it has so far."""
-    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING)).select_related("agent__user")
+    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING), of_tools(teams, "tool_key")).select_related(
+        "agent__user"
+    )
     return without_payloads(pending).annotate(given=Count("verdicts", filter=Q(verdicts__counts=True))).order_by("id")
 
 
@@ -87,9 +93,10 @@ def pending_count() -> int:
     return Approval.objects.filter(standing_as(Approval.Status.PENDING)).count()
 
 
-def next_pending(after: int) -> int | None:
+def next_pending(after: int, teams: Teams = None) -> int | None:
     """The id of the next request that waits, going round to the oldest after the last."""
-    ids = Approval.objects.filter(standing_as(Approval.Status.PENDING)).order_by("id").values_list("pk", flat=True)
+    pending = Approval.objects.filter(standing_as(Approval.Status.PENDING), of_tools(teams, "tool_key"))
+    ids = pending.order_by("id").values_list("pk", flat=True)
     return ids.filter(pk__gt=after).first() or ids.filter(pk__lt=after).first()
 
 

@@ -20,6 +20,7 @@ from registry.policy.tools.served import serve
 from registry.selectors.findings.calls import logged_fields
 from registry.selectors.findings.uptake import PerSession, Uptake, before_the_fix, uptake_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.owners import owners
 
 TOKENS_PER_CALL = 500
 """What a needless call weighs in the ranking: beyond its result, it costs the model a turn."""
@@ -137,10 +138,13 @@ class Diagnosis:
         return self.uptake.after if self.uptake else None
 
 
-def findings(*, status: str = "", kind: str = "") -> QuerySet[Finding]:
-    """Most wasteful first."""
+def findings(*, status: str = "", kind: str = "", teams: frozenset[str] | None = None) -> QuerySet[Finding]:
+    """Most wasteful first. A finding is a team's if all its tools are: its evidence is of calls to each."""
     wanted = {name: value for name, value in {"status": status, "kind": kind}.items() if value}
     found = Finding.objects.filter(is_proven=True, **wanted)
+    if teams is not None:
+        known, rows = owners(), found.values_list("pk", "tool_keys")
+        found = found.filter(pk__in=[pk for pk, keys in rows if {*map(known.of_tool, json.loads(keys))} <= teams])
     return found.annotate(waste=F("wasted_tokens") + F("wasted_calls") * TOKENS_PER_CALL).order_by("-waste", "-pk")
 
 
@@ -149,14 +153,14 @@ def diagnoses(found: Iterable[Finding]) -> list[Diagnosis]:
     return [Diagnosis(finding, live, draft) for finding in found]
 
 
-def find_diagnosis(pk: int) -> Diagnosis:
-    if not (found := diagnoses(findings().filter(pk=pk))):
+def find_diagnosis(pk: int, teams: frozenset[str] | None = None) -> Diagnosis:
+    if not (found := diagnoses(findings(teams=teams).filter(pk=pk))):
         raise NotFound("finding", pk)
     return found[0]
 
 
-def open_finding_count() -> int:
-    return findings(status=Finding.Status.OPEN).count()
+def open_finding_count(teams: frozenset[str] | None = None) -> int:
+    return findings(status=Finding.Status.OPEN, teams=teams).count()
 
 
 def sightings_in(session: Session) -> list[Sighting]:

@@ -7,16 +7,28 @@ from django.utils import timezone
 
 from registry.models import Incident, Session
 from registry.policy.errors import NotFound
+from registry.selectors.teams.scoped import Teams, of_roles, of_tools
 
 LET_THROUGH = ("observe", "warn")
 """The responses that stop nothing."""
 
 
 def incidents(
-    *, search: str = "", rule: str = "", agent: str = "", response: str = "", since: datetime | None = None
+    *,
+    teams: Teams = None,
+    search: str = "",
+    rule: str = "",
+    agent: str = "",
+    response: str = "",
+    since: datetime | None = None,
 ) -> QuerySet[Incident]:
-    """Newest first. `rule` is a whole rule or its kind; `response` may also be let_through or stopped."""
-    found = Incident.objects.select_related("agent")
+    """Newest first. `rule` is a whole rule or its kind; `response` may also be let_through or stopped.
+
+    An incident goes to the teams that own its agent and its tool.
+    """
+    found = Incident.objects.filter(of_roles(teams, "agent__role") | of_tools(teams, "tool_key")).select_related(
+        "agent"
+    )
     for word in search.split():
         found = found.filter(
             Q(message__icontains=word) | Q(source__icontains=word) | Q(agent__name__icontains=word) | Q(rule=word)
@@ -30,8 +42,8 @@ def incidents(
     )
 
 
-def find_incident(pk: int) -> Incident:
-    incident = incidents().select_related("session").filter(pk=pk).first()
+def find_incident(pk: int, teams: Teams = None) -> Incident:
+    incident = incidents(teams=teams).select_related("session").filter(pk=pk).first()
     if incident is None:
         raise NotFound("incident", pk)
     return incident

@@ -13,8 +13,11 @@ from django.utils import timezone
 
 from registry.models import Contribution, Session
 from registry.policy.config.snapshot import Address, Snapshot
-from registry.policy.releases.diff import Diff, RoleDiff
+from registry.policy.releases.diff import Diff, RoleDiff, changed_addresses
 from registry.policy.releases.parts import EVERYTHING, Credits, Part, Selection, part_of, shortfalls, taken
+from registry.policy.teams.owners import Owners
+from registry.policy.teams.parts import changes_of, with_claims
+from registry.policy.text.jsontext import digest
 from registry.selectors.identity.agents import agents
 from registry.selectors.releases.draft import (
     current_state,
@@ -25,6 +28,7 @@ from registry.selectors.releases.draft import (
 )
 from registry.selectors.releases.history import find_release
 from registry.selectors.releases.suspension import suspended_under
+from registry.selectors.teams.owners import agent_roles, owners
 
 RECENT_DAYS = 7
 
@@ -45,6 +49,15 @@ class Review:
     """Of the draft, unless it is all of it."""
     restores: int | None = None
     is_past: bool = False
+    teams: frozenset[str] | None = None
+    """Whose part it is, if it is kept to that."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Names what was shown. A team's stands through other teams' releases, unless they alter what it widens."""
+        if self.teams is None:
+            return self.diff.digest
+        return digest([[(*it.address, it.before, it.after) for it in self.diff.changes], self.diff.widenings])[:32]
 
     def editors(self, address: Address) -> dict[str, datetime]:
         """All who had a hand in this change, with their last edit, earliest first."""
@@ -67,7 +80,11 @@ class Review:
 
     @cached_property
     def shortfalls(self) -> list[str]:
-        return [] if self.part is None else shortfalls(self.diff.before, draft_snapshot(), self.diff.after)
+        return (
+            []
+            if self.part is None or self.restores
+            else shortfalls(self.diff.before, draft_snapshot(), self.diff.after)
+        )
 
     @cached_property
     def agents(self) -> list[AffectedAgents]:
@@ -114,17 +131,40 @@ def review_draft(selection: Selection = EVERYTHING) -> Review:
     live, draft, credits = live_snapshot(), draft_snapshot(), credits_of()
     if selection == EVERYTHING:
         return Review(_going_live(live, draft), credits)
-    return review_part(part_of(live, draft, selection, credits))
+    return review_part(selected(live, draft, selection, credits), selection.teams)
 
 
-def review_part(part: Part) -> Review:
+def selected(base: Snapshot, source: Snapshot, selection: Selection, credits: Credits) -> Part:
+    """What the selection takes from the draft onto the live policy, or the other way."""
+    within = None if selection.teams is None else changes_of(selection.teams, base, source, owners(), agent_roles())
+    return part_of(base, source, selection, credits, within)
+
+
+def unpublished_of(teams: frozenset[str] | None) -> list[Address]:
+    """The changed entries of these teams, or all of them."""
+    live, draft = live_snapshot(), draft_snapshot()
+    return changed_addresses(live, draft) if teams is None else list(selected(live, draft, Selection(teams=teams), {}))
+
+
+def review_part(part: Part, teams: frozenset[str] | None = None) -> Review:
     live = live_snapshot()
-    return Review(_going_live(live, _with_part(live, draft_snapshot(), tuple(part.items()))), credits_of(), part)
+    after = _with_part(live, draft_snapshot(), tuple(part.items()))
+    return Review(_going_live(live, after), credits_of(), part, teams=teams)
 
 
-def review_rollback(number: int) -> Review:
-    restored = _stored(find_release(number).number, current_state().release_version)
-    return Review(_going_live(live_snapshot(), restored), {}, restores=number)
+def review_rollback(number: int, teams: frozenset[str] | None = None) -> Review:
+    """For teams, of what they own now, and of what they owned then that has since gone."""
+    live, restored = live_snapshot(), _stored(find_release(number).number, current_state().release_version)
+    if teams is None:
+        return Review(_going_live(live, restored), {}, restores=number)
+    known = Owners({**Owners.in_force(live, restored).claims, **owners().claims}, (live, restored))
+    own = changes_of(teams, live, restored, known, agent_roles())
+    # What comes back must be listed under the team again, which only a release in which it was can do.
+    strays = {it for it in own if it in known.claims and it not in live.entries and not restored.owners.of(*it)}
+    left = {*strays, *restored.belonging_to(key for section, key in strays if section == "upstreams")}
+    part = with_claims(live, restored, {address: fields for address, fields in own.items() if address not in left})
+    after = _with_part(live, restored, tuple(part.items()))
+    return Review(_going_live(live, after), {}, part, restores=number, teams=teams)
 
 
 def review_of(snapshot: Snapshot) -> Review:
@@ -145,10 +185,10 @@ def _going_live(live: Snapshot, after: Snapshot) -> Diff:
 
 
 # Each page of a review, and then its publishing, read the same objects, which keep their surfaces and token counts.
-_diff = lru_cache(maxsize=2)(Diff)
+_diff = lru_cache(maxsize=4)(Diff)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _with_part(live: Snapshot, draft: Snapshot, part: tuple[tuple[Address, tuple[str, ...] | None], ...]) -> Snapshot:
     return live.replacing(taken(live, draft, dict(part)))
 

@@ -1,5 +1,6 @@
 """Who owns what now, for deciding who may act on it and who is told of it."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from registry.models import Agent
@@ -26,6 +27,11 @@ def agent_roles() -> dict[str, str]:
     return dict(Agent.objects.order_by("pk").values_list("name", "role"))
 
 
-def owner_of(section: str, key: str) -> str | None:
+def owners_of(section: str, keys: Iterable[str]) -> list[str | None]:
     known = owners()
-    return known.of(section, key, agent_roles=agent_roles() if section == "agents" and known.claims else None)
+    roles = agent_roles() if section == "agents" and known.claims else None
+    return [known.of(section, key, agent_roles=roles) for key in keys]
+
+
+def owner_of(section: str, key: str) -> str | None:
+    return owners_of(section, [key])[0]

@@ -15,6 +15,7 @@ from registry.services.approvals.holds import LIFETIME, close_requests
 from registry.services.approvals.notices import announce_decision
 from registry.services.approvals.reviewers import (
     barred_as_owner,
+    deciding_team,
     discount_former_reviewers,
     require_someone_else,
     reviewers_besides,
@@ -36,7 +37,7 @@ def reject_request(*, actor: Actor, approval_id: int, reason: str = "") -> Appro
 
 
 def require_reviewer(actor: Actor, approval: Approval) -> None:
-    actor.require(Ability.REVIEW)
+    actor.require_over(Ability.REVIEW, "tools", approval.tool_key)
     if actor.user is None:
         raise Forbidden("Only a person can decide a request.")
     if approval.reviewers and approval.reviewers not in actor.groups:
@@ -56,7 +57,9 @@ def possible_approvers(approval: Approval) -> list[str]:
     """Who could still approve it."""
     if approval.standing != Approval.Status.PENDING:
         return []
-    return reviewers_besides([*approval.approved_by, *barred_as_owner(approval.agent)], approval.reviewers)
+    return reviewers_besides(
+        [*approval.approved_by, *barred_as_owner(approval.agent)], approval.reviewers, deciding_team(approval)
+    )
 
 
 def is_judging(actor: Actor, approval: Approval) -> bool:
@@ -81,7 +84,9 @@ def _require_decidable(actor: Actor, approval: Approval, *, approves: bool) -> N
     if approval.standing not in ((Approval.Status.PENDING,) if approves else OPEN):
         raise Refused(f"This request is no longer waiting: {_what_became_of(approval)}.")
     if approves:
-        require_someone_else(actor, approval.agent, to="approve its request", group=approval.reviewers)
+        require_someone_else(
+            actor, approval.agent, to="approve its request", group=approval.reviewers, team=deciding_team(approval)
+        )
         if actor.name in approval.approved_by:
             raise Refused("You have already approved this request. It needs someone else too.")
         if cause := obstacle(approval):
@@ -103,7 +108,7 @@ def _what_became_of(approval: Approval) -> str:
 def _decide(actor: Actor, approval_id: int, *, approves: bool, reason: str) -> Approval:
     """The policy's lock orders it with changes to people, keys and releases, and the row's with the agent's call."""
     actor = Actor.of(User.objects.get(pk=actor.user.pk), actor.via) if actor.user else actor
-    actor.require(Ability.REVIEW)
+    actor.require_somewhere(Ability.REVIEW)
     this = Approval.objects.filter(pk=approval_id)
     list(this.select_for_update().values("pk"))
     discount_former_reviewers(Actor.system(), this)

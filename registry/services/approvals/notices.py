@@ -2,6 +2,7 @@
 
 from registry.models import Approval
 from registry.policy.text.jsontext import Json
+from registry.selectors.teams.owners import owners_of
 from registry.services.notifications.outbox import announce
 
 
@@ -17,6 +18,7 @@ def announce_request(approval: Approval) -> None:
         link=approval.url,
         data=_facts(approval) | {"expires_at": approval.expires_at.isoformat()},
         group=approval.reviewers,
+        teams=owners_of("tools", [approval.tool_key]),
     )
 
 
@@ -30,6 +32,7 @@ def announce_decision(approval: Approval, *, approves: bool) -> None:
         link=approval.url,
         data=_facts(approval) | {"decided_by": people},
         group=approval.reviewers,
+        teams=owners_of("tools", [approval.tool_key]),
     )
 
 

@@ -3,25 +3,32 @@
 from collections.abc import Collection
 
 from django.contrib.auth.models import User
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
-from registry.models import Agent, Approval, Verdict
+from registry.models import Agent, Approval, Membership, Verdict
 from registry.policy.errors import Forbidden
 from registry.selectors.approvals.requests import is_solo, standing_as
+from registry.selectors.teams.owners import owner_of
 from registry.services.access import GROUPS, Ability, Actor
 from registry.services.approvals.notices import announce_request
 from registry.services.audit import record
 
 
-def reviewers_in(group: str = "") -> QuerySet[User]:
-    """Those who may decide the requests that name `group`, or that name none."""
+def deciding_team(approval: Approval) -> str | None:
+    """The owner of the tool, and not of the role: else a team could approve its own way past another's gate."""
+    return owner_of("tools", approval.tool_key)
+
+
+def reviewers_in(group: str = "", team: str | None = None) -> QuerySet[User]:
+    """Those who may decide the requests that name `group`, or that name none, for tools that `team` owns."""
     reviewing = [name for name, abilities in GROUPS.items() if Ability.REVIEW in abilities]
-    people = User.objects.filter(is_active=True, groups__name__in=reviewing)
+    within = Q(memberships__team=team, memberships__group__in=reviewing) if team else Q()
+    people = User.objects.filter(Q(groups__name__in=reviewing) | within, is_active=True)
     return (people.filter(groups__name=group) if group else people).distinct().order_by("username")
 
 
-def reviewers_besides(barred: Collection[str], group: str = "") -> list[str]:
-    return list(reviewers_in(group).exclude(username__in=barred).values_list("username", flat=True))
+def reviewers_besides(barred: Collection[str], group: str = "", team: str | None = None) -> list[str]:
+    return list(reviewers_in(group, team).exclude(username__in=barred).values_list("username", flat=True))
 
 
 def barred_as_owner(agent: Agent) -> list[str]:
@@ -29,9 +36,9 @@ def barred_as_owner(agent: Agent) -> list[str]:
     return [] if is_solo() else [agent.user.username if agent.user else agent.created_by]
 
 
-def who_else(barred: Collection[str], group: str = "") -> str:
+def who_else(barred: Collection[str], group: str = "", team: str | None = None) -> str:
     """The way on for someone who may not decide: whom to ask, or how to get such a person."""
-    if names := reviewers_besides(barred, group):
+    if names := reviewers_besides(barred, group, team):
         return f"Ask {' or '.join(names[:3])}{', or another reviewer' * (len(names) > 3)}."
     groups = f"the groups reviewer and {group}" if group else "the group reviewer"
     return (
@@ -43,7 +50,7 @@ def who_else(barred: Collection[str], group: str = "") -> str:
 def lone_reviewer_warning() -> str:
     """Solo mode ends by itself with a second person, whether or not that person can review."""
     names = reviewers_besides(())
-    if is_solo() or len(names) != 1:
+    if is_solo() or len(names) != 1 or Membership.objects.filter(group__in=["admin", "reviewer"]).exists():
         return ""
     return (
         f"{names[0]} is the only one who can review, and with more than one person nobody decides for their own "
@@ -52,9 +59,9 @@ def lone_reviewer_warning() -> str:
     )
 
 
-def require_someone_else(actor: Actor, agent: Agent, *, to: str, group: str = "") -> None:
+def require_someone_else(actor: Actor, agent: Agent, *, to: str, group: str = "", team: str | None = None) -> None:
     if actor.name in (barred := barred_as_owner(agent)):
-        raise Forbidden(f"{agent.name} is your own agent, so someone else must {to}. {who_else(barred, group)}")
+        raise Forbidden(f"{agent.name} is your own agent, so someone else must {to}. {who_else(barred, group, team)}")
 
 
 def discount_former_reviewers(actor: Actor, requests: QuerySet[Approval]) -> bool:
@@ -63,7 +70,7 @@ def discount_former_reviewers(actor: Actor, requests: QuerySet[Approval]) -> boo
     changed = False
     for approval in Approval.objects.filter(unused, pk__in=requests.values("pk")).select_for_update().order_by("pk"):
         given = Verdict.objects.filter(approval=approval, counts=True)
-        former = given.exclude(user__in=reviewers_in(approval.reviewers).values("pk"))
+        former = given.exclude(user__in=reviewers_in(approval.reviewers, deciding_team(approval)).values("pk"))
         if not (names := list(former.values_list("user__username", flat=True))):
             continue
         former.update(counts=False)

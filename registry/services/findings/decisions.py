@@ -14,11 +14,18 @@ from registry.services.releases.draft import change_entries, create_entry
 from registry.services.releases.state import policy_lock
 
 
+def own_diagnosis(actor: Actor, finding_id: int) -> Diagnosis:
+    """One that they may act on."""
+    actor.require_somewhere(Ability.EDIT)
+    diagnosis = find_diagnosis(finding_id, actor.teams_for(Ability.VIEW))
+    actor.require_over(Ability.EDIT, "tools", *diagnosis.keys)
+    return diagnosis
+
+
 @transaction.atomic
 def dismiss_finding(*, actor: Actor, finding_id: int, reason: str = "") -> None:
     """It stays dismissed however often the pattern comes again."""
-    actor.require(Ability.EDIT)
-    title, reason = find_diagnosis(finding_id).worded.title, storable(reason.strip(), 2000)
+    title, reason = own_diagnosis(actor, finding_id).worded.title, storable(reason.strip(), 2000)
     Finding.objects.filter(pk=finding_id).update(
         status=Finding.Status.DISMISSED, dismissed_by=actor.name, reason=reason
     )
@@ -27,8 +34,7 @@ def dismiss_finding(*, actor: Actor, finding_id: int, reason: str = "") -> None:
 
 @transaction.atomic
 def reopen_finding(*, actor: Actor, finding_id: int) -> None:
-    actor.require(Ability.EDIT)
-    title = find_diagnosis(finding_id).worded.title
+    title = own_diagnosis(actor, finding_id).worded.title
     dismissed = Finding.objects.filter(pk=finding_id, status=Finding.Status.DISMISSED)
     if not dismissed.update(
         status=Finding.Status.OPEN, dismissed_by="", reason="", fixed_release=None, checked_release=0
@@ -45,8 +51,7 @@ def require_fix(diagnosis: Diagnosis) -> None:
 
 def draft_fix(*, actor: Actor, finding_id: int) -> None:
     """Adds the proposed edit to the draft. Publishing it is a step of its own."""
-    actor.require(Ability.EDIT)
-    require_fix(diagnosis := find_diagnosis(finding_id))
+    require_fix(diagnosis := own_diagnosis(actor, finding_id))
     edits = {key: edit for key, edit in diagnosis.edits.items() if not is_composite(key)}
     with policy_lock():
         for key in diagnosis.edits.keys() - edits.keys():

@@ -3,12 +3,14 @@
 import re
 from datetime import datetime
 
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from registry.encryption import new_token, token_hash, token_hint
 from registry.models import Agent, Block
+from registry.models.proposals import OPERATOR
 from registry.policy.config.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
-from registry.policy.errors import Invalid, NotFound, Refused, did_you_mean
+from registry.policy.errors import Forbidden, Invalid, NotFound, Refused, did_you_mean
 from registry.policy.text.jsontext import Json, storable
 from registry.selectors.identity.agents import agent_by_id, expiry_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
@@ -49,7 +51,7 @@ def create_agent(
     expires_at: datetime | None = None,
 ) -> tuple[Agent, str]:
     """Returns the agent and its key. Only the key's hash is kept."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_over(Ability.ADMINISTER, "roles", role)
     key = new_token("twk")
     with policy_lock():
         problems = {
@@ -61,6 +63,8 @@ def create_agent(
         if any(problems.values()):
             raise Invalid(fields={field: problem for field, problem in problems.items() if problem})
         user = find_user(username) if username else None
+        if not actor.can(Ability.ADMINISTER):
+            _require_nobody_elses(actor, name, user)
         if user:
             require_active(user, "a key for them")
         agent = Agent.objects.create(
@@ -78,12 +82,25 @@ def create_agent(
     return agent, key
 
 
+def _require_nobody_elses(actor: Actor, name: str, user: User | None) -> None:
+    """A key carries its person's connections and identities, and its name carries budgets, blocks and a history."""
+    if user and user != actor.user:
+        raise Forbidden(
+            f"Only an admin of the whole installation may make a key that acts for someone else. Make one for "
+            f"yourself or for nobody, or have {user.username} sign in from their client."
+        )
+    was_used = Agent.objects.filter(name=name).exists() or ("agents", name) in draft_snapshot().entries
+    if was_used and not actor.can_over(Ability.ADMINISTER, "agents", name):
+        raise Invalid(fields={"name": f"{name!r} has named an agent that is not your team's. Pick another name."})
+
+
 def set_agent_expiry(
     *, actor: Actor, name: str = "", agent_id: int | None = None, expires_at: datetime | None, base: Json | None = None
 ) -> Agent:
-    actor.require(Ability.ADMINISTER)
+    actor.require_somewhere(Ability.ADMINISTER)
     with policy_lock():
         agent = _unrevoked(name, agent_id)
+        actor.require_over(Ability.ADMINISTER, "roles", agent.role)
         before, agent.expires_at = expiry_of(agent), expires_at
         after = expiry_of(agent)
         require_unchanged(f"the key of {agent.name}", now=before, mine=after, base=base)
@@ -97,17 +114,19 @@ def revoke_agent(*, actor: Actor, name: str = "", agent_id: int | None = None) -
     """Anyone may revoke an agent that acts for them."""
     with policy_lock():
         if not (actor.user and actor.user.agents.filter(pk=agent_id or 0).exists()):
-            actor.require(Ability.ADMINISTER)
+            actor.require_somewhere(Ability.ADMINISTER)
+            actor.require_over(Ability.ADMINISTER, "roles", _unrevoked(name, agent_id).role)
         retire_agents(actor, [agent := _unrevoked(name, agent_id)])
     return agent
 
 
 def block(*, actor: Actor, kind: str, target: str, reason: str = "") -> Block:
     """A blocked tool stays listed, so that the agent is told why its call is refused."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_over(Ability.ADMINISTER, f"{kind}s", target)
     with policy_lock():
         _require_target(kind, target)
-        standing = Block.objects.filter(kind=kind, target=target).first()
+        if standing := Block.objects.filter(kind=kind, target=target).first():
+            _require_liftable(actor, standing)
         if standing and reason in ("", standing.reason):
             return standing
         fields = {"reason": storable(reason, 500), "created_by": actor.name, "created_at": timezone.now()}
@@ -119,10 +138,11 @@ def block(*, actor: Actor, kind: str, target: str, reason: str = "") -> Block:
 
 def unblock(*, actor: Actor, kind: str, target: str, seen_at: datetime | None = None) -> None:
     """`seen_at` is when the person was shown the block. One that was set after that is not theirs to lift unseen."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_over(Ability.ADMINISTER, f"{kind}s", target)
     with policy_lock():
         if (blocked := Block.objects.filter(kind=storable(kind), target=storable(target)).first()) is None:
             raise NotFound(f"block on the {kind}", target)
+        _require_liftable(actor, blocked)
         if seen_at and blocked.created_at > seen_at:
             because = f" Their reason: {blocked.reason}" if blocked.reason else ""
             raise Refused(
@@ -131,6 +151,14 @@ def unblock(*, actor: Actor, kind: str, target: str, seen_at: datetime | None = 
         blocked.delete()
         record(actor, f"{kind}.unblocked", target)
         announce_live_change()
+
+
+def _require_liftable(actor: Actor, blocked: Block) -> None:
+    """A block by the installation binds the team, like its rules."""
+    if not actor.can(Ability.ADMINISTER):
+        author = User.objects.filter(username=blocked.created_by, groups__name="admin")
+        if blocked.created_by == OPERATOR or author.exists():
+            raise Forbidden(f"{blocked.created_by} blocked the {blocked} for the whole installation. Ask them.")
 
 
 def _name_problem(name: str) -> str | None:

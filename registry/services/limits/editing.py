@@ -17,9 +17,9 @@ from registry.services.releases.state import policy_lock
 
 
 def draft_rule_for_incident(*, actor: Actor, incident_id: int) -> Remedy:
-    actor.require(Ability.EDIT)
-    seen = draft_snapshot()
-    return _write(actor, seen, remedy_for_incident(seen, find_incident(incident_id)))
+    actor.require_somewhere(Ability.EDIT)
+    seen, incident = draft_snapshot(), find_incident(incident_id, actor.teams_for(Ability.VIEW))
+    return _write(actor, seen, remedy_for_incident(seen, incident))
 
 
 def draft_rule_for_anomaly(*, actor: Actor, by: str, subject: str, dimension: str, hour: datetime) -> Remedy:
@@ -32,6 +32,7 @@ def _write(actor: Actor, seen: Snapshot, remedy: Remedy) -> Remedy:
     """The log is read before the lock is taken, so what others saved since `seen` is merged in."""
     section, key = remedy.section, remedy.key
     check_key(section, key)
+    actor.require_over(Ability.EDIT, section, key)
     with policy_lock():
         base = seen.body(section, key) or {}
         body = merged_with_draft(draft_snapshot(), section, key, body=clean(section, remedy.body), base=base)
@@ -41,7 +42,7 @@ def _write(actor: Actor, seen: Snapshot, remedy: Remedy) -> Remedy:
 
 def save_agent_budget(*, actor: Actor, name: str, body: Json, base: Json | None = None) -> None:
     """An agent has an entry in the draft only while it has a budget. `base` is as for `save_entry`."""
-    actor.require(Ability.EDIT)
+    actor.require_over(Ability.EDIT, "agents", name)
     with policy_lock():
         agent_entry(name)
         check_key("agents", name)

@@ -15,6 +15,7 @@ from registry.models import Escalation, Incident, Outcome, Run, RunEvent
 from registry.policy.limits.budgets import Reading
 from registry.policy.runs.profiles import ProfilePolicy
 from registry.policy.text.jsontext import Json, dumps, storable
+from registry.selectors.teams.owners import owners_of
 from registry.services.notifications.outbox import announce
 
 _LEAVE_THE_REST = {f"budget.{name}" for name in ("reads", "writes", "external_calls", "forks", "depth")}
@@ -95,7 +96,16 @@ def warn_of(readings: Sequence[Reading], *, agent_name: str) -> list[str]:
     for reading in readings:
         if reading.meter.resets_at:
             title = f"{agent_name} is near a budget"
-            announce(event="budget.warning", title=title, text=str(reading), link="/usage/", data=reading.figures)
+            section, _, key = reading.meter.source.partition("/")
+            teams = owners_of(section, [key])
+            announce(
+                event="budget.warning",
+                title=title,
+                text=str(reading),
+                link="/usage/",
+                data=reading.figures,
+                teams=teams,
+            )
     return [f"{reading} Finish soon." for reading in readings]
 
 

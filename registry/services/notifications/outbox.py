@@ -1,9 +1,11 @@
 """The events that people can be told about, and the outbox that they are written to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.utils import timezone
 
 from registry.models import Channel, Delivery
@@ -32,26 +34,32 @@ EVENTS: dict[str, Event] = {
 }
 
 
-def announce(*, event: str, title: str, text: str, link: str, data: Json, group: str = "") -> None:
+def announce(
+    *, event: str, title: str, text: str, link: str, data: Json, group: str = "", teams: Collection[str | None] = ()
+) -> None:
     """Call inside the transaction that makes the event true. It only writes rows: a sweep sends them.
 
     `link` is a console URL or path. `group` narrows the people who may decide to that group's members.
+    `teams` own what it is about: their channels get it, as well as the installation's.
     """
-    deciders = EVENTS[event].deciders
-    for channel in Channel.objects.filter(enabled=True):
+    deciders, owning = EVENTS[event].deciders, [team for team in teams if team]
+    for channel in Channel.objects.filter(enabled=True, team__in=["", *owning]):
         if event in channel.event_names:
-            recipients = recipients_of(channel, deciders, group)
+            recipients = recipients_of(channel, deciders, group, owning)
             enqueue(channel, recipients, event=event, title=title, text=text, link=link, data=data)
 
 
-def recipients_of(channel: Channel, deciders: Ability, group: str = "") -> list[str]:
+def recipients_of(channel: Channel, deciders: Ability, group: str = "", teams: Collection[str] = ()) -> list[str]:
     """An email channel's addresses. A webhook has one receiver, with no address."""
     if channel.kind != Channel.Kind.EMAIL:
         return [""]
     if listed := channel.address_list:
         return listed
     able = [name for name, abilities in GROUPS.items() if deciders in abilities]
-    people = User.objects.filter(is_active=True, groups__name__in=able).exclude(email="")
+    within = Q(memberships__team__in=[channel.team] if channel.team else teams, memberships__group__in=able)
+    people = User.objects.filter(within if channel.team else within | Q(groups__name__in=able), is_active=True).exclude(
+        email=""
+    )
     if group:
         people = people.filter(groups__name=group)
     return sorted(set(people.values_list("email", flat=True)))

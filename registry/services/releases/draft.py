@@ -3,27 +3,32 @@
 from collections.abc import Callable, Collection
 
 from registry.policy.config.checks import override_problems
-from registry.policy.config.entries import RolePolicy
-from registry.policy.config.patterns import denied_by, granted_by
+from registry.policy.config.patterns import denied_by
 from registry.policy.config.sections import InvalidEntry, check_key, clean, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
-from registry.policy.releases.parts import EVERYTHING, Selection, part_of, taken, text_of
+from registry.policy.releases.diff import Diff
+from registry.policy.releases.parts import EVERYTHING, Part, Selection, taken, text_of
 from registry.policy.rules.checks import rule_problems
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.checks import composite_problems
 from registry.policy.scripts.entry import COMPOSITES, key_of
-from registry.policy.text.jsontext import Json
+from registry.policy.teams.checks import role_problems, team_problems
+from registry.policy.teams.entry import TEAMS
+from registry.policy.teams.parts import with_claims
+from registry.policy.teams.sharing import held_by, in_reach_of
+from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot, unpublished
-from registry.selectors.releases.review import Review, credits_of
+from registry.selectors.releases.review import Review, credits_of, review_draft, selected
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
 from registry.services.releases.state import policy_lock
+from registry.services.teams.ownership import own_part
 from registry.services.upstreams.offers import reconcile
 
-_CHECKS = {COMPOSITES: composite_problems, RULES: rule_problems}
+_CHECKS = {COMPOSITES: composite_problems, RULES: rule_problems, "roles": role_problems, TEAMS: team_problems}
 """What an entry of these sections must refer to."""
 
 
@@ -47,6 +52,7 @@ def save_entry(*, actor: Actor, section: str, key: str, body: Json, base: Json |
     with policy_lock():
         draft = draft_snapshot()
         _current(draft, section, key)
+        actor.require_over(Ability.EDIT, section, key)
         if base is not None:
             body = merged_with_draft(draft, section, key, body=clean(section, body), base=base)
         return _save(actor, section, {key: body})[key]
@@ -58,6 +64,7 @@ def change_entries(*, actor: Actor, section: str, keys: Collection[str], change:
     with policy_lock():
         draft = draft_snapshot()
         bodies = {key: _current(draft, section, key) for key in keys}
+        actor.require_over(Ability.EDIT, section, *keys)
         _save(actor, section, {key: body | change(key, body) for key, body in bodies.items()})
 
 
@@ -66,6 +73,7 @@ def delete_entry(*, actor: Actor, section: str, key: str, reviewed: str | None =
     _require_editable(actor, section)
     with policy_lock():
         _current(draft_snapshot(), section, key)
+        actor.require_over(Ability.EDIT, section, key)
         remove_entries(actor, deleted_with(section, key), reviewed=reviewed)
 
 
@@ -83,21 +91,28 @@ def set_role_access(*, actor: Actor, role: str, keys: Collection[str], granted: 
         draft, chosen = draft_snapshot(), set(keys)
         tools = [draft.tool(key) for key in keys]
         rules = {side: [rule for rule in body.get(side, ()) if rule not in chosen] for side in ("allow", "deny")}
-        holds = granted_by(RolePolicy.model_validate(rules))
+        reaches = in_reach_of(draft, role)
+        if unshared := next((tool for tool in tools if granted and not reaches(tool)), None):
+            owner = draft.owners.of_tool(unshared.key) or "that owns it"
+            raise Refused(
+                f"{role} cannot be given {unshared.name}: the team {owner} has not shared it. Ask its admins."
+            )
+        holds = held_by(draft.replacing({("roles", role): dumps(body | rules)}), role)
         exceptions = [tool.key for tool in tools if holds(tool) != granted and not (granted and tool.composite)]
         if wild := next((key for key in exceptions if "*" in key), None):
             raise Refused(f"As a pattern, {wild} may match other tools too. Write the rule in the role's own page.")
         rules["allow" if granted else "deny"] += exceptions
-        holds = granted_by(RolePolicy.model_validate(rules))
+        edited = draft.replacing({("roles", role): dumps(body | rules)})
+        holds, denials = held_by(edited, role), edited.includes.patterns(role).deny
         if stuck := next((tool for tool in tools if holds(tool) != granted), None):
-            raise Refused(f"{role} cannot be given {stuck.name}: {_why_withheld(stuck, rules, holds)}.")
+            raise Refused(f"{role} cannot be given {stuck.name}: {_why_withheld(stuck, denials, holds)}.")
         return rules
 
     change_entries(actor=actor, section="roles", keys=[role], change=change)
 
 
-def _why_withheld(tool: Tool, rules: Json, holds: Callable[[Tool], bool]) -> str:
-    if denied_by(rules["deny"])(tool):
+def _why_withheld(tool: Tool, denials: Collection[str], holds: Callable[[Tool], bool]) -> str:
+    if denied_by(denials)(tool):
         return "one of the role's deny rules matches it. Change that rule"
     if tool.lacks_a_tool:
         return "a tool that it uses is gone, hidden, or no longer a plain read. Mend the composite"
@@ -111,15 +126,20 @@ def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed
 
     `reviewed` is the digest of the diff that the person was looking at.
     """
-    actor.require(Ability.EDIT)
+    selection = own_part(actor, Ability.EDIT, selection)
+    # A team's review has a digest of its own, which is too slow to work out under the lock.
+    seen = unpublished().digest
+    if reviewed and selection.teams and reviewed == review_draft(Selection(teams=selection.teams)).digest:
+        reviewed = seen
     with policy_lock():
         diff, credits = unpublished(), credits_of()
         if reviewed is not None and reviewed != diff.digest:
             raise Conflict("The draft changed while you were looking at it. Nothing was discarded; review it again.")
         live, draft = diff.before, diff.after
-        part = part_of(draft, live, selection, credits)
-        if any(section == "upstreams" for section, _ in part):
-            actor.require(Ability.ADMINISTER)
+        part = selected(draft, live, selection, credits)
+        for (section, key), fields in part.items():
+            if section == "upstreams" or (section == TEAMS and not _only_follows(diff, key, fields, part)):
+                actor.require_over(Ability.ADMINISTER, section, key)
         authors = Review(diff, credits, part).authors
         write_entries(actor, taken(draft, live, part), credited=False)
         record(actor, "draft.discarded", "draft", changes=len(part), edited_by=authors)
@@ -127,8 +147,15 @@ def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed
     return len(part)
 
 
+def _only_follows(diff: Diff, team: str, fields: tuple[str, ...] | None, part: Part) -> bool:
+    """Whether a team's entry changes only by the places of what comes or goes with it."""
+    followed = with_claims(diff.after, diff.before, {it: None for it in part if it[0] != TEAMS})
+    alone = taken(diff.after, diff.before, {(TEAMS, team): followed.get((TEAMS, team), ())})
+    return alone == taken(diff.after, diff.before, {(TEAMS, team): fields})
+
+
 def _require_editable(actor: Actor, section: str) -> None:
-    actor.require(Ability.EDIT)
+    actor.require_somewhere(Ability.EDIT)
     if section == "upstreams":
         raise ValueError("Upstreams hold secrets: write them through services.upstreams.")
 
@@ -147,13 +174,18 @@ def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json
         after = before.replacing(texts)
         for key in cleaned:
             if after.tools[key].policy.dry_run not in (None, before.tools[key].policy.dry_run):
-                actor.require(Ability.ADMINISTER)  # A dry run passes the gate, so a wrong one is a way around it.
+                # A dry run passes the gate, so a wrong one is a way around it.
+                actor.require_over(Ability.ADMINISTER, section, key)
             # A problem that an upstream's change left behind must not stand in the way of other edits.
             known = override_problems(before, before.tools[key])
             if problems := [found for found in override_problems(after, after.tools[key]) if found not in known]:
                 raise InvalidEntry(problems)
     for key in cleaned if section in _CHECKS else ():
-        if problems := _CHECKS[section](draft_snapshot().replacing(texts), key):
+        before = draft_snapshot()
+        # What a role or a team names may have been deleted by another team, which must not hold up other edits.
+        is_excused = section in ("roles", TEAMS) and (section, key) in before.entries
+        known = _CHECKS[section](before, key) if is_excused else []
+        if problems := [it for it in _CHECKS[section](before.replacing(texts), key) if it not in known]:
             raise InvalidEntry(problems)
     write_entries(actor, texts)
     return cleaned

@@ -1,4 +1,4 @@
-"""The one place that writes the draft. Callers hold `policy_lock` and have checked permission."""
+"""The one place that writes the draft. Callers hold `policy_lock` and check ability. Owners are checked here."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -21,6 +21,7 @@ from registry.services.access import Actor
 from registry.services.audit import audit_entry
 from registry.services.releases.credits import credit_edits
 from registry.services.releases.state import bump
+from registry.services.teams.ownership import as_owner
 
 _BATCH = 500
 
@@ -29,9 +30,10 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None], *, credited
     """Replace these entries (None removes one), with an audit entry for each that changes.
 
     Pinned definitions are the exception: whoever accepts them records that once for all. A write that only
-    follows a release is not `credited`: it makes nobody an author.
+    follows a release is not `credited`: it makes nobody an author, and its caller has kept it to their part.
     """
     draft = draft_snapshot()
+    texts = as_owner(actor, draft, texts) if credited else texts
     changed = {address: text for address, text in texts.items() if draft.entries.get(address) != text}
     if not changed:
         return
@@ -60,12 +62,12 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None], *, credited
         batch_size=_BATCH,
     )
     credit_edits(actor if credited else None, draft, changed)
-    outdated = [it.pk for it in pending_proposals().filter(restores=None) if _is_touched(it.chosen, changed)]
+    outdated = [it.pk for it in pending_proposals().filter(restores=None) if is_touched(it.chosen, changed)]
     Proposal.objects.filter(pk__in=outdated).update(status=Proposal.Status.LAPSED, closed_at=now)
     bump("draft_version")
 
 
-def _is_touched(part: Part | None, addresses: Collection[Address]) -> bool:
+def is_touched(part: Part | None, addresses: Collection[Address]) -> bool:
     """A proposal of part of the draft outlives edits to the rest."""
     return part is None or any(
         (section, key) in part or (section in ("tools", DEFINITIONS) and ("upstreams", upstream_of(key)) in part)

@@ -11,7 +11,7 @@ from registry.policy.releases.parts import EVERYTHING, Selection
 from registry.policy.releases.safeguards import PUBLISHING, SAFEGUARDS
 from registry.policy.text.jsontext import dumps, storable
 from registry.selectors.approvals.requests import is_solo
-from registry.selectors.releases.proposals import find_proposal, proposal_for, review_proposal
+from registry.selectors.releases.proposals import find_proposal, pending_proposals, proposal_for, review_proposal
 from registry.selectors.releases.review import Review, review_draft, review_rollback
 from registry.services.access import Ability, Actor
 from registry.services.approvals.reviewers import who_else
@@ -20,6 +20,7 @@ from registry.services.notifications.outbox import announce
 from registry.services.releases import publishing
 from registry.services.releases.entries import write_entries
 from registry.services.releases.state import policy_lock
+from registry.services.teams.ownership import own_part
 
 MAX_TEXT = 2000
 _ANNOUNCED = 10
@@ -41,8 +42,7 @@ def publish_or_propose(
     selection: Selection = EVERYTHING,
 ) -> Release | Proposal:
     """Publish the draft or a part of it, or roll back, unless that needs a second person: then leave a proposal."""
-    actor.require(Ability.PUBLISH)
-    with publishing.locked_review(_reader(restores, selection), reviewed) as review:
+    with publishing.locked_review(_reader(actor, restores, selection), reviewed) as review:
         return release_or_proposal(actor, review, note)
 
 
@@ -54,8 +54,7 @@ def propose_release(
     restores: int | None = None,
     selection: Selection = EVERYTHING,
 ) -> Proposal:
-    actor.require(Ability.PUBLISH)
-    with publishing.locked_review(_reader(restores, selection), reviewed) as review:
+    with publishing.locked_review(_reader(actor, restores, selection), reviewed) as review:
         return _propose(actor, review, note)
 
 
@@ -64,14 +63,15 @@ def release_or_proposal(actor: Actor, review: Review, note: str) -> Release | Pr
     return (_propose if review.diff.needs_second_person else publishing.make_release)(actor, review, note)
 
 
-def _reader(restores: int | None, selection: Selection) -> Callable[[], Review]:
-    return partial(review_draft, selection) if restores is None else partial(review_rollback, restores)
+def _reader(actor: Actor, restores: int | None, selection: Selection) -> Callable[[], Review]:
+    selection = own_part(actor, Ability.PUBLISH, selection)
+    return partial(review_draft, selection) if restores is None else partial(review_rollback, restores, selection.teams)
 
 
 def _propose(actor: Actor, review: Review, note: str) -> Proposal:
     """Proposing the same thing again joins the proposal that waits, and notifies nobody again."""
     diff = review.diff
-    publishing.require_publishable(diff)
+    publishing.require_publishable(actor, review)
     if not diff.needs_second_person:
         raise Refused("This needs no second person. Publish it yourself.")
     if waiting := proposal_for(review):
@@ -82,7 +82,8 @@ def _propose(actor: Actor, review: Review, note: str) -> Proposal:
         return waiting
     part = [{"section": section, "key": key, "fields": it} for (section, key), it in (review.part or {}).items()]
     proposal = Proposal.objects.create(
-        digest=diff.digest,
+        digest=review.digest,
+        teams=" ".join(sorted(review.teams or ())),
         restores=review.restores,
         part=dumps(part) if part else "",
         note=storable(note.strip(), MAX_TEXT),
@@ -99,9 +100,8 @@ def _propose(actor: Actor, review: Review, note: str) -> Proposal:
 
 def sign_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Proposal:
     """Become the proposer of one that came from the command line under no name, so that an admin can approve it."""
-    actor.require(Ability.PUBLISH)
     with policy_lock():
-        proposal = find_proposal(proposal_id)
+        proposal = _theirs(actor, Ability.PUBLISH, proposal_id)
         _require_pending(proposal)
         if not proposal.is_unsigned and proposal.proposer != actor.name:
             raise Refused(f"{proposal.proposer} has already put their name to it.")
@@ -126,9 +126,8 @@ def approve_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Pro
 
 def reject_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Proposal:
     """The draft keeps its edits."""
-    actor.require(Ability.REVIEW)
     with policy_lock():
-        proposal = find_proposal(proposal_id)
+        proposal = _theirs(actor, Ability.REVIEW, proposal_id)
         _close(actor, proposal, Proposal.Status.REJECTED, reason)
         _announce_decision(proposal)
     return proposal
@@ -136,17 +135,26 @@ def reject_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Prop
 
 def withdraw_proposal(*, actor: Actor, proposal_id: int, reason: str = "") -> Proposal:
     """Open to all who may publish, since any of them could make it lapse with an edit."""
-    actor.require(Ability.PUBLISH)
     with policy_lock():
-        proposal = find_proposal(proposal_id)
+        proposal = _theirs(actor, Ability.PUBLISH, proposal_id)
         _close(actor, proposal, Proposal.Status.WITHDRAWN, reason)
+    return proposal
+
+
+def _theirs(actor: Actor, ability: Ability, proposal_id: int) -> Proposal:
+    actor.require_somewhere(ability)
+    actor.require_in_all(ability, (proposal := find_proposal(proposal_id)).teams.split())
     return proposal
 
 
 def proposed_review(proposal: Proposal) -> Review:
     _require_pending(proposal)
     review = review_proposal(proposal)
-    publishing.require_reviewed(review.diff, proposal.digest)
+    if proposal.teams and review.digest != proposal.digest:
+        # Another team's release has altered what it widens, which is too slow to work out as that is published.
+        pending_proposals().filter(pk=proposal.pk).update(status=Proposal.Status.LAPSED, closed_at=timezone.now())
+        _require_pending(find_proposal(proposal.pk))
+    publishing.require_reviewed(review, proposal.digest)
     return review
 
 
@@ -160,12 +168,13 @@ def objection(actor: Actor, proposal: Proposal) -> str:
 
 
 def _require_approver(actor: Actor, proposal: Proposal) -> None:
-    actor.require(Ability.REVIEW)
+    actor.require_in_all(Ability.REVIEW, teams := proposal.teams.split())
     if actor.user is None:
         raise Forbidden("Only a person can approve a release.")
     if actor.name in proposal.author_list and not is_solo():
         part = "proposed this release" if actor.name == proposal.proposer else "had a hand in this release"
-        raise Forbidden(f"You {part}, so someone else must approve it. {who_else(proposal.author_list)}")
+        others = who_else(proposal.author_list, team=teams[0] if len(teams) == 1 else None)
+        raise Forbidden(f"You {part}, so someone else must approve it. {others}")
     # The command line has an admin's powers and no sign-in, so any admin may be the one who used it.
     if proposal.is_unsigned and actor.can(Ability.ADMINISTER) and not is_solo():
         raise Forbidden(
@@ -197,6 +206,7 @@ def _announce_proposal(proposal: Proposal) -> None:
         title=f"{proposal.proposer} proposes a {'rollback' if proposal.restores else 'release'} that widens access",
         text="\n".join([*widenings[:_ANNOUNCED], *more]),
         link=proposal.url,
+        teams=proposal.teams.split(),
         data={"proposal_id": proposal.pk, "proposer": proposal.proposer, "restores": proposal.restores},
     )
 
@@ -208,6 +218,7 @@ def _announce_decision(proposal: Proposal) -> None:
         title=f"{proposal.status.capitalize()}: the release that {proposal.proposer} proposed",
         text=f"{proposal.decided_by} {proposal.status} it. {outcome}",
         link=proposal.url,
+        teams=proposal.teams.split(),
         data={
             "proposal_id": proposal.pk,
             "status": str(proposal.status),

@@ -8,8 +8,6 @@ from dataclasses import replace
 from django.utils import timezone
 
 from registry.models import Proposal, Release, State, Upstream
-from registry.policy.config.entries import RolePolicy
-from registry.policy.config.patterns import granted_by
 from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
@@ -19,6 +17,7 @@ from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.teams.sharing import held_by
 from registry.policy.text.jsontext import dumps, storable
 from registry.selectors.releases.draft import (
     current_state,
@@ -31,8 +30,9 @@ from registry.selectors.releases.review import Review, review_draft, review_roll
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.credits import credit_release, credit_rollback
-from registry.services.releases.entries import write_entries
+from registry.services.releases.entries import is_touched, write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
+from registry.services.teams.ownership import own_part, require_no_rule_shed
 from registry.services.upstreams.offers import reconcile
 
 _READS = 20
@@ -51,7 +51,7 @@ def locked_review(
     """
     for _ in range(_ATTEMPTS):
         versions, review = _read_at_one_moment(read)
-        require_reviewed(review.diff, reviewed)
+        require_reviewed(review, reviewed)
         if check:
             check(review)
         work_out(review.diff)
@@ -89,14 +89,14 @@ def publish_release(
 
     Only a caller that has just made the whole draft itself may pass None.
     """
-    actor.require(Ability.PUBLISH)
+    selection = own_part(actor, Ability.PUBLISH, selection)
     with locked_review(lambda: review_draft(selection), reviewed) as review:
         return make_release(actor, review, note)
 
 
 def publish_unreviewed(*, actor: Actor, selection: Selection, note: str = "") -> Release:
     """Publish small edits of one's own, leaving the rest of the draft. Anything more must be reviewed."""
-    actor.require(Ability.PUBLISH)
+    selection = own_part(actor, Ability.PUBLISH, selection)
 
     def check(review: Review) -> None:
         live = review.diff.before
@@ -119,18 +119,18 @@ def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
     The first role of all takes along its upstreams, composites and rules, as long as no colleague has shaped them:
     nobody is served yet.
     """
-    actor.require(Ability.PUBLISH)
+    actor.require_somewhere(Ability.PUBLISH)
     if address[0] != "roles" or live_snapshot().roles:
         return publish_unreviewed(actor=actor, selection=Selection(frozenset([address]), actor.name), note=note)
 
     def read() -> Review:
         live, draft = live_snapshot(), draft_snapshot()
-        holds = granted_by(draft.roles.get(address[1], RolePolicy()))
+        holds = held_by(draft, address[1])
         tools = [tool for side in (live, draft) for tool in side.tools.values() if holds(tool)]
         needed = [(section, tool.key) for tool in tools for section in ("tools", DEFINITIONS)]
         needed += [(COMPOSITES, tool.original_name) for tool in tools if tool.composite]
         needed += [(RULES, name) for name, rule in draft.rules.items() if rule.binds(address[1])]
-        return review_draft(Selection(frozenset([address, *needed])))
+        return review_draft(Selection(frozenset([address, *needed]), teams=actor.part))
 
     def check(review: Review) -> None:
         require_own(review, {actor.name, Actor.operator().name}, "published")
@@ -143,8 +143,8 @@ def publish_saved(*, actor: Actor, address: Address, note: str = "") -> Release:
 
 def roll_back(*, actor: Actor, number: int, reviewed: str | None = None, note: str = "") -> Release:
     """Make an earlier release live again. The draft follows it, and keeps its unpublished edits."""
-    actor.require(Ability.PUBLISH)
-    with locked_review(lambda: review_rollback(number), reviewed) as review:
+    actor.require_in_all(Ability.PUBLISH, actor.part)
+    with locked_review(lambda: review_rollback(number, actor.part), reviewed) as review:
         return make_release(actor, review, note)
 
 
@@ -156,12 +156,20 @@ def require_own(review: Review, own: Collection[str], verb: str) -> None:
         raise Refused(f"{', '.join(others)} also edited {where}, and that is not {verb} unseen. Review it first.")
 
 
-def require_reviewed(diff: Diff, reviewed: str | None) -> None:
-    if reviewed is not None and reviewed != diff.digest:
+def require_reviewed(review: Review, reviewed: str | None) -> None:
+    if reviewed is not None and reviewed != review.digest:
         raise Conflict("The policy changed while you were reviewing it. Nothing was published; review it again.")
 
 
-def require_publishable(diff: Diff) -> None:
+def require_publishable(actor: Actor, review: Review) -> None:
+    diff = review.diff
+    actor.require_in_all(Ability.PUBLISH, review.teams)
+    if not actor.can(Ability.PUBLISH):
+        require_no_rule_shed(actor, diff.before, diff.after)
+    _require_sound(diff)
+
+
+def _require_sound(diff: Diff) -> None:
     if not diff.changes:
         raise Refused("There is nothing to publish: this is what is live.")
     if diff.blockers:
@@ -174,7 +182,12 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
     With `proposer`, the caller has checked that `actor` is that second person.
     """
     diff, restores = review.diff, review.restores
-    require_publishable(diff)
+    if proposer:
+        _require_sound(diff)
+    else:
+        require_publishable(actor, review)
+    teams = " ".join(sorted(review.teams or ()))
+    undone = f"Rolled team {teams} back to release {restores}" if teams else f"Rolled back to release {restores}"
     if diff.needs_second_person and not proposer:
         raise Refused(
             "This widens access, so a second person must approve it. Propose it on the console's Publish page, "
@@ -183,15 +196,19 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
     release = Release.objects.create(
         number=(current_state().release_id or 0) + 1,
         snapshot=diff.stored_text,
-        note=storable(note.strip(), 2000) or ("" if restores is None else f"Rolled back to release {restores}"),
+        note=storable(note.strip(), 2000) or ("" if restores is None else undone),
         author=proposer or actor.name,
         restores=restores,
+        teams=teams,
         sizes=dumps(diff.sizes),
         suspended=dumps({"before": sorted(diff.suspended_before), "after": sorted(diff.suspended_after)}),
         change_count=len(diff.changes),
     )
     State.objects.update(release=release)
-    pending_proposals().update(status=Proposal.Status.LAPSED, closed_at=timezone.now())
+    # A team's proposal outlives other teams' releases. Its digest is checked again when it is approved.
+    shipped = [change.address for change in diff.changes]
+    outdated = [it.pk for it in pending_proposals() if not it.teams or is_touched(it.chosen, shipped)]
+    Proposal.objects.filter(pk__in=outdated).update(status=Proposal.Status.LAPSED, closed_at=timezone.now())
     bump("release_version")
     keep_live(diff.after)
     if restores is None:
@@ -207,7 +224,7 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
     action = "release.published" if restores is None else "release.rolled_back"
     entries = [entry_title(it.section, it.key) for it in diff.changes if it.section != DEFINITIONS]
     what = {"to_release": restores, "changes": release.change_count, "entries": entries, "widenings": diff.widenings}
-    record(actor, action, release.number, note=release.note, **what)
+    record(actor, action, release.number, note=release.note, **what, **({"teams": teams} if teams else {}))
     return release
 
 

@@ -16,9 +16,11 @@ from registry.policy.config.entries import UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.text.jsontext import storable
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.owners import owners
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.state import announce_live_change
+from registry.services.teams.ownership import require_upstream_admin
 
 _MARGIN_SECONDS = 60
 
@@ -31,7 +33,10 @@ def connection_url(name: str, policy: UpstreamPolicy) -> str:
 
 def connectable(actor: Actor) -> dict[str, UpstreamPolicy]:
     """Admins may connect to one that is only drafted, because its tools may have to be listed as them."""
-    drafted = draft_snapshot().upstreams if actor.can(Ability.ADMINISTER) else {}
+    owner = owners().of_upstream
+    drafted = {
+        name: it for name, it in draft_snapshot().upstreams.items() if actor.can(Ability.ADMINISTER, owner(name))
+    }
     return {name: it for known in (drafted, live_snapshot().upstreams) for name, it in known.items() if it.is_personal}
 
 
@@ -119,7 +124,7 @@ def disconnect(*, actor: Actor, name: str) -> None:
 @transaction.atomic
 def disconnect_shared(*, actor: Actor, name: str, binding: str | None = None) -> None:
     """Without `binding`, both the live one and the draft's."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     made = SharedConnection.objects.filter(upstream=storable(name))
     if not (made if binding is None else made.filter(binding=storable(binding))).delete()[0]:
         raise Refused(f"{name} has no shared sign-in to remove.")

@@ -16,11 +16,12 @@ from registry.policy.upstreams.secrecy import values_of
 from registry.policy.upstreams.variables import REFERENCE, conceal, expand, is_among, origin_of, referenced
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
-from registry.services.access import Ability, Actor
+from registry.services.access import Actor
 from registry.services.audit import record
 from registry.services.releases.draft import change_entries
 from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
 from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.api_origins import api_origins
 from registry.services.upstreams.offers import reconcile
 from registry.services.upstreams.targets import target_of
@@ -62,7 +63,7 @@ def save_upstream(
 
     The catalog or document of one that is `uploaded` is a label, and is never opened as a file.
     """
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     with policy_lock():
         draft = draft_snapshot()
         if create:
@@ -86,7 +87,7 @@ def require_unused(name: str) -> None:
 
 def remove_upstream(*, actor: Actor, name: str, reviewed: str | None = None) -> None:
     """Its tools and their overrides go too. Its secrets go when that is published."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     with policy_lock():
         draft = draft_snapshot()
         draft.require("upstreams", name)

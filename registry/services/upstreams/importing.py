@@ -13,6 +13,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.approved import ApprovedList, approved_servers
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
+from registry.services.teams.ownership import team_to_add_to
 from registry.services.upstreams.approved import FIRST_START_SECONDS, prepare_approved, record_approved
 from registry.services.upstreams.connections import connection_url
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, require_unused, store_upstream
@@ -58,7 +59,7 @@ def import_servers(
     A `${NAME}` is read from `values`, never from our own environment. `earlier` names the servers that a first try
     with these settings connected.
     """
-    actor.require(Ability.ADMINISTER)
+    team_to_add_to(actor, Ability.ADMINISTER)
     try:
         found = read_settings(settings.encode(errors="surrogatepass"))
     except Invalid as error:

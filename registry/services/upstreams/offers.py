@@ -104,7 +104,8 @@ def _policies(name: str, draft: Snapshot, live: Snapshot) -> tuple[UpstreamPolic
 
 def accept_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
     """Pin these offers in the draft. `seen` maps each key to the digest that the person read, or None for any."""
-    actor.require(Ability.EDIT)
+    actor.require_somewhere(Ability.EDIT)
+    actor.require_over(Ability.EDIT, "tools", *seen)
     with policy_lock():
         offers = _waiting(seen)
         if unusable := next((offer for offer in offers if offer.problem), None):
@@ -116,7 +117,8 @@ def accept_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
 
 def dismiss_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
     """Keep the pins, and take these out of the inbox until they change again. A suspended tool stays suspended."""
-    actor.require(Ability.EDIT)
+    actor.require_somewhere(Ability.EDIT)
+    actor.require_over(Ability.EDIT, "tools", *seen)
     with policy_lock():
         for offer in _waiting(seen):
             record(actor, "change.dismissed", offer.key, change=offer.change)

@@ -21,6 +21,7 @@ from registry.policy.http import Challenge, scopes
 from registry.policy.text.jsontext import Json, dumps, loads, storable
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Ability, Actor
+from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.connections import connectable, connections_to, shared_policies, store_connection
 from registry.services.upstreams.editing import prepare_upstream
 from registry.services.upstreams.targets import target_of, with_caller_headers
@@ -66,7 +67,7 @@ class SignIn:
 
 def offered_sign_in(*, actor: Actor, name: str, body: Json, challenge: Challenge) -> Provider | None:
     """Where a server that is about to be added wants people to sign in. None if it publishes no such place."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
     provider = discover(prepared.target, prepared.policy.oauth_client, challenge)
     require_sign_in(prepared.target, provider)
@@ -133,7 +134,7 @@ def finish_sign_in(*, actor: Actor, started: SignIn, answer: Mapping[str, str]) 
 
 def _policy(actor: Actor, name: str, binding: str) -> UpstreamPolicy:
     if policy := shared_policies(name).get(binding):
-        actor.require(Ability.ADMINISTER)
+        require_upstream_admin(actor, name)
         return policy
     policy = connectable(actor).get(name)
     if policy is None or policy.binding != binding or not policy.is_signed_in_to:

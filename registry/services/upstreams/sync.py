@@ -23,6 +23,7 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
 from registry.services.releases.state import policy_lock
+from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.approved import FIRST_START_SECONDS
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
 from registry.services.upstreams.offers import record_listing, record_outcome
@@ -53,7 +54,7 @@ class SyncReport:
 
 def sync_upstream(*, actor: Actor, name: str, progress: Progress | None = None) -> SyncReport:
     """A failure is reported and recorded, not raised; the earlier tools stay."""
-    actor.require(Ability.EDIT)
+    actor.require_over(Ability.EDIT, "upstreams", name)
     for policy in _connections(name).values():
         if not policy.is_uploaded:
             _sync(actor, name, policy, progress)
@@ -80,7 +81,7 @@ def _sync(actor: Actor, name: str, policy: UpstreamPolicy, progress: Progress | 
 
 def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress | None = None) -> SyncReport:
     """Add a server, if it answers. Raises UpstreamError otherwise, and stores nothing."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     require_unused(name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
     listing = list_tools(prepared.target, prepared.policy, progress)
@@ -100,7 +101,7 @@ def upload_catalog(
     *, actor: Actor, name: str, data: bytes, body: Json, create: bool, base: Json | None = None
 ) -> SyncReport:
     """Add or replace a saved catalog from an upload. `body["catalog"]` is only a label: the file's name."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     listing = read_catalog(data)
     with policy_lock():
         save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
@@ -119,7 +120,7 @@ def upload_document(
     progress: Progress | None = None,
 ) -> SyncReport:
     """Add or replace an HTTP API from its uploaded document. A later upload never moves the API's address."""
-    actor.require(Ability.ADMINISTER)
+    require_upstream_admin(actor, name)
     if create:
         require_unused(name)
     document = read_document(data)
