@@ -6,6 +6,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.rules.checks import applied, warnings_of
 from registry.policy.rules.entry import RULES
 from registry.policy.text.jsontext import Json
+from registry.services.access import Scope
 
 
 class _RuleFigures(Shape):
@@ -21,4 +22,4 @@ def _measure(draft: Snapshot, name: str, unfit: frozenset[str]) -> Json:
     }
 
 
-urlpatterns = section_routes(RULES, _RuleFigures, _measure)
+urlpatterns = section_routes(RULES, _RuleFigures, _measure, scope=Scope.TEAMS)

@@ -31,6 +31,7 @@ _RESOURCES = [
     path("", include("console.api.runs.runs")),
     path("", include("console.api.scripts.composites")),
     path("", include("console.api.sessions.sessions")),
+    path("", include("console.api.teams")),
     path("", include("console.api.tools.preview")),
     path("", include("console.api.tools.roles")),
     path("", include("console.api.tools.tools")),

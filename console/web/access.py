@@ -67,15 +67,13 @@ def requires(
     def decorate(view: _Page) -> Callable[..., HttpResponseBase]:
         def answer(request: HttpRequest, actor: Actor, kwargs: dict[str, Any]) -> HttpResponseBase:
             try:
+                needed = post if post and request.method not in _READS else ability
                 actor.require_reach(ability, scope)
-                if post and request.method not in _READS:
-                    actor.require_reach(post, scope)
+                actor.require_reach(needed, scope)
                 if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
                     raise Invalid("The address holds a NUL character. Remove it and try again.")
                 if over and actor.teams:
-                    request.owner = owner = owner_of(*over(kwargs))  # type: ignore[attr-defined]
-                    if (needed := post if post and request.method not in _READS else ability) != Ability.VIEW:
-                        actor.require(needed, owner)
+                    _require_within_owner(request, actor, needed, over(kwargs))
                 if scope == Scope.TEAMS:
                     actor = actor.acting_for(request.POST.get("team") or request.GET.get("team"))
                 response = view(request, actor, **kwargs)
@@ -103,6 +101,13 @@ def requires(
         return guarded
 
     return decorate
+
+
+def _require_within_owner(request: HttpRequest, actor: Actor, ability: Ability, entry: Address) -> None:
+    """Anyone in a team may read the policy. The frame offers only what they may do within this owner."""
+    request.owner = owner = owner_of(*entry)  # type: ignore[attr-defined]
+    if ability != Ability.VIEW:
+        actor.require(ability, owner)
 
 
 def form_expired(request: HttpRequest, reason: str = "") -> HttpResponseBase:

@@ -11,6 +11,7 @@ urlpatterns = [
     path("", include("console.web.identity.second_factor")),
     path("", include("console.web.identity.me")),
     path("", include("console.web.identity.people")),
+    path("", include("console.web.teams.pages")),
     path("", include("console.web.overview")),
     path("", include("console.web.identity.agents")),
     path("", include("console.web.approvals.requests")),

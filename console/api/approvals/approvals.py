@@ -12,7 +12,7 @@ from registry.policy.config.fields import Entry
 from registry.policy.text.jsontext import Json
 from registry.selectors.approvals.context import earlier_twin, lead_up, obstacle
 from registry.selectors.approvals.requests import find_approval, search_requests
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals import decisions as services
 
 
@@ -67,16 +67,21 @@ class RequestDecision(Entry):
     decision=filters.choice([Approval.Status.APPROVED.value, Approval.Status.REJECTED.value]),
     decided_by=filters.text("The user name of someone who approved or rejected it."),
     q=filters.search("the tool, agent, user or arguments"),
+    scope=Scope.TEAMS,
 )
-def list_approvals(status: str = "", decision: str = "", decided_by: str = "", q: str = "") -> QuerySet[Approval]:
+def list_approvals(
+    actor: Actor, status: str = "", decision: str = "", decided_by: str = "", q: str = ""
+) -> QuerySet[Approval]:
     """Requests to run a gated call, and what came of each."""
-    return search_requests(status=status, decision=decision, decided_by=decided_by, search=q)
+    return search_requests(
+        status=status, decision=decision, decided_by=decided_by, search=q, teams=actor.teams_for(Ability.VIEW)
+    )
 
 
-@operation(Ability.VIEW, returns=ApprovalSerializer)
+@operation(Ability.VIEW, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def get_approval(actor: Actor, id: int) -> Approval:
     """One request. Where payloads are not logged, it has them only while it is yours to decide."""
-    return _as_shown_to(actor, find_approval(id))
+    return _as_shown_to(actor, find_approval(id, actor.teams_for(Ability.VIEW)))
 
 
 def _as_shown_to(actor: Actor, approval: Approval) -> Approval:
@@ -87,10 +92,10 @@ def _as_shown_to(actor: Actor, approval: Approval) -> Approval:
     return approval
 
 
-@operation(Ability.VIEW, returns=RequestReviewSerializer)
+@operation(Ability.VIEW, returns=RequestReviewSerializer, scope=Scope.TEAMS)
 def review_approval(actor: Actor, id: int) -> Json:
     """What to judge a request by."""
-    approval = find_approval(id)
+    approval = find_approval(id, actor.teams_for(Ability.VIEW))
     twin = earlier_twin(approval)
     return {
         "arguments": services.exact_arguments(actor=actor, approval=approval),
@@ -103,19 +108,19 @@ def review_approval(actor: Actor, id: int) -> Json:
     }
 
 
-@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer)
+@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def approve_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
     """Approve it. This runs nothing: the agent's held call does, or its next identical one."""
     return services.approve_request(actor=actor, approval_id=id, reason=body.reason)
 
 
-@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer)
+@operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def reject_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
     """Reject it, or withdraw an approval that is not used yet."""
     return services.reject_request(actor=actor, approval_id=id, reason=body.reason)
 
 
-@operation(Ability.REVIEW, returns=ApprovalSerializer)
+@operation(Ability.REVIEW, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def repeat_dry_run(actor: Actor, id: int) -> Approval:
     """Make the dry run of a waiting request again, as its agent."""
     return _as_shown_to(actor, refresh_dry_run(actor=actor, approval_id=id))

@@ -16,7 +16,7 @@ from registry.policy.config.fields import Entry
 from registry.policy.findings.types import Kind
 from registry.policy.text.jsontext import Json
 from registry.selectors.findings.findings import Diagnosis, diagnoses, find_diagnosis, findings, list_audits
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.findings import decisions as services
 from registry.services.findings.analysis import analyze_now
 
@@ -115,10 +115,16 @@ def _shown(found: Diagnosis) -> Json:
     }
 
 
-@listing(FindingSerializer, key="rank", kind=filters.choice(Kind), status=filters.choice(Finding.Status.values))
-def list_findings(kind: str = "", status: str = "") -> list[Json]:
+@listing(
+    FindingSerializer,
+    key="rank",
+    kind=filters.choice(Kind),
+    status=filters.choice(Finding.Status.values),
+    scope=Scope.TEAMS,
+)
+def list_findings(actor: Actor, kind: str = "", status: str = "") -> list[Json]:
     """What makes agents waste calls and tokens, most wasteful first."""
-    ranked = enumerate(diagnoses(findings(kind=kind, status=status)))
+    ranked = enumerate(diagnoses(findings(kind=kind, status=status, teams=actor.teams_for(Ability.VIEW))))
     return [_shown(found) | {"rank": f"{rank:09}"} for rank, found in ranked]
 
 
@@ -128,43 +134,43 @@ def analyze_sessions(actor: Actor) -> Json:
     return {"sessions": analyze_now(actor=actor), "open_findings": findings(status=Finding.Status.OPEN).count()}
 
 
-@operation(Ability.VIEW, returns=FindingSerializer)
-def get_finding(id: int) -> Json:
+@operation(Ability.VIEW, returns=FindingSerializer, scope=Scope.TEAMS)
+def get_finding(actor: Actor, id: int) -> Json:
     """One finding."""
-    return _shown(find_diagnosis(id))
+    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.VIEW)
-def get_finding_report(id: int) -> HttpResponse:
+@operation(Ability.VIEW, scope=Scope.TEAMS)
+def get_finding_report(actor: Actor, id: int) -> HttpResponse:
     """A short report in Markdown, for the upstream's owner."""
-    return finding_download(find_diagnosis(id))
+    return finding_download(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.EDIT, returns=FindingSerializer)
+@operation(Ability.EDIT, returns=FindingSerializer, scope=Scope.TEAMS)
 def draft_finding_fix(actor: Actor, id: int) -> Json:
     """Add the proposed edits to the draft."""
     services.draft_fix(actor=actor, finding_id=id)
-    return _shown(find_diagnosis(id))
+    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.EDIT, takes=FixTrial, returns=CallSerializer)
+@operation(Ability.EDIT, takes=FixTrial, returns=CallSerializer, scope=Scope.TEAMS)
 def try_finding_fix(actor: Actor, id: int, body: FixTrial) -> Call:
     """Make a logged call again with the fix in place. Nothing is saved."""
     return try_fix(actor=actor, finding_id=id, arguments=body.arguments)
 
 
-@operation(Ability.EDIT, takes=Dismissal, returns=FindingSerializer)
+@operation(Ability.EDIT, takes=Dismissal, returns=FindingSerializer, scope=Scope.TEAMS)
 def dismiss_finding(actor: Actor, id: int, body: Dismissal) -> Json:
     """Set it aside for good."""
     services.dismiss_finding(actor=actor, finding_id=id, reason=body.reason)
-    return _shown(find_diagnosis(id))
+    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.EDIT, returns=FindingSerializer)
+@operation(Ability.EDIT, returns=FindingSerializer, scope=Scope.TEAMS)
 def reopen_finding(actor: Actor, id: int) -> Json:
     """Undo a dismissal."""
     services.reopen_finding(actor=actor, finding_id=id)
-    return _shown(find_diagnosis(id))
+    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
 
 
 @listing(ListAuditSerializer, key="key")

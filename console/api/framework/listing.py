@@ -18,7 +18,7 @@ from console.api.framework.operations import Operation, named_by
 from console.api.framework.shapes import AnyField, Shape, StoredJson
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
@@ -37,7 +37,12 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def listing(
-    shape: type[Shape], *, ability: Ability = Ability.VIEW, key: str = "name", **own: Filter
+    shape: type[Shape],
+    *,
+    ability: Ability = Ability.VIEW,
+    key: str = "name",
+    scope: Scope = Scope.INSTALLATION,
+    **own: Filter,
 ) -> Callable[[Callable[..., Iterable[Any]]], Operation]:
     """Decorates a function that gives a queryset, listed newest first, or dicts, listed in the order of `key`.
 
@@ -67,7 +72,7 @@ def listing(
             return {"results": found[:limit], "next": address_with(request, cursor=cursor)}
 
         about = inspect.getdoc(source) or ""
-        return Operation(source.__name__, about, ability, run, page, query={**derived, **own, **_PAGING})
+        return Operation(source.__name__, about, ability, run, page, query={**derived, **own, **_PAGING}, scope=scope)
 
     return declare
 

@@ -12,7 +12,7 @@ from console.client_settings import client_settings
 from registry.models import Agent
 from registry.policy.config.fields import Entry
 from registry.selectors.identity.agents import agent_by_id, agents
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity import agents as services
 
 _STATUSES = ["active", "expired", "revoked"]
@@ -55,13 +55,18 @@ class Expiry(Entry):
     expires_at: Moment | None = Field(description="Null for never. A time that has passed stops the key at once.")
 
 
-@listing(AgentSerializer, status=filters.choice(_STATUSES), q=filters.search("the name, role, user or key hint"))
-def list_agents(status: str = "", q: str = "") -> QuerySet[Agent]:
+@listing(
+    AgentSerializer,
+    status=filters.choice(_STATUSES),
+    q=filters.search("the name, role, user or key hint"),
+    scope=Scope.TEAMS,
+)
+def list_agents(actor: Actor, status: str = "", q: str = "") -> QuerySet[Agent]:
     """Every agent, revoked ones too."""
-    return agents(status=status, search=q)
+    return agents(status=status, search=q, teams=actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.ADMINISTER, takes=NewAgent, returns=AgentWithKeySerializer, status=201)
+@operation(Ability.ADMINISTER, takes=NewAgent, returns=AgentWithKeySerializer, status=201, scope=Scope.TEAMS)
 def create_agent(actor: Actor, body: NewAgent) -> Agent:
     """Make a key, with settings to paste into the common clients."""
     made, key = services.create_agent(actor=actor, username=body.user, **body.model_dump(exclude={"user"}))
@@ -70,20 +75,20 @@ def create_agent(actor: Actor, body: NewAgent) -> Agent:
     return agent
 
 
-@operation(Ability.VIEW, returns=AgentSerializer)
-def get_agent(id: int) -> Agent:
+@operation(Ability.VIEW, returns=AgentSerializer, scope=Scope.TEAMS)
+def get_agent(actor: Actor, id: int) -> Agent:
     """One agent."""
-    return agent_by_id(id)
+    return agent_by_id(id, actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.ADMINISTER, takes=Expiry, returns=AgentSerializer)
+@operation(Ability.ADMINISTER, takes=Expiry, returns=AgentSerializer, scope=Scope.TEAMS)
 def set_agent_expiry(actor: Actor, id: int, body: Expiry) -> Agent:
     """Set when the key stops working."""
     services.set_agent_expiry(actor=actor, agent_id=id, expires_at=body.expires_at)
     return agent_by_id(id)
 
 
-@operation(Ability.ADMINISTER, returns=AgentSerializer)
+@operation(Ability.ADMINISTER, returns=AgentSerializer, scope=Scope.TEAMS)
 def revoke_agent(actor: Actor, id: int) -> Agent:
     """Stop the key for good, from its next call."""
     services.revoke_agent(actor=actor, agent_id=id)

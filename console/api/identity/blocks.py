@@ -8,7 +8,7 @@ from registry.models import Block
 from registry.policy.config.fields import Entry
 from registry.policy.errors import NotFound
 from registry.selectors.identity.agents import blocks
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity.agents import block, unblock
 
 
@@ -24,35 +24,35 @@ class NewBlock(Entry):
     reason: str = Field("", max_length=500)
 
 
-def _find(pk: int) -> Block:
-    found = blocks().filter(pk=pk).first()
+def _find(actor: Actor, pk: int) -> Block:
+    found = blocks(actor.teams_for(Ability.VIEW)).filter(pk=pk).first()
     if found is None:
         raise NotFound("block", pk)
     return found
 
 
-@listing(BlockSerializer)
-def list_blocks() -> QuerySet[Block]:
+@listing(BlockSerializer, scope=Scope.TEAMS)
+def list_blocks(actor: Actor) -> QuerySet[Block]:
     """The blocks in force."""
-    return blocks()
+    return blocks(actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.ADMINISTER, takes=NewBlock, returns=BlockSerializer, status=201)
+@operation(Ability.ADMINISTER, takes=NewBlock, returns=BlockSerializer, status=201, scope=Scope.TEAMS)
 def create_block(actor: Actor, body: NewBlock) -> Block:
     """Refuse calls at once, with no release."""
     return block(actor=actor, **body.model_dump(mode="json"))
 
 
-@operation(Ability.VIEW, returns=BlockSerializer)
-def get_block(id: int) -> Block:
+@operation(Ability.VIEW, returns=BlockSerializer, scope=Scope.TEAMS)
+def get_block(actor: Actor, id: int) -> Block:
     """One block."""
-    return _find(id)
+    return _find(actor, id)
 
 
-@operation(Ability.ADMINISTER)
+@operation(Ability.ADMINISTER, scope=Scope.TEAMS)
 def lift_block(actor: Actor, id: int) -> None:
     """Let calls through again."""
-    found = _find(id)
+    found = _find(actor, id)
     unblock(actor=actor, kind=found.kind, target=found.target)
 
 

@@ -9,7 +9,7 @@ from registry.models import Incident
 from registry.selectors.limits.incidents import find_incident, incidents
 from registry.selectors.limits.remedies import Remedy, remedy_for_incident
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.limits.editing import draft_rule_for_incident
 
 
@@ -30,25 +30,25 @@ class RemedySerializer(Shape):
     entry = serializers.JSONField(source="body", help_text="The whole entry, with the rule in it.")
 
 
-@listing(IncidentSerializer, q=filters.search("the message, the source or the agent"))
-def list_incidents(q: str = "") -> QuerySet[Incident]:
+@listing(IncidentSerializer, q=filters.search("the message, the source or the agent"), scope=Scope.TEAMS)
+def list_incidents(actor: Actor, q: str = "") -> QuerySet[Incident]:
     """Limits and loop rules that tripped."""
-    return incidents(search=q)
+    return incidents(search=q, teams=actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.VIEW, returns=IncidentSerializer)
-def get_incident(id: int) -> Incident:
+@operation(Ability.VIEW, returns=IncidentSerializer, scope=Scope.TEAMS)
+def get_incident(actor: Actor, id: int) -> Incident:
     """One incident."""
-    return find_incident(id)
+    return find_incident(id, actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.VIEW, returns=RemedySerializer)
-def get_incident_rule(id: int) -> Remedy:
+@operation(Ability.VIEW, returns=RemedySerializer, scope=Scope.TEAMS)
+def get_incident_rule(actor: Actor, id: int) -> Remedy:
     """The rule that would have stopped it. A 409 says why there is none."""
-    return remedy_for_incident(draft_snapshot(), find_incident(id))
+    return remedy_for_incident(draft_snapshot(), find_incident(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.EDIT, returns=RemedySerializer)
+@operation(Ability.EDIT, returns=RemedySerializer, scope=Scope.TEAMS)
 def draft_incident_rule(actor: Actor, id: int) -> Remedy:
     """Put that rule into the draft."""
     return draft_rule_for_incident(actor=actor, incident_id=id)

@@ -2,6 +2,7 @@ from django.db.models import QuerySet
 from pydantic import Field
 from rest_framework import serializers
 
+from console.api.framework.entries import for_its_team
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape, StoredJson
@@ -9,7 +10,7 @@ from registry.models import Channel, Delivery
 from registry.policy.config.fields import Entry
 from registry.policy.text.jsontext import Json
 from registry.selectors.notifications.channels import channels, deliveries, find_channel, find_delivery
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.notifications import channels as services
 from registry.services.notifications.outbox import EVENTS
 
@@ -44,6 +45,7 @@ class ChannelTestSerializer(Shape):
 class NewChannel(Entry):
     name: str
     kind: Channel.Kind
+    team: str | None = Field(None, description="It then hears only of what this team owns.")
     events: list[str] = Field(default_factory=lambda: list(EVENTS), description=f"All of: {', '.join(EVENTS)}.")
     url: str = Field("", description="For a webhook. Only its origin is shown again.")
     addresses: list[str] = Field([], description="For email. Empty for the people who may decide.")
@@ -63,61 +65,64 @@ def _with_secret(channel: Channel, secret: str | None) -> Channel:
     return channel
 
 
-@listing(ChannelSerializer, ability=Ability.ADMINISTER)
-def list_channels() -> QuerySet[Channel]:
+@listing(ChannelSerializer, ability=Ability.ADMINISTER, scope=Scope.TEAMS)
+def list_channels(actor: Actor) -> QuerySet[Channel]:
     """Where notifications go."""
-    return channels()
+    return channels(actor.teams_for(Ability.ADMINISTER))
 
 
-@operation(Ability.ADMINISTER, takes=NewChannel, returns=ChannelWithSecretSerializer, status=201)
+@operation(Ability.ADMINISTER, takes=NewChannel, returns=ChannelWithSecretSerializer, status=201, scope=Scope.TEAMS)
 def create_channel(actor: Actor, body: NewChannel) -> Channel:
     """Add a signed webhook, a Slack-compatible webhook or an email channel."""
-    return _with_secret(*services.create_channel(actor=actor, **body.model_dump()))
+    actor = for_its_team(actor, fields := body.model_dump())
+    return _with_secret(*services.create_channel(actor=actor, **fields))
 
 
-@operation(Ability.ADMINISTER, returns=ChannelSerializer)
-def get_channel(id: int) -> Channel:
+@operation(Ability.ADMINISTER, returns=ChannelSerializer, scope=Scope.TEAMS)
+def get_channel(actor: Actor, id: int) -> Channel:
     """One channel."""
-    return find_channel(id)
+    return find_channel(id, actor.teams_for(Ability.ADMINISTER))
 
 
-@operation(Ability.ADMINISTER, takes=ChannelEdit, returns=ChannelSerializer)
+@operation(Ability.ADMINISTER, takes=ChannelEdit, returns=ChannelSerializer, scope=Scope.TEAMS)
 def update_channel(actor: Actor, id: int, body: ChannelEdit) -> Channel:
     """Change the fields that are given."""
     return services.update_channel(actor=actor, channel_id=id, **body.model_dump())
 
 
-@operation(Ability.ADMINISTER)
+@operation(Ability.ADMINISTER, scope=Scope.TEAMS)
 def delete_channel(actor: Actor, id: int) -> None:
     """Delete the channel and its delivery log."""
     services.delete_channel(actor=actor, channel_id=id)
 
 
-@operation(Ability.ADMINISTER, returns=ChannelTestSerializer)
+@operation(Ability.ADMINISTER, returns=ChannelTestSerializer, scope=Scope.TEAMS)
 def send_channel_test(actor: Actor, id: int) -> Json:
     """Send a test now. Answers with what came of it, for each recipient."""
     return {"results": services.send_test(actor=actor, channel_id=id)}
 
 
-@operation(Ability.ADMINISTER, returns=ChannelWithSecretSerializer)
+@operation(Ability.ADMINISTER, returns=ChannelWithSecretSerializer, scope=Scope.TEAMS)
 def replace_channel_secret(actor: Actor, id: int) -> Channel:
     """Sign with a new secret from now on."""
-    return _with_secret(find_channel(id), services.replace_secret(actor=actor, channel_id=id))
+    return _with_secret(
+        find_channel(id, actor.teams_for(Ability.ADMINISTER)), services.replace_secret(actor=actor, channel_id=id)
+    )
 
 
-@listing(DeliverySerializer, ability=Ability.ADMINISTER)
-def list_deliveries() -> QuerySet[Delivery]:
+@listing(DeliverySerializer, ability=Ability.ADMINISTER, scope=Scope.TEAMS)
+def list_deliveries(actor: Actor) -> QuerySet[Delivery]:
     """The delivery log."""
-    return deliveries()
+    return deliveries(actor.teams_for(Ability.ADMINISTER))
 
 
-@operation(Ability.ADMINISTER, returns=DeliverySerializer)
-def get_delivery(id: int) -> Delivery:
+@operation(Ability.ADMINISTER, returns=DeliverySerializer, scope=Scope.TEAMS)
+def get_delivery(actor: Actor, id: int) -> Delivery:
     """One delivery."""
-    return find_delivery(id)
+    return find_delivery(id, actor.teams_for(Ability.ADMINISTER))
 
 
-@operation(Ability.ADMINISTER, returns=DeliverySerializer)
+@operation(Ability.ADMINISTER, returns=DeliverySerializer, scope=Scope.TEAMS)
 def retry_delivery(actor: Actor, id: int) -> Delivery:
     """Try a failed delivery again within a few seconds."""
     return services.retry_delivery(actor=actor, delivery_id=id)

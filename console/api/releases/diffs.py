@@ -76,7 +76,7 @@ class DiffSerializer(Shape):
     def to_representation(self, instance: Review) -> dict[str, Any]:
         diff = instance.diff
         return {
-            "digest": diff.digest,
+            "digest": instance.digest,
             "blockers": diff.blockers,
             "widenings": diff.widenings,
             "needs_second_person": diff.needs_second_person,

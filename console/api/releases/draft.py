@@ -14,9 +14,10 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.releases import review as reviews
 from registry.selectors.releases.draft import unpublished
 from registry.selectors.releases.review import Review
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import discard_changes
 from registry.services.releases.publishing import publish_release, publish_unreviewed
+from registry.services.teams.ownership import own_part
 
 
 class EntryAddress(Entry):
@@ -51,26 +52,30 @@ class PartialPublication(Choice):
     note: str = Field("", max_length=2000)
 
 
-@operation(Ability.VIEW, query={"mine": filters.switch("Only your own edits.")}, returns=DiffSerializer)
+@operation(
+    Ability.VIEW, query={"mine": filters.switch("Only your own edits.")}, returns=DiffSerializer, scope=Scope.TEAMS
+)
 def review_draft(actor: Actor, query: Json) -> Review:
-    """What publishing the draft would change."""
-    return reviews.review_draft(Selection(author=actor.name if query.get("mine") else ""))
+    """What publishing the draft would change. For someone in teams only, their teams' part of it."""
+    return reviews.review_draft(
+        own_part(actor, Ability.VIEW, Selection(author=actor.name if query.get("mine") else ""))
+    )
 
 
-@operation(Ability.PUBLISH, takes=Choice, returns=DiffSerializer)
+@operation(Ability.PUBLISH, takes=Choice, returns=DiffSerializer, scope=Scope.TEAMS)
 def review_chosen(actor: Actor, body: Choice) -> Review:
     """What publishing some of the draft would change, with all that it cannot do without. Changes nothing."""
-    return reviews.review_draft(body.selection(actor))
+    return reviews.review_draft(own_part(actor, Ability.PUBLISH, body.selection(actor)))
 
 
-@operation(Ability.EDIT, takes=Discard, returns=DiffSerializer)
+@operation(Ability.EDIT, takes=Discard, returns=DiffSerializer, scope=Scope.TEAMS)
 def discard(actor: Actor, body: Discard) -> Review:
     """Put entries back as they are live. Answers with what is still unpublished."""
     discard_changes(actor=actor, selection=body.selection(actor), reviewed=body.digest)
-    return reviews.review_draft()
+    return reviews.review_draft(Selection(teams=actor.part))
 
 
-@operation(Ability.PUBLISH, takes=PartialPublication, returns=ReleaseSerializer, status=201)
+@operation(Ability.PUBLISH, takes=PartialPublication, returns=ReleaseSerializer, status=201, scope=Scope.TEAMS)
 def publish_chosen(actor: Actor, body: PartialPublication) -> Release:
     """Publish some entries, or your own edits, and leave the rest in the draft."""
     if not (body.entries or body.mine):

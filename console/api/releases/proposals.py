@@ -14,7 +14,7 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.releases.proposals import find_proposal, proposals
 from registry.selectors.releases.review import Review
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases import proposals as services
 
 
@@ -58,13 +58,13 @@ def _safeguard() -> Json:
     return {"second_person": draft_snapshot().second_person, "second_person_live": live_snapshot().second_person}
 
 
-@listing(ProposalSerializer)
-def list_proposals() -> QuerySet[Proposal]:
+@listing(ProposalSerializer, scope=Scope.TEAMS)
+def list_proposals(actor: Actor) -> QuerySet[Proposal]:
     """Releases that wait, or waited, for a second person."""
-    return proposals()
+    return proposals(actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.PUBLISH, takes=NewProposal, returns=ProposalSerializer, status=201)
+@operation(Ability.PUBLISH, takes=NewProposal, returns=ProposalSerializer, status=201, scope=Scope.TEAMS)
 def propose_release(actor: Actor, body: NewProposal) -> Proposal:
     """Ask a second person to publish the draft or a part of it, or to roll back."""
     if body.restores and (body.entries or body.mine):
@@ -74,37 +74,37 @@ def propose_release(actor: Actor, body: NewProposal) -> Proposal:
     )
 
 
-@operation(Ability.VIEW, returns=ProposalSerializer)
-def get_proposal(id: int) -> Proposal:
+@operation(Ability.VIEW, returns=ProposalSerializer, scope=Scope.TEAMS)
+def get_proposal(actor: Actor, id: int) -> Proposal:
     """One proposal."""
-    return find_proposal(id)
+    return find_proposal(id, actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.VIEW, returns=DiffSerializer)
-def review_proposal(id: int) -> Review:
+@operation(Ability.VIEW, returns=DiffSerializer, scope=Scope.TEAMS)
+def review_proposal(actor: Actor, id: int) -> Review:
     """What approving it would change, while it waits."""
-    return services.proposed_review(find_proposal(id))
+    return services.proposed_review(find_proposal(id, actor.teams_for(Ability.VIEW)))
 
 
-@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer)
+@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer, scope=Scope.TEAMS)
 def approve_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
     """Publish it."""
     return services.approve_proposal(actor=actor, proposal_id=id, reason=body.reason)
 
 
-@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer)
+@operation(Ability.REVIEW, takes=ProposalDecision, returns=ProposalSerializer, scope=Scope.TEAMS)
 def reject_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
     """Turn it down. The draft keeps its edits."""
     return services.reject_proposal(actor=actor, proposal_id=id, reason=body.reason)
 
 
-@operation(Ability.PUBLISH, takes=ProposalDecision, returns=ProposalSerializer)
+@operation(Ability.PUBLISH, takes=ProposalDecision, returns=ProposalSerializer, scope=Scope.TEAMS)
 def withdraw_proposal(actor: Actor, id: int, body: ProposalDecision) -> Proposal:
     """Take it back. The draft keeps its edits."""
     return services.withdraw_proposal(actor=actor, proposal_id=id, reason=body.reason)
 
 
-@operation(Ability.VIEW, returns=PublishingSafeguardSerializer)
+@operation(Ability.VIEW, returns=PublishingSafeguardSerializer, scope=Scope.TEAMS)
 def get_publishing_safeguard() -> Json:
     """Whether a release that widens access needs a second person."""
     return _safeguard()

@@ -12,7 +12,7 @@ from registry.policy.errors import NotFound
 from registry.selectors.releases import review as reviews
 from registry.selectors.releases.history import releases as history
 from registry.selectors.releases.review import Review
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases import publishing
 
 
@@ -23,7 +23,18 @@ class ReleaseSerializer(ModelShape):
 
     class Meta:
         model = Release
-        fields = ["number", "live", "note", "author", "approved_by", "restores", "change_count", "sizes", "created_at"]
+        fields = [
+            "number",
+            "live",
+            "note",
+            "author",
+            "approved_by",
+            "restores",
+            "teams",
+            "change_count",
+            "sizes",
+            "created_at",
+        ]
 
 
 class Publication(Entry):
@@ -47,37 +58,37 @@ def shown_release(number: int) -> Release:
     return release
 
 
-@listing(ReleaseSerializer)
+@listing(ReleaseSerializer, scope=Scope.TEAMS)
 def list_releases() -> QuerySet[Release]:
     """Every release. The first is live."""
     return _releases()
 
 
-@operation(Ability.PUBLISH, takes=Publication, returns=ReleaseSerializer, status=201)
+@operation(Ability.PUBLISH, takes=Publication, returns=ReleaseSerializer, status=201, scope=Scope.TEAMS)
 def publish(actor: Actor, body: Publication) -> Release:
-    """Publish the whole draft, if it is still what was reviewed."""
+    """Publish the whole draft, or your teams' whole part of it, if it is still what was reviewed."""
     return shown_release(publishing.publish_release(actor=actor, reviewed=body.digest, note=body.note).number)
 
 
-@operation(Ability.VIEW, returns=ReleaseSerializer)
+@operation(Ability.VIEW, returns=ReleaseSerializer, scope=Scope.TEAMS)
 def get_release(number: int) -> Release:
     """One release."""
     return shown_release(number)
 
 
-@operation(Ability.VIEW, returns=DiffSerializer)
+@operation(Ability.VIEW, returns=DiffSerializer, scope=Scope.TEAMS)
 def get_release_diff(number: int) -> Review:
     """What this release changed."""
     return reviews.review_release(number)
 
 
-@operation(Ability.VIEW, returns=DiffSerializer)
-def review_rollback(number: int) -> Review:
+@operation(Ability.VIEW, returns=DiffSerializer, scope=Scope.TEAMS)
+def review_rollback(actor: Actor, number: int) -> Review:
     """What going back to this release would change."""
-    return reviews.review_rollback(number)
+    return reviews.review_rollback(number, actor.part)
 
 
-@operation(Ability.PUBLISH, takes=Rollback, returns=ReleaseSerializer, status=201)
+@operation(Ability.PUBLISH, takes=Rollback, returns=ReleaseSerializer, status=201, scope=Scope.TEAMS)
 def roll_back(actor: Actor, number: int, body: Rollback) -> Release:
     """Publish a copy of this release. The draft keeps its unpublished edits."""
     return shown_release(publishing.roll_back(actor=actor, number=number, reviewed=body.digest, note=body.note).number)

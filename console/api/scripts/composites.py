@@ -6,6 +6,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.text.jsontext import Json
 from registry.selectors.tools.composites import composite_status
+from registry.services.access import Scope
 
 
 class _CompositeFigures(Shape):
@@ -25,4 +26,4 @@ def _measure(draft: Snapshot, name: str, unfit: frozenset[str]) -> Json:
     }
 
 
-urlpatterns = section_routes(COMPOSITES, _CompositeFigures, _measure)
+urlpatterns = section_routes(COMPOSITES, _CompositeFigures, _measure, scope=Scope.TEAMS)

@@ -10,7 +10,7 @@ from registry.policy.text.jsontext import Json
 from registry.policy.tools.client_limits import limit_warnings
 from registry.selectors.tools.preview import preview_surface
 from registry.selectors.tools.token_costs import costs_by_upstream
-from registry.services.access import Ability
+from registry.services.access import Ability, Actor, Scope
 
 
 class UpstreamShareSerializer(Shape):
@@ -42,7 +42,7 @@ _QUERY = {
 }
 
 
-@operation(Ability.VIEW, query=_QUERY, returns=PreviewSerializer)
+@operation(Ability.VIEW, query=_QUERY, returns=PreviewSerializer, scope=Scope.TEAMS)
 def preview(query: Json) -> Json:
     """What a client of this role is served."""
     seen = preview_surface(**query)
@@ -64,9 +64,10 @@ class MaterialsSerializer(Shape):
     missing = strings(help_text="The upstreams that are blocked, or did not answer.")
 
 
-@operation(Ability.VIEW, query=_QUERY, returns=MaterialsSerializer)
-def preview_materials(query: Json) -> previews.Shown:
+@operation(Ability.VIEW, query=_QUERY, returns=MaterialsSerializer, scope=Scope.TEAMS)
+def preview_materials(actor: Actor, query: Json) -> previews.Shown:
     """The resources, resource templates and prompts that a client of this role is served. It asks the upstreams."""
+    actor.require_over(Ability.VIEW, "roles", query["role"])
     return previews.preview_materials(**query)
 
 

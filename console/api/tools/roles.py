@@ -11,7 +11,7 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.surface import surface
 from registry.selectors.tools.sizes import scene_size
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import set_role_access
 
 
@@ -31,7 +31,7 @@ def _measure_role(draft: Snapshot, role: str, unfit: frozenset[str]) -> Json:
     return {"tool_count": len(seen.listed), "tokens": seen.tokens, "core_tokens": seen.core_tokens}
 
 
-@operation(Ability.EDIT, takes=Access)
+@operation(Ability.EDIT, takes=Access, scope=Scope.TEAMS)
 def set_access(actor: Actor, name: str, body: Access) -> None:
     """Give single tools to the role, or take them away, as exceptions to its rules."""
     set_role_access(actor=actor, role=name, keys=list(dict.fromkeys(body.tools)), granted=body.granted)
@@ -48,7 +48,7 @@ def _measure_scene(draft: Snapshot, scene: str, unfit: frozenset[str]) -> Json:
 
 
 urlpatterns = [
-    *section_routes("roles", _RoleFigures, _measure_role),
+    *section_routes("roles", _RoleFigures, _measure_role, scope=Scope.TEAMS),
     route("roles/<str:name>/access/", post=set_access),
-    *section_routes("scenes", _SceneFigures, _measure_scene),
+    *section_routes("scenes", _SceneFigures, _measure_scene, scope=Scope.TEAMS),
 ]

@@ -21,13 +21,14 @@ from registry.policy.tools.served import serve
 from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.tools.matrix import STATES, Inventory, find_tools, holders, inventory
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases import draft
 
 
 class ToolSerializer(Shape):
     key = serializers.CharField()
     upstream = serializers.CharField()
+    owner = serializers.CharField(allow_null=True, help_text="Its team; null for the installation.")
     original_name = serializers.CharField()
     name = serializers.CharField(help_text="The name that agents see.")
     effect = serializers.ChoiceField(get_args(Effect))
@@ -68,6 +69,7 @@ def _row(known: Inventory, tool: Tool) -> Json:
     return {
         "key": tool.key,
         "upstream": tool.upstream,
+        "owner": known.draft.owners.of_tool(tool.key),
         "original_name": tool.original_name,
         "name": tool.name,
         "effect": tool.effect,
@@ -94,6 +96,7 @@ def _read(key: str) -> Json:
     key="key",
     q=filters.search("the key, name, title, description, permissions or tags"),
     scene=filters.text("Selected by this scene."),
+    scope=Scope.TEAMS,
 )
 def list_tools(q: str = "", scene: str = "") -> list[Json]:
     """The draft's tools, hidden ones too."""
@@ -103,7 +106,7 @@ def list_tools(q: str = "", scene: str = "") -> list[Json]:
     return [_row(known, tool) for tool in find_tools(known, search=q, scene=scene)]
 
 
-@operation(Ability.EDIT, takes=BulkEdit)
+@operation(Ability.EDIT, takes=BulkEdit, scope=Scope.TEAMS)
 def edit_tools(actor: Actor, body: BulkEdit) -> None:
     """Set the same overrides on many tools: on all of them or on none."""
     draft.change_entries(
@@ -111,13 +114,13 @@ def edit_tools(actor: Actor, body: BulkEdit) -> None:
     )
 
 
-@operation(Ability.VIEW, returns=ToolSerializer)
+@operation(Ability.VIEW, returns=ToolSerializer, scope=Scope.TEAMS)
 def get_tool(key: str) -> Json:
     """One tool of the draft. Its key is upstream/original_name."""
     return _read(key)
 
 
-@operation(Ability.EDIT, takes=entry_body("tools"), returns=ToolSerializer)
+@operation(Ability.EDIT, takes=entry_body("tools"), returns=ToolSerializer, scope=Scope.TEAMS)
 def edit_tool(actor: Actor, request: Request, key: str, body: Json) -> Json:
     """PUT sets every override and PATCH the given ones; null resets one. `base` is the `overrides` that you read."""
     entry, base = edited("tools", key, body, partial=request.method == "PATCH")
@@ -125,23 +128,24 @@ def edit_tool(actor: Actor, request: Request, key: str, body: Json) -> Json:
     return _read(key)
 
 
-@operation(Ability.EDIT, query=AS_SEEN)
+@operation(Ability.EDIT, query=AS_SEEN, scope=Scope.TEAMS)
 def reset_tool(actor: Actor, key: str, query: Json) -> None:
     """Drop every override. The tool itself stays."""
     draft.delete_entry(actor=actor, section="tools", key=key, reviewed=query.get("digest") or None)
 
 
-@operation(Ability.EDIT, takes=ToolTrial, returns=CallSerializer)
+@operation(Ability.EDIT, takes=ToolTrial, returns=CallSerializer, scope=Scope.TEAMS)
 def try_tool(actor: Actor, key: str, body: ToolTrial) -> Call:
     """Really call the tool, as drafted, through the gateway's pipeline. A refusal is in the call's `outcome`."""
     return trial.try_tool(actor=actor, key=key, role=body.role, arguments=body.arguments)
 
 
-@operation(Ability.EDIT, returns=EffectsSerializer)
+@operation(Ability.EDIT, returns=EffectsSerializer, scope=Scope.TEAMS)
 def accept_suggested_effects(actor: Actor, name: str) -> Json:
     """Give each unclassified tool of the upstream its `suggested_effect`."""
     drafted = draft_snapshot()
     drafted.require("upstreams", name)
+    actor.require_over(Ability.EDIT, "upstreams", name)
     waiting = (tool for tool in drafted.tools.values() if tool.upstream == name and tool.is_unclassified)
     effects = {tool.key: suggest_effect(tool.original)[0] for tool in waiting}
     draft.change_entries(

@@ -12,9 +12,10 @@ from registry.models import Offer
 from registry.policy.config.fields import Entry
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json, storable
+from registry.selectors.teams.scoped import of_upstreams
 from registry.selectors.upstreams.inbox import proposals
 from registry.selectors.upstreams.status import inbox
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams import offers
 
 _COLUMNS = ("key", "change", "digest", "problem", "dismissed", "suspended", "seen_at")
@@ -39,7 +40,7 @@ class ChosenChanges(Entry):
     )
 
 
-def _rows(found: QuerySet[Offer]) -> list[Json]:
+def _rows(actor: Actor, found: QuerySet[Offer]) -> list[Json]:
     return [
         {
             **{column: getattr(proposal.offer, column) for column in _COLUMNS},
@@ -50,31 +51,31 @@ def _rows(found: QuerySet[Offer]) -> list[Json]:
             "roles_losing": proposal.roles_losing,
             "cleared": list(proposal.cleared),
         }
-        for proposal in proposals(found)
+        for proposal in proposals(found.filter(of_upstreams(actor.teams_for(Ability.VIEW), "upstream")))
     ]
 
 
-@listing(ChangeSerializer, key="key", dismissed=filters.switch("False unless given."))
-def list_changes(dismissed: bool = False) -> list[Json]:
+@listing(ChangeSerializer, key="key", dismissed=filters.switch("False unless given."), scope=Scope.TEAMS)
+def list_changes(actor: Actor, dismissed: bool = False) -> list[Json]:
     """Upstream changes that wait for a decision."""
-    return _rows(inbox(dismissed=dismissed))
+    return _rows(actor, inbox(dismissed=dismissed))
 
 
-@operation(Ability.VIEW, returns=ChangeSerializer)
-def get_change(key: str) -> Json:
+@operation(Ability.VIEW, returns=ChangeSerializer, scope=Scope.TEAMS)
+def get_change(actor: Actor, key: str) -> Json:
     """The change to one tool."""
-    if rows := _rows((inbox() | inbox(dismissed=True)).filter(key=storable(key))):
+    if rows := _rows(actor, (inbox() | inbox(dismissed=True)).filter(key=storable(key))):
         return rows[0]
     raise NotFound("waiting change for", key)
 
 
-@operation(Ability.EDIT, takes=ChosenChanges)
+@operation(Ability.EDIT, takes=ChosenChanges, scope=Scope.TEAMS)
 def accept_changes(actor: Actor, body: ChosenChanges) -> None:
     """Pin what is offered in the draft. Agents get it once that is published."""
     offers.accept_changes(actor=actor, seen=body.changes)
 
 
-@operation(Ability.EDIT, takes=ChosenChanges)
+@operation(Ability.EDIT, takes=ChosenChanges, scope=Scope.TEAMS)
 def dismiss_changes(actor: Actor, body: ChosenChanges) -> None:
     """Keep the pins, and take these out of the inbox until they change again."""
     offers.dismiss_changes(actor=actor, seen=body.changes)

@@ -6,7 +6,7 @@ from console.api.framework.operations import operation, route
 from console.api.framework.shapes import Shape, strings
 from registry.policy.config.fields import Entry, Name, Text
 from registry.policy.text.jsontext import Json
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams import importing
 
 
@@ -35,7 +35,7 @@ class ImportSerializer(Shape):
     servers = ImportedServerSerializer(many=True)
 
 
-@operation(Ability.ADMINISTER, takes=ClientSettings, returns=ImportSerializer)
+@operation(Ability.ADMINISTER, takes=ClientSettings, returns=ImportSerializer, scope=Scope.TEAMS)
 def import_upstreams(actor: Actor, body: ClientSettings) -> Json:
     """Add the HTTP and approved servers in an MCP client's settings to the draft. With `check`, only list them."""
     return {"servers": importing.import_servers(actor=actor, **body.model_dump())}

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from console.api.framework import filters
-from console.api.framework.entries import edited, entry_body, entry_rows, entry_shape, name_and_fields
+from console.api.framework.entries import edited, entry_body, entry_rows, entry_shape, for_its_team, name_and_fields
 from console.api.framework.listing import listing
 from console.api.framework.operations import operation, route
 from console.api.framework.shapes import Shape
@@ -17,7 +17,7 @@ from registry.policy.errors import Invalid, Refused
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.status import UpstreamStatus, upstream_statuses
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams import connections, editing, sync
 
 _ON_THE_SERVER = ("command", "env", "cwd", *DERIVED_FIELDS)
@@ -75,16 +75,16 @@ def _figures(actor: Actor, status: UpstreamStatus) -> Json:
         "suspended": len(status.suspended),
         "health": drafted.health,
         "error": drafted.error,
-        "error_detail": _for_admins(actor, drafted.error_detail),
+        "error_detail": _for_admins(actor, name, drafted.error_detail),
         "live_health": status.seen.health if status.is_live else None,
         "synced_at": status.seen.synced_at,
         "checked_at": drafted.checked_at,
     }
 
 
-def _for_admins(actor: Actor, error_detail: str) -> str:
+def _for_admins(actor: Actor, name: str, error_detail: str) -> str:
     """The detail may quote a server's own output, with its paths and addresses."""
-    return error_detail if actor.can(Ability.ADMINISTER) else ""
+    return error_detail if error_detail and actor.can_over(Ability.ADMINISTER, "upstreams", name) else ""
 
 
 def _refuse_new_catalog(entry: Json, was: Json) -> None:
@@ -96,6 +96,7 @@ def _refuse_new_catalog(entry: Json, was: Json) -> None:
     UpstreamSerializer,
     isolated=filters.switch("For each agent or for each session."),
     instructions=filters.switch("Its own, or ours in their place."),
+    scope=Scope.TEAMS,
 )
 def list_upstreams(actor: Actor, **switches: bool | None) -> list[Json]:
     """The draft's upstreams and their health. A secret is shown as `${NAME}`."""
@@ -107,9 +108,11 @@ def list_upstreams(actor: Actor, **switches: bool | None) -> list[Json]:
     takes=entry_body("upstreams", new=True, without=(*_ON_THE_SERVER, "catalog")),
     returns=UpstreamSerializer,
     status=201,
+    scope=Scope.TEAMS,
 )
 def create_upstream(actor: Actor, body: Json) -> Json:
     """Add a server by `url`, or an HTTP API by `openapi`, and sync it. One that is down is added with its `error`."""
+    actor = for_its_team(actor, body)
     name, entry = name_and_fields(body)
     _refuse_new_catalog(entry, {})
     editing.save_upstream(actor=actor, name=name, body=entry, create=True)
@@ -117,13 +120,18 @@ def create_upstream(actor: Actor, body: Json) -> Json:
     return upstream_rows(actor, name)[0]
 
 
-@operation(Ability.VIEW, returns=UpstreamSerializer)
+@operation(Ability.VIEW, returns=UpstreamSerializer, scope=Scope.TEAMS)
 def get_upstream(actor: Actor, name: str) -> Json:
     """One upstream and its health."""
     return upstream_rows(actor, name)[0]
 
 
-@operation(Ability.ADMINISTER, takes=entry_body("upstreams", without=_ON_THE_SERVER), returns=UpstreamSerializer)
+@operation(
+    Ability.ADMINISTER,
+    takes=entry_body("upstreams", without=_ON_THE_SERVER),
+    returns=UpstreamSerializer,
+    scope=Scope.TEAMS,
+)
 def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json:
     """PUT sets every field and PATCH the given ones. A header that is sent back as `${NAME}` keeps its secret."""
     was, partial = draft_snapshot().require("upstreams", name), request.method == "PATCH"
@@ -136,27 +144,29 @@ def edit_upstream(actor: Actor, request: Request, name: str, body: Json) -> Json
     return upstream_rows(actor, name)[0]
 
 
-@operation(Ability.ADMINISTER)
+@operation(Ability.ADMINISTER, scope=Scope.TEAMS)
 def delete_upstream(actor: Actor, name: str) -> None:
     """Take it out of the draft, with its tools and their overrides."""
     editing.remove_upstream(actor=actor, name=name)
 
 
-@operation(Ability.ADMINISTER)
+@operation(Ability.ADMINISTER, scope=Scope.TEAMS)
 def remove_shared_connection(actor: Actor, name: str) -> None:
     """Forget its shared sign-in, at once. An admin makes one in a browser, at `connect_url`."""
     draft_snapshot().require("upstreams", name)
     connections.disconnect_shared(actor=actor, name=name)
 
 
-@operation(Ability.EDIT, returns=SyncReportSerializer)
+@operation(Ability.EDIT, returns=SyncReportSerializer, scope=Scope.TEAMS)
 def sync_upstream(actor: Actor, name: str) -> sync.SyncReport:
     """Ask what it offers now. Changes wait in `changes/`. A failure is reported in `error`, and the tools stay."""
     report = sync.sync_upstream(actor=actor, name=name)
-    return replace(report, error_detail=_for_admins(actor, report.error_detail))
+    return replace(report, error_detail=_for_admins(actor, name, report.error_detail))
 
 
-@operation(Ability.ADMINISTER, takes=Body(OpenApiTypes.ANY, read_bytes), returns=SyncReportSerializer)
+@operation(
+    Ability.ADMINISTER, takes=Body(OpenApiTypes.ANY, read_bytes), returns=SyncReportSerializer, scope=Scope.TEAMS
+)
 def upload_catalog(actor: Actor, name: str, body: bytes) -> sync.SyncReport:
     """Add or replace a saved catalog. The body is a saved answer to tools/list."""
     was = draft_snapshot().body("upstreams", name)
@@ -166,7 +176,12 @@ def upload_catalog(actor: Actor, name: str, body: bytes) -> sync.SyncReport:
     return sync.upload_catalog(actor=actor, name=name, data=body, body=entry, create=was is None)
 
 
-@operation(Ability.ADMINISTER, takes=Body(OpenApiTypes.ANY, lambda request: request.body), returns=SyncReportSerializer)
+@operation(
+    Ability.ADMINISTER,
+    takes=Body(OpenApiTypes.ANY, lambda request: request.body),
+    returns=SyncReportSerializer,
+    scope=Scope.TEAMS,
+)
 def upload_document(actor: Actor, name: str, body: bytes) -> sync.SyncReport:
     """Add an HTTP API, or replace its document. The body is JSON or YAML. Set `base_url` and `auth` with a PATCH."""
     was = draft_snapshot().body("upstreams", name)

@@ -1,5 +1,7 @@
 """The reviewer's inbox, its history, and the page on which a request is decided."""
 
+from collections.abc import Sequence
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -14,14 +16,15 @@ from console.web.layout.filters import PERIODS, is_filtered, period_start, searc
 from console.web.layout.paging import paginate
 from console.web.layout.waiting import KINDS
 from registry.gateway.previews import refresh_dry_run
-from registry.models import Approval, Outcome
+from registry.models import Approval, Call, Outcome
 from registry.policy.text import jsontext
 from registry.selectors.approvals import context as request_context
 from registry.selectors.approvals import history as decided
-from registry.selectors.approvals.requests import find_approval, next_pending
+from registry.selectors.approvals.requests import find_approval, next_pending, search_requests
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.releases.draft import live_snapshot
-from registry.services.access import Ability, Actor
+from registry.selectors.teams.owners import owners
+from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals import decisions as services
 
 MOST_WAITING_SHOWN = 200
@@ -40,9 +43,10 @@ class DecisionForm(forms.Form):
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def waiting_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    sections = [(kind, list(kind.rows()[:MOST_WAITING_SHOWN]), kind.rows().count()) for kind in KINDS]
+    waiting = ((kind, kind.rows(actor.teams_for(Ability.VIEW))) for kind in KINDS)
+    sections = [(kind, list(rows[:MOST_WAITING_SHOWN]), rows.count()) for kind, rows in waiting]
     # A first approval of two changes a row without removing it.
     version = _version([(count, [(row.pk, getattr(row, "given", 0)) for row in rows]) for _, rows, count in sections])
     if request.headers.get("X-Seen") == version:
@@ -78,10 +82,25 @@ def history(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "approvals/history.html", context)
 
 
-@or_own(my_request)
-@requires(Ability.VIEW, post=Ability.REVIEW)
+def _sees(actor: Actor, pk: int) -> bool:
+    teams = actor.teams_for(Ability.VIEW)
+    return teams is None or search_requests(teams=teams).filter(pk=pk).exists()
+
+
+def _of_their_teams(actor: Actor, calls: Sequence[Call]) -> list[Call]:
+    """A session may also have called other teams' tools."""
+    known = owners()
+    return [
+        call
+        for call in calls
+        if any(actor.can(Ability.VIEW, owner) for owner in (known.of_tool(call.tool_key), known.of_role(call.role)))
+    ]
+
+
+@or_own(my_request, _sees)
+@requires(Ability.VIEW, post=Ability.REVIEW, scope=Scope.TEAMS)
 def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    form = DecisionForm(posted(request))
+    form, teams = DecisionForm(posted(request)), actor.teams_for(Ability.VIEW)
     if form.is_valid():
         with errors_onto(form):
             decide = services.approve_request if form.cleaned_data["decision"] == "approve" else services.reject_request
@@ -89,7 +108,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             messages.success(request, _RECEIPTS[made.status])
             return redirect("approval", pk)
 
-    approval = find_approval(pk)
+    approval = find_approval(pk, teams)
     call = approval.call
     changing = {
         "status": approval.standing,
@@ -98,7 +117,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "cannot_approve": services.objection(actor, approval, approves=True),
         "cannot_reject": services.objection(actor, approval, approves=False),
         "is_running": bool(call and call.is_running),
-        "next_id": next_pending(pk),
+        "next_id": next_pending(pk, teams),
     }
     version = _version([changing, approval.approved_by, approval.dry_run_id, call and [call.pk, call.outcome]])
     if request.headers.get("X-Seen") == version:
@@ -112,8 +131,8 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         arguments=services.exact_arguments(actor=actor, approval=approval),
         dry_run_result=services.dry_run_result(actor=actor, approval=approval),
         tool=live_snapshot().tools.get(approval.tool_key),
-        lead_up=request_context.lead_up(approval),
-        set_off_by=request_context.set_off_by(approval),
+        lead_up=_of_their_teams(actor, request_context.lead_up(approval)),
+        set_off_by=_of_their_teams(actor, request_context.set_off_by(approval)),
         twin=request_context.earlier_twin(approval),
         approvers=services.possible_approvers(approval),
         missing=approval.needed - len(approval.approved_by),
@@ -121,7 +140,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     )
 
 
-@requires(Ability.REVIEW)
+@requires(Ability.REVIEW, scope=Scope.TEAMS)
 @require_POST
 def dry_run_again(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     refresh_dry_run(actor=actor, approval_id=pk)

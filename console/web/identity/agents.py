@@ -23,8 +23,9 @@ from registry.selectors.identity.agents import agent_by_id, agents, expiry_of
 from registry.selectors.identity.people import active_usernames
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.sessions.sessions import sessions
+from registry.selectors.teams.owners import owners
 from registry.selectors.tools.preview import preview_surface
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity.agents import create_agent, revoke_agent, set_agent_expiry
 
 _STATUSES = {"active": "Active", "expired": "Expired", "revoked": "Revoked", "all": "All keys"}
@@ -65,22 +66,35 @@ class AgentForm(forms.Form):
     expires = forms.ChoiceField(choices=_LIFETIMES, required=False)
     orchestrator = forms.BooleanField(label="May start runs, as an orchestrator", required=False)
 
+    def keep_to(self, username: str, roles: list[str]) -> None:
+        """For the admin of a team."""
+        for name, allowed in (("username", [username]), ("role", roles)):
+            if isinstance(field := self.fields[name], forms.ChoiceField):
+                field.choices = [it for it in field.widget.choices if it[0] in ("", *allowed)]
+
 
 class ExpiryForm(LiveForm):
     expires = forms.ChoiceField(label="Make the key expire", choices=[("", "Choose when"), ("0", "Now"), *_LIFETIMES])
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def agent_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     status = request.GET.get("status") or "unrevoked"
-    found = agents(search=search_text(request), role=request.GET.get("role", ""), status=status)
+    found = agents(
+        search=search_text(request),
+        role=request.GET.get("role", ""),
+        status=status,
+        teams=actor.teams_for(Ability.VIEW),
+    )
     context = {"page": paginate(request, found), "roles": live_snapshot().texts("roles").keys(), "statuses": _STATUSES}
     return render(request, "identity/agents/list.html", {**context, "filtered": is_filtered(request)})
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def add_agent(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = AgentForm(posted(request), initial={"username": actor.name, "role": request.GET.get("role")})
+    if (teams := actor.teams_for(Ability.ADMINISTER)) is not None:
+        form.keep_to(actor.name, owners().names("roles", teams))
     if form.is_valid():
         with errors_onto(form, {"expires_at": "expires"}):
             data = dict(form.cleaned_data)
@@ -90,9 +104,9 @@ def add_agent(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render_form(request, "identity/agents/add.html", form, has_roles=bool(_names_in("roles")))
 
 
-@requires(Ability.VIEW, post=Ability.ADMINISTER)
+@requires(Ability.VIEW, post=Ability.ADMINISTER, scope=Scope.TEAMS)
 def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    agent = agent_by_id(pk)
+    agent = agent_by_id(pk, actor.teams_for(Ability.VIEW))
     form = ExpiryForm(posted(request), shown=expiry_of(agent))
     if form.is_valid():
         with form.saving({"expires_at": "expires"}):
@@ -100,11 +114,11 @@ def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             set_agent_expiry(actor=actor, agent_id=pk, expires_at=_expiry(data["expires"]), base=data["base"])
             messages.success(request, "The key's expiry is changed.")
             return redirect("agent", pk)
-    recent = sessions().filter(agent=agent)[:10]
+    recent = sessions().filter(agent=agent)[:10] if actor.can(Ability.VIEW) else []
     return render_form(request, "identity/agents/detail.html", form, sessions=recent, **_connection(agent, "YOUR_KEY"))
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def revoke(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     agent = revoke_agent(actor=actor, agent_id=pk)

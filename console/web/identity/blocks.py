@@ -13,7 +13,8 @@ from registry.models import Block
 from registry.policy.errors import Invalid, NotFound
 from registry.selectors.identity.agents import agent_names, blocks
 from registry.selectors.releases.draft import live_snapshot
-from registry.services.access import Ability, Actor
+from registry.selectors.teams.owners import owners_of
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity.agents import block, unblock
 
 
@@ -27,14 +28,17 @@ class LiftForm(forms.Form):
     seen_at = forms.DateTimeField(required=False)
 
 
-def _targets(kind: str) -> list[str]:
+def _targets(actor: Actor, kind: str) -> list[str]:
     live = live_snapshot()
-    return (
+    names = (
         agent_names() if kind == Block.Kind.AGENT else list(live.tools if kind == Block.Kind.TOOL else live.upstreams)
     )
+    return [
+        name for name, owner in zip(names, owners_of(f"{kind}s", names), strict=True) if actor.can(Ability.VIEW, owner)
+    ]
 
 
-@requires(Ability.VIEW, post=Ability.ADMINISTER)
+@requires(Ability.VIEW, post=Ability.ADMINISTER, scope=Scope.TEAMS)
 def block_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     asked = (posted(request) or request.GET).get("kind", "")
     kind = asked if asked in Block.Kind.values else Block.Kind.TOOL.value
@@ -48,11 +52,16 @@ def block_list(request: HttpRequest, actor: Actor) -> HttpResponse:
                 raise Invalid(fields={"target": str(error)}) from None
             messages.success(request, f"The {blocked} is blocked.")
             return redirect("blocks")
-    context = {"blocks": blocks(), "kind": kind, "kinds": Block.Kind.choices, "targets": _targets(kind)}
+    context = {
+        "blocks": blocks(actor.teams_for(Ability.VIEW)),
+        "kind": kind,
+        "kinds": Block.Kind.choices,
+        "targets": _targets(actor, kind),
+    }
     return render_form(request, "identity/agents/blocks.html", form, **context)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def lift(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind, target = request.POST.get("kind", ""), request.POST.get("target", "")

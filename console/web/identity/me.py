@@ -65,8 +65,11 @@ def my_session(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return render(request, "identity/me/session.html", context)
 
 
-def or_own(own_page: Callable[[HttpRequest, Actor, int], HttpResponse | None]) -> Callable[[_Page], _Page]:
-    """For a page whose address agents give their users. Someone with no group gets `own_page`, if it is theirs."""
+def or_own(
+    own_page: Callable[[HttpRequest, Actor, int], HttpResponse | None],
+    sees: Callable[[Actor, int], bool] = lambda actor, pk: actor.can(Ability.VIEW),
+) -> Callable[[_Page], _Page]:
+    """For a page whose address agents give their users. Whoever `sees` no more gets `own_page`, if it is theirs."""
 
     def decorate(page: _Page) -> _Page:
         @requires(Ability.SELF)
@@ -76,7 +79,7 @@ def or_own(own_page: Callable[[HttpRequest, Actor, int], HttpResponse | None]) -
         @wraps(page)
         def either(request: HttpRequest, pk: int) -> HttpResponseBase:
             user = request.user
-            has_no_group = request.method == "GET" and user.is_authenticated and not Actor.of(user).can(Ability.VIEW)
+            has_no_group = request.method == "GET" and user.is_authenticated and not sees(Actor.of(user), pk)
             return (as_owner if has_no_group else page)(request, pk=pk)
 
         return either

@@ -3,17 +3,18 @@
 The sidebar, the tabs, the breadcrumb and the search box are all drawn from that table.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
-from django.urls import reverse
+from django.urls import get_script_prefix, resolve, reverse
 
 from console.web.layout.waiting import waiting_for_review
 from registry.selectors.findings.findings import open_finding_count
 from registry.selectors.identity.agents import block_count
+from registry.selectors.teams.owners import team_names
 from registry.selectors.upstreams.inbox import waiting_count
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,11 @@ class Tab:
     url_name: str
     label: str
     ability: Ability = Ability.VIEW
-    count: Callable[[], int] | None = None
-    """What needs a person there. A place shows the sum of its tabs' counts."""
+    count: Callable[..., int] | None = None
+    """What needs a person there. A place shows the sum of its tabs' counts.
+
+    On a page that is open to teams, it is given the `teams` of someone who sees only theirs.
+    """
     keywords: str = ""
     """Other words that find it in the search box."""
     also_under: tuple[str, ...] = ()
@@ -35,6 +39,12 @@ class Place:
     icon: str
     tabs: Sequence[Tab]
     at_foot: bool = False
+    is_shown: Callable[[], bool] = lambda: True
+
+
+def _has_teams() -> bool:
+    """Until there are, the People page leads to them."""
+    return bool(team_names())
 
 
 # fmt: off
@@ -90,6 +100,9 @@ PLACES = [
         Tab("reports", "Reports", keywords="monthly"),
         Tab("destinations", "Event feed", Ability.ADMINISTER, keywords="siem splunk otlp collector destinations"),
     ]),
+    Place("Teams", "people", at_foot=True, is_shown=_has_teams, tabs=[
+        Tab("teams", "Teams", keywords="owners ownership sharing members"),
+    ]),
     Place("Settings", "people", at_foot=True, tabs=[
         Tab("people", "People", Ability.ADMINISTER, keywords="users groups invite"),
         Tab("sign-on", "Single sign-on", Ability.ADMINISTER, keywords="sso oidc"),
@@ -107,11 +120,14 @@ PLACES = [
 class TabLink:
     tab: Tab
     url: str
+    teams: frozenset[str] | None = None
     current: bool = False
 
     @cached_property
     def count(self) -> int:
-        return self.tab.count() if self.tab.count else 0
+        if self.tab.count is None:
+            return 0
+        return self.tab.count() if self.teams is None else self.tab.count(teams=self.teams)
 
 
 @dataclass
@@ -136,10 +152,7 @@ class Navigation:
     """The places and tabs that `actor` may open, with those above `path` marked."""
 
     def __init__(self, actor: Actor, path: str = "") -> None:
-        links = (
-            PlaceLink(place, [TabLink(tab, reverse(tab.url_name)) for tab in place.tabs if actor.can(tab.ability)])
-            for place in PLACES
-        )
+        links = (PlaceLink(place, list(_open_to(actor, place.tabs))) for place in PLACES if place.is_shown())
         self.places = [link for link in links if link.tabs]
         self.tab = _nearest_above(path, [tab for place in self.places for tab in place.tabs])
         if self.tab:
@@ -147,6 +160,19 @@ class Navigation:
         self.place = next((place for place in self.places if place.current), None)
         self.tabs = self.place.tabs if self.place and self.tab and self.tab.url == path else []
         """Empty on a page below a tab, which shows a breadcrumb instead."""
+
+
+def _open_to(actor: Actor, tabs: Sequence[Tab]) -> Iterator[TabLink]:
+    for tab in tabs:
+        url = reverse(tab.url_name)
+        if actor.can(tab.ability) or (actor.can_somewhere(tab.ability) and _scope_of(tab.url_name) == Scope.TEAMS):
+            yield TabLink(tab, url, actor.teams_for(Ability.VIEW))
+
+
+@cache
+def _scope_of(url_name: str) -> Scope:
+    view = resolve("/" + reverse(url_name).removeprefix(get_script_prefix())).func
+    return getattr(view, "scope", Scope.INSTALLATION)
 
 
 def _nearest_above(path: str, links: Sequence[TabLink]) -> TabLink | None:

@@ -18,32 +18,35 @@ from registry.selectors.identity.agents import agent_names, blocks
 from registry.selectors.limits.incidents import find_incident, incidents
 from registry.selectors.limits.remedies import Remedy, remedy_for_incident
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.limits.editing import draft_rule_for_incident
 
 _RULES = {"budget": "Any limit", "loop": "Any loop", **{f"loop.{rule}": title for rule, title in LOOP_RULES.items()}}
 _RESPONSES = {"let_through": "Let through", "stopped": "Stopped"}
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def incident_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     wanted = {name: request.GET.get(name, "") for name in ("rule", "agent", "response")}
+    teams = actor.teams_for(Ability.VIEW)
     context = {
-        "page": paginate(request, incidents(search=search_text(request), since=period_start(request), **wanted)),
+        "page": paginate(
+            request, incidents(teams=teams, search=search_text(request), since=period_start(request), **wanted)
+        ),
         "filtered": is_filtered(request),
         "rules": _RULES,
         "responses": _RESPONSES,
-        "agents": agent_names(revoked_too=True),
+        "agents": agent_names(revoked_too=True, teams=teams),
         "periods": PERIODS,
     }
     return render(request, "limits/incidents/list.html", context)
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS)
 def incident_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     if request.method == "POST":
         return after_drafting(request, draft_rule_for_incident(actor=actor, incident_id=pk))
-    incident = find_incident(pk)
+    incident = find_incident(pk, actor.teams_for(Ability.VIEW))
     is_blocked = blocks().filter(kind=Block.Kind.AGENT, target=incident.agent.name).exists()
     context = {"incident": incident, "is_blocked": is_blocked, **_advice(incident)}
     return render(request, "limits/incidents/detail.html", context)

@@ -18,7 +18,7 @@ from console.web.layout.filters import is_filtered
 from console.web.layout.paging import paginate
 from registry.models import Channel, Delivery
 from registry.selectors.notifications.channels import channels, deliveries, editable_fields, find_channel
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.notifications import channels as services
 from registry.services.notifications.outbox import EVENTS
 
@@ -64,14 +64,14 @@ class ChannelEditForm(ChannelForm, LiveForm):
             url.required, url.help_text = False, f"Leave it empty to keep the stored one, at {channel.origin}."
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def channel_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     wanted = {column: value for name, column in _FILTERS.items() if (value := request.GET.get(name))}
-    found = list(channels())
+    found = list(channels(teams := actor.teams_for(Ability.ADMINISTER)))
     context = {
         "channels": found,
         "names": [channel.name for channel in found],
-        "page": paginate(request, deliveries().filter(**wanted)),
+        "page": paginate(request, deliveries(teams).filter(**wanted)),
         "filtered": is_filtered(request),
         "statuses": dict(Delivery.Status.choices),
         "events": list(EVENTS),
@@ -79,7 +79,7 @@ def channel_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "notifications/list.html", context)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def add_channel(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind = asked if (asked := request.GET.get("kind", "")) in Channel.Kind.values else Channel.Kind.SLACK.value
     form = ChannelForm(posted(request), kind=kind, initial={"events": _WAITS_FOR_SOMEONE})
@@ -94,9 +94,9 @@ def add_channel(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render_form(request, "notifications/add.html", form, **context)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def channel_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    channel = find_channel(pk)
+    channel = find_channel(pk, actor.teams_for(Ability.ADMINISTER))
     form = ChannelEditForm(posted(request), channel)
     if form.is_valid():
         with form.saving():
@@ -107,7 +107,7 @@ def channel_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return render_form(request, "notifications/detail.html", form, channel=channel, recent=recent)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def try_channel(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     for sent in services.send_test(actor=actor, channel_id=pk):
@@ -119,14 +119,14 @@ def try_channel(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("channel", pk)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def replace_secret(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     secret = services.replace_secret(actor=actor, channel_id=pk)
     return render(request, "notifications/secret.html", {"channel": find_channel(pk), "secret": secret})
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def delete(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     services.delete_channel(actor=actor, channel_id=pk)
@@ -134,7 +134,7 @@ def delete(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("notifications")
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @require_POST
 def retry(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     services.retry_delivery(actor=actor, delivery_id=pk)

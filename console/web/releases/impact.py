@@ -21,6 +21,9 @@ _MOST_GROUPS = 30
 
 def impact_context(request: HttpRequest, review: Review) -> dict[str, Any]:
     """What releases/impact.html shows."""
+    # The replay is of every team's calls.
+    if not request.actor.can(Ability.VIEW):  # type: ignore[attr-defined]
+        return {}
     if review.is_past or not (review.diff.changes and review.diff.before.entries):
         return {}
     days = min(max(whole_number(request, "days", DEFAULT_DAYS), 1), MOST_DAYS)

@@ -14,7 +14,7 @@ from console.web.releases.impact import impact_context
 from registry.models import Proposal
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.proposals import find_proposal
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases import proposals as services
 
 _DECISIONS = {
@@ -34,7 +34,7 @@ class ProposalForm(forms.Form):
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def proposal_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     form = ProposalForm(posted(request))
     if form.is_valid():
@@ -47,7 +47,7 @@ def proposal_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             else:
                 messages.success(request, f"The proposal is {closed.status}. {outcome}")
             return redirect("proposal", pk)
-    proposal, context = find_proposal(pk), {}
+    proposal, context = find_proposal(pk, actor.teams_for(Ability.VIEW)), {}
     if proposal.status == Proposal.Status.PENDING:
         review = services.proposed_review(proposal)
         context = review_context(request, review) | impact_context(request, review)

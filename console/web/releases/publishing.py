@@ -22,7 +22,8 @@ from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Address
 from registry.policy.errors import Invalid
 from registry.policy.releases.diff import changed_addresses
-from registry.policy.releases.parts import Selection, part_of
+from registry.policy.releases.parts import Selection
+from registry.policy.teams.entry import TEAMS
 from registry.selectors.releases.draft import (
     current_state,
     draft_snapshot,
@@ -32,8 +33,15 @@ from registry.selectors.releases.draft import (
 )
 from registry.selectors.releases.history import find_release, releases
 from registry.selectors.releases.proposals import proposal_for, proposals
-from registry.selectors.releases.review import Review, review_draft, review_release, review_rollback
-from registry.services.access import Ability, Actor
+from registry.selectors.releases.review import (
+    Review,
+    review_draft,
+    review_release,
+    review_rollback,
+    selected,
+    unpublished_of,
+)
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import discard_changes
 from registry.services.releases.proposals import publish_or_propose
 
@@ -57,12 +65,12 @@ def _address(text: str) -> Address:
 
 def _selection(request: HttpRequest, actor: Actor) -> Selection:
     entries = frozenset(map(_address, request.GET.getlist("only")))
-    return Selection(entries or None, actor.name if request.GET.get("mine") else "")
+    return Selection(entries or None, actor.name if request.GET.get("mine") else "", actor.part)
 
 
 def _review_url(request: HttpRequest) -> str:
     """The first page of this review, as it is now."""
-    chosen = urlencode({name: request.GET.getlist(name) for name in ("mine", "only")}, doseq=True)
+    chosen = urlencode({name: request.GET.getlist(name) for name in ("mine", "only", "team")}, doseq=True)
     return f"{request.path}?{chosen}" if chosen else request.path
 
 
@@ -71,7 +79,7 @@ def _reading(request: HttpRequest, review: Review) -> dict[str, Any]:
 
     Links carry it, which keeps two windows apart. The session has it for a page that is opened in any other way.
     """
-    start, digest = _review_url(request), review.diff.digest
+    start, digest = _review_url(request), review.digest
     begun = request.session.get(_READING) or ["", ""]
     if "reviewed" in request.GET:
         digest = request.GET["reviewed"]
@@ -82,10 +90,10 @@ def _reading(request: HttpRequest, review: Review) -> dict[str, Any]:
     query = request.GET.copy()
     query["reviewed"] = digest
     request.GET = query  # type: ignore[assignment]
-    return {"reviewed": digest, "is_outdated": digest != review.diff.digest, "review_url": start}
+    return {"reviewed": digest, "is_outdated": digest != review.digest, "review_url": start}
 
 
-@requires(Ability.VIEW, post=Ability.PUBLISH)
+@requires(Ability.VIEW, post=Ability.PUBLISH, scope=Scope.TEAMS)
 def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
     form, selection = ReleaseForm(posted(request)), _selection(request, actor)
     if form.is_valid():
@@ -96,23 +104,25 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
             messages.success(request, f"Release {release.number} is live. Agents get it with their next request.")
             return redirect("release", release.number)
     review, whole, number = review_draft(selection), unpublished(), current_state().release_id or 0
-    live, draft, mine = whole.before, whole.after, Selection(author=actor.name)
-    authors = {name for fields in review.credits.values() for people in fields.values() for name in people}
-    addresses = changed_addresses(live, draft)
+    live, draft, mine = whole.before, whole.after, Selection(author=actor.name, teams=actor.part)
+    addresses = unpublished_of(actor.part)
+    authors = {name for it in addresses for people in review.credits.get(it, {}).values() for name in people}
     discardable = _discardable(actor)
     context = {
         "live": number,
         "next": number + 1,
         "selection": selection,
+        "is_whole": not (selection.entries or selection.author),
+        "team_query": urlencode({"team": actor.team}) if actor.team else "",
         "total": len(addresses),
         "left": len(changed_addresses(review.diff.after, draft)),
-        "own_count": len(part_of(live, draft, mine, review.credits)),
+        "own_count": len(selected(live, draft, mine, review.credits)),
         "has_edited": actor.name in authors,
         "colleagues": sorted(authors - {actor.name}),
         "discardable": len(discardable),
         "proposal": proposal_for(review),
         **_reading(request, review),
-        **review_context(request, review, own=part_of(draft, live, mine, review.credits), discardable=discardable),
+        **review_context(request, review, own=selected(draft, live, mine, review.credits), discardable=discardable),
         **impact_context(request, review),
     }
     return render_form(request, "releases/publish.html", form, **context)
@@ -126,10 +136,12 @@ def _proposed(request: HttpRequest, proposal: Proposal) -> HttpResponse:
 def _discardable(actor: Actor) -> frozenset[Address]:
     """Only an admin may undo a change to an upstream, or what came or went with it."""
     diff = unpublished()
-    changed = changed_addresses(diff.before, diff.after)
-    names = {key for section, key in changed if section == "upstreams"}
-    if not names or actor.can(Ability.ADMINISTER):
+    changed = unpublished_of(actor.part)
+    if actor.can(Ability.ADMINISTER):
         return frozenset(changed)
+    # The place of a role in its team's list goes with the role.
+    changed = [it for it in changed if it[0] != TEAMS or actor.can(Ability.ADMINISTER, it[1])]
+    names = {it[1] for it in changed if it[0] == "upstreams" and not actor.can_over(Ability.ADMINISTER, *it)}
     added, removed = names - diff.before.upstreams.keys(), names - diff.after.upstreams.keys()
     kept = {("upstreams", name) for name in names}.union(
         diff.before.belonging_to(removed), (it for it in diff.after.belonging_to(added) if it[0] == DEFINITIONS)
@@ -137,7 +149,7 @@ def _discardable(actor: Actor) -> frozenset[Address]:
     return frozenset(changed) - kept
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def discard(request: HttpRequest, actor: Actor) -> HttpResponse:
     """`change` names an entry or is "all"; `mine` does so for the person's own edits only."""
@@ -158,21 +170,25 @@ def discard(request: HttpRequest, actor: Actor) -> HttpResponse:
     return redirect("publish")
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def release_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    context = {"page": paginate(request, releases()), "live": current_state().release_id, "proposals": proposals()[:5]}
+    context = {
+        "page": paginate(request, releases()),
+        "live": current_state().release_id,
+        "proposals": proposals(actor.teams_for(Ability.VIEW))[:5],
+    }
     context |= {"second_person": live_snapshot().second_person, "second_person_drafted": draft_snapshot().second_person}
     return render(request, "releases/list.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def release_page(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     release = find_release(number)
     review = review_context(request, review_release(number))
     return render(request, "releases/detail.html", {"release": release, "live": current_state().release_id, **review})
 
 
-@requires(Ability.VIEW, post=Ability.PUBLISH)
+@requires(Ability.VIEW, post=Ability.PUBLISH, scope=Scope.TEAMS)
 def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     release, form = find_release(number), ReleaseForm(posted(request))
     if form.is_valid():
@@ -182,7 +198,7 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
                 return _proposed(request, made)
             messages.success(request, f"Release {number} is live again, as release {made.number}.")
             return redirect("release", made.number)
-    review = review_rollback(number)
+    review = review_rollback(number, actor.part)
     context = {"release": release, "live": current_state().release_id, "proposal": proposal_for(review)}
     context |= _reading(request, review) | review_context(request, review) | impact_context(request, review)
     return render_form(request, "releases/rollback.html", form, **context)

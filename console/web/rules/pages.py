@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms.base import render_form
 from console.web.forms.entry_form import EntryForm
 from console.web.forms.fields import text_input
@@ -33,7 +33,7 @@ from registry.policy.tools.orders import Unsendable, check_arguments, order_for
 from registry.policy.tools.surface import surface
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.rules import recent_verdicts
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import create_entry, delete_entry
 
 # No entry can have this name, since a name starts with a letter or a digit.
@@ -97,16 +97,17 @@ def _render_editor(request: HttpRequest, form: EntryForm, name: str, **context: 
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft, live = draft_snapshot(), live_snapshot().texts(RULES)
     texts, words = draft.texts(RULES), search_text(request).casefold().split()
     page = paginate(request, [it for it in texts if all(word in f"{it} {texts[it]}".casefold() for word in words)], 25)
-    recent = recent_verdicts() if page.rows else {}
+    recent = recent_verdicts() if page.rows and actor.can(Ability.VIEW) else {}
     rows = [
         {
             "name": name,
             "rule": draft.rules[name],
+            "owner": draft.owners.of(RULES, name),
             "summary": summary(draft.rules[name]),
             "unpublished": texts[name] != live.get(name),
             "recent": recent.get(name),
@@ -116,7 +117,7 @@ def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "rules/list.html", {"page": page, "rows": rows, "any": texts, "patterns": PATTERNS})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 def rule_add(request: HttpRequest, actor: Actor) -> HttpResponse:
     """`?pattern=` or `?copy=` gives a start, and so does any control's name in the query."""
     form = _form(request, draft_snapshot().body(RULES, request.GET.get("copy", "")) or {}, asks_name=True)
@@ -133,7 +134,7 @@ def rule_add(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _render_editor(request, form, _NEW, patterns=PATTERNS, chosen=chosen)
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS, over=entry_in(RULES))
 def rule_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft = draft_snapshot()
     if form := form_to_recreate(request, RULES, name, "rule", lambda: _form(request, {}, asks_name=True)):
@@ -144,7 +145,7 @@ def rule_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return _render_editor(request, form, name)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 @require_POST
 def rule_preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     form, draft = _as_typed(request, name)
@@ -152,7 +153,7 @@ def rule_preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return render(request, "rules/outlook.html", {"problems": form.problems, **outlook})
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 @require_POST
 def rule_trial(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """Judges a call by the draft's rules, as the person who is signed in. No upstream is called."""
@@ -179,7 +180,7 @@ def rule_trial(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return render(request, "rules/tried.html", context)
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS, over=entry_in(RULES))
 @require_POST
 def rule_delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     delete_entry(actor=actor, section=RULES, key=name, reviewed=request.POST.get("reviewed", ""))

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms import fields, widgets
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm, Group
@@ -28,7 +28,7 @@ from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.tools.composites import composite_status
 from registry.selectors.tools.preview import unfit_draft_keys
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import create_entry, delete_entry
 
 # No entry can have this name, since a name starts with a letter or a digit.
@@ -133,7 +133,7 @@ def _render_editor(request: HttpRequest, form: EntryForm, name: str) -> HttpResp
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def composite_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft, live, unfit = draft_snapshot(), live_snapshot(), unfit_draft_keys()
     texts, words = draft.texts(COMPOSITES), search_text(request).casefold().split()
@@ -151,7 +151,7 @@ def composite_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "scripts/list.html", {"page": page, "rows": rows, "any": texts})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 def composite_add(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = _form(_sent(request), draft_snapshot().body(COMPOSITES, request.GET.get("copy", "")) or {}, asks_name=True)
     if form.is_valid():
@@ -162,7 +162,7 @@ def composite_add(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _render_editor(request, form, _NEW)
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS, over=entry_in(COMPOSITES))
 def composite_editor(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft, sent = draft_snapshot(), _sent(request)
     if form := form_to_recreate(request, COMPOSITES, name, "composite", lambda: _form(sent, {}, asks_name=True)):
@@ -173,14 +173,14 @@ def composite_editor(request: HttpRequest, actor: Actor, name: str) -> HttpRespo
     return _render_editor(request, form, name)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 @require_POST
 def composite_preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     form, edited, name = _as_typed(request, name)
     return render(request, "scripts/outlook.html", {"problems": form.problems, **_outlook(edited, name)})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def composite_run(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     form, edited, name = _as_typed(request, name)
@@ -190,7 +190,7 @@ def composite_run(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
     return render_trial(request, actor, key_of(name), edited)
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS, over=entry_in(COMPOSITES))
 @require_POST
 def composite_delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     delete_entry(actor=actor, section=COMPOSITES, key=name, reviewed=request.POST.get("reviewed", ""))

@@ -24,7 +24,7 @@ from registry.policy.text.jsontext import digest, storable
 from registry.policy.tools.tool import Tool
 from registry.selectors.tools.matrix import STATES, Inventory, description_of, find_tools, inventory
 from registry.selectors.tools.sizes import role_size
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import set_role_access
 
 _FILTERS = ("upstream", "effect", "state", "tag", "role", "scene", "owner")
@@ -43,6 +43,7 @@ class Row:
     states: list[str]
     access_url: str
     cells: list[tuple[str, bool]]
+    owner: str | None
 
     @property
     def is_absent(self) -> bool:
@@ -59,6 +60,7 @@ def _row(known: Inventory, tool: Tool, columns: Mapping[str, Callable[[Tool], bo
         states=known.states(tool),
         access_url=reverse("tool-access", args=[tool.key]),
         cells=[(role, holds(tool)) for role, holds in columns.items()],
+        owner=known.draft.owners.of_tool(tool.key),
     )
 
 
@@ -71,19 +73,20 @@ def _fingerprint(tools: list[Tool]) -> str:
     return digest(sorted(tool.key for tool in tools))
 
 
-def _columns(request: HttpRequest, known: Inventory) -> list[str]:
-    roles = list(known.draft.roles)
+def _columns(request: HttpRequest, actor: Actor, known: Inventory) -> list[str]:
+    """Those of their own teams come first."""
+    roles = sorted(known.draft.roles, key=lambda role: known.draft.owners.of_role(role) not in actor.teams)
     asked = set(request.GET.getlist("column")).intersection(roles) or set(roles[:_USUAL_COLUMNS])
     return [role for role in roles if role in asked or role == request.GET.get("role")]
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def matrix(request: HttpRequest, actor: Actor) -> HttpResponse:
     known = inventory()
     draft = known.draft
     found = _matching(request, known)
     page = paginate(request, found, _PAGE_SIZE)
-    columns = {role: held_by(draft, role) for role in _columns(request, known)}
+    columns = {role: held_by(draft, role) for role in _columns(request, actor, known)}
     rows = [_row(known, tool, columns) for tool in page.rows]
     context = {
         "page": page,
@@ -96,6 +99,7 @@ def matrix(request: HttpRequest, actor: Actor) -> HttpResponse:
         "sizes": [role_size(draft, role, known.unfit) for role in columns],
         "columns": list(columns),
         "roles": list(draft.roles),
+        "own_roles": [role for role in columns if actor.can_over(Ability.EDIT, "roles", role)],
         "scenes": list(draft.scenes),
         "upstreams": list(draft.upstreams),
         "effects": get_args(Effect),
@@ -107,7 +111,7 @@ def matrix(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "tools/matrix.html", context)
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def toggle_access(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     role = request.GET.get("role", "")
@@ -116,10 +120,10 @@ def toggle_access(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     known.draft.require("roles", role)
     row = _row(known, known.draft.tool(key), {role: held_by(known.draft, role)})
     context = {"row": row, "role": role, "held": row.cells[0][1], "size": role_size(known.draft, role, known.unfit)}
-    return render(request, "tools/toggled.html", context)
+    return render(request, "tools/toggled.html", {**context, "own_roles": [role]})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def bulk_edit(request: HttpRequest, actor: Actor) -> HttpResponse:
     known = inventory()

@@ -25,7 +25,7 @@ from registry.policy.tools.surface import Surface
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
 from registry.selectors.tools.preview import preview_surface, unfit_draft_keys
 from registry.selectors.tools.token_costs import costs_by_upstream, saved_by_pruning
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 _RAW_CHARACTERS = 500_000
 
@@ -46,7 +46,7 @@ class Choice:
         return preview_surface(role or self.role, self.scene, draft=self.source == "draft")
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     choice, other, draft, live = Choice.of(request), request.GET.get("compare", ""), draft_snapshot(), live_snapshot()
     context: dict[str, Any] = {
@@ -130,7 +130,7 @@ def _comparison(request: HttpRequest, pair: RoleDiff) -> dict[str, Any]:
     }
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def download(request: HttpRequest, actor: Actor) -> HttpResponse:
     choice = Choice.of(request)
     response = HttpResponse(b'{"tools":%s}' % choice.surface().encoded, content_type="application/json")

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms.base import posted, render_form
 from console.web.tools.preview import Choice
 from console.web.upstreams.forms import PLAIN, UpstreamForm
@@ -17,7 +17,7 @@ from registry.policy.errors import Refused
 from registry.policy.resources.access import KINDS
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.editing import save_upstream
 from registry.services.upstreams.sync import sync_upstream
 
@@ -95,7 +95,7 @@ class FeaturesForm(UpstreamForm):
         return {f"{kind}.{index}": kind for kind in KINDS for index, _ in enumerate(self.body()[kind])}
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def features(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft = draft_snapshot()
     stored, was = draft.require("upstreams", name), draft.upstreams[name]
@@ -112,10 +112,11 @@ def features(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return render_form(request, "upstreams/features.html", form, name=name, pinned=draft.pinned_instructions(name))
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def listed(request: HttpRequest, actor: Actor) -> HttpResponse:
     """A part of the preview that is loaded afterwards, since it waits for the upstreams."""
     choice = Choice.of(request)
+    actor.require_over(Ability.VIEW, "roles", choice.role)  # These are the upstreams' data, and not the policy.
     shown = preview_materials(choice.role, choice.scene, draft=choice.source == "draft")
     groups = [
         ("Resource", "uri", shown.resources),

@@ -20,7 +20,8 @@ from console.web.forms.saving import after_saving, form_to_recreate, save_form
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.role_form import role_groups, scene_groups
-from registry.policy.config.snapshot import Snapshot
+from registry.policy.config.snapshot import Address, Snapshot
+from registry.policy.teams.owners import NO_TEAM
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.identity.agents import agents
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
@@ -33,7 +34,7 @@ from registry.selectors.tools.sizes import (
     scene_size,
     upstream_counts,
 )
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import create_entry, delete_entry
 
 # No entry can have this name, since a name starts with a letter or a digit.
@@ -64,6 +65,10 @@ class Kind:
 
 ROLE = Kind("role", ("allow", "deny"), role_groups, role_size)
 SCENE = Kind("scene", ("tools",), scene_groups, scene_size)
+
+
+def _entry(parts: dict[str, Any]) -> Address:
+    return parts["kind"].section, parts["name"]
 
 
 def _agents_by_entry(kind: Kind) -> dict[str, list[str]]:
@@ -115,21 +120,25 @@ def _render_editor(request: HttpRequest, kind: Kind, form: EntryForm, name: str)
         agents=_agents_by_entry(kind).get(name, []),
         presets={label: "\n".join(patterns) for label, patterns in _PRESETS.items()} if kind is ROLE else {},
         choices=choices,
+        owner=draft.owners.of(*address),
         **_impact(kind, draft, name, form.body),
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def entry_list(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
     draft, live, unfit = draft_snapshot(), live_snapshot(), unfit_draft_keys()
     texts, words = draft.texts(kind.section), search_text(request).casefold().split()
     names = [name for name, text in texts.items() if all(word in f"{name} {text}".casefold() for word in words)]
+    if owner := request.GET.get("owner"):
+        names = [name for name in names if (draft.owners.of(kind.section, name) or NO_TEAM) == owner]
     page = paginate(request, names, 25)
     users = _agents_by_entry(kind)
     sizes = [kind.size(draft, name, unfit) for name in page.rows]
     rows = [
         {
             "size": size,
+            "owner": draft.owners.of(kind.section, size.name),
             "url": kind.url(size.name),
             "agents": len(users.get(size.name, ())),
             "unpublished": texts[size.name] != live.entries.get((kind.section, size.name)),
@@ -142,7 +151,7 @@ def entry_list(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
     )
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 def entry_add(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
     copied = request.GET.get("copy")
     entry = (draft_snapshot().body(kind.section, copied) if copied else None) or {}
@@ -156,7 +165,7 @@ def entry_add(request: HttpRequest, actor: Actor, kind: Kind) -> HttpResponse:
     return _render_editor(request, kind, form, _NEW)
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS, over=_entry)
 def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
     draft = draft_snapshot()
     blank = partial(EntryForm, posted(request), section=kind.section, entry={}, groups=kind.groups())
@@ -170,7 +179,7 @@ def entry_editor(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
     return _render_editor(request, kind, form, name)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 @require_POST
 def entry_impact(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
     draft = draft_snapshot()
@@ -182,7 +191,7 @@ def entry_impact(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> H
     )
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS, over=_entry)
 @require_POST
 def entry_delete(request: HttpRequest, actor: Actor, kind: Kind, name: str) -> HttpResponse:
     delete_entry(actor=actor, section=kind.section, key=name, reviewed=request.POST.get("reviewed", ""))

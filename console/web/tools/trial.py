@@ -22,7 +22,7 @@ from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.sessions.sessions import calls_made_for
 from registry.selectors.tools.matrix import Inventory, holders
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 _INNER_SHOWN = 30
 
@@ -56,7 +56,7 @@ def read_arguments(text: str) -> Json:
     return arguments
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def tool_trial(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     is_live = request.POST.get("policy") == "live"

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import include, path
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms.base import posted, render_form
 from console.web.upstreams.forms import PLAIN, UpstreamForm
 from console.web.upstreams.sign_in import callback_url
@@ -17,7 +17,7 @@ from registry.policy.errors import Refused
 from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.credentials import SIGNED_IN
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.editing import save_upstream
 
 _KINDS = {
@@ -75,7 +75,7 @@ class CredentialForm(UpstreamForm):
         }
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def credential(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     stored = draft_snapshot().require("upstreams", name)
     if not (stored.get("url") or stored.get("openapi")):

@@ -12,7 +12,7 @@ from django.views.decorators.cache import never_cache
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
 from registry.policy.upstreams.openapi.tools import Progress
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.importing import Candidate, import_servers
 
 _VALUE_FIELD = "value:"
@@ -30,7 +30,7 @@ class PasteForm(forms.Form):
     )
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 @never_cache
 def import_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     form, connect = PasteForm(posted(request)), request.POST.get("step") == "connect"
@@ -74,6 +74,6 @@ def watched_by(actor: Actor) -> Iterator[Progress]:
         _latest.pop(actor.name, None)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def import_progress(request: HttpRequest, actor: Actor) -> HttpResponse:
     return HttpResponse(_latest.get(actor.name, ""), content_type="text/plain; charset=utf-8")

@@ -17,19 +17,22 @@ from console.web.releases.changes import field_changes
 from registry.models import Offer
 from registry.policy.errors import Conflict, Invalid, NotFound
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.teams.owners import owners
+from registry.selectors.teams.scoped import of_upstreams
 from registry.selectors.upstreams.inbox import proposals
 from registry.selectors.upstreams.status import inbox, suspensions
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.offers import accept_changes, dismiss_changes
 
 _KINDS = {value: label for value, label in Offer.Change.choices if value}
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def inbox_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     dismissed, search = request.GET.get("show") == "dismissed", search_text(request)
     exact = {name: value for name in ("upstream", "change") if (value := request.GET.get(name))}
-    offers = inbox(dismissed=dismissed).filter(key__icontains=search.strip(), **exact)
+    own, owner = of_upstreams(actor.teams_for(Ability.VIEW), "upstream"), owners().of_upstream
+    offers = inbox(dismissed=dismissed).filter(own, key__icontains=search.strip(), **exact)
     page = paginate(request, offers.order_by("upstream", "-suspended", "key"), size=100)
     rows = [
         {
@@ -44,16 +47,18 @@ def inbox_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "rows": rows,
         "dismissed": dismissed,
         "filtered": bool(exact or search),
-        "waiting_count": inbox().count(),
-        "dismissed_count": inbox(dismissed=True).count(),
-        "upstreams": list(draft_snapshot().upstreams),
+        "waiting_count": inbox().filter(own).count(),
+        "dismissed_count": inbox(dismissed=True).filter(own).count(),
+        "upstreams": [name for name in draft_snapshot().upstreams if actor.can(Ability.VIEW, owner(name))],
         "kinds": _KINDS,
-        "suspended": dict(Counter(it.waits_in for it in suspensions())),
+        "suspended": dict(
+            Counter(it.waits_in for it in suspensions() if actor.can(Ability.VIEW, owner(it.offer.upstream_id)))
+        ),
     }
     return render(request, "upstreams/inbox/list.html", context)
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def decide(request: HttpRequest, actor: Actor, accept: bool) -> HttpResponse:
     """Each value is `digest:key`. A row's own button sends `one`, which leaves the ticked rows alone."""

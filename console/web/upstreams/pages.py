@@ -11,7 +11,7 @@ from django.template.defaultfilters import pluralize
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from console.web.access import back, leading_elsewhere, requires
+from console.web.access import back, entry_in, leading_elsewhere, requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.layout.paging import paginate
 from console.web.upstreams.forms import CatalogForm, ServerForm, UpstreamForm
@@ -20,12 +20,14 @@ from console.web.upstreams.openapi_form import OpenApiForm
 from console.web.upstreams.sign_in import callback_url, send_to_sign_in
 from registry.outside.oauth.discovery import Provider
 from registry.policy.errors import Refused
+from registry.policy.teams.owners import NO_TEAM
 from registry.policy.tools.definitions import suggest_effect
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.teams.owners import owner_of, owners
 from registry.selectors.upstreams.approved import approved_servers
 from registry.selectors.upstreams.removal import consequences_of_removing
 from registry.selectors.upstreams.status import upstream_status, upstream_statuses
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.connections import working_connection
 from registry.services.upstreams.editing import classify_tools, remove_upstream, save_upstream
 from registry.services.upstreams.sign_in import offered_sign_in
@@ -48,14 +50,17 @@ FORMS: dict[str, type[UpstreamForm]] = {
 }
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def upstream_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    upstreams = list(upstream_statuses().values())
+    owner, asked = owners().of_upstream, request.GET.get("owner")
+    upstreams = [it for it in upstream_statuses().values() if not asked or (owner(it.name) or NO_TEAM) == asked]
     scale = max((upstream.tokens for upstream in upstreams), default=0)
-    return render(request, "upstreams/list.html", {"upstreams": upstreams, "scale": scale})
+    return render(
+        request, "upstreams/list.html", {"upstreams": [(it, owner(it.name)) for it in upstreams], "scale": scale}
+    )
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS)
 def add_upstream(request: HttpRequest, actor: Actor) -> HttpResponse:
     kind = asked if (asked := request.GET.get("kind", "")) in FORMS else "url"
     form = FORMS["url" if kind == "stdio" else kind](posted(request), request.FILES or None)
@@ -109,11 +114,12 @@ def _add_and_sign_in(request: HttpRequest, actor: Actor, name: str, form: Server
         return redirect("upstream-credential", name)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def upstream_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     upstream = upstream_status(name)
     context = {
         "upstream": upstream,
+        "owner": owner_of("upstreams", name),
         "command": shlex.join(upstream.policy.command or ()),
         "page": paginate(request, upstream.tools, size=100),
         "scale": max((served.tokens for served in upstream.tools), default=0),
@@ -123,12 +129,14 @@ def upstream_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
         "suspended": {it.offer.key for it in upstream.suspended},
         "suspended_by_place": Counter(it.waits_in for it in upstream.suspended).most_common(),
         "made": working_connection(name, upstream.policy, actor.person.pk) if upstream.policy.is_connected else None,
-        "consequences": consequences_of_removing(upstream) if actor.can(Ability.ADMINISTER) else [],
+        "consequences": consequences_of_removing(upstream)
+        if actor.can_over(Ability.ADMINISTER, "upstreams", name)
+        else [],
     }
     return render(request, "upstreams/detail.html", context)
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def edit_upstream(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft = draft_snapshot()
     stored, policy = draft.require("upstreams", name), draft.upstreams[name]
@@ -172,14 +180,14 @@ def _tell(request: HttpRequest, report: SyncReport) -> None:
         messages.success(request, f"{report.upstream} is synced. {waiting if report.waiting else 'Nothing waits.'}")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS, over=entry_in("upstreams"))
 @require_POST
 def sync(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     _tell(request, sync_upstream(actor=actor, name=name))
     return back(request, "/upstreams/")
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 @require_POST
 def remove(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     is_live = upstream_status(name).is_live
@@ -189,7 +197,7 @@ def remove(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return redirect("upstreams")
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def effects(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """The last step of connecting: an effect for each tool that declares none, and then what to do next."""
     draft_snapshot().require("upstreams", name)

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms.base import posted, render_form
 from console.web.upstreams.forms import UpstreamForm
 from registry.policy.text.jsontext import Json
@@ -16,7 +16,7 @@ from registry.policy.upstreams.secrecy import Value
 from registry.policy.upstreams.variables import is_among
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.status import classable_values
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.editing import save_upstream
 
 _CLASSES = {"secret_names": "A secret: cut it out", "setting_names": "A setting: leave it in"}
@@ -46,7 +46,7 @@ class SecretsForm(UpstreamForm):
         return {**data["base"], **chosen}
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def secrets(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     draft = draft_snapshot()
     stored = draft.require("upstreams", name)

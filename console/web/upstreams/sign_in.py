@@ -8,12 +8,12 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 
-from console.web.access import leading_elsewhere, public, requires
+from console.web.access import entry_in, leading_elsewhere, public, requires
 from registry.outside.oauth.discovery import client_metadata
 from registry.policy.errors import Refused
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import upstream_status
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.upstreams.connections import disconnect_shared, shared_policies, working_connection
 from registry.services.upstreams.sign_in import SignIn, finish_sign_in, start_sign_in
 from registry.services.upstreams.sync import sync_upstream
@@ -87,7 +87,7 @@ def _list_tools(request: HttpRequest, actor: Actor, name: str) -> HttpResponse |
     return redirect("upstream-effects", name) if report.tools and not had_tools else None
 
 
-@requires(Ability.ADMINISTER)
+@requires(Ability.ADMINISTER, scope=Scope.TEAMS, over=entry_in("upstreams"))
 def shared_connection(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     upstream_status(name)
     if not (policies := shared_policies(name)):

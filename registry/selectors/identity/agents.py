@@ -12,9 +12,10 @@ from oauth2_provider.settings import oauth2_settings
 from registry.models import Agent, Block, Session
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json
+from registry.selectors.teams.scoped import Teams, of_agents, of_roles, of_tools, of_upstreams
 
 
-def agents(*, search: str = "", role: str = "", status: str = "") -> QuerySet[Agent]:
+def agents(*, search: str = "", role: str = "", status: str = "", teams: Teams = None) -> QuerySet[Agent]:
     """Each with `last_used`, `blocked` and `signed_in`. `status` is active, expired, revoked or unrevoked."""
     latest = Session.objects.filter(agent=OuterRef("pk")).order_by("-last_at").values("last_at")[:1]
     found = Agent.objects.select_related("user").annotate(
@@ -34,7 +35,7 @@ def agents(*, search: str = "", role: str = "", status: str = "") -> QuerySet[Ag
         "revoked": ~unrevoked,
         "unrevoked": unrevoked,
     }
-    found = found.filter(states.get(status, Q()), Q(role=role) if role else Q())
+    found = found.filter(states.get(status, Q()), Q(role=role) if role else Q(), of_roles(teams, "role"))
     for word in search.split():
         found = found.filter(
             Q(name__icontains=word)
@@ -65,21 +66,28 @@ def expiry_of(agent: Agent) -> Json:
     return {"expires_at": agent.expires_at and agent.expires_at.isoformat()}
 
 
-def agent_by_id(pk: int) -> Agent:
-    agent = agents().filter(pk=pk).first()
+def agent_by_id(pk: int, teams: Teams = None) -> Agent:
+    agent = agents(teams=teams).filter(pk=pk).first()
     if agent is None:
         raise NotFound("agent", pk)
     return agent
 
 
-def agent_names(*, revoked_too: bool = False) -> list[str]:
+def agent_names(*, revoked_too: bool = False, teams: Teams = None) -> list[str]:
     found = Agent.objects.all() if revoked_too else Agent.objects.filter(revoked_at=None)
-    return list(found.order_by("name").values_list("name", flat=True).distinct())
+    return list(found.filter(of_roles(teams, "role")).order_by("name").values_list("name", flat=True).distinct())
 
 
-def blocks() -> QuerySet[Block]:
-    return Block.objects.order_by("-created_at", "-id")
+def blocks(teams: Teams = None) -> QuerySet[Block]:
+    found = Block.objects.order_by("-created_at", "-id")
+    if teams is None:
+        return found
+    return found.filter(
+        Q(of_tools(teams, "target"), kind=Block.Kind.TOOL)
+        | Q(of_upstreams(teams, "target"), kind=Block.Kind.UPSTREAM)
+        | Q(of_agents(teams, "target"), kind=Block.Kind.AGENT)
+    )
 
 
-def block_count() -> int:
-    return Block.objects.count()
+def block_count(teams: Teams = None) -> int:
+    return blocks(teams).count()

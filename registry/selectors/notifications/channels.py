@@ -6,16 +6,18 @@ from django.utils import timezone
 from registry.models import Channel, Delivery
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json
+from registry.selectors.teams.scoped import Teams
 
 
-def channels() -> QuerySet[Channel]:
+def channels(teams: Teams = None) -> QuerySet[Channel]:
     """Each with the `last_status` of its newest delivery."""
     newest = Delivery.objects.filter(channel=OuterRef("pk")).order_by("-pk")
-    return Channel.objects.annotate(last_status=Subquery(newest.values("status")[:1]))
+    found = Channel.objects.all() if teams is None else Channel.objects.filter(team__in=teams)
+    return found.annotate(last_status=Subquery(newest.values("status")[:1]))
 
 
-def find_channel(pk: int) -> Channel:
-    channel = channels().filter(pk=pk).first()
+def find_channel(pk: int, teams: Teams = None) -> Channel:
+    channel = channels(teams).filter(pk=pk).first()
     if channel is None:
         raise NotFound("channel", pk)
     return channel
@@ -30,12 +32,13 @@ def editable_fields(channel: Channel) -> Json:
     }
 
 
-def deliveries() -> QuerySet[Delivery]:
-    return Delivery.objects.select_related("channel")
+def deliveries(teams: Teams = None) -> QuerySet[Delivery]:
+    found = Delivery.objects.select_related("channel")
+    return found if teams is None else found.filter(channel__team__in=teams)
 
 
-def find_delivery(pk: int) -> Delivery:
-    delivery = deliveries().filter(pk=pk).first()
+def find_delivery(pk: int, teams: Teams = None) -> Delivery:
+    delivery = deliveries(teams).filter(pk=pk).first()
     if delivery is None:
         raise NotFound("delivery", pk)
     return delivery

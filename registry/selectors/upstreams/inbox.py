@@ -12,6 +12,7 @@ from registry.policy.tools.tool import Tool, resolve_tool
 from registry.policy.upstreams.hints import outdated, understated
 from registry.policy.upstreams.instructions import is_instructions
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.scoped import Teams, of_upstreams
 from registry.selectors.upstreams.status import inbox
 
 
@@ -51,8 +52,8 @@ class ProposedChange:
         return [role for role in self.roles_before if role not in self.roles_after]
 
 
-def waiting_count() -> int:
-    return inbox().count()
+def waiting_count(teams: Teams = None) -> int:
+    return inbox().filter(of_upstreams(teams, "upstream")).count()
 
 
 def proposals(offers: Iterable[Offer]) -> list[ProposedChange]:

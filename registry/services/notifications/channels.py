@@ -27,6 +27,7 @@ from registry.services.edits import apply_edit
 from registry.services.notifications.deliveries import TEST_EVENT, attempt, claim
 from registry.services.notifications.outbox import EVENTS, enqueue
 from registry.services.releases.state import policy_lock
+from registry.services.teams.ownership import team_to_add_to
 from registry.upstreams.net.egress import check_url
 
 MAX_ADDRESSES = 20
@@ -37,12 +38,12 @@ def create_channel(
     *, actor: Actor, name: str, kind: str, events: Collection[str], url: str = "", addresses: Collection[str] = ()
 ) -> tuple[Channel, str | None]:
     """Returns the channel and, for a signed webhook, its secret, which is never shown again."""
-    actor.require(Ability.ADMINISTER)
+    team = team_to_add_to(actor, Ability.ADMINISTER) or ""
     if kind == Channel.Kind.EMAIL and not settings.SENDS_EMAIL:
         raise Invalid(fields={"kind": NO_MAIL})
     if kind != Channel.Kind.EMAIL and not url.strip():
         raise Invalid(fields={"url": "Give the webhook's URL."})
-    channel = Channel(kind=kind, created_by=actor.name)
+    channel = Channel(kind=kind, team=team, created_by=actor.name)
     secret = _new_secret() if kind == Channel.Kind.WEBHOOK else None
     if secret:
         channel.sealed = encrypt({"secret": secret})
@@ -64,9 +65,9 @@ def update_channel(
     base: Json | None = None,
 ) -> Channel:
     """Whatever is None or the same as in `base` stays, and so does the URL if it is empty."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_somewhere(Ability.ADMINISTER)
     with policy_lock():
-        channel = find_channel(channel_id)
+        channel = find_channel(channel_id, actor.teams_for(Ability.ADMINISTER))
         before = _described(channel)
         mine = {"name": name, "events": events, "addresses": addresses, "enabled": enabled}
         wanted = apply_edit(f"the channel {channel.name}", now=editable_fields(channel), mine=mine, base=base)
@@ -77,9 +78,9 @@ def update_channel(
 
 
 def replace_secret(*, actor: Actor, channel_id: int) -> str:
-    actor.require(Ability.ADMINISTER)
+    actor.require_somewhere(Ability.ADMINISTER)
     with policy_lock():
-        channel, secret = find_channel(channel_id), _new_secret()
+        channel, secret = find_channel(channel_id, actor.teams_for(Ability.ADMINISTER)), _new_secret()
         if channel.kind != Channel.Kind.WEBHOOK:
             raise Refused(f"{channel.name} is not a signed webhook, so it has no secret.")
         channel.sealed = encrypt(decrypt(channel.sealed) | {"secret": secret})
@@ -90,18 +91,18 @@ def replace_secret(*, actor: Actor, channel_id: int) -> str:
 
 def delete_channel(*, actor: Actor, channel_id: int) -> None:
     """Its delivery log goes too."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_somewhere(Ability.ADMINISTER)
     with policy_lock():
-        channel = find_channel(channel_id)
+        channel = find_channel(channel_id, actor.teams_for(Ability.ADMINISTER))
         record(actor, "channel.deleted", channel.name, before=_described(channel))
         channel.delete()
 
 
 def send_test(*, actor: Actor, channel_id: int) -> list[Delivery]:
     """One attempt, made now. An email channel with no addresses mails the person who asks."""
-    actor.require(Ability.ADMINISTER)
+    actor.require_somewhere(Ability.ADMINISTER)
     with transaction.atomic():
-        channel = find_channel(channel_id)
+        channel = find_channel(channel_id, actor.teams_for(Ability.ADMINISTER))
         own = [actor.user.email] if actor.user and actor.user.email else []
         recipients = (channel.address_list or own) if channel.kind == Channel.Kind.EMAIL else [""]
         if not recipients:
@@ -120,8 +121,8 @@ def send_test(*, actor: Actor, channel_id: int) -> list[Delivery]:
 
 @transaction.atomic
 def retry_delivery(*, actor: Actor, delivery_id: int) -> Delivery:
-    actor.require(Ability.ADMINISTER)
-    delivery = find_delivery(delivery_id)
+    actor.require_somewhere(Ability.ADMINISTER)
+    delivery = find_delivery(delivery_id, actor.teams_for(Ability.ADMINISTER))
     as_read = Delivery.objects.filter(pk=delivery.pk, status=delivery.status, attempts=delivery.attempts)
     if not (delivery.can_retry and as_read.update(status=Delivery.Status.WAITING, due_at=timezone.now())):
         raise Refused("Only a delivery whose last attempt failed can be tried again.")
@@ -198,4 +199,6 @@ def _new_secret() -> str:
 
 def _described(channel: Channel) -> Json:
     to = channel.origin or channel.address_list
-    return {"name": channel.name, "enabled": channel.enabled, "events": channel.event_names, "to": to}
+    return {"name": channel.name, "enabled": channel.enabled, "events": channel.event_names, "to": to} | (
+        {"team": channel.team} if channel.team else {}
+    )

@@ -5,10 +5,9 @@ from pathlib import Path
 from registry.policy.errors import Invalid
 from registry.policy.upstreams.approved.commands import ApprovedServer, Values
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Actor
+from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.state import policy_lock
-from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, require_unused, store_upstream
 from registry.services.upstreams.offers import record_listing
 from registry.upstreams.pool import fetch_tools
@@ -55,7 +54,7 @@ def prepare_approved(
     token_env: str | None = None,
     again: bool = False,
 ) -> PreparedUpstream:
-    require_upstream_admin(actor, name)
+    actor.require(Ability.ADMINISTER)
     _require_place(server, name, again)
     launch = server.launch(values, token_env=token_env)
     Path(server.folder).mkdir(0o700, parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""Teams: what each owns and shares, and its people."""
