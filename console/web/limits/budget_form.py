@@ -82,13 +82,16 @@ def _gather(spread: Json) -> Any:
 
 
 def budget_group(section: str) -> Group:
-    """Sharing means nothing to one agent, so there it shows only if a file has set it."""
+    """Sharing means nothing to one agent, nor to a team, whose budget is always shared.
+
+    So there it shows only if a file has set it.
+    """
     names = [name for name in WINDOW_DIMENSIONS if (section, name) != ("tools", "model_tokens")]
     rows = [
         [*(limit_field(("budget", window, name)) for name in names), _warning_level(("budget", window, "warn_at"))]
         for window in _WINDOWS
     ]
-    each = "" if section == "agents" else ", for each agent"
+    each = "" if section in ("agents", "teams") else ", for each agent"
     details = [
         {"title": f"Per {per}{', shared by all agents' if shared else each}", "offered": bool(each) or not shared}
         for per, shared in _WINDOWS.values()

@@ -40,7 +40,7 @@ def team_groups(*, with_ownership: bool) -> list[Group]:
     """`with_ownership` adds what only an admin of the whole installation decides."""
     about = Group("About", [[fields.line("description", "Description")]])
     area = widgets.Area({"rows": 3, "class": "mono", "spellcheck": "false", "placeholder": _EXAMPLE})
-    how = "One on each line: patterns, the word with, then teams or roles. * is everyone. Their roles must still allow it."
+    how = "On each line: patterns, “with”, then teams or roles. * is everyone. A role must still allow them."
     shares = Group("Sharing", [[EntryField(("shares",), "Shared tools", area, _show_shares, _read_shares, how)]])
     if not with_ownership:
         return [about, shares]

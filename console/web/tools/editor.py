@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from console.web.access import requires
+from console.web.access import entry_in, requires
 from console.web.forms.base import posted, render_form
 from console.web.forms.entry_form import EntryForm
 from console.web.forms.saving import after_saving, save_form
@@ -22,14 +22,14 @@ from registry.policy.quality.lint.policy import lint_tool
 from registry.policy.releases.parts import text_of
 from registry.selectors.quality.health import confusion_counts
 from registry.selectors.tools.matrix import Inventory, find_tools, inventory, preview_tool
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 _SUGGESTIONS = 8
 
 
 def _form(request: HttpRequest, actor: Actor, known: Inventory, key: str) -> EntryForm:
     draft, tool, sent = known.draft, known.draft.tool(key), posted(request)
-    groups = tool_groups(draft, tool, sent, may_map=actor.can(Ability.ADMINISTER))
+    groups = tool_groups(draft, tool, sent, may_map=actor.can_over(Ability.ADMINISTER, "tools", key))
     return EntryForm(sent, section="tools", entry=draft.body("tools", key) or {}, groups=groups)
 
 
@@ -49,7 +49,7 @@ def _impact(request: HttpRequest, known: Inventory, form: EntryForm, key: str) -
     }
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS, over=entry_in("tools", "key"))
 def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     known = inventory()
     tool = known.draft.tool(key)
@@ -72,7 +72,7 @@ def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 @require_POST
 def tool_impact(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     known = inventory()
@@ -85,7 +85,7 @@ def tool_impact(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     return render(request, "tools/impact.html", {"problems": form.problems, "tool": known.draft.tool(key), **context})
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def tool_suggestions(request: HttpRequest, actor: Actor) -> HttpResponse:
     search = search_text(request)
     found = find_tools(inventory(), search=search)

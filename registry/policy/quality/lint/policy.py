@@ -19,6 +19,7 @@ from registry.policy.quality.lint.parameters import undocumented
 from registry.policy.quality.lint.single import notes_on
 from registry.policy.quality.lint.subject import Note, Subject, listed
 from registry.policy.quality.lint.thin import thin_descriptions
+from registry.policy.teams.sharing import held_by
 from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
@@ -46,7 +47,7 @@ class _Policy:
     def __init__(self, snapshot: Snapshot, role: str | None) -> None:
         self.snapshot = snapshot
         roles = {role: snapshot.roles[role]} if role else snapshot.roles
-        self._grants = {name: granted_by(it) for name, it in (roles or {"": RolePolicy(allow=("*",))}).items()}
+        self._grants = {name: held_by(snapshot, name) for name in roles} or {"": granted_by(RolePolicy(allow=("*",)))}
         self._holders: dict[str, frozenset[str]] = {}
         shown = (tool for tool in snapshot.tools.values() if not tool.policy.hidden)
         self.tools = {tool.key: tool for tool in shown if not role or self._grants[role](tool)}

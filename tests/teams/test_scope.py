@@ -1,0 +1,105 @@
+import re
+
+import pytest
+from django.test import Client
+
+from console.api import urls
+from registry.models import Delivery
+from registry.selectors.releases.draft import live_snapshot
+from registry.services.access import Ability, Scope
+from tests.support.editing import save
+from tests.support.pages import words
+from tests.support.policy import add_catalog, connect, key_for, person, publish, put
+from tests.support.upstream import tool
+from tests.teams.conftest import make_teams
+from tests.web.test_access import routes
+
+
+def browser(*memberships, group=None):
+    client = Client()
+    client.force_login(person(group, teams=memberships))
+    return client
+
+
+def address(pattern):
+    return re.sub(r"<(\w+)(:\w+)?>", lambda it: "billing/find" if it[1] == "tool" else "1", pattern)
+
+
+def test_a_route_that_is_not_classed_refuses_those_who_are_only_in_teams(teams, member):
+    client, api = browser("payments:admin"), member("payments:admin")
+    for url, route in routes():
+        view = route.callback
+        if view.permission in set(Ability) - {Ability.SELF} and view.scope == Scope.INSTALLATION and url != "/":
+            assert client.get(address(url)).status_code == 403, url
+    for route in urls.routes:
+        for method, served in getattr(route.callback.cls, "operations", {}).items():
+            if served.ability != Ability.SELF and served.scope == Scope.INSTALLATION:
+                assert api.send(method, address(str(route.pattern)), {}).status_code in (401, 403), route.pattern
+
+
+def test_every_place_that_a_member_is_offered_opens(teams):
+    client = browser("payments:admin")
+    start = client.get("/", follow=True)
+    assert start.request["PATH_INFO"] == "/teams/"
+    menu = re.search(r'<nav id="menu".*?</nav>', start.text, re.S)[0]
+    pages = [client.get(url) for url in re.findall(r'href="(/[^"]*)"', menu)]
+    tabs = {
+        url
+        for page in pages
+        for it in re.findall(r"place-tabs.*?</nav>", page.text)
+        for url in re.findall(r'href="(/[^"]*)"', it)
+    }
+    assert {"/roles/", "/inbox/", "/publish/", "/blocks/"} <= tabs
+    for url in (*tabs, "/teams/payments/", "/teams/support/", "/upstreams/billing/", "/tools/billing/find/"):
+        assert client.get(url, follow=True).status_code == 200, url
+    assert "You can look, but not edit" in words(client.get("/roles/helper/"))
+    assert "wiki" not in words(client.get("/upstreams/?owner=payments"))
+
+
+def test_a_team_is_made_shared_and_published_by_page(teams):
+    save(browser(group="admin"), "/teams/_new/", name="docs", upstreams="wiki", publish="1")
+    publish()
+    put("roles", "helper", description="Unfinished.")
+    client = browser("docs:admin")
+    save(client, "/teams/docs/edit/", shares="wiki:read with support, role reader")
+    assert "1 unpublished change" in words(page := client.get("/publish/"))
+    client.post("/publish/", {"reviewed": page.context["reviewed"]})
+    assert live_snapshot().body("teams", "docs")["shares"] == [
+        {"tools": ["wiki:read"], "teams": ["support"], "roles": ["reader"]}
+    ]
+    assert live_snapshot().roles["helper"].description is None
+    assert "wiki:read by docs" in words(client.get("/teams/support/"))
+
+
+@pytest.mark.both_databases
+def test_calls_requests_changes_and_notifications_go_to_the_owner(server, upstream, member):
+    connect("billing", upstream)
+    add_catalog("desk", [tool("find", "read")])
+    make_teams()
+    put("roles", "refund-bot", allow=["*"])
+    publish()
+    payments, support = member("payments:admin"), member("support:admin")
+    for name, api in (("payments", payments), ("support", support)):
+        api.post("channels/", {"name": name, "kind": "webhook", "url": upstream.url})
+    assert payments.column("channels/", "name") == ["payments"]
+
+    assert not [it for it in server.client(key_for("helper")).names() if it.startswith("billing")]
+    bot = server.client(key_for("refund-bot"))
+    request = bot.call("billing_delete_note", id=1)["_meta"]["toolweir/approval"]
+    assert list(Delivery.objects.values_list("channel__name", flat=True)) == ["payments"]
+    assert (payments.column("approvals/", "id"), support.column("approvals/", "id")) == ([request], [])
+    assert browser("support:reviewer").get(f"/approvals/{request}/").status_code == 404
+    assert browser("payments:reviewer").get(f"/approvals/{request}/").status_code == 200
+    support.post(f"approvals/{request}/approve/", {}, expect=403)
+    payments.post(f"approvals/{request}/approve/", {})
+    assert not bot.call("billing_delete_note", id=1).get("isError")
+
+    for _ in range(6):
+        bot.call("billing_echo")
+    assert (len(payments.column("incidents/", "id")), support.column("incidents/", "id")) == (1, [])
+
+    upstream.tools.append(tool("fresh", "read"))
+    payments.post("upstreams/billing/sync/")
+    assert (payments.column("changes/", "key"), support.column("changes/", "key")) == (["billing/fresh"], [])
+    support.post("changes/accept/", {"changes": {"billing/fresh": None}}, expect=403)
+    payments.post("changes/accept/", {"changes": {"billing/fresh": None}})
