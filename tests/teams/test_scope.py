@@ -2,6 +2,7 @@ import re
 
 import pytest
 from django.test import Client
+from django.urls import reverse
 
 from console.api import urls
 from registry.models import Delivery
@@ -32,7 +33,7 @@ def test_a_route_that_is_not_classed_refuses_those_who_are_only_in_teams(teams, 
         if view.permission in set(Ability) - {Ability.SELF} and view.scope == Scope.INSTALLATION and url != "/":
             assert client.get(address(url)).status_code == 403, url
     for route in urls.routes:
-        for method, served in getattr(route.callback.cls, "operations", {}).items():
+        for method, served in getattr(getattr(route.callback, "cls", None), "operations", {}).items():
             if served.ability != Ability.SELF and served.scope == Scope.INSTALLATION:
                 assert api.send(method, address(str(route.pattern)), {}).status_code in (401, 403), route.pattern
 
@@ -50,7 +51,13 @@ def test_every_place_that_a_member_is_offered_opens(teams):
         for url in re.findall(r'href="(/[^"]*)"', it)
     }
     assert {"/roles/", "/inbox/", "/publish/", "/blocks/"} <= tabs
-    for url in (*tabs, "/teams/payments/", "/teams/support/", "/upstreams/billing/", "/tools/billing/find/"):
+    for url in (
+        *tabs,
+        "/teams/payments/",
+        "/teams/support/",
+        "/upstreams/billing/",
+        reverse("tool", args=["billing/find"]),
+    ):
         assert client.get(url, follow=True).status_code == 200, url
     assert "You can look, but not edit" in words(client.get("/roles/helper/"))
     assert "wiki" not in words(client.get("/upstreams/?owner=payments"))
@@ -62,7 +69,8 @@ def test_a_team_is_made_shared_and_published_by_page(teams):
     put("roles", "helper", description="Unfinished.")
     client = browser("docs:admin")
     save(client, "/teams/docs/edit/", shares="wiki:read with support, role reader")
-    assert "1 unpublished change" in words(page := client.get("/publish/"))
+    page = client.get("/publish/")
+    assert "1 unpublished change" in words(page)
     client.post("/publish/", {"reviewed": page.context["reviewed"]})
     assert live_snapshot().body("teams", "docs")["shares"] == [
         {"tools": ["wiki:read"], "teams": ["support"], "roles": ["reader"]}

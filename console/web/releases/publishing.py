@@ -41,6 +41,7 @@ from registry.selectors.releases.review import (
     selected,
     unpublished_of,
 )
+from registry.selectors.teams.owners import owners
 from registry.services.access import Ability, Actor, Scope
 from registry.services.releases.draft import discard_changes
 from registry.services.releases.proposals import publish_or_propose
@@ -114,6 +115,7 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
         "selection": selection,
         "is_whole": not (selection.entries or selection.author),
         "team_query": urlencode({"team": actor.team}) if actor.team else "",
+        "team_parts": _parts(actor, addresses),
         "total": len(addresses),
         "left": len(changed_addresses(review.diff.after, draft)),
         "own_count": len(selected(live, draft, mine, review.credits)),
@@ -126,6 +128,14 @@ def publish(request: HttpRequest, actor: Actor) -> HttpResponse:
         **impact_context(request, review),
     }
     return render_form(request, "releases/publish.html", form, **context)
+
+
+def _parts(actor: Actor, addresses: list[Address]) -> list[str]:
+    """The teams with changes, for someone whose review can hold more than one's."""
+    if actor.part is not None and len(actor.part) == 1:
+        return []
+    known = owners()
+    return sorted({team for it in addresses if it[0] != TEAMS and (team := known.of(*it))})
 
 
 def _proposed(request: HttpRequest, proposal: Proposal) -> HttpResponse:
