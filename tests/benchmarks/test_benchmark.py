@@ -10,8 +10,6 @@ import pytest
 
 from benchmarks import cases, load, payloads, processes, report, servers
 
-pytestmark = pytest.mark.any_database
-
 
 @pytest.fixture(scope="module")
 def upstream():

@@ -36,7 +36,7 @@ exit "$status"
 class Admin:
     def __init__(self, server):
         self.server, self.browser, self.count = server, signed_in("admin"), 0
-        self.http = httpx2.Client(trust_env=False)
+        self.http = httpx2.Client(timeout=60, trust_env=False)
         put("roles", "tester", allow=["*"])
         publish()
         self.key = key_for("tester")

@@ -144,7 +144,9 @@ def test_sessions_are_searched_by_content_and_exported(agent, api, server):
     assert api.column('sessions/?text=say "héllo', "label") == ["=1+1"]
     assert api.column("sessions/?text=CLOSEDBY", "label") == ["other"]
     headers = {"Authorization": f"Bearer {api.token}"}
-    lines = httpx2.get(f"{server.url}/api/v1/sessions/export/", headers=headers, trust_env=False).text.splitlines()
+    lines = httpx2.get(
+        f"{server.url}/api/v1/sessions/export/", headers=headers, timeout=60, trust_env=False
+    ).text.splitlines()
     assert len(lines) == 14 and json.loads(lines[0])["arguments"] == {"note": 'say "héllo"'}
     download = signed_in("viewer").get("/sessions/export/?as=csv&text=llo")
     (row,) = csv.DictReader(io.StringIO(b"".join(download.streaming_content).decode("utf-8-sig")))

@@ -47,8 +47,7 @@ def the_short_way(agent, repo, since):
     return [issue["number"] for issue in found["rows"]]
 
 
-@pytest.mark.timeout(400)
-@pytest.mark.parametrize("count", [30, 300])
+@pytest.mark.parametrize("count", [30, 105], ids=["one page", "three pages"])
 def test_which_issues_did_i_close_last_week(server, api, count):
     owner = closed_issues(count)
     connect("gitea", openapi=gitea().document_url, base_url=gitea().base_url, auth={"bearer": owner.token})

@@ -35,7 +35,7 @@ def test_a_key_stops_on_the_very_next_request_and_its_stream_ends(server, publis
     assert client.names()
     with ThreadPoolExecutor(1) as thread:
         headers = client.envelope("ping")["headers"]
-        stream = thread.submit(httpx2.get, server.mcp_url, headers=headers, timeout=20, trust_env=False)
+        stream = thread.submit(httpx2.get, server.mcp_url, headers=headers, timeout=120, trust_env=False)
         wait_until(lambda: server.application.endpoint.runtime.streams._open)
         end()
         assert client.post("tools/list").status_code == 401
@@ -85,5 +85,5 @@ def test_host_origin_and_content_type_are_checked(server, published, headers, st
 )
 def test_a_malformed_body_is_refused_with_its_cause(server, published, body, status, says):
     request = server.client(key_for("reader")).envelope("tools/call") | {"content": body}
-    response = httpx2.post(server.mcp_url, **request, trust_env=False)
+    response = httpx2.post(server.mcp_url, **request, timeout=60, trust_env=False)
     assert (response.status_code, says in response.text) == (status, True)

@@ -2,7 +2,6 @@ import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx2
 import pytest
 from django.db import OperationalError
 
@@ -198,11 +197,8 @@ def test_a_timeout_cancels_the_upstream_and_names_it(server, upstream):
 
 
 def test_a_client_that_goes_away_cancels_the_upstream_and_the_call_is_settled(server, published):
-    request = server.client(key_for("lead")).envelope(
-        "tools/call", {"name": "notes_slow", "arguments": {"seconds": 30}}
-    )
-    with pytest.raises(httpx2.ReadTimeout):
-        httpx2.post(server.mcp_url, **request, timeout=2, trust_env=False)
+    with server.client(key_for("lead")).leaving("tools/call", {"name": "notes_slow", "arguments": {"seconds": 30}}):
+        wait_until(lambda: published.calls)
     wait_until(lambda: published.cancelled == ["slow"])
     wait_until(lambda: Call.objects.filter(outcome="unknown", message__contains="cancelled").exists())
 

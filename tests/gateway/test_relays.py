@@ -175,7 +175,7 @@ def test_only_the_client_that_was_asked_can_answer_and_its_time_is_not_the_upstr
             answer = {"jsonrpc": "2.0", "id": question["id"], "result": {**YES, "content": {"name": name}}}
             assert (
                 httpx2.post(
-                    client.url, json=answer, headers=client.envelope("ping")["headers"], trust_env=False
+                    client.url, json=answer, headers=client.envelope("ping")["headers"], timeout=60, trust_env=False
                 ).status_code
                 == 202
             )

@@ -66,7 +66,7 @@ def test_the_official_client_signs_in_from_the_url_alone(server, kim, page):
     with Receiver() as landing, ThreadPoolExecutor(1) as thread:
         result = thread.submit(asyncio.run, use(landing.url))
         try:
-            page.goto(opened.result(30))
+            page.goto(opened.result(120))
             page.get_by_label("User name").fill("sample-kim")
             page.get_by_label("Password").fill(PASSWORD)
             page.get_by_role("button", name="Sign in").click()
@@ -77,7 +77,7 @@ def test_the_official_client_signs_in_from_the_url_alone(server, kim, page):
             answered.set_result(query_of(page.url))
         finally:
             answered.cancel()
-        assert result.result(30) == (["notes_echo"], "hi")
+        assert result.result(120) == (["notes_echo"], "hi")
     assert Call.objects.get().session.person == "sample-kim"
 
 
@@ -188,7 +188,7 @@ def test_windows_that_race_with_one_refresh_token_all_get_the_same_working_pair(
 
 def test_registering_keeps_what_can_be_used_and_answers_in_full(server, kim):
     def register(**metadata):
-        return httpx2.post(f"{server.url}/oauth/register/", json=metadata, trust_env=False).json()
+        return httpx2.post(f"{server.url}/oauth/register/", json=metadata, timeout=60, trust_env=False).json()
 
     uris = ["sample-ide://back", REDIRECT, "javascript:alert(1)", f"{REDIRECT} https://other.example/", 7]
     method = {"token_endpoint_auth_method": "client_secret_post"}

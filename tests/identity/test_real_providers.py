@@ -28,7 +28,7 @@ def listening(command, port, **env):
 
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL) as process:
         try:
-            wait_until(is_up, 60)
+            wait_until(is_up)
             yield
         finally:
             process.kill()
@@ -81,7 +81,11 @@ def test_the_typescript_sdks_protected_server_is_connected_from_its_url_alone(se
 
 
 def test_tokens_of_a_real_provider_are_for_the_server_and_survive_rotation(server, page, issuer, upstream):
-    keys, seen, refused = jwt.PyJWKSet.from_dict(httpx2.get(f"{issuer}/jwks", trust_env=False).json()), {}, set()
+    keys, seen, refused = (
+        jwt.PyJWKSet.from_dict(httpx2.get(f"{issuer}/jwks", timeout=60, trust_env=False).json()),
+        {},
+        set(),
+    )
     described = {"resource": upstream.url, "authorization_servers": [issuer], "scopes_supported": ["notes"]}
 
     def guard(request):

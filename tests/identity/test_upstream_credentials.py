@@ -133,7 +133,7 @@ def test_a_connection_is_refreshed_once_over_two_processes(tmp_path, upstream):
         site.run("user", "create", "sample-kim")
         key, servers = site.key("bot", "lead", "--user", "sample-kim"), [site.serve(), site.serve()]
         issuer.answers = [granted("first-access", "first-refresh"), granted("second-access", "second-refresh")]
-        with httpx2.Client(base_url=servers[0].url, trust_env=False) as web:
+        with httpx2.Client(base_url=servers[0].url, timeout=60, trust_env=False) as web:
 
             def post(path):
                 web.get(path)
@@ -191,7 +191,9 @@ def test_an_upstream_checks_who_calls_against_the_published_keys(server, upstrea
     user = person(None, "sample-kim", email="kim@example.com")
     for key in (key_for("lead", "helper", username=user.username), key_for("lead", "nightly")):
         server.client(key, headers={"X-Toolweir-Caller": "forged"}).call("notes_echo")
-    (key,) = jwt.PyJWKSet.from_dict(httpx2.get(f"{server.url}/.well-known/jwks.json", trust_env=False).json()).keys
+    (key,) = jwt.PyJWKSet.from_dict(
+        httpx2.get(f"{server.url}/.well-known/jwks.json", timeout=60, trust_env=False).json()
+    ).keys
     statements = sent_with_calls(upstream, "x-toolweir-caller")
     kim, nightly = (jwt.decode(it, key, ["ES256"], audience=upstream.url.removesuffix("/mcp")) for it in statements)
     assert (kim["sub"], kim["email"], kim["role"], kim["agent"]) == (str(user.pk), "kim@example.com", "lead", "helper")
@@ -237,9 +239,8 @@ def test_a_planted_secret_is_in_no_page_export_log_or_error(server, upstream, ap
     pages = [url for url, _ in guarded()] + [
         f"/api/v1/{re.sub('<[^>]+>', '1', it)}" for it, method, _ in operations() if method == "get"
     ]
-    for url in {url.replace("/1", f"/{part}", 1) for url in pages for part in (*numbers, "notes")} | {
-        "/tools/notes/echo"
-    }:
+    urls = {url.replace("/1", f"/{part}", 1) for url in pages for part in (*numbers, "notes")} | {"/tools/notes/echo"}
+    for url in urls:
         response = admin.get(url, headers={"Authorization": f"Bearer {api.token}"}, follow=True)
         texts.append(str(b"".join(response.streaming_content) if response.streaming else response.content))
     texts += [caplog.text, *(str(list(model.objects.values())) for model in apps.get_models())]

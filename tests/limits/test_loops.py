@@ -85,7 +85,7 @@ def test_a_loop_over_many_sessions_is_one_incident_with_a_remedy(server, client)
 def test_conversations_that_open_with_the_same_call_are_no_loop(server, client, published, start):
     rules(repeat={"mode": "enforce", "after": 3})
     clients = [server.client(client.key, era=LEGACY, headers=FRESH_STARTS[start](n)) for n in range(14)]
-    together = threading.Barrier(6, timeout=30)
+    together = threading.Barrier(6, timeout=120)
     published.handlers["echo"] = lambda call: (together.wait(), "who am I")[1]
     results = at_once(6, lambda n: clients[n].call("notes_echo", text="who am I"))
     published.handlers["echo"] = lambda call: call.arguments["text"]

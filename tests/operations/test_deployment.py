@@ -64,7 +64,6 @@ def start(service, site, stack):
 
 
 @pytest.mark.postgres
-@pytest.mark.timeout(400)
 @pytest.mark.skipif(not os.environ.get("TEST_REDIS_URL"), reason="TEST_REDIS_URL is not set")
 def test_two_web_processes_act_as_one_and_celery_syncs_analyses_and_notifies(tmp_path, upstream):
     defaults = {name: re.fullmatch(r"\$\{\w+:-(.*)\}", it or "") for name, it in SERVICES["web"]["environment"].items()}

@@ -114,7 +114,7 @@ def test_a_client_of_march_2025_may_batch_and_gets_links_as_text(server, upstrea
 
     def post(*messages, **more):
         body = json.dumps([{"jsonrpc": "2.0", **message} for message in messages])
-        return httpx2.post(client.url, content=body, headers=headers | more, trust_env=False)
+        return httpx2.post(client.url, content=body, headers=headers | more, timeout=60, trust_env=False)
 
     calls = [
         {"id": name, "method": "tools/call", "params": {"name": name}} for name in ("docs_image", "docs_write_note")

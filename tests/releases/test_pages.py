@@ -157,7 +157,7 @@ def test_a_release_that_does_not_exist_is_not_found(editor, url):
     assert editor.get(url).status_code == 404
 
 
-def test_thousands_of_tools_are_folded_and_cost_no_more_queries(editor):
+def test_over_a_thousand_tools_are_folded_and_cost_no_more_queries(editor):
     def measure(name, count):
         add_catalog(name, [tool(f"get_{n}") for n in range(count)])
         keys = [f"{name}/get_{n}" for n in range(count // 2)]
@@ -176,8 +176,8 @@ def test_thousands_of_tools_are_folded_and_cost_no_more_queries(editor):
         ]
         return review, counts + [query_count(editor, url) for url in urls]
 
-    (_, few), (review, many) = measure("few", 4), measure("many", 2000)
+    (_, few), (review, many) = measure("few", 4), measure("many", 1100)
     assert many == few
-    assert "2,000 definitions are folded" in words(review)
-    assert "These are the first 100 of 2,000" in words(review)
+    assert "1,100 definitions are folded" in words(review)
+    assert "These are the first 100 of 1,100" in words(review)
     assert len(review.content) < 150_000

@@ -173,7 +173,7 @@ def test_a_failed_row_is_marked_and_is_neither_a_match_nor_dropped(ask, tracker)
 
 
 def test_details_are_fetched_eight_at_a_time(ask, tracker):
-    together, running, most = threading.Barrier(8, timeout=20), [], []
+    together, running, most = threading.Barrier(8, timeout=120), [], []
 
     def counted(call):
         running.append(1)

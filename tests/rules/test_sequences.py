@@ -100,7 +100,7 @@ def test_the_inner_calls_of_a_script_set_it_off_and_are_held_to_it(server, rule,
 def test_a_read_counts_while_it_is_still_running(server, rule, upstream):
     rule(after=["it/fetch"])
     answer, client = threading.Event(), server.client(key_for("lead"))
-    upstream.handlers["fetch"] = lambda call: str(answer.wait(20))
+    upstream.handlers["fetch"] = lambda call: str(answer.wait(120))
     reading = threading.Thread(target=client.call, args=["it_fetch"])
     reading.start()
     wait_until(lambda: upstream.calls)

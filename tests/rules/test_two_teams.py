@@ -16,7 +16,7 @@ from tests.support.databases import postgres_url
 from tests.support.gitea import gitea
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
 
-pytestmark = [pytest.mark.postgres, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.postgres
 TEAMS = ("red", "blue")
 
 

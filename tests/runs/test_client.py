@@ -170,7 +170,9 @@ def test_a_request_whose_answer_was_lost_counts_once(within):
             raise httpx2.ReadError("lost")
 
     headers = {"Connection": "close"}
-    http = httpx2.AsyncClient(event_hooks={"response": [lose_each_first_answer]}, headers=headers, trust_env=False)
+    http = httpx2.AsyncClient(
+        event_hooks={"response": [lose_each_first_answer]}, headers=headers, timeout=60, trust_env=False
+    )
     within(lambda run: run.report_usage(model_tokens=9), http=http)
     assert (len(seen), Run.objects.count(), RunEvent.objects.filter(kind="usage").count()) == (3, 1, 1)
 

@@ -33,21 +33,21 @@ def key(server, tmp_path):
 
 
 def answer(reviewer, value):
-    [question] = wait_until(lambda: reviewer.get("escalations/?status=pending")["results"], 90)
+    [question] = wait_until(lambda: reviewer.get("escalations/?status=pending")["results"])
     reviewer.post(f"escalations/{question['id']}/answer/", {"answer": value})
 
 
 def test_the_clarification_loop_runs_to_its_cap_alone_and_ends_with_an_answer_in_a_run(server, key, reviewer):
     command = [sys.executable, EXAMPLES / "clarification_loop.py", "--url", server.url]
     options = {"env": os.environ | {"TOOLWEIR_KEY": key, "PYTHONPATH": str(ROOT / "client")}, "text": True}
-    alone = subprocess.run([*command, "--no-run"], capture_output=True, timeout=120, **options)
+    alone = subprocess.run([*command, "--no-run"], capture_output=True, timeout=240, **options)
     assert (alone.returncode, alone.stdout.count("analyst:"), Call.objects.count()) == (1, 12, 24), alone.stderr
     assert "own cap" in alone.stderr
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as watched:
         try:
             answer(reviewer, "OPS")
-            output, _ = watched.communicate(timeout=90)
+            output, _ = watched.communicate(timeout=240)
         finally:
             watched.kill()
     assert (watched.returncode, output.count("analyst:")) == (0, 4)
@@ -69,9 +69,9 @@ def test_a_frameworks_agents_share_a_budget_and_wait_for_more(server, key, revie
     command = [*real_servers.frameworks(), EXAMPLES / example]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as chain:
         try:
-            [question] = wait_until(lambda: reviewer.get("escalations/?status=pending")["results"], 120)
+            [question] = wait_until(lambda: reviewer.get("escalations/?status=pending")["results"])
             reviewer.post(f"escalations/{question['id']}/answer/", {"grant": {"calls": 5}})
-            output, _ = chain.communicate(timeout=60)
+            output, _ = chain.communicate(timeout=240)
         finally:
             chain.kill()
     assert chain.returncode == 0

@@ -246,11 +246,14 @@ def test_waiting_counts_against_the_time_and_the_open_call_is_settled(analyst, t
 def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(server, analyst, tracker, monkeypatch):
     monkeypatch.setattr(script_slots, "MAX_RUNNING_FOR_ONE_AGENT", 2)
     monkeypatch.setattr(script_slots, "MAX_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(limits, "MAX_COMPUTE_SECONDS", 45)  # Only the cancellation is to end the busy one.
     client = server.client(analyst.key, era=LEGACY)
     client.initialize()
     with ThreadPoolExecutor(2) as threads:
-        for name, code in {"busy": "while True: pass", "waiting": 'await call("t_slow", {"seconds": 30})'}.items():
+        answers = [
             threads.submit(client.post, "tools/call", {"name": RUN, "arguments": {"code": code}}, request_id=name)
+            for name, code in {"busy": "while True: pass", "waiting": 'await call("t_slow", {"seconds": 45})'}.items()
+        ]
         wait_until(lambda: len(workers()) == 2 and tracker.calls)
         wait_until(lambda: any(min(niceness_of_threads(it)) > os.getpriority(os.PRIO_PROCESS, 0) for it in workers()))
 
@@ -259,7 +262,8 @@ def test_one_agents_scripts_leave_room_for_others_and_cancelling_ends_them(serve
         for name in ("busy", "waiting"):
             client.post("notifications/cancelled", {"requestId": name})
 
-    wait_until(lambda: not workers() and tracker.cancelled and not Call.objects.filter(outcome="running"), 8)
+    assert all("cancelled" in answer.result().text for answer in answers)
+    wait_until(lambda: not workers() and tracker.cancelled and not Call.objects.filter(outcome="running"))
     assert text_of(analyst.call(RUN, code="1")) == "1"
 
 
@@ -283,7 +287,7 @@ from tests.support.upstream import wait_until
 for _ in range(4):
     asyncio.run(run_script("1", {}, None))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-wait_until(lambda: threading.active_count() == 1, 20)
+wait_until(lambda: threading.active_count() == 1)
 try:
     raise SystemExit(f"A child is left: {os.waitpid(-1, os.WNOHANG)}")
 except ChildProcessError:

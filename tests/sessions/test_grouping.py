@@ -104,7 +104,7 @@ def test_two_clients_that_reconnect_are_told_apart_by_their_traces(server, publi
 
 def test_a_first_call_that_still_runs_moves_with_its_connection(server, published):
     key, may_answer = key_for("reader"), threading.Event()
-    published.handlers["echo"] = lambda call: (call.arguments["text"] != "s" or may_answer.wait(30)) and "an answer"
+    published.handlers["echo"] = lambda call: (call.arguments["text"] != "s" or may_answer.wait(120)) and "an answer"
     connected(server, key).call("notes_echo", text="r")
     client = connected(server, key)
     with ThreadPoolExecutor(1) as thread:

@@ -4,7 +4,9 @@ import asyncio
 import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -44,6 +46,14 @@ class RawClient:
 
     def post(self, method, params=None, **options):
         return _http.post(self.url, **self.envelope(method, params, **options))
+
+    @contextmanager
+    def leaving(self, method, params=None):
+        """Sends a request, and hangs up at the end of the block without reading the answer."""
+        request, url = self.envelope(method, params), urlsplit(self.url)
+        with closing(HTTPConnection(url.netloc)) as connection:
+            connection.request("POST", url.path, request["content"], request["headers"])
+            yield
 
     def rpc(self, method, params=None, **options):
         response = self.post(method, params, **options)

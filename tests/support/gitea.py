@@ -115,7 +115,7 @@ class Gitea:
 
     def _answers(self):
         try:
-            return httpx2.get(f"{self.base_url}/version", trust_env=False).is_success
+            return httpx2.get(f"{self.base_url}/version", timeout=60, trust_env=False).is_success
         except httpx2.TransportError:
             return False
 

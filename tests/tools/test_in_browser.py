@@ -12,7 +12,6 @@ from tests.support.policy import add_catalog, key_for, person
 from tests.support.upstream import tool
 
 pytestmark = pytest.mark.django_db(transaction=True)
-expect.set_options(timeout=15_000)
 
 
 @pytest.fixture

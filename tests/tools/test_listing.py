@@ -111,7 +111,7 @@ def test_a_legacy_client_hears_of_a_publish(server, published):
                 await asyncio.sleep(0.02)
             put("tools", "notes/echo", description="New words.")
             publish()
-            return (await asyncio.wait_for(heard.get(), 15)).method
+            return (await asyncio.wait_for(heard.get(), 120)).method
 
     assert run(listen()) == "notifications/tools/list_changed"
 
@@ -124,7 +124,7 @@ def test_a_modern_client_hears_of_a_publish(server, published):
         ):
             put("tools", "notes/echo", name="repeat")
             publish()
-            await asyncio.wait_for(anext(aiter(events)), 15)
+            await asyncio.wait_for(anext(aiter(events)), 120)
             return [tool.name for tool in (await client.list_tools()).tools]
 
     assert "repeat" in run(listen())

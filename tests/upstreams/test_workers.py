@@ -59,16 +59,15 @@ def test_a_cancellation_finds_its_call_in_another_process(pair, notebook, tmp_pa
             .status_code
             == 202
         )
-        assert "cancelled" in text_of(call.result(20)["result"])
+        assert "cancelled" in text_of(call.result(120)["result"])
 
 
 def test_a_client_that_leaves_cancels_a_call_that_was_handed_over(pair, notebook, tmp_path):
     serve(command=notebook, isolated=True)
     key, heard = key_for("reader"), tmp_path / "heard"
     note(pair[0].client(key), "first")
-    request = pair[1].client(key).envelope("tools/call", {"name": "docs_note", "arguments": {"hang": str(heard)}})
-    with pytest.raises(httpx2.ReadTimeout):
-        httpx2.post(pair[1].mcp_url, **request, timeout=1.5, trust_env=False)
+    with pair[1].client(key).leaving("tools/call", {"name": "docs_note", "arguments": {"hang": str(heard)}}):
+        wait_until(heard.exists)
     wait_until(lambda: heard.exists() and heard.read_text() == "cancelled")
 
 
@@ -121,7 +120,7 @@ def test_an_agent_is_told_when_its_process_dies_and_workers_end_with_their_paren
             call = thread.submit(client.rpc, "tools/call", held)
             wait_until((tmp_path / "heard").exists)
             doomed.kill()
-            assert "may or may not have taken effect" in call.result(20)["error"]["message"]
+            assert "may or may not have taken effect" in call.result(120)["error"]["message"]
 
         after = client.call("docs_note", text="after")
         assert ("has been lost" in text_of(after), after["structuredContent"]["notes"]) == (True, ["after"])

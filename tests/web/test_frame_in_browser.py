@@ -87,7 +87,7 @@ def test_pages_hold_at_phone_width(visit, page):
 def test_the_list_of_sessions_shows_a_new_one_by_itself(visit, page):
     visit("/sessions/")
     records.session("fresh")
-    expect(page.get_by_role("link", name="fresh")).to_be_visible(timeout=15_000)
+    expect(page.get_by_role("link", name="fresh")).to_be_visible()
 
 
 def test_a_selection_takes_ranges_and_never_holds_a_filtered_row(visit, page):

@@ -71,7 +71,7 @@ async def test_a_dead_upstream_is_unavailable_and_the_first_call_after_it_return
 async def test_an_upstream_that_hangs_at_start_holds_up_nobody_else(pool, modern, legacy, monkeypatch):
     monkeypatch.setitem(supervisor.MIN_HANDSHAKE_SECONDS, "url", 0)
     release = threading.Event()
-    modern.intercept = lambda request: release.wait(30) and None
+    modern.intercept = lambda request: release.wait(120) and None
     hung, well = url_target(modern, name="hung", timeout=1), url_target(legacy)
     pool.retain([hung, well])
     waiting = asyncio.create_task(call(pool.connection(hung), "write_note"))

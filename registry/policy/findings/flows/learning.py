@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 from registry.policy.findings.flows.arguments import Path, is_sql_read, words_in
@@ -59,6 +59,17 @@ class Listing:
     @property
     def level(self) -> int:
         return int(bool(self.rows[0].parent))
+
+    @cached_property
+    def cells_by_word(self) -> dict[str, list[tuple[Row, Field]]]:
+        """Ask only once it has all its rows."""
+        index: dict[str, list[tuple[Row, Field]]] = defaultdict(list)
+        level, words_of_text = self.level, cache(words_in)
+        for row in self.rows:
+            for place, text in row.cells.items():
+                for word in words_of_text(text) if place.level == level else ():
+                    index[word].append((row, place))
+        return index
 
 
 @dataclass(eq=False)
@@ -166,14 +177,9 @@ def _kinship(template: Template, hole: Hole) -> int:
 
 def _guesses(listing: Listing, sample: Sequence[LoggedCall]) -> Iterator[tuple[Hole, tuple[Template, ...]]]:
     constant = set.intersection(*(call.words for call in sample))
-    varying = set().union(*(call.words for call in sample)) - constant
-    index: dict[str, list[tuple[Row, Field]]] = defaultdict(list)
-    for row in listing.rows:
-        for place, text in row.cells.items():
-            for word in words_in(text) & varying if place.level == listing.level else ():
-                index[word].append((row, place))
+    index = listing.cells_by_word
     for call in sample:
-        cells = (cell for word in sorted(call.words - constant) for cell in index[word][:_MOST_CELLS_A_WORD])
+        cells = (cell for word in sorted(call.words - constant) for cell in index.get(word, [])[:_MOST_CELLS_A_WORD])
         guesses: dict[tuple[Hole, tuple[Template, ...]], None] = {}
         for row, place in dict.fromkeys(cell for cell in cells if cell[0].told_by.id < call.id):
             for cut, value in cuts_of(row.cells[place]):
