@@ -14,6 +14,7 @@ _RESOURCES = [
     path("", include("console.api.identity.agents")),
     path("", include("console.api.identity.blocks")),
     path("", include("console.api.identity.connections")),
+    path("", include("console.api.identity.provisioning")),
     path("", include("console.api.identity.tokens")),
     path("", include("console.api.identity.users")),
     path("", include("console.api.limits.budgets")),

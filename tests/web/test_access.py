@@ -66,6 +66,7 @@ def test_only_the_ways_in_and_out_are_public():
     assert public == {
         *("sign-in", "sign-in-code", "sign-in-link", "invitation", "reset", "sign-out", "setup"),
         *("sign-on-start", "openid_connect_callback", "resource-metadata", "oauth-server-metadata", "key-set"),
+        "scim",
         *("token", "revoke-token", "dcr-register", "dcr-register-management", "client-metadata", "openid-metadata"),
     }
 

@@ -106,6 +106,7 @@ PLACES = [
     Place("Settings", "people", at_foot=True, tabs=[
         Tab("people", "People", Ability.ADMINISTER, keywords="users groups invite"),
         Tab("sign-on", "Single sign-on", Ability.ADMINISTER, keywords="sso oidc"),
+        Tab("provisioning", "Provisioning", Ability.ADMINISTER, keywords="scim okta entra leavers"),
         Tab("notifications", "Notifications", Ability.ADMINISTER, keywords="webhooks slack email channels"),
     ]),
     Place("My page", "me", at_foot=True, tabs=[
