@@ -10,7 +10,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.downloads import finding_download
-from console.web.access import requires
+from console.web.access import back, requires
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.trial import read_arguments
@@ -85,7 +85,7 @@ def report(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 def analyze(request: HttpRequest, actor: Actor) -> HttpResponse:
     count = analyze_now(actor=actor)
     messages.success(request, f"Read the new calls of {count:,} session{pluralize(count)}.")
-    return redirect("findings")
+    return back(request, "/findings/") if "next" in request.POST else redirect("findings")
 
 
 @requires(Ability.EDIT)

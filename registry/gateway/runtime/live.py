@@ -12,7 +12,9 @@ from registry.gateway.clients.callers import Caller, find_caller
 from registry.gateway.runtime.database import Database
 from registry.models import Block
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.experiments.variants import Variant, with_variants
 from registry.policy.tools.surface import Surface, surface
+from registry.selectors.experiments.experiments import running_variants
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.upstreams.targets import target_of
@@ -32,6 +34,10 @@ class Live:
     targets: Mapping[str, Target | Unavailable]
     callers: dict[str, Caller] = field(default_factory=dict)
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
+    variants: tuple[Variant, ...] = ()
+    """Of the running experiments."""
+    _worded: dict[str, Snapshot] = field(default_factory=dict)
+    """By a caller's lock, the release with the wording of its arms."""
 
     @cached_property
     def keeps_state(self) -> bool:
@@ -45,7 +51,14 @@ class Live:
         return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks
 
     def surface(self, caller: Caller) -> Surface:
-        return surface(self.snapshot, caller.role, caller.scenes, self.suspended, in_run=caller.run_id is not None)
+        snapshot = self._as_worded_for(caller) if self.variants and caller.agent_id else self.snapshot
+        return surface(snapshot, caller.role, caller.scenes, self.suspended, in_run=caller.run_id is not None)
+
+    def _as_worded_for(self, caller: Caller) -> Snapshot:
+        if (kept := self._worded.get(caller.lock)) is None:
+            drawn = [it for it in self.variants if it.arm_of(caller.lock) == "variant"]
+            kept = self._worded[caller.lock] = with_variants(self.snapshot, drawn)
+        return kept
 
 
 def load_live(draft: Snapshot | None = None) -> Live:
@@ -58,7 +71,8 @@ def load_live(draft: Snapshot | None = None) -> Live:
             targets[name] = target_of(name, upstream, secrets)
         except Unavailable as error:
             targets[name] = error
-    _ = snapshot.tools  # Compiled here, off the event loop.
+    variants = () if draft else running_variants(state.release_id)
+    _ = snapshot.tools, [with_variants(snapshot, [it]).tools for it in variants]  # Compiled here, off the event loop.
     return Live(
         version=state.live_version,
         release=None if draft else state.release_id,
@@ -66,6 +80,7 @@ def load_live(draft: Snapshot | None = None) -> Live:
         suspended=suspended_keys(),
         blocks={(block.kind, block.target): block.reason for block in Block.objects.all()},
         targets=targets,
+        variants=variants,
     )
 
 

@@ -20,10 +20,11 @@ OTHER_KINDS = {
     "selection.cases_added": "role",
     "selection.cases_deleted": INSTALLATION,
     "sign_on.": "provider_group",
+    "suggestions.": INSTALLATION,
     "token.": "user",
 }
 """By how the action starts."""
-NUMBERED = ("approval", "escalation", "proposal", "release", "run")
+NUMBERED = ("approval", "escalation", "experiment", "proposal", "release", "run")
 """The kinds whose subjects are numbers."""
 BUDGET_ACTIONS = {
     "agent.created": "agent.budget_set",

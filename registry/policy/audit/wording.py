@@ -48,6 +48,8 @@ _SENTENCES = {
     "selection.cases_deleted": "Deleted selection cases",
     "sign_on.group_mapped": "Set what {it} gives its members",
     "sign_on.group_unmapped": "Removed the mapping of {it}",
+    "suggestions.accepted": "Accepted suggestions from the log",
+    "suggestions.dismissed": "Dismissed suggestions from the log",
     "token.created": "Made an API token for {it}",
     "token.revoked": "Revoked an API token of {it}",
     "upstream.approved_connected": "Connected {it} from the approved server {server}",

@@ -14,6 +14,7 @@ from registry.models import Call, Counter, Event, Exposure, FirstCall, ImpactJob
 from registry.policy.rules.entry import MOST_MINUTES
 from registry.services.events.sequencer import number_events
 from registry.services.identity.submissions import prune_submissions
+from registry.services.quality.tallies import outdated_rows
 
 BATCH = 500
 _TREES = 20
@@ -35,6 +36,8 @@ def prune_log() -> None:
     _delete(KeptResult.objects.filter(expires_at__lt=now))
     _delete(Exposure.objects.filter(at__lt=now.timestamp() - MOST_MINUTES * 60))
     _delete(ImpactJob.objects.filter(progressed_at__lt=now - timedelta(hours=1)))
+    for rows in outdated_rows(now):
+        _delete(rows)
     prune_submissions()
 
 

@@ -29,6 +29,7 @@ from registry.selectors.releases.proposals import pending_proposals
 from registry.selectors.releases.review import Review, review_draft, review_rollback
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
+from registry.services.experiments.endings import end_overtaken_experiments, endings_by
 from registry.services.releases.credits import credit_release, credit_rollback
 from registry.services.releases.entries import is_touched, write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
@@ -80,6 +81,7 @@ def _versions() -> tuple[str, str]:
 def work_out(diff: Diff) -> None:
     """All that `make_release` reads of a diff, which keeps it."""
     _ = diff.digest, diff.changes, diff.blockers, diff.widenings, diff.sizes, diff.stored_text
+    endings_by(diff)
 
 
 def publish_release(
@@ -220,6 +222,7 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
         credit_rollback(release, diff)
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
     reconcile(changed_upstreams(diff.before, diff.after))
+    end_overtaken_experiments(actor, diff, release.number)
     announce_live_change()
     action = "release.published" if restores is None else "release.rolled_back"
     entries = [entry_title(it.section, it.key) for it in diff.changes if it.section != DEFINITIONS]

@@ -1,0 +1,61 @@
+"""Experiments, what each arm is served, and what the draft offers to try."""
+
+from collections.abc import Collection
+
+from django.db.models import QuerySet
+
+from registry.models import Experiment
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.errors import Invalid, NotFound
+from registry.policy.experiments.variants import ARMS, Variant, why_untriable, with_variants
+from registry.policy.releases.diff import changed_addresses
+from registry.policy.scripts.entry import COMPOSITES, key_of
+from registry.policy.tools.surface import Surface, surface
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot, release_snapshot, suspended_keys
+
+
+def running_experiments() -> QuerySet[Experiment]:
+    return Experiment.objects.filter(status=Experiment.Status.RUNNING).order_by("pk")
+
+
+def running_variants(release: int | None) -> tuple[Variant, ...]:
+    """For a reader of that release. One that was started over a later release does not fit it."""
+    return tuple(it.variant for it in running_experiments().filter(from_release__lte=release or 0))
+
+
+def experiments_on(keys: Collection[str]) -> list[Experiment]:
+    return [it for it in running_experiments() if not set(it.tools).isdisjoint(keys)]
+
+
+def find_experiment(number: int) -> Experiment:
+    if (found := Experiment.objects.filter(pk=number).first()) is None:
+        raise NotFound("experiment", number)
+    return found
+
+
+def arm_snapshots(experiment: Experiment) -> dict[str, Snapshot]:
+    """Without what other experiments try. Of one that has ended, as it was at its start."""
+    base = live_snapshot() if experiment.is_running else release_snapshot(experiment.from_release)
+    return {"control": base, "variant": with_variants(base, [experiment.variant])}
+
+
+def preview_arm(experiment: Experiment, arm: str, role: str, scene: str | None = None) -> Surface:
+    if arm not in ARMS:
+        raise Invalid(fields={"arm": f"Give {' or '.join(ARMS)}."})
+    snapshot = arm_snapshots(experiment)[arm]
+    snapshot.require("roles", role)
+    if scene:
+        snapshot.require("scenes", scene)
+    return surface(snapshot, role, scene or None, suspended_keys() if experiment.is_running else frozenset())
+
+
+def drafted_tools() -> dict[str, str | None]:
+    """The live tools that the draft edits, each with why it cannot be tried, if it cannot."""
+    live, draft = live_snapshot(), draft_snapshot()
+    edited = (it for it in changed_addresses(live, draft) if it[0] in ("tools", COMPOSITES))
+    keys = sorted({key_of(key) if section == COMPOSITES else key for section, key in edited} & live.tools.keys())
+    taken = {key: it.pk for it in running_experiments() for key in it.tools}
+    return {
+        key: f"{key} is in experiment {taken[key]}." if key in taken else why_untriable(live, draft, key)
+        for key in keys
+    }
