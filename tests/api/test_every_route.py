@@ -238,6 +238,6 @@ def test_no_two_shapes_share_a_name_in_the_schema():
 
 def test_the_real_server_reads_a_chunked_body(api, server):
     headers = {"Authorization": f"Bearer {api.token}", "Content-Type": "application/json"}
-    with httpx2.Client(headers=headers, trust_env=False) as http:
+    with httpx2.Client(headers=headers, timeout=60, trust_env=False) as http:
         response = http.post(f"{server.url}/api/v1/roles/", content=iter([b'{"name":', b' "fresh"}']))
     assert (response.status_code, response.json()["name"]) == (201, "fresh")

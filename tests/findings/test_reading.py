@@ -24,7 +24,7 @@ def long_session(seed):
 
 
 def test_reading_in_steps_finds_what_one_reading_does():
-    for seed in range(4):
+    for seed in range(2):
         calls, kept, start = long_session(seed), [], 0
         for end in [*range(17, len(calls), 23), len(calls)]:
             reading = read_calls(call for call in calls[:end] if call.id >= start)

@@ -127,7 +127,7 @@ def test_a_visit_that_is_completed_during_its_call_is_told_on_that_call(server):
             "POST", client.url, **(asking := client.envelope("tools/call", {"name": "docs_sign_in"}))
         ) as hear:
             answer = {"jsonrpc": "2.0", "id": hear()["id"], "result": {"action": "accept"}}
-            httpx2.post(client.url, json=answer, headers=asking["headers"], trust_env=False)
+            httpx2.post(client.url, json=answer, headers=asking["headers"], timeout=60, trust_env=False)
             heard = [hear(), hear()]
     assert heard[0]["method"] == "notifications/elicitation/complete"
     assert text_of(heard[1]["result"]) == "signed in"

@@ -12,7 +12,6 @@ MARKERS = {
     "both_databases": "may go differently on each database, so CI runs it on both",
     "postgres": "needs PostgreSQL, and is skipped on SQLite",
     "sqlite": "needs SQLite, and is skipped on PostgreSQL",
-    "any_database": "runs as if it had no marker",
 }
 
 
