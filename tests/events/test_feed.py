@@ -50,10 +50,12 @@ def ago(**span):
 @pytest.mark.both_databases
 def test_a_call_is_in_the_feed_as_soon_as_it_is_answered(server, published, api):
     put("rules", "plain", tools=["notes/echo"], require=[{"argument": "text", "one_of": ["hello"]}])
+    put("teams", "payments", roles=["lead"])
+    put("teams", "desk", upstreams=["notes"], shares=[{"tools": ["*"], "teams": ["payments"]}])
     publish()
     key = api.post("agents/", {"name": "bot", "role": "lead", "user": api.user.username})["key"]
     reader = Reader(api)
-    assert "agent.created" in [it["action"] for it in reader.read()]
+    assert ("agent.created", "payments") in [(it["action"], it["team"]) for it in reader.read()]
     for text in ("hello", "sample-secret-plan"):
         server.client(key).call("notes_echo", text=text)
     api.post("roles/", {"name": "fresh"})
@@ -62,6 +64,7 @@ def test_a_call_is_in_the_feed_as_soon_as_it_is_answered(server, published, api)
     assert [it["cursor"] for it in (allowed, denied, entry)] == [start + 1, start + 2, start + 3]
     assert (allowed["outcome"], allowed["rule"], denied["outcome"], denied["rule"]) == ("ok", None, "denied", "plain")
     assert (denied["person"], denied["agent"], denied["tool_key"]) == (api.user.username, "bot", "notes/echo")
+    assert (denied["team"], denied["upstream_team"]) == ("payments", "desk")
     assert api.get(f"sessions/{denied['session']}/")["agent"] == "bot"
     assert (entry["type"], entry["person"], entry["action"]) == ("audit", api.user.username, "role.created")
     assert "sample-secret-plan" not in json.dumps(denied) and "arguments" not in denied
