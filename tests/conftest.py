@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 from unittest import mock
 
 import pytest
@@ -28,6 +29,10 @@ def pytest_sessionstart():
 
 def pytest_collection_finish():
     gc.freeze()
+    # Hypothesis would parse every module of ours that is loaded, for values to try. That takes seconds, and makes a
+    # test's examples depend on which tests ran before it.
+    if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
+        providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session")

@@ -77,6 +77,7 @@ def test_query_counts_do_not_grow_with_the_rows(filled):
     assert counts() == before
 
 
+@pytest.mark.both_databases
 def test_pages_are_newest_first_and_unmoved_by_new_rows(api):
     session = records.session()
     made = [records.call(session).pk for _ in range(105)]
@@ -96,6 +97,7 @@ def test_the_drafts_lists_are_paged_in_key_order(api, catalog):
     assert keys == [f"notes/{name}" for name in ("big", "echo", "fail", "image", "progress", "slow")]
 
 
+@pytest.mark.both_databases
 def test_ranges_text_in_json_and_a_sessions_calls_can_be_filtered_on(filled):
     records.call(records.session("other"), arguments='{"city":"Lyon"}', outcome="error")
     assert filled.column("calls/?result_tokens_min=2", "tool") == ["notes_n2"]
@@ -134,6 +136,7 @@ def test_logged_json_comes_back_exactly(api):
     assert response.json()["supplied"] is None
 
 
+@pytest.mark.both_databases
 def test_the_overview_totals_recent_traffic(filled):
     overview = filled.get("overview/?hours=3")
     assert [period["calls"] for period in overview["traffic"]] == [2, 1, 0]

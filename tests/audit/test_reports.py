@@ -43,6 +43,7 @@ def test_a_cell_too_long_for_a_spreadsheet_is_cut_and_says_so(text):
     assert (long["b"], long["cut"], fitting) == ("kept", "a", whole)
 
 
+@pytest.mark.both_databases
 def test_a_months_report_is_made_once_and_outlives_its_records(clock, server, published, api, settings):
     settings.APPROVAL_WAIT = 0
     budgets = [{"calls": 2, "per": "hour"}, {"calls": 500, "per": "month"}]

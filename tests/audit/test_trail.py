@@ -35,6 +35,7 @@ def test_an_edit_shows_the_words_that_changed_and_no_other_field(ada):
     assert [name for name, _, _ in page.context["changes"]] == ["description"]
 
 
+@pytest.mark.both_databases
 def test_the_trail_is_filtered(ada):
     edit(ada, title="Read")
     client = records.client_of(ada)

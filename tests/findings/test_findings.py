@@ -47,6 +47,7 @@ def analysed(api, query="kind=n_plus_one"):
     return api.get(f"findings/?{query}")["results"]
 
 
+@pytest.mark.both_databases
 def test_a_finding_names_the_cause_is_fixed_and_reopens(agent, api):
     the_long_way(agent("one"))
     the_long_way(agent("two"))
@@ -138,6 +139,7 @@ def test_fixes_are_edited_with_their_tool(agent):
     assert (policy.expand[0].fields, policy.select, policy.viewer) == ({"by": "closedBy.login"}, ("id", "by"), True)
 
 
+@pytest.mark.both_databases
 def test_sessions_are_searched_by_content_and_exported(agent, api, server):
     agent("=1+1").call("t_list_tasks", note='say "héllo"')
     the_long_way(agent("other"))

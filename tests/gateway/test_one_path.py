@@ -80,6 +80,7 @@ def test_a_failure_of_our_own_is_settled_and_says_whether_the_call_may_have_run(
     assert "planted" not in text_of(result)
 
 
+@pytest.mark.both_databases
 def test_a_failure_while_settling_costs_neither_the_answer_nor_the_outcome(server, published, monkeypatch):
     monkeypatch.setattr(ledger, "settle_admitted", broken)
     assert text_of(server.client(key_for("lead")).call("notes_echo", text="x")) == "x"

@@ -32,6 +32,7 @@ def test_a_warning_is_added_to_the_real_result(client):
     assert texts[1].startswith("same\n[Warning from the gateway: notes_echo was called 2 times")
 
 
+@pytest.mark.both_databases
 def test_an_enforced_rule_refuses_the_loop_and_lets_other_calls_through(client, published):
     rules(repeat={"mode": "enforce", "after": 3})
     assert [outcome_of(client.call("notes_echo", text="same")) for _ in range(5)] == ["ok"] * 3 + ["loop_detected"] * 2
@@ -72,6 +73,7 @@ def test_a_loop_is_not_spread_over_sessions_that_take_turns(server, client, rule
     assert outcome_of(clients[0].call("notes_echo", text="other")) == "ok"
 
 
+@pytest.mark.both_databases
 def test_a_loop_over_many_sessions_is_one_incident_with_a_remedy(server, client):
     for n in range(8):
         server.client(client.key, headers=FRESH_STARTS["label"](n)).call("notes_echo", text="same")

@@ -51,6 +51,7 @@ def told(result):
     return found and json.loads(found[1])
 
 
+@pytest.mark.both_databases
 def test_following_the_notices_gives_the_whole_result_with_one_upstream_call(client, upstream):
     result = client.call("t_log")
     read = result["content"][0]["text"][: told(result)["offset"]]
@@ -137,6 +138,7 @@ def test_what_is_kept_has_no_secret_and_without_capture_nothing_reaches_the_log(
     assert not [it for it in (result_id, "needle", "Needle", "went well") if it in stored]
 
 
+@pytest.mark.both_databases
 def test_an_agent_keeps_only_so_much_and_what_has_expired_is_pruned(client, monkeypatch):
     monkeypatch.setattr(kept_results, "MAX_RESULTS_PER_AGENT", 2)
     monkeypatch.setattr(kept_results, "MAX_KEPT_CHARACTERS", 3000)

@@ -45,6 +45,7 @@ def test_a_refusal_names_the_rule_and_what_is_allowed_and_nothing_is_sent(agent,
     assert (verdicts(), "/srv/a" in served(other, "files_read")["description"]) == ({}, False)
 
 
+@pytest.mark.both_databases
 def test_a_rule_that_observes_is_recorded_and_changes_nothing(agent, files, own_folder):
     before = agent.tools()
     put("rules", "owner", tools=["files/repos"], set={"owner": "a"}, mode="observe")

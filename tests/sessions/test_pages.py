@@ -34,6 +34,7 @@ def viewer():
         ({"period": "24h"}, ["triage"]),
     ],
 )
+@pytest.mark.both_databases
 def test_sessions_are_filtered(viewer, query, labels):
     triage = records.session("triage", agent=records.agent())
     records.call(triage)
@@ -70,6 +71,7 @@ def test_a_result_of_any_shape_is_shown(viewer, result):
     assert viewer.get(f"/calls/{call.pk}/", follow=True).status_code == 200
 
 
+@pytest.mark.both_databases
 def test_a_call_in_flight_is_running_and_one_lost_with_its_process_is_unknown(viewer):
     session = records.session()
     running = records.call(session, outcome="unknown", duration_ms=None)

@@ -2,11 +2,6 @@
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.internal.conjecture import providers
-
-# Hypothesis would parse every module of ours that is loaded, for values to try. That takes seconds, and makes a test's
-# examples depend on which tests ran before it.
-providers._get_local_constants = providers.Constants
 
 quick = settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 NAMES = st.sampled_from("abcd")
