@@ -20,6 +20,8 @@ urlpatterns = [
     path("", include("console.web.identity.blocks")),
     path("", include("console.web.sessions.pages")),
     path("", include("console.web.findings.pages")),
+    path("", include("console.web.experiments.pages")),
+    path("", include("console.web.quality.health")),
     path("", include("console.web.quality.lint")),
     path("", include("console.web.quality.look_alikes")),
     path("", include("console.web.quality.selection")),

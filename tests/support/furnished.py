@@ -100,6 +100,8 @@ def furnish(api, api_as, server, upstream, receiver):
 
     api.patch("safeguards/publishing/", {"second_person": True})
     publish()
+    editor.patch("tools/notes/echo/", {"description": "Says it back."})
+    experiment = editor.post("experiments/", {"tools": ["notes/echo"]})
     editor.patch("roles/reader/", {"description": "Not published yet."})
     proposal = editor.post("proposals/", {"digest": api.get("releases/1/rollback/")["digest"], "restores": 1})
     api.post(f"users/{colleague.username}/link/")
@@ -120,6 +122,7 @@ def furnish(api, api_as, server, upstream, receiver):
         "deliveries": first("deliveries/"),
         "destinations": api.post("destinations/", {"name": "siem", "url": receiver.url})["id"],
         "escalations": first("escalations/"),
+        "experiments": experiment["id"],
         "findings": first("findings/?kind=n_plus_one"),
         "glossary": "SLA",
         "incidents": first("incidents/?rule=loop.repeat"),

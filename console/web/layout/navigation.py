@@ -66,6 +66,9 @@ PLACES = [
     ]),
     Place("Quality", "quality", [
         Tab("findings", "Findings", count=open_finding_count, keywords="waste n+1"),
+        Tab("tool-health-list", "Health", keywords="errors retried abandoned traffic"),
+        Tab("log-suggestions", "Suggestions", keywords="examples cases learn from the log"),
+        Tab("experiments", "Experiments", keywords="a/b test variant wording"),
         Tab("list-audit", "List tools"),
         Tab("quality", "Lint", keywords="glossary"),
         Tab("selection", "Selection tests"),

@@ -18,6 +18,7 @@ _HALF_WEIGHT = 5
 """An agent with this many calls weighs half as much as one with very many, so that no busy agent decides."""
 _EXPECTED_EFFECT = 0.7
 """As a share of the common rate. The interval is narrowest for effects of about this size, such as a halving."""
+_SMALLEST_EFFECT = 0.01
 _GROWTHS = [1.1**step for step in range(1, 73)]
 
 
@@ -126,7 +127,7 @@ def compare(control: Sequence[Observed], variant: Sequence[Observed], alpha: flo
     pooled = spread * (1 / one.agents + 1 / other.agents)
     for_the_slope = (len(everyone) - 2) / (len(everyone) - 4) if has_history else 1
     variance = max(max(one.squares + other.squares, pooled) * for_the_slope, by_chance)
-    scale = _EXPECTED_EFFECT * min(common, 1 - common)
+    scale = max(_EXPECTED_EFFECT * min(common, 1 - common), _SMALLEST_EFFECT)
 
     def radius(agents: float = 1, calls: float = 1) -> float:
         """With that many times as many agents, or calls by each. More calls leave the spread among agents."""

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Collection
+from dataclasses import replace
 
 from registry.models import Contribution, Experiment
 from registry.policy.config.snapshot import Snapshot
@@ -23,6 +24,7 @@ from registry.selectors.experiments.experiments import experiments_on, find_expe
 from registry.selectors.experiments.results import Results, results_of, sessions_during
 from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot, unpublished
 from registry.selectors.releases.review import Review, credits_of, review_of
+from registry.selectors.teams.owners import owners
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.experiments.endings import end
@@ -116,7 +118,7 @@ def promote_experiment(*, actor: Actor, number: int) -> Experiment:
     experiment = find_experiment(number)
     _require_publisher(actor, experiment.tools)
     if experiment.is_running:
-        with locked_review(lambda: review_of(with_variants(live_snapshot(), [experiment.variant]))) as review:
+        with locked_review(lambda: _review_of(actor, experiment)) as review:
             if find_experiment(number).is_running:
                 _publish(actor, experiment, review)
         experiment = find_experiment(number)
@@ -126,6 +128,13 @@ def promote_experiment(*, actor: Actor, number: int) -> Experiment:
             "Start another, or publish the wording from the draft."
         )
     return experiment
+
+
+def _review_of(actor: Actor, experiment: Experiment) -> Review:
+    review = review_of(with_variants(live_snapshot(), [experiment.variant]))
+    if actor.can(Ability.PUBLISH):
+        return review
+    return replace(review, teams=frozenset(filter(None, map(owners().of_tool, experiment.tools))))
 
 
 def _publish(actor: Actor, experiment: Experiment, review: Review) -> None:

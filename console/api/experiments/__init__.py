@@ -1,0 +1,1 @@
+"""Experiments: trying other wording on a share of the agents."""
