@@ -98,6 +98,7 @@ def _config(application: "ASGIApp | str", *, host: str, port: int, workers: int)
         port=port,
         workers=workers,
         lifespan="on",
+        http="console.serving.responses:HttpProtocol",
         ws="none",
         access_log=False,
         log_config=None,

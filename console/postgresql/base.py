@@ -13,14 +13,14 @@ import psycopg
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
-from registry.calllog.patience import PATIENCE
+from registry.calllog.patience import Patience
 
 _CANCEL_SECONDS = 0.5
 
 
 class _Connection(psycopg.Connection[Any]):
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        if timeout is not None or (patience := PATIENCE.get()) is None:
+        if timeout is not None or (patience := Patience.current()) is None:
             return super().wait(gen, interval, timeout)
         start = time.monotonic()
         try:
@@ -36,7 +36,7 @@ class _Connection(psycopg.Connection[Any]):
 
 
 def _connect(**settings: Any) -> _Connection:
-    patience = PATIENCE.get()
+    patience = Patience.current()
     if patience and patience.ran_out:
         raise psycopg.OperationalError("PostgreSQL is not answering")
     try:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from operator import add, attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
@@ -19,8 +19,7 @@ IDLE_GAP = timedelta(minutes=10)
 _AGENT, _INNER, _DRY_RUN, _TRIAL = (it.value for it in (Origin.AGENT, Origin.INNER, Origin.DRY_RUN, Origin.TRIAL))
 
 
-@dataclass(frozen=True)
-class Grouping:
+class Grouping(NamedTuple):
     """Which session a call joins, and what to say of that session if it is the first."""
 
     key: str

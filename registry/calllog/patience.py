@@ -11,15 +11,23 @@ class Patience:
 
     seconds: float
     ran_out: bool = False
+    _is_over: bool = False
     _outer: "Patience | None" = field(default=None, repr=False)
 
     def __enter__(self) -> Self:
-        self._outer = PATIENCE.get()
-        PATIENCE.set(self)
+        self._outer = _CURRENT.get()
+        _CURRENT.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        PATIENCE.set(self._outer)
+        self._is_over = True
+        _CURRENT.set(self._outer)
+
+    @staticmethod
+    def current() -> "Patience | None":
+        """A task inherits the context of the request that began it, and may outlive that request."""
+        found = _CURRENT.get()
+        return None if found is None or found._is_over else found
 
 
-PATIENCE: ContextVar[Patience | None] = ContextVar("patience", default=None)
+_CURRENT: ContextVar[Patience | None] = ContextVar("patience", default=None)

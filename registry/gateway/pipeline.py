@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable
-from dataclasses import replace
 from functools import partial
 
 from registry.gateway.attempt import Attempt, Refusal, StartOver
@@ -85,6 +84,6 @@ async def run_call(runtime: Runtime, attempt: Attempt) -> Ending:
         cut_short = Refusal(Outcome.UNKNOWN, "The gateway stopped the call before it ended.")
         await asyncio.shield(settle(runtime.database, attempt, refused(cut_short)))
         raise
-    call_id, warnings = await settle(runtime.database, attempt, ending)
+    ending.call_id, warnings = await settle(runtime.database, attempt, ending)
     attempt.root.warnings += warnings
-    return replace(with_warnings(attempt, ending), call_id=call_id)
+    return with_warnings(attempt, ending)

@@ -39,7 +39,7 @@ def revision_of(exchange: Exchange) -> str:
     return named or handshake_of(exchange.headers.get("mcp-session-id", "")).revision or "2025-03-26"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     exchange: Exchange
     id: str | int

@@ -21,7 +21,7 @@ MAX_LOGGED_CHARACTERS = 1_000_000
 _OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ending:
     result: Json
     """What the agent receives."""

@@ -88,10 +88,11 @@ async def _settle_barely(database: Database, attempt: Attempt, ending: Ending) -
 
 
 def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
+    captured = is_captured(attempt)
     return Settlement(
         outcome=ending.outcome,
-        message=ending.message if is_captured(attempt) or ending.outcome not in _QUOTING else "",
-        result=ending.logged if is_captured(attempt) else "",
+        message=ending.message if captured or ending.outcome not in _QUOTING else "",
+        result=ending.logged if captured else "",
         result_tokens=0 if attempt.parent else ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
