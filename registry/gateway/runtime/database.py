@@ -59,6 +59,13 @@ class Busy(OperationalError):
         self.locks = locks
 
 
+class InDoubt(OperationalError):
+    """The database did not answer a commit, which may or may not have happened."""
+
+
+WAITED_IN_VAIN = (Busy, Unanswered, InDoubt)
+
+
 class Database:
     def __init__(self) -> None:
         self._reads = Batches("gateway-reads", _read_together)
@@ -197,10 +204,13 @@ def _commit_together(writes: Sequence[_Write], *, again: bool = True) -> dict[_W
         if is_lost:
             connections.close_all()
         # A commit that failed may still have happened, so only what failed before it is tried again.
+        is_silent = (patience := Patience.current()) is not None and patience.ran_out
         if sql and sql.may_have_committed:
-            return dict.fromkeys(writes, error)
+            return dict.fromkeys(writes, InDoubt(str(error)) if is_silent else error)
+        if is_silent:
+            return dict.fromkeys(writes, Unanswered(str(error)))
         if is_lost:
-            return _commit_together(writes, again=False) if again else dict.fromkeys(writes, Unanswered(str(error)))
+            return _commit_together(writes, again=False) if again else dict.fromkeys(writes, error)
         if is_busy(error) and (sql is None or sql.is_sqlite):
             return dict.fromkeys(writes, Busy())
         return _commit_apart(writes, error)

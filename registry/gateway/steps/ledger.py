@@ -14,7 +14,7 @@ from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
 from registry.calllog.sql import Sql
 from registry.gateway.attempt import Attempt, CannotLog, Refusal, StartOver
 from registry.gateway.runtime import tracing
-from registry.gateway.runtime.database import DATABASE_ERRORS, Database, Touches
+from registry.gateway.runtime.database import DATABASE_ERRORS, WAITED_IN_VAIN, Database, Touches
 from registry.gateway.runtime.metrics import count_call
 from registry.gateway.steps.ending import Ending, for_log, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
@@ -152,7 +152,8 @@ async def write_or_refuse(
         return await database.write(write, locks=_locks(attempt, budgets), touches=touches)
     except DATABASE_ERRORS as error:
         logger.error("A call was refused because it could not be logged: %s", error)
-        raise CannotLog from None
+        refusal = CannotLog()
+        raise (refusal if isinstance(error, WAITED_IN_VAIN) else Refusal(refusal.outcome, str(refusal))) from None
 
 
 def _touches(attempt: Attempt, budgets: Sequence[Meter]) -> Touches | None:
