@@ -173,6 +173,7 @@ def test_a_long_log_is_numbered_only_as_it_is_read_and_in_the_order_of_time(api,
 
 
 def test_an_idle_reader_writes_nothing(reader):
+    reader.read()  # Ids that other tests left unused are looked at once more.
     with CaptureQueriesContext(connection) as queries:
         reader.read()
     assert all(it["sql"].startswith("SELECT") for it in queries)
