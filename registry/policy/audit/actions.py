@@ -16,7 +16,7 @@ OTHER_KINDS = {
     "encryption.": INSTALLATION,
     "feed.": INSTALLATION,
     "provisioning.group_": "provider_group",
-    "provisioning.token_": INSTALLATION,
+    "provisioning.": INSTALLATION,
     "selection.cases_added": "role",
     "selection.cases_deleted": INSTALLATION,
     "sign_on.": "provider_group",

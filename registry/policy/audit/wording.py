@@ -41,6 +41,7 @@ _SENTENCES = {
     "provisioning.group_created": "Provisioned {it}",
     "provisioning.group_deleted": "Deleted {it}",
     "provisioning.group_edited": "Changed {it}",
+    "provisioning.refused": "Refused the identity provider's request {request}",
     "provisioning.token_created": "Made a SCIM token",
     "provisioning.token_revoked": "Revoked a SCIM token",
     "release.rolled_back": "Rolled back, as {it}",
