@@ -22,7 +22,6 @@ from benchmarks.disturbances import DISTURBANCES, Site
 from benchmarks.load import BenchmarkError, Connection, Endpoint
 
 TARGET = 3
-CALLS_A_SECOND = 100
 _MAX_OPEN = 200
 _MAKE_CREDENTIALS = """
 from console.cli.main import main
@@ -35,10 +34,11 @@ for line in ("key create bystander --role reader", "key create noisy --role nois
 @click.command()
 @click.option("--only", multiple=True, type=click.Choice(list(DISTURBANCES)), help="Just this one. Repeatable.")
 @click.option("--seconds", type=click.FloatRange(0.1, 600), default=2.5, show_default=True, help="At least, for each.")
+@click.option("--rate", type=click.IntRange(1, 1000), default=100, show_default=True, help="The bystander's calls/s.")
 @click.option("--tools", type=click.IntRange(250, 10_000), default=3000, show_default=True, help="The site's size.")
 @click.option("--sqlite/--no-sqlite", default=True, help="Measure on SQLite.")
 @click.option("--postgres/--no-postgres", default=True, help="Measure on PostgreSQL, if there is one.")
-def main(only: tuple[str, ...], seconds: float, tools: int, sqlite: bool, postgres: bool) -> None:
+def main(only: tuple[str, ...], seconds: float, rate: int, tools: int, sqlite: bool, postgres: bool) -> None:
     """Measure one agent's calls while others misbehave. Exits 1 if the target is missed, 2 on a failed run."""
     database_url = os.environ.get("DATABASE_URL", "") if postgres else ""
     if postgres and not database_url:
@@ -62,7 +62,7 @@ def main(only: tuple[str, ...], seconds: float, tools: int, sqlite: bool, postgr
                 )
                 click.echo("|---|--:|--:|--:|--:|--:|")
                 calm = 0.0
-                for name, times, memory in measure(url, quiet.url, noisy.url, tools, names, seconds):
+                for name, times, memory in measure(url, quiet.url, noisy.url, tools, names, seconds, rate):
                     p50, p99 = (1000 * times[math.ceil(len(times) * part) - 1] for part in (0.5, 0.99))
                     calm = calm or p99
                     misses += (is_missed := p99 > TARGET * calm)
@@ -75,7 +75,7 @@ def main(only: tuple[str, ...], seconds: float, tools: int, sqlite: bool, postgr
 
 
 def measure(
-    database_url: str, quiet_url: str, noisy_url: str, tools: int, names: list[str], seconds: float
+    database_url: str, quiet_url: str, noisy_url: str, tools: int, names: list[str], seconds: float, rate: int
 ) -> Iterator[tuple[str, list[float], float]]:
     """The bystander's sorted times and the server's memory: when all is quiet, and after each disturbance."""
     with tempfile.TemporaryDirectory(prefix="toolweir-isolation-") as folder:
@@ -86,14 +86,14 @@ def measure(
         key, site.noisy.key, *_, site.token = servers.shell(_MAKE_CREDENTIALS, environment).split()
         with servers.serve("Toolweir", environment, key) as server:
             site.noisy.port = server.endpoint.port
-            uvloop.run(stand_by(server, 3))  # Not counted: caches fill, and each job has its first turn.
-            yield "quiet", *uvloop.run(stand_by(server, 2 * seconds))
+            uvloop.run(stand_by(server, 3, rate))  # Not counted: caches fill, and each job has its first turn.
+            yield "quiet", *uvloop.run(stand_by(server, 2 * seconds, rate))
             for name in names:
                 if database_url or name != "held-lock":  # SQLite has no lock for one agent.
-                    yield name, *beside(name, site, server, seconds)
+                    yield name, *beside(name, site, server, seconds, rate)
 
 
-def beside(name: str, site: Site, server: servers.Server, seconds: float) -> tuple[list[float], float]:
+def beside(name: str, site: Site, server: servers.Server, seconds: float, rate: int) -> tuple[list[float], float]:
     """The disturbance has a process of its own, and is measured to the end of its last round."""
     context = multiprocessing.get_context("fork")
     enough = context.Event()
@@ -104,7 +104,7 @@ def beside(name: str, site: Site, server: servers.Server, seconds: float) -> tup
         enough.set()
         return process.is_alive()
 
-    measured = uvloop.run(stand_by(server, seconds, goes_on))
+    measured = uvloop.run(stand_by(server, seconds, rate, goes_on))
     if process.exitcode:
         raise BenchmarkError(f"{name} did not take place as it should. The cause is above.")
     return measured
@@ -120,7 +120,7 @@ def disturb(name: str, site: Site, enough: Event) -> None:
 
 
 async def stand_by(
-    server: servers.Server, seconds: float, goes_on: Callable[[], bool] = lambda: False
+    server: servers.Server, seconds: float, rate: int, goes_on: Callable[[], bool] = lambda: False
 ) -> tuple[list[float], float]:
     """Calls at a steady rate, without waiting for answers, so that a pause counts for every call that it delays."""
     times: list[float] = []
@@ -144,7 +144,7 @@ async def stand_by(
         calls, deadline = [], time.perf_counter() + seconds
         while time.perf_counter() < deadline or goes_on():
             calls.append(asyncio.create_task(call()))
-            await asyncio.sleep(1 / CALLS_A_SECOND)
+            await asyncio.sleep(1 / rate)
         await asyncio.gather(*calls)
     return sorted(times), server.memory_mb()  # Only now, since reading it holds up the server.
 
