@@ -58,7 +58,12 @@ def record_listing(*, actor: Actor, name: str, listing: Sequence[Any], policy: U
 
 def read_offers(name: str, policy: UpstreamPolicy, listing: Sequence[Any]) -> dict[str, Offered]:
     """It checks every definition, so call it before taking the lock."""
-    tools = listing if policy.openapi else list(map(without_route, listing))
+    return offers_listed(name, listing, is_api=bool(policy.openapi))
+
+
+def offers_listed(name: str, listing: Sequence[Any], *, is_api: bool) -> dict[str, Offered]:
+    """As `read_offers`, for an upload, which has no policy until it is stored."""
+    tools = listing if is_api else list(map(without_route, listing))
     wants_headers = isinstance(listing, ToolList) and listing.wants_headers
     return read_listing(name, tools, instructions_in(listing), wants_headers=wants_headers)
 

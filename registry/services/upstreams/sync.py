@@ -26,7 +26,7 @@ from registry.services.releases.state import policy_lock
 from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.approved import FIRST_START_SECONDS
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
-from registry.services.upstreams.offers import record_listing, record_outcome
+from registry.services.upstreams.offers import offers_listed, read_offers, record_offers, record_outcome
 from registry.services.upstreams.targets import target_of
 from registry.services.upstreams.tokens import list_tools
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
@@ -70,11 +70,12 @@ def _sync(actor: Actor, name: str, policy: UpstreamPolicy, progress: Progress | 
         is_reached = reach_api(target_of(name, policy, upstream_secrets()), listing)
     except UpstreamError as failure:
         error = failure
+    offered = None if listing is None else read_offers(name, policy, listing)
     with policy_lock():
         if later.exists():
             return
-        if listing is not None:
-            record_listing(actor=actor, name=name, listing=listing, policy=policy)
+        if offered is not None:
+            record_offers(actor=actor, name=name, policy=policy, offered=offered)
         if error or is_reached:
             record_outcome(name=name, policy=policy, error=error)
 
@@ -85,10 +86,11 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
     require_unused(name)
     prepared = prepare_upstream(actor=actor, name=name, body=body)
     listing = list_tools(prepared.target, prepared.policy, progress)
+    offered = read_offers(name, prepared.policy, listing)
     with policy_lock():
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
-        record_listing(actor=actor, name=name, listing=listing)
+        record_offers(actor=actor, name=name, policy=draft_snapshot().upstreams[name], offered=offered)
     try:
         if reach_api(prepared.target, listing):
             record_outcome(name=name, policy=prepared.policy, error=None)
@@ -102,10 +104,10 @@ def upload_catalog(
 ) -> SyncReport:
     """Add or replace a saved catalog from an upload. `body["catalog"]` is only a label: the file's name."""
     require_upstream_admin(actor, name)
-    listing = read_catalog(data)
+    offered = offers_listed(name, read_catalog(data), is_api=False)
     with policy_lock():
         save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
-        record_listing(actor=actor, name=name, listing=listing)
+        record_offers(actor=actor, name=name, policy=draft_snapshot().upstreams[name], offered=offered)
     return _report(name)
 
 
@@ -125,6 +127,7 @@ def upload_document(
         require_unused(name)
     document = read_document(data)
     listing = tools_of(document, progress)
+    offered = offers_listed(name, listing, is_api=True)
     body = body | {"openapi": UPLOADED}
     if not body.get("base_url") and is_whole(document.server()):
         body["base_url"] = document.server()
@@ -132,7 +135,7 @@ def upload_document(
         saved = save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
         if saved.auth and lacks_a_place(saved.auth.given, (tool[ROUTE] for tool in listing)):
             raise Invalid(NO_PLACE)
-        record_listing(actor=actor, name=name, listing=listing)
+        record_offers(actor=actor, name=name, policy=draft_snapshot().upstreams[name], offered=offered)
     return _report(name)
 
 
