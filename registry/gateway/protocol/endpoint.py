@@ -1,7 +1,7 @@
 """The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -17,7 +17,7 @@ from registry.gateway.clients.questions import client_key
 from registry.gateway.clients.rpc import Request, error_body, is_modern
 from registry.gateway.clients.sessions import mint_session_id
 from registry.gateway.protocol.authentication import authenticate, check_host_and_origin
-from registry.gateway.protocol.concurrency import OpenRequests
+from registry.gateway.protocol.concurrency import LARGE_BODY_BYTES, OpenRequests
 from registry.gateway.protocol.handover import Handover
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.protocol.listening import Listening
@@ -26,6 +26,7 @@ from registry.gateway.protocol.sdk import INSTRUCTIONS, REQUEST_CONTEXT, session
 from registry.gateway.protocol.tasks import Tasks
 from registry.gateway.protocol.tools import Tools
 from registry.gateway.runtime.database import DATABASE_ERRORS
+from registry.gateway.runtime.fairness import Turns
 from registry.gateway.runtime.metrics import count_turned_away
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
@@ -39,6 +40,7 @@ class Endpoint:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self._open_requests = OpenRequests()
+        self._turns = Turns()
         self._handover = Handover(runtime, self)
         self._conversations = Conversations(runtime.pool.seats.end_conversation)
         self._in_flight = CallsInFlight(runtime)
@@ -63,8 +65,10 @@ class Endpoint:
             check_host_and_origin(exchange)
             with self._open_requests.entering():
                 request_context = scope[REQUEST_CONTEXT] = await authenticate(self.runtime.view, exchange)
-                with self._open_requests.entering_as(request_context.caller.agent_id):
-                    await self._route(request_context, exchange)
+                agent_id = request_context.caller.agent_id
+                with self._open_requests.entering_as(agent_id), self._open_requests.sharing(agent_id) as hold_body:
+                    await self._turns.take(agent_id)
+                    await self._route(request_context, exchange, hold_body)
         except HttpError as error:
             count_turned_away(error.status)
             await exchange.answer(error_body(None, error.code, str(error)), status=error.status, headers=error.headers)
@@ -73,9 +77,14 @@ class Endpoint:
             body = error_body(None, INTERNAL_ERROR, "The gateway cannot reach its database. Try again shortly.")
             await exchange.answer(body, status=503, headers={"retry-after": "2"})
 
-    async def _route(self, request_context: RequestContext, exchange: Exchange) -> None:
+    async def _route(
+        self, request_context: RequestContext, exchange: Exchange, hold_body: Callable[[int], None]
+    ) -> None:
         method, legacy = exchange.scope["method"], not is_modern(exchange)
         if method == "POST":
+            _require_json(exchange)
+            if (size := len(await exchange.read_body(hold_body))) > LARGE_BODY_BYTES:
+                await self._turns.pace_body(request_context.caller.agent_id, size)
             await self._post(request_context, exchange)
         elif method in ("GET", "DELETE") and legacy and await self._handover.hands_over(request_context, exchange):
             return
@@ -94,7 +103,7 @@ class Endpoint:
             with self._open_requests.entering(), self._open_requests.entering_as(request_context.caller.agent_id):
                 await self._dispatch(request_context, part, message)
 
-        message = await _read_message(exchange)
+        message = _message_in(exchange)
         if not isinstance(message, list):
             await self._dispatch(request_context, exchange, message)
         elif not await self._handover.hands_over(request_context, exchange):
@@ -146,11 +155,14 @@ async def _handle(handler: Handler, request_context: RequestContext, request: Re
         await request.fail(INTERNAL_ERROR, f"The gateway failed unexpectedly while it answered. {CHECK_FIRST}")
 
 
-async def _read_message(exchange: Exchange) -> Any:
+def _require_json(exchange: Exchange) -> None:
     if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HttpError(415, "Send the header 'Content-Type: application/json'.")
+
+
+def _message_in(exchange: Exchange) -> Any:
     try:
-        return loads(await exchange.read_body())
+        return loads(exchange.body)
     except ValueError as error:
         raise HttpError(400, f"Parse error: {storable(str(error), 200)}", code=PARSE_ERROR) from None
 

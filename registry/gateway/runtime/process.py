@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from registry.gateway.clients.questions import PendingQuestions
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
+from registry.gateway.runtime.fairness import PARTY, FairThreads
 from registry.gateway.runtime.list_cache import ListCache
 from registry.gateway.runtime.live import Live, LiveView
 from registry.gateway.runtime.script_slots import ScriptSlots
@@ -63,6 +64,7 @@ class Runtime:
             async with runtime.pool:
                 if serves:
                     Runtime.serving = runtime
+                    runtime.loop.set_default_executor(FairThreads())
                     runtime.spawn(runtime._watch())
                 try:
                     yield runtime
@@ -161,6 +163,7 @@ class Runtime:
         self._announced[name] = True
 
     async def _resync(self, name: str) -> None:
+        PARTY.set(f"upstream:{name}")
         try:
             while self._announced[name]:
                 self._announced[name] = False
