@@ -22,15 +22,17 @@ from registry.policy.findings.fixes.proposals import Edits, address_of, not_free
 from registry.policy.findings.wording import LABELS
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.findings.findings import diagnoses, find_diagnosis, findings, list_audits, uncaptured_upstreams
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.findings.analysis import analyze_now
 from registry.services.findings.decisions import dismiss_finding, draft_fix, reopen_finding
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def finding_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     status = asked if (asked := request.GET.get("status", "")) in Finding.Status else Finding.Status.OPEN
-    page = paginate(request, findings(status=status, kind=request.GET.get("kind", "")))
+    page = paginate(
+        request, findings(status=status, kind=request.GET.get("kind", ""), teams=actor.teams_for(Ability.VIEW))
+    )
     context = {
         "page": page,
         "rows": diagnoses(page.rows),
@@ -50,9 +52,9 @@ def audit_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "findings/audit.html", {"page": paginate(request, audits), "status": "audit"})
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def finding_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    found = find_diagnosis(pk)
+    found = find_diagnosis(pk, actor.teams_for(Ability.VIEW))
     context = {
         "found": found,
         "finding": found.finding,
@@ -75,9 +77,9 @@ def _sections(edits: Edits) -> Json:
     return sections
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def report(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    return finding_download(find_diagnosis(pk))
+    return finding_download(find_diagnosis(pk, actor.teams_for(Ability.VIEW)))
 
 
 @requires(Ability.EDIT)
@@ -88,7 +90,7 @@ def analyze(request: HttpRequest, actor: Actor) -> HttpResponse:
     return back(request, "/findings/") if "next" in request.POST else redirect("findings")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def fix(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     draft_fix(actor=actor, finding_id=pk)
@@ -96,7 +98,7 @@ def fix(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("publish")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def trial(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     try:
@@ -106,7 +108,7 @@ def trial(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return render(request, "tools/trial_result.html", {"call": call})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def dismiss(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     dismiss_finding(actor=actor, finding_id=pk, reason=request.POST.get("reason", ""))
@@ -114,7 +116,7 @@ def dismiss(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("findings")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def reopen(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     reopen_finding(actor=actor, finding_id=pk)
