@@ -74,6 +74,7 @@ def furnish(api, api_as, server, upstream, receiver):
     put("profiles", "careful", limits={"clarifications": 1}, on_trip="escalate")
     put("actions", "message", description="A plain message.")
     put("agents", "frugal", budget={"calls": 100, "per": "month"})
+    put("teams", "docs", scenes=["browsing"])
     put("glossary", "SLA", meaning="Service level agreement")
     put("waivers", "alike", rule="look_alike", tools=["notes/echo", "desk/echo"], reason="They are samples.")
     publish()
@@ -147,6 +148,8 @@ def furnish(api, api_as, server, upstream, receiver):
         "selection-runs": api.post("selection-runs/", {})["id"],
         "sessions": first("sessions/?agent=bot"),
         "suggestions": "lead",
+        "teams": "docs",
+        "members": colleague.username,
         "tokens": api.user.api_tokens.get().pk,
         "upstreams": "notes",
         "users": colleague.username,
