@@ -63,6 +63,8 @@ class Stage:
     def http(self, token: str, **headers: str) -> httpx2.AsyncClient:
         """A client for the REST API: `async with stage.http(key) as api: await api.post("/api/v1/runs/")`."""
         headers["Authorization"] = f"Bearer {token}"
+        # Nobody is there yet to review a gated call, so it is answered at once and left waiting.
+        headers["Prefer"] = "wait=0"
         # The address is this machine's, so no proxy from the environment may stand in between.
         # It is plain HTTP too, so the system's certificates, which are slow to load, are left out.
         trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -72,7 +72,7 @@ def test_a_gated_call_waits_runs_once_and_is_then_replayed(agent, published, rev
 
 @pytest.mark.both_databases
 def test_a_call_approved_while_it_is_held_returns_the_real_result(agent, published, reviewer, settings):
-    settings.APPROVAL_WAIT = 30
+    settings.APPROVAL_WAIT = 120
     with ThreadPoolExecutor(1) as thread:
         held = thread.submit(agent.call, "notes_delete_note", id=1)
         approve_request(actor=reviewer, approval_id=wait_until(Approval.objects.first).pk)
@@ -80,10 +80,18 @@ def test_a_call_approved_while_it_is_held_returns_the_real_result(agent, publish
     assert Call.objects.get().outcome == "ok"
 
 
+@pytest.mark.parametrize(
+    ("held_for", "preference"), [(600, "wait=0"), (600, 'respond-async, Wait="0"'), (0, "wait=600"), (0, "wait=soon")]
+)
+def test_a_client_can_shorten_the_hold_but_not_lengthen_it(agent, settings, held_for, preference):
+    settings.APPROVAL_WAIT, agent.headers["Prefer"] = held_for, preference
+    assert outcome_of(agent.call("notes_delete_note", id=1)) == "approval_pending"
+
+
 def test_a_held_call_goes_on_in_the_role_that_its_caller_has_by_then(agent, published, reviewer, settings):
     put("roles", "frugal", allow=["*"], budget={"calls": 1, "per": "month"})
     publish()
-    settings.APPROVAL_WAIT = 30
+    settings.APPROVAL_WAIT = 120
     with ThreadPoolExecutor(1) as thread:
         held = thread.submit(agent.call, "notes_delete_note", id=1)
         request = wait_until(Approval.objects.first)
@@ -97,7 +105,7 @@ def test_a_held_call_goes_on_in_the_role_that_its_caller_has_by_then(agent, publ
 
 
 def test_many_held_calls_leave_the_gateway_free(agent, published, reviewer, settings):
-    settings.APPROVAL_WAIT = 30
+    settings.APPROVAL_WAIT = 120
     with ThreadPoolExecutor(1) as thread:
         held = thread.submit(at_once, 60, lambda _: agent.call("notes_delete_note", id=1))
         request = wait_until(Approval.objects.first)

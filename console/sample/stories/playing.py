@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Callable
 from importlib import import_module
 
-from django.conf import settings
-
 from console.sample.stage import Stage
 
 STORIES = [
@@ -34,16 +32,11 @@ def play_new_stories(
     played = path.read_text().split() if path.exists() else []
     # Released demos know this story by another name.
     played += ["resources"] * ("materials" in played and "resources" not in played)
-    # Nobody is there yet to review a gated call, so it is answered at once and left waiting.
-    wait, settings.APPROVAL_WAIT = settings.APPROVAL_WAIT, 0
-    try:
-        for name in [name for name in STORIES if name not in played]:
-            on_start(name)
-            played.append(name)
-            path.write_text("\n".join(played))
-            try:
-                asyncio.run(import_module(f"console.sample.stories.{name}").play(stage))
-            except Exception as error:
-                on_failure(name, error)
-    finally:
-        settings.APPROVAL_WAIT = wait
+    for name in [name for name in STORIES if name not in played]:
+        on_start(name)
+        played.append(name)
+        path.write_text("\n".join(played))
+        try:
+            asyncio.run(import_module(f"console.sample.stories.{name}").play(stage))
+        except Exception as error:
+            on_failure(name, error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Sequence
 
@@ -32,6 +33,7 @@ DRY_RUN_WAIT_SECONDS = 5
 """How long the answer to a new request waits for its dry run, which goes on in the background."""
 RESULT_WAIT_SECONDS = 10
 """The least time that a duplicate waits for the result of the call that is running."""
+_PREFERRED_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]{1,9})"?\s*(?:[,;]|$)', re.IGNORECASE)
 _REPLAY_NOTE = "[Replay: this is the recorded result of the same call, made moments ago. It was not run again.]"
 
 
@@ -120,8 +122,15 @@ async def dry_run(runtime: Runtime, attempt: Attempt, approval_id: int, run: Run
     await runtime.database.write(lambda _: attach_dry_run(approval_id, ending.call_id, unlogged), locks=())
 
 
+def _longest_hold(attempt: Attempt) -> float:
+    """A client may shorten it with `Prefer: wait=SECONDS` (RFC 7240)."""
+    preferences = attempt.client.request.exchange.headers.get("prefer", "") if attempt.client else ""
+    asked = _PREFERRED_WAIT.search(preferences)
+    return min(int(asked[1]), settings.APPROVAL_WAIT) if asked else settings.APPROVAL_WAIT
+
+
 async def _hold(runtime: Runtime, attempt: Attempt, approval: Approval, *, at_least: float = 0) -> None:
-    left = max(settings.APPROVAL_WAIT - (time.perf_counter() - attempt.started), at_least)
+    left = max(_longest_hold(attempt) - (time.perf_counter() - attempt.started), at_least)
     try:
         async with attempt.stoppable():
             changed = await runtime.waiting.wait(approval.pk, approval.revision, seconds=left)
