@@ -87,7 +87,7 @@ def test_a_resource_is_sent_meta_only_while_no_rule_judges_it(server, upstream):
     serve(upstream, resources=True)
     client, params = legacy_client(server), {"uri": "toolweir://docs/note://a", "_meta": {"tenant": "b"}}
     client.rpc("resources/read", params)
-    put("rules", "only-a", tools=["docs/resources"], require=[{"argument": "uri", "one_of": [params["uri"]]}])
+    put("rules", "only-a", tools=["docs.resources:read"], require=[{"argument": "uri", "one_of": [params["uri"]]}])
     publish()
     assert client.rpc("resources/read", params)["result"]["_meta"]["toolweir/metaNotSent"] == ["tenant"]
     assert ["tenant" in it["_meta"] for it in sent(upstream, "resources/read")] == [True, False]

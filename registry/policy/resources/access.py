@@ -24,7 +24,8 @@ Kind = Literal["resources", "prompts"]
 KINDS: tuple[Kind, ...] = ("resources", "prompts")
 Patterns = tuple[str, ...]
 _ALL = ("*",)
-_AS_A_READ = ToolPolicy(effect="read")
+_AS_A_READ = {kind: ToolPolicy(effect="read", tags=(kind,)) for kind in ("resources", "prompts")}
+"""The tag makes `wiki.resources:read` mean in a rule what it means in a role."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def find(snapshot: Snapshot, held: Sequence[Grant], served: str, *, template: bo
 
 def as_a_tool(upstream: str, kind: Kind, original: str, name: str) -> Tool:
     """The pipeline and the rules take an upstream's resources as one read-only tool, and its prompts as another."""
-    return Tool(f"{upstream}/{kind}", upstream, original, name, {}, _AS_A_READ)
+    return Tool(f"{upstream}/{kind}", upstream, original, name, {}, _AS_A_READ[kind])
 
 
 def standing_for(snapshot: Snapshot, role: str, grant: Grant, original: str, name: str) -> ServedTool:
