@@ -85,31 +85,30 @@ def import_(file: Path, project: str | None, env_file: Path | None, add: bool) -
 def _add(servers: list["Server"], environment: Mapping[str, str]) -> None:
     """Whatever one server does, the others are added. Exits with 1 if one could not be, or is down."""
     from console.cli.database import open_database
-    from console.cli.upstreams import sync_and_report
+    from console.cli.upstreams import report_added
 
     open_database()
     from registry.policy.errors import Invalid
     from registry.selectors.releases.draft import draft_snapshot
     from registry.services.access import Actor
-    from registry.services.upstreams.editing import save_upstream
+    from registry.services.upstreams.importing import add_server
 
-    added, is_whole = [], True
+    added: dict[str, str] = {}
+    is_whole = True
     for server in servers:
         if server.name in draft_snapshot().upstreams:
             warn(f"{server.name}: Skipped. There is already an upstream of this name, and it stays as it is.")
             continue
         try:
-            save_upstream(
-                actor=Actor.operator(), name=server.name, body=server.body, create=True, environment=environment
+            added[server.name] = add_server(
+                actor=Actor.operator(), name=server.name, body=server.body, environment=environment
             )
-            added.append(server.name)
         except Invalid as error:
             warn(f"{server.name}: Not added. {error}")
             is_whole = False
     say(f"Added {counted(len(added), 'server')} to the draft.")
     if added:
-        is_whole &= sync_and_report(added, accept=False)
-        note("Make them live with `toolweir publish`, or review them in the console.")
+        is_whole &= report_added(added)
     if not is_whole:
         raise click.exceptions.Exit(1)
 

@@ -66,17 +66,16 @@ def add(
     open_database()
     from registry.services.access import Actor
     from registry.services.releases.apply import read_catalog_file
-    from registry.services.upstreams.editing import save_upstream
+    from registry.services.upstreams.importing import add_server
     from registry.upstreams.http_api.document import read_document_file
 
     if catalog:
         read_catalog_file(catalog)
     if document:
         read_document_file(document)
-    save_upstream(actor=Actor.operator(), name=name, body=body, create=True, environment=os.environ)
+    sign_in = add_server(actor=Actor.operator(), name=name, body=body, environment=os.environ)
     say(f"Added {name} to the draft.")
-    sync_and_report([name], accept=False)
-    note("Make it live with `toolweir publish`, or review it in the console.")
+    report_added({name: sign_in})
 
 
 @upstream.command()
@@ -124,6 +123,21 @@ def list_upstreams(as_json: bool) -> None:
         for report in upstream_reports(draft.upstreams)
     ]
     say_rows(rows, as_json=as_json, empty="There are no upstreams. Add one with `toolweir upstream add`.")
+
+
+def report_added(sign_ins: dict[str, str]) -> bool:
+    """Takes each new upstream's page to sign in at, if it wants that, and syncs the others. False if one is down."""
+    from registry.selectors.releases.draft import draft_snapshot
+
+    names = [name for name, page in sign_ins.items() if not page]
+    is_up = not names or sync_and_report(names, accept=False)
+    for name, page in sign_ins.items():
+        if page:
+            say(f"{name}: Each person signs in to it. Its tools are listed once an admin has, at {page}")
+    note(f"Make {'it' if len(sign_ins) == 1 else 'them'} live with `toolweir publish`, or use the console.")
+    if not draft_snapshot().roles:
+        note("There is no role yet, so no agent gets any tool. Add one in the console, under Tools and roles.")
+    return is_up
 
 
 def sync_and_report(names: list[str], *, accept: bool) -> bool:

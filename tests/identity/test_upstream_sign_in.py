@@ -94,6 +94,18 @@ def test_from_a_file_with_no_oauth_block_each_person_is_seen_as_themselves(serve
     assert len(protected.clients) == 1
 
 
+@pytest.mark.parametrize("is_imported", [True, False])
+def test_the_command_line_notices_a_server_that_wants_a_sign_in(protected, admin, folder, is_imported):
+    url = protected.upstream.url
+    (folder / "mcp.json").write_text(
+        f'{{"mcpServers": {{"notes": {{"command": "npx", "args": ["mcp-remote", "{url}"]}}}}}}'
+    )
+    added = toolweir(*(["import", "mcp.json", "--add"] if is_imported else ["upstream", "add", "notes", "--url", url]))
+    assert OWN in added.stdout and "no role yet" in added.stderr
+    protected.sign_in(admin, OWN)
+    assert "notes_echo" in words(admin.get("/upstreams/notes/"))
+
+
 def test_rest_says_what_a_server_wants_and_where_to_connect(protected, admin, api):
     added = api.post("upstreams/", {"name": "notes", "url": protected.upstream.url})
     assert "shared_oauth or personal_oauth" in added["error"] and added["connect_url"] is None

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from registry.policy.errors import Invalid, did_you_mean
+from registry.policy.text.jsontext import Json
 from registry.policy.upstreams.approved.matching import Match, match
 from registry.policy.upstreams.importing.servers import Server, read_settings
 from registry.policy.upstreams.variables import REFERENCE
@@ -16,7 +18,13 @@ from registry.services.releases.state import policy_lock
 from registry.services.teams.ownership import team_to_add_to
 from registry.services.upstreams.approved import FIRST_START_SECONDS, prepare_approved, record_approved
 from registry.services.upstreams.connections import connection_url
-from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, require_unused, store_upstream
+from registry.services.upstreams.editing import (
+    PreparedUpstream,
+    prepare_upstream,
+    require_unused,
+    save_upstream,
+    store_upstream,
+)
 from registry.services.upstreams.offers import record_listing
 from registry.services.upstreams.sign_in import offered_sign_in
 from registry.upstreams.pool import fetch_tools
@@ -88,6 +96,19 @@ def import_servers(
     for upstream, listing in zip(prepared, listings, strict=True):
         results[upstream.name] = _stored(actor, results[upstream.name], upstream, listing, approved)
     return list(results.values())
+
+
+def add_server(*, actor: Actor, name: str, body: Json, environment: Mapping[str, str]) -> str:
+    """For the command line, which adds a server even while it is down. Gives its page to sign in at, if any."""
+    actor.require(Ability.ADMINISTER)
+    require_unused(name)
+    if body.get("url") and "authorization" not in map(str.lower, body.get("headers", ())):
+        prepared = prepare_upstream(actor=actor, name=name, body=body, environment=environment)
+        if isinstance(error := _listing(prepared), UpstreamError):
+            with suppress(Invalid, UpstreamError):
+                body = body | {"credential": _to_sign_in_to(actor, prepared, error).policy.credential}
+    saved = save_upstream(actor=actor, name=name, body=body, create=True, environment=environment)
+    return connection_url(name, saved) if saved.is_signed_in_to else ""
 
 
 def _candidate(server: Server, secrets: Mapping[str, str], approved: ApprovedList) -> Candidate:
