@@ -17,7 +17,8 @@ from registry.policy.errors import Invalid, Refused
 from registry.policy.experiments.variants import ARMS, addresses_of
 from registry.policy.quality.health import MEASURES
 from registry.policy.releases.merge import changed_fields
-from registry.policy.tools.served import serve
+from registry.policy.schemas.editing import parameters_of
+from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.selectors.experiments.experiments import (
     arm_snapshots,
@@ -34,10 +35,18 @@ from registry.services.experiments.experiments import look_at, promote_experimen
 _SHARES = (10, 25, 50, 75)
 
 
+def _wording(served: ServedTool) -> dict[str, Any]:
+    """What is served, with each parameter as a field of its own, and the examples, which only search reads."""
+    fields = {name: it for name, it in served.listed.items() if name != "inputSchema"}
+    for name, schema in parameters_of(served.listed["inputSchema"]).items():
+        fields[f"parameter {name}"] = schema.get("description", "")
+        fields[f"schema of {name}"] = {part: it for part, it in schema.items() if part != "description"}
+    return fields | {"examples": "\n".join(served.tool.policy.examples)}
+
+
 def _rewording(before: Snapshot, after: Snapshot, key: str) -> dict[str, Any]:
-    """What differs in the served definition, and the examples, which only search reads."""
     served = [serve(side.tools[key], side.tools) for side in (before, after)]
-    was, now = ({**it.listed, "examples": "\n".join(it.tool.policy.examples)} for it in served)
+    was, now = map(_wording, served)
     fields = [(name, was.get(name, ""), now.get(name, "")) for name in changed_fields(was, now)]
     return {"key": key, "fields": fields, "tokens": served[1].tokens - served[0].tokens}
 

@@ -87,7 +87,8 @@ def _changed_fields(section: str, was: str | None, now: str | None) -> list[tupl
     """Each by its dotted name, with whether it is marked as wording and as nothing else."""
     if was == now:
         return []
-    return list(_compared(*(SECTIONS[section].model_validate_json(text or "{}") for text in (was, now))))
+    old, new = (SECTIONS[section].model_validate_json(text or "{}") for text in (was, now))
+    return list(_compared(old, new))
 
 
 def _compared(was: Any, now: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, bool]]:
@@ -124,7 +125,7 @@ def why_unservable(live: Snapshot, variant: Variant, beside: Sequence[Variant] =
     return []
 
 
-@lru_cache(maxsize=2**MAX_RUNNING)
+@lru_cache(maxsize=1 << MAX_RUNNING)
 def _obstacles(live: Snapshot, arm: Snapshot, keys: tuple[str, ...]) -> tuple[str, ...]:
     """The marks are not taken on trust: the arm must also pass as a release that gives and takes nothing."""
     diff = Diff(live, arm)
