@@ -33,7 +33,7 @@ def rejected_in(kind: str, answer: bytes) -> int:
     """An OTLP collector may accept a batch but for some records, which the protocol forbids sending again."""
     if kind != "otlp":
         return 0
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
     try:

@@ -43,9 +43,8 @@ def prune_log() -> None:
 
 def _delete_before(cutoff: datetime) -> None:
     if (calls := Call.objects.filter(started_at__lt=cutoff)).exists():
-        number_events(
-            history=True
-        )  # A reader of the feed is told of a pruned call by the cursor that it leaves unused.
+        # A reader of the feed is told of a pruned call by the cursor that it leaves unused.
+        number_events(history=True)
     _delete(calls)
     _delete(Event.objects.filter(at__lt=cutoff).exclude(kind=Event.Kind.AUDIT))
     _delete(Session.objects.filter(last_at__lt=cutoff))
