@@ -11,6 +11,7 @@ from registry.selectors.quality.embeddings import cache
 from registry.selectors.quality.embeddings.encoders import folder_encoder
 from registry.selectors.quality.embeddings.sources import ENGLISH, MULTILINGUAL, Source, chosen_source
 from registry.selectors.tools import search
+from registry.services.operations.checkup import check_installation
 from tests.support.command import as_json, toolweir
 from tests.support.policy import key_for, publish, put, shared_data
 from tests.support.receivers import Receiver
@@ -88,6 +89,15 @@ def test_an_agent_is_told_that_only_words_were_matched(endpoint, server, publish
     publish()
     answer = server.client(key_for("reader")).call("toolweir_search_tools", query="echo")["structuredContent"]
     assert answer["tools"][0]["name"] == "notes_echo" and "only the words were matched" in answer["note"]
+
+
+def test_the_doctor_asks_the_endpoint_even_when_all_is_cached(endpoint, db):
+    def check():
+        return next(it for it in check_installation() if it.name == "embeddings")
+
+    endpoint.answers = [vectors([1, 0])] * 3 + [(401, {}, b"")]
+    assert check().status == "ok"
+    assert "HTTP 401" in check().fix
 
 
 def test_the_cache_is_bounded_and_outlives_damage(files, monkeypatch):

@@ -5,7 +5,7 @@ from registry.policy.quality.lint import look_alikes
 from registry.policy.quality.lint.catalog import lint_catalog
 from registry.policy.quality.lint.policy import lint_policy
 from registry.selectors.releases.draft import draft_snapshot
-from tests.support.pages import signed_in, words
+from tests.support.pages import fields, signed_in, words
 from tests.support.policy import add_catalog, put, shared_data
 from tests.support.upstream import tool
 
@@ -96,3 +96,13 @@ def test_a_large_catalog_is_not_compared_pair_by_pair(monkeypatch):
     notes = alike(lint_catalog([twins[0], *many, twins[1]]))
     assert ["book_table", "book_seat"] in [[it.name for it in note.subjects] for note in notes]
     assert len(compared) <= 10 * 502
+
+
+def test_confusions_in_the_log_reach_the_page_and_can_be_waived(db, monkeypatch):
+    add_catalog("shop", [tool("refund", "write", "Pays money back."), tool("void_order", "write", "Cancels a sale.")])
+    monkeypatch.setattr("console.web.quality.lint.confusion_counts", lambda: {("shop/refund", "shop/void_order"): 5})
+    editor = signed_in("editor")
+    page = editor.get("/quality/?rule=look_alike")
+    assert "Agents left one for the other 5 times." in words(page)
+    editor.post("/quality/waive/", fields(page) | {"reason": "Rewritten last week."})
+    assert "5 times" not in words(editor.get("/quality/"))

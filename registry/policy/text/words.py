@@ -49,6 +49,8 @@ def plain(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """In lower case, without stop words. Names split at `_` and at capitals; unspaced scripts give overlapping runs."""
+    if text.isascii():
+        return [word for word in map(str.lower, _CAMEL.findall(text)) if word not in STOP_WORDS]
     found: list[str] = []
     for syllables, letters, spaced in _RUN.findall(plain(text)):
         if spaced:

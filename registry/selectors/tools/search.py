@@ -31,7 +31,7 @@ class Found(NamedTuple):
     """Embeddings are set up, and could not be had for this search."""
 
 
-def reason_for(error: Exception) -> str:
+def _reason_for(error: Exception) -> str:
     if isinstance(error, Unusable):
         return str(error)
     return f"The model cannot be loaded ({error!r:.200}). Check its folder, or run `toolweir embeddings fetch` again."
@@ -68,7 +68,7 @@ class Finder:
 
     def _failed(self, error: Exception) -> None:
         if time.monotonic() >= self._resting_until:
-            self._problem, self._resting_until = reason_for(error), time.monotonic() + SECONDS_BETWEEN_TRIES
+            self._problem, self._resting_until = _reason_for(error), time.monotonic() + SECONDS_BETWEEN_TRIES
             logger.error("Tools are ranked by their words alone. %s", self._problem)
 
     def _names(self, request: str, limit: int, similarity: Similarity | None = None) -> list[str]:
@@ -85,6 +85,11 @@ class Finder:
                 self._failed(error)
         return Found(self._names(query, limit, similarity), fell_back=bool(self._source) and similarity is None)
 
+    @property
+    def problem(self) -> str:
+        """Why the embeddings last failed, if they ever did."""
+        return self._problem
+
     def rank_cases(
         self, requests: Sequence[str], limit: int, on_progress: Callable[[], None] = lambda: None
     ) -> tuple[str, list[tuple[str, ...]]]:
@@ -97,7 +102,7 @@ class Finder:
                 similarities = self._prepared(self._source, None).of_cases(batch)
             except Exception as error:
                 picks = [tuple(self._names(request, limit)) for request in requests[:start]]
-                method = f"BM25 alone, as embeddings failed: {reason_for(error).removesuffix('.')}"
+                method = f"BM25 alone, as embeddings failed: {_reason_for(error).removesuffix('.')}"
                 break
             for request, similarity in zip(batch, similarities, strict=True):
                 picks.append(tuple(self._names(request, limit, similarity)))

@@ -17,7 +17,10 @@ from yarl import URL
 from registry.calllog.sql import Sql
 from registry.models import JobTurn
 from registry.policy.config.entries import UpstreamPolicy
+from registry.policy.quality.ranking import Document
+from registry.selectors.quality.embeddings.sources import chosen_source
 from registry.selectors.releases.draft import current_state, live_snapshot
+from registry.selectors.tools.search import Finder
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.operations.key_rotation import count_unreadable
 from registry.services.upstreams.targets import target_of
@@ -41,7 +44,7 @@ class Check:
 
 def check_installation() -> list[Check]:
     here = [_database(), _disk(), _keys(), _admin(), *_address(), *_network()]
-    return [*here, *_broker(), _jobs(), _release(), *_upstreams()]
+    return [*here, *_broker(), _jobs(), _release(), *_embeddings(), *_upstreams()]
 
 
 def _database() -> Check:
@@ -98,6 +101,17 @@ def _network() -> Iterator[Check]:
             yield Check("certificates", "ok", f"The authorities in {path} are trusted.")
         except OSError as error:
             yield Check("certificates", "failed", str(error))
+
+
+def _embeddings() -> Iterator[Check]:
+    if source := chosen_source():
+        finder = Finder([Document("sample", "A sample tool.")], source)
+        # The first waits for the model. The second is never answered from the cache.
+        finder.rank_cases(["sample"], 1)
+        if finder.find("sample", 1).fell_back:
+            yield Check("embeddings", "warning", "Tools are ranked by their words alone.", finder.problem)
+        else:
+            yield Check("embeddings", "ok", "Tools are ranked by meaning too.")
 
 
 def _broker() -> Iterator[Check]:

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from registry.policy.quality.lint.meanings import VERBS, meanings_of
 from registry.policy.quality.lint.subject import Pair, Subject
@@ -31,7 +32,9 @@ _ANY_WRITE = frozenset({"write", "manage", "upsert"})
 _OTHER_THING = 0.7
 _FORMS = frozenset(meanings_of("manage upsert batch bulk multiple all count content text markdown html json csv raw"))
 """Words that end a name and say how its thing comes, and not what it is."""
+_NO_THINGS = VERBS | _FORMS
 _QUALIFIER = re.compile(r"[_.-](?:by|from|with|to|for|in|as)[_.-]|(?<=[a-z])(?:By|From|With|To|For|In|As)(?=[A-Z])")
+_SUFFIX = re.compile(r"[a-z]{1,2}|\d+")
 _PLURAL = re.compile(r"(?<![su])(?<!etail)s$")
 
 
@@ -80,9 +83,7 @@ def _reading(subject: Subject) -> Reading:
     actions = _WRITES if _ANY_WRITE.intersection(words) else frozenset(verbs)
     if actions == {"get"} and _PLURAL.search(subject.own_name):
         actions = frozenset({"list"})
-    nouns = [
-        it for it in named if it not in VERBS | actions | _FORMS and len(it) > 2 * it.isascii() and not it.isdigit()
-    ]
+    nouns = [it for it in named if it not in _NO_THINGS and it not in actions and not _SUFFIX.fullmatch(it)]
     name = subject.named - VERBS - actions | (frozenset() if nouns else actions)
     return Reading(
         actions=actions,
@@ -90,7 +91,7 @@ def _reading(subject: Subject) -> Reading:
         name=name,
         wording=frozenset(opening) - VERBS or name,
         parameters=frozenset(map(str.casefold, subject.parameters)),
-        is_bare=bool(subject.said) and subject.said <= VERBS,
+        is_bare=VERBS.issuperset(opening) and bool(subject.said) and subject.said <= VERBS,
     )
 
 
@@ -104,13 +105,23 @@ class Profile:
 
 
 def profiles_of(subjects: Sequence[Subject]) -> list[Profile]:
-    readings = {subject: _reading(subject) for subject in subjects}
-    holders: dict[str, list[Counter[str]]] = defaultdict(lambda: [Counter(), Counter(), Counter()])
-    parts = {subject: (it.name, it.wording, it.parameters) for subject, it in readings.items()}
-    for subject, own in parts.items():
-        for counts, words in zip(holders[subject.group], own, strict=True):
-            counts.update(words)
-    return [Profile(it, readings[it], *map(Words, parts[it], holders[it.group])) for it in subjects]
+    upstreams = defaultdict(list)
+    for subject in subjects:
+        upstreams[subject.group].append(subject)
+    found = {it.subject: it for own in upstreams.values() for it in _profiles(tuple(own))}
+    return [found[subject] for subject in subjects]
+
+
+@lru_cache(maxsize=200)
+def _profiles(subjects: tuple[Subject, ...]) -> list[Profile]:
+    """Of one upstream's tools, so that an edit leaves the other upstreams' as they were."""
+    readings = [_reading(subject) for subject in subjects]
+    parts = [(it.name, it.wording, it.parameters) for it in readings]
+    holders = [Counter(chain.from_iterable(column)) for column in zip(*parts, strict=True)]
+    return [
+        Profile(subject, reading, *map(Words, own, holders))
+        for subject, reading, own in zip(subjects, readings, parts, strict=True)
+    ]
 
 
 @lru_cache(maxsize=4096)
@@ -136,7 +147,7 @@ def _has_one_target(one: Reading, other: Reading) -> bool:
 def pair_of(one: Profile, other: Profile, confusions: int = 0) -> Pair | None:
     """The two with their score, if it is high enough to report."""
     first, second = one.reading, other.reading
-    is_bare = _could_be(first, second) or _could_be(second, first)
+    is_bare = (first.is_bare or second.is_bare) and (_could_be(first, second) or _could_be(second, first))
     action = _action(first.actions, second.actions, is_bare)
     # Where the descriptions say the same, different names do not tell a model which to take.
     is_nested = first.wording <= second.wording or second.wording <= first.wording
@@ -149,6 +160,8 @@ def pair_of(one: Profile, other: Profile, confusions: int = 0) -> Pair | None:
     if scale + raised < ALIKE:
         return None
     name = one.name.nearness(other.name, _CONTAINED)
+    if not says_the_same and scale * (_NAME * name + _WORDING + _PARAMETERS) + raised < ALIKE:
+        return None
     wording = 1 if is_bare else one.wording.nearness(other.wording, _CONTAINED)
     parameters = one.parameters.nearness(other.parameters, _CONTAINED)
     nearness = _NAME * (max(name, wording) if says_the_same else name) + _WORDING * wording + _PARAMETERS * parameters

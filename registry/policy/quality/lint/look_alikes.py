@@ -1,6 +1,5 @@
 """Tools that are easily taken for each other, and whose descriptions do not say which to choose."""
 
-import heapq
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ Confusions = Mapping[tuple[str, str], int]
 _COMPARISONS, _FEWEST_NEIGHBOURS = 50_000, 10
 _MARKS = 8
 _PAIRS_SHOWN = 10
+_FAMILY, _ROUNDS = 6, 3
 _STILL_CONFUSED = 3
 _GUIDANCE = re.compile(r"^(Use|Avoid) when: (.*)", re.MULTILINE)
 
@@ -89,27 +89,31 @@ def _telling(weights: Mapping[str, float]) -> list[str]:
 def look_alikes(
     subjects: Sequence[Subject], together: Together, confusions: Confusions, only: Subject | None = None
 ) -> Iterator[Note]:
-    """A note for each family of tools that alike pairs join."""
-    leaders: dict[Subject, Subject] = {}
+    """A note for each family of tools that alike pairs join. Pairs that would overfill a family make further ones."""
+    pairs = sorted(alike_pairs(subjects, together, confusions, only), key=lambda pair: -pair.score)
+    places = {subject: -1 if subject is only else place for place, subject in enumerate(subjects)}
+    for most in (len(subjects),) if only else (*[_FAMILY] * _ROUNDS, len(subjects)):
+        families, pairs = _joined(pairs, most)
+        for own in families:
+            yield _note(sorted({it for pair in own for it in (pair.one, pair.other)}, key=places.__getitem__), own)
 
-    def leader(subject: Subject) -> Subject:
-        while (above := leaders.setdefault(subject, subject)) is not subject:
-            leaders[subject] = subject = leaders[above]
-        return subject
 
-    pairs = list(alike_pairs(subjects, together, confusions, only))
+def _joined(pairs: Sequence[Pair], most: int) -> tuple[list[list[Pair]], list[Pair]]:
+    """The pairs of each family of up to `most` tools, and those left over. Any number may share one wording."""
+    family: dict[Subject, list[Subject]] = {}
     for pair in pairs:
-        leaders[leader(pair.other)] = leader(pair.one)
-    members, evidence = defaultdict(list), defaultdict(list)
-    for subject in sorted(filter(leaders.__contains__, subjects), key=lambda it: it is not only):
-        members[leader(subject)].append(subject)
+        small, large = sorted((family.setdefault(it, [it]) for it in (pair.one, pair.other)), key=len)
+        if small is not large and (len(small) + len(large) <= most or pair.wording > 0.99):
+            large += small
+            family |= dict.fromkeys(small, large)
+    inside, left = defaultdict(list), list[Pair]()
     for pair in pairs:
-        evidence[leader(pair.one)].append(pair)
-    return (_note(family, evidence[first]) for first, family in members.items())
+        (inside[family[pair.one][0]] if family[pair.one] is family[pair.other] else left).append(pair)
+    return list(inside.values()), left
 
 
-def _note(family: Sequence[Subject], pairs: Iterable[Pair]) -> Note:
-    worst = tuple(heapq.nlargest(_PAIRS_SHOWN, pairs, key=lambda pair: pair.score))
+def _note(family: Sequence[Subject], pairs: Sequence[Pair]) -> Note:
+    worst = tuple(pairs[:_PAIRS_SHOWN])
     message = f"{listed([subject.name for subject in family])} read alike, and are easily taken for each other."
     fix = (
         f'Say in each when to choose it over the others, as in "Use {worst[0].other.name} instead to …", '

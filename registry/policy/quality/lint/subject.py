@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from registry.policy.quality.lint.meanings import meanings_of
+from registry.policy.quality.lint.meanings import VERBS, meanings_of
 from registry.policy.quality.lint.names import Rule
 from registry.policy.schemas.editing import parameters_of, prune_definitions
 from registry.policy.text.jsontext import Json, digest, dumps
@@ -104,6 +104,8 @@ class Pair(NamedTuple):
             f"Names {self.name:.0%} alike, wording {self.wording:.0%}, parameters {self.parameters:.0%}:",
             f"{action} on {'the same thing' if self.same_thing else 'different things'}.",
         ]
+        if bare := [it.name for it in (self.one, self.other) if it.said and it.said <= VERBS]:
+            parts = [f"Names {self.name:.0%} alike, parameters {self.parameters:.0%}. Only a verb describes {bare[0]}."]
         if self.effects_differ:
             parts.append(f"Their effects differ: {self.one.effect} and {self.other.effect}.")
         if self.confusions:
