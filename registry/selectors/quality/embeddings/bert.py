@@ -34,7 +34,8 @@ def _mapped(path: Path) -> dict[str, Matrix]:
 def _floats(tensor: Matrix) -> Matrix:
     if tensor.dtype == np.uint16:  # A bfloat16 is the upper half of a float32.
         return (tensor.astype(np.uint32) << 16).view(np.float32)
-    return np.require(tensor, np.float32, "A")
+    aligned: Matrix = np.require(tensor, np.float32, "A")
+    return aligned
 
 
 def _gelu(x: Matrix) -> Matrix:
