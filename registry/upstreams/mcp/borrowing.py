@@ -92,5 +92,5 @@ async def _request(connection: McpConnection, method: str, params: Json, options
     async def refuse(method: str, params: Json) -> Json:
         return refusal("The client does not support this request.")
 
-    listener = Listener(owner, {}, None, ignore, refuse) if owner else None
-    return await connection.request(method, params, **options | {"listener": listener})
+    options["listener"] = Listener(owner, {}, None, ignore, refuse) if owner else None
+    return await connection.request(method, params, **options)
