@@ -16,7 +16,7 @@ from tests.support.furnished import undone
 from tests.support.policy import key_for
 
 ROUTES = {str(route.pattern): route.callback for route in urls.routes if str(route.pattern) != "schema/"}
-ADMIN_WRITES = ("agents/", "blocks/", "groups/", "safeguards/", "upstreams/", "users/")
+ADMIN_WRITES = ("agents/", "blocks/", "groups/", "safeguards/", "teams/", "upstreams/", "users/")
 ODD_TEXTS = ("%00", "%ED%A0%80", "9" * 17, "9" * 30, "nan", "0001-01-01T00:00:00%2B23:00")
 ODD_VALUES = ["a\0b", "\ud800" * 12, 10**40, ["\0", "\ud800"], {"\0": "\0"}, {"\ud800": None}]
 ODD_VALUES += ["9999-12-31T23:59:59-23:00"]

@@ -34,7 +34,7 @@ def may_change(group, path):
     """Stated apart from the views, so that a wrong declaration fails."""
     if path.startswith(("/me/", "/account/")):
         return True
-    if path.startswith("/destinations/"):
+    if path.startswith(("/destinations/", "/teams/")):
         return False
     if path.startswith(("/approvals/", "/escalations/", "/runs/")):
         return group == "reviewer" or (group == "editor" and path.startswith("/approvals/releases/"))

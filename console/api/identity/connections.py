@@ -30,6 +30,7 @@ class NewMapping(Entry):
     provider_group: str = Field(description="* is everyone who can sign in at the provider.")
     groups: list[str] = []
     roles: list[str] = []
+    teams: list[str] = Field([], description="Groups within teams, each as team:group.")
 
 
 class OwnToken(Entry):
