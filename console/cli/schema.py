@@ -31,7 +31,7 @@ def create_tables() -> None:
             if model._meta.can_migrate(connection):
                 editor.create_model(model)
         for migration in covered.values():
-            executor.record_migration(migration)  # type: ignore[attr-defined]
+            executor.record_migration(migration)  # type: ignore[call-arg, arg-type]  # The stubs are wrong.
 
 
 def _is_told_by_models(operation: Operation, app: str) -> bool:
