@@ -48,7 +48,7 @@ def _connect(**settings: Any) -> _Connection:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    Database = SimpleNamespace(**{**vars(psycopg), "connect": _connect})
+    Database = SimpleNamespace(**{**vars(psycopg), "connect": _connect})  # type: ignore[assignment]
 
     def chunked_cursor(self) -> CursorWrapper:
         """`iterator()` streams inside a transaction. Outside one, it fetches its rows at once."""
