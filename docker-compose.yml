@@ -75,6 +75,16 @@ services:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
 
+  # To run the gateway apart from the console: add `--only console` to the command of `web`, have the proxy send /mcp
+  # to port 8001, and run `docker compose --profile apart up`.
+  gateway:
+    <<: *toolweir
+    profiles: [apart]
+    command: toolweir serve --host 0.0.0.0 --port 8000 --workers 2 --only gateway
+    ports: ["127.0.0.1:8001:8000"]
+    depends_on:
+      web: {condition: service_healthy}
+
   worker:
     <<: *toolweir
     command: celery --app console.celery worker
