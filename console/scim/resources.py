@@ -26,7 +26,7 @@ class Manager(scim.Manager):
     """Entra gives only an id, and gives it bare."""
 
     value: Annotated[str | None, scim.CaseExact.true] = None
-    ref: scim.Reference["User"] | None = Field(None, serialization_alias="$ref", validation_alias="$ref")  # type: ignore[type-arg]
+    ref: scim.Reference["User"] | None = Field(None, serialization_alias="$ref", validation_alias="$ref")  # type: ignore[assignment, type-arg]
     display_name: str | None = None
 
     @model_validator(mode="before")
@@ -41,7 +41,7 @@ class EnterpriseUser(scim.EnterpriseUser):
     manager: Manager | None = None
 
 
-Person = User[EnterpriseUser]
+Person: Any = User[EnterpriseUser]
 Group = scim.Group
 
 PROVIDER = scim.ScimProvider(

@@ -135,7 +135,7 @@ def _resource(row: User | ScimGroup, parameters: Any = None) -> Resource:
     return _person(row) if isinstance(row, User) else _group(row, parameters)
 
 
-def _person(user: User) -> Resource:
+def _person(user: Any) -> Resource:
     known = getattr(user, "scim", None)
     stored = json.loads(known.attributes if known else "{}") or {
         "userName": user.username,

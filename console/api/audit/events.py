@@ -90,7 +90,7 @@ _QUERY = {
 @operation(Ability.VIEW, query=_QUERY, returns=EventPageSerializer)
 def list_events(request: Request, actor: Actor, query: Json) -> Json:
     """Calls and audit entries in one order, oldest first. None is skipped by reading on from `cursor`."""
-    page = read_events(actor=actor, **{"limit": DEFAULT_LIMIT} | query)
+    page = read_events(actor=actor, limit=query.pop("limit", DEFAULT_LIMIT), **query)
     following = address_with(request, after=page.cursor) if page.has_more else None
     return {
         "results": page.events,
@@ -110,7 +110,7 @@ def list_destinations() -> QuerySet[Destination]:
 @operation(Ability.ADMINISTER, takes=NewDestination, returns=DestinationSerializer, status=201)
 def create_destination(actor: Actor, body: NewDestination) -> Destination:
     """Push events to a collector, as JSON lines, to Splunk HEC or as OTLP logs."""
-    return services.create_destination(actor=actor, **body.model_dump() | {"after": str(body.after)})
+    return services.create_destination(actor=actor, after=str(body.after), **body.model_dump(exclude={"after"}))
 
 
 @operation(Ability.ADMINISTER, returns=DestinationSerializer)
@@ -123,7 +123,9 @@ def get_destination(id: int) -> Destination:
 def update_destination(actor: Actor, id: int, body: DestinationEdit) -> Destination:
     """Change the fields that are given. A destination that is failing is tried again at once."""
     after = None if body.after is None else str(body.after)
-    return services.update_destination(actor=actor, destination_id=id, **body.model_dump() | {"after": after})
+    return services.update_destination(
+        actor=actor, destination_id=id, after=after, **body.model_dump(exclude={"after"})
+    )
 
 
 @operation(Ability.ADMINISTER)

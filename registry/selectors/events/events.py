@@ -30,7 +30,7 @@ def described(events: Sequence[Event], *, payloads: bool = False) -> list[Json]:
         row["call"]: row
         for row in (dict(zip(_COLUMNS, it, strict=True)) for it in calls.values_list(*_COLUMNS.values()))
     }
-    earlier = _owners_under({row["release"] for row in rows.values()})
+    earlier = _owners_under({row["release"] for row in rows.values() if row["release"]})
     whole = {call.pk: call for call in calls} if payloads else {}
     entries = AuditEntry.objects.in_bulk([it.record_id for it in events if it.kind == Event.Kind.AUDIT])
     teams, found = _teams_of(entries.values()), []
@@ -79,7 +79,7 @@ def _payloads(event: Event, call: Call) -> Json:
     return found | ({"result": None, "message": ""} if event.kind == Event.Kind.LOST else {})
 
 
-def _owners_under(releases: Collection[int | None]) -> dict[int, Owners]:
+def _owners_under(releases: Collection[int]) -> dict[int, Owners]:
     state = current_state()
     return {
         number: (live_snapshot(state) if number == state.release_id else release_snapshot(number)).owners

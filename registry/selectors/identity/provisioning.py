@@ -1,13 +1,14 @@
 """People and groups as the identity provider knows them."""
 
 from collections.abc import Iterable
+from typing import Any, cast
 from unicodedata import normalize
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Count, Q, QuerySet
 
-from registry.models import ScimGroup, ScimToken
+from registry.models import ScimGroup, ScimMember, ScimToken
 from registry.policy.text.jsontext import storable
 
 
@@ -35,7 +36,12 @@ def named(name: str) -> Q:
 
 def provider_groups_of(user: User) -> list[str]:
     """By name and by external id, since a mapping may give either."""
-    return [it for pair in user.scim_memberships.values_list("group__name", "group__external_id") for it in pair if it]
+    return [
+        it
+        for pair in ScimMember.objects.filter(user=user).values_list("group__name", "group__external_id")
+        for it in pair
+        if it
+    ]
 
 
 def provisioned_as(*, ids: Iterable[str], names: Iterable[str], email: str) -> User | None:
@@ -43,11 +49,11 @@ def provisioned_as(*, ids: Iterable[str], names: Iterable[str], email: str) -> U
     tests = [Q(scim__external_id=storable(it)) for it in ids if it]
     tests += [Q(scim__name_key=name_key(it)) for it in (*names, email) if it]
     for test in (*tests, *([Q(email__iexact=email)] if email else [])):
-        found = list(User.objects.filter(test, scim__isnull=False).select_related("scim").order_by("-pk"))
+        found: list[Any] = list(User.objects.filter(test, scim__isnull=False).select_related("scim").order_by("-pk"))
         if standing := [it for it in found if it.scim.deleted_at is None]:
-            return standing[0] if len(standing) == 1 else None
+            return cast(User, standing[0]) if len(standing) == 1 else None
         if found:
-            return found[0]
+            return cast(User, found[0])
     return None
 
 

@@ -98,7 +98,7 @@ def remove_user(*, actor: Actor, user: User) -> None:
     user.set_unusable_password()
     user.save(update_fields=["password"])
     SecondFactor.objects.filter(user=user).delete()
-    user.scim_memberships.all().delete()
+    ScimMember.objects.filter(user=user).delete()
     gone = {"deleted_at": timezone.now(), "attributes": "{}", "given": "{}"}
     ScimUser.objects.update_or_create(
         user=user, defaults=gone, create_defaults=gone | {"name_key": name_key(user.username)}
