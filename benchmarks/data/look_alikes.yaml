@@ -1,5 +1,5 @@
 # Look-alike pairs in real catalogs, by tool name. Model-labelled, from each tool's name and the start of its
-# description, before any score existed.
+# description, before any score was run on them.
 #
 # Two tools of one catalog are look-alikes when one everyday request could reasonably be sent to either:
 #   1. they do the same to the same thing, and differ only in a variant: one or a batch, format, source, scope or key;
@@ -160,8 +160,8 @@ first_aside:
       - get_user_activity get_all_managers_activity_report
       - analyze_export_file analyze_tasks_export
       - export_entities_to_json export_task_fields_to_json
-# Labelled after the first score had been measured, and before any score was run on them.
-set_aside:
+# Set aside for the second score, and then tuned on.
+second_aside:
   word:
     wheel: office_word_mcp_server-1.1.11
     pairs:
@@ -225,3 +225,106 @@ set_aside:
     wheel: kontragentpro_mcp-0.3.0
     pairs:
       - get_company get_company_financials
+# Labelled before the present score was begun, and before any score was run on them.
+set_aside:
+  powerpoint:
+    wheel: office_powerpoint_mcp_server-2.0.7
+    pairs:
+      - extract_slide_text > extract_presentation_text get_slide_info
+      - populate_placeholder add_bullet_points manage_text
+      - manage_image apply_picture_effects
+      - create_presentation create_presentation_from_template create_presentation_from_templates auto_generate_presentation
+      - get_template_file_info get_template_info
+      - create_slide_from_template > add_slide apply_slide_template create_presentation_from_templates
+      - apply_professional_design apply_slide_template
+      - optimize_slide_text > manage_fonts manage_text
+  chroma:
+    wheel: chroma_mcp-0.2.6
+    pairs:
+      - chroma_peek_collection chroma_get_documents
+      - chroma_query_documents chroma_get_documents
+      - chroma_get_collection_info > chroma_get_collection_count chroma_peek_collection
+  yandex_tracker:
+    wheel: yandex_tracker_mcp-0.10.0
+    pairs:
+      - board_get board_get_columns
+      - get_global_fields queue_get_fields
+      - issues_find issues_count
+      - issue_execute_transition issue_close
+      - portfolio_update_checklist portfolio_update_checklist_item
+      - portfolio_delete_checklist portfolio_delete_checklist_item
+      - project_update_checklist project_update_checklist_item
+      - project_delete_checklist project_delete_checklist_item
+      - queue_get_metadata > queue_get_components queue_get_versions queue_get_fields
+      - users_search > users_get_all user_get
+      - user_get user_get_current
+  amap:
+    language: Chinese
+    wheel: amap_mcp_server-0.1.11
+    pairs:
+      - maps_bicycling_by_address maps_bicycling_by_coordinates
+      - maps_direction_walking_by_address maps_direction_walking_by_coordinates
+      - maps_direction_driving_by_address maps_direction_driving_by_coordinates
+      - maps_direction_transit_integrated_by_address maps_direction_transit_integrated_by_coordinates
+      - maps_text_search maps_around_search
+  tushare:
+    language: Chinese
+    wheel: iflow_mcp_buuzzy_tushare_mcp-0.1.2
+    pairs:
+      - get_stock_basic_info > get_hk_stock_basic search_stocks get_daily_basic_info
+      - search_index get_index_list
+      - get_daily_metrics get_daily_prices get_daily_basic_info
+      - get_daily_prices get_period_price_change
+      - get_financial_indicator get_income_statement
+      - get_top_list_detail get_top_institution_detail
+  dida:
+    language: Chinese
+    wheel: iflow_mcp_galaxyxieyu_didatodolist-0.1.1
+    pairs:
+      - generate_goal_report > get_goal_statistics get_goal_progress generate_weekly_summary
+      - update_tag rename_tag
+      - update_task complete_task
+  plan_manager:
+    language: Chinese
+    wheel: mcplanmanager-1.2.0
+    pairs:
+      - initializePlan loadPlan
+      - getTaskList > getExecutableTaskList getCurrentTask
+      - getPlanStatus > generateContextPrompt dumpPlan
+  onec:
+    language: Russian
+    wheel: mcp_1c-0.1.0.1
+    pairs:
+      - fetch_1c_data get_1c_entity
+      - create_1c_document create_rtu_document create_1c_entity
+      - update_1c_document update_1c_entity
+      - clear_metadata_cache clear_data_cache
+      - get_cache_info list_cached_data
+      - filter_local_data count_local_data
+  tab_ai:
+    language: Russian
+    wheel: tab_ai_mcp-0.1.1
+    pairs:
+      - list_1c_types list_xdto_covered_types
+      - query_1c semantic_search_1c semantic_search_multi_property
+  yandex_wiki:
+    language: Russian
+    wheel: yandex360_mcp-0.2.0
+    pairs:
+      - wiki_get_page wiki_get_page_by_id
+      - wiki_update_page wiki_append_content
+  samotpravil:
+    language: Russian
+    wheel: mailganer_samotpravil_mcp-0.1.0
+    pairs:
+      - get_message_status get_message_history
+  marketolog:
+    language: Russian
+    wheel: marketolog-0.1.2
+    pairs:
+      - seo_audit ai_seo_check
+  aetheris:
+    language: Russian
+    wheel: aetheris_mcp-0.3.2
+    pairs:
+      - list_profiles find_account
