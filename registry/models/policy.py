@@ -24,7 +24,10 @@ class DraftEntry(models.Model):
 
 
 class Release(models.Model):
-    """A published snapshot, never changed. The highest number is live: a rollback publishes a copy."""
+    """A published snapshot, never changed. The highest number is live: a rollback publishes a copy.
+
+    Most rows hold only what changed, so none may be removed. `release_snapshot` reads one.
+    """
 
     number = models.PositiveIntegerField(primary_key=True)
     snapshot = models.TextField()

@@ -54,6 +54,11 @@ class Snapshot:
         """A copy with these entries replaced; None removes one."""
         return type(self)({address: body for address, body in {**self.entries, **changes}.items() if body is not None})
 
+    def sharing(self, other: "Snapshot") -> Self:
+        """The same, with the text of each entry that `other` has too held once in memory."""
+        known = other.entries
+        return type(self)({at: known[at] if known.get(at) == text else text for at, text in self.entries.items()})
+
     @cached_property
     def digest(self) -> str:
         lines = (f"{section}\0{key}\0{body}\0" for (section, key), body in sorted(self.entries.items()))

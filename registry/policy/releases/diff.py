@@ -210,10 +210,6 @@ class Diff:
         return sizes_of({role.role: role.after for role in self.roles if role.role in self.after.roles})
 
     @cached_property
-    def stored_text(self) -> str:
-        return self.after.to_text()
-
-    @cached_property
     def blockers(self) -> list[str]:
         return checks.blockers(self.after)
 

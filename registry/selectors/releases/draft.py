@@ -1,10 +1,12 @@
 """The draft and the releases as snapshots, each compiled once in a process."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from registry.models import DraftEntry, Offer, Release, State
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
+from registry.policy.releases import storage
 from registry.policy.releases.diff import Diff, changed_addresses
 
 _Version = tuple[int | None, str]
@@ -43,10 +45,23 @@ def _keep(version: _Version, snapshot: Snapshot) -> Snapshot:
 
 
 def release_snapshot(number: int) -> Snapshot:
-    text = Release.objects.filter(number=number).values_list("snapshot", flat=True).first()
-    if text is None:
+    if (text := stored_release(number)) is None:
         raise NotFound("release", number)
-    return Snapshot.from_text(text)
+    needed = Release.objects.filter(number__gte=number - storage.depth_of(text), number__lt=number).order_by("number")
+    return storage.opened(*needed.values_list("snapshot", flat=True), text).sharing(_latest_live())
+
+
+def _latest_live() -> Snapshot:
+    return [Snapshot(), *_live.values()][-1]
+
+
+def stored_release(number: int) -> str | None:
+    return Release.objects.filter(number=number).values_list("snapshot", flat=True).first()
+
+
+def release_reader() -> Callable[[int], Snapshot]:
+    """For work that comes back to the same releases, and may pass through any number of them."""
+    return lru_cache(maxsize=24)(release_snapshot)
 
 
 def suspended_keys() -> frozenset[str]:
@@ -69,4 +84,4 @@ def unpublished_count() -> int:
 @lru_cache(maxsize=2)
 def _draft(version: str) -> Snapshot:
     rows = DraftEntry.objects.values_list("section", "key", "body")
-    return Snapshot({(section, key): body for section, key, body in rows})
+    return Snapshot({(section, key): body for section, key, body in rows}).sharing(_latest_live())

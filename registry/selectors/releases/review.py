@@ -4,10 +4,10 @@ Pages, REST and commands all read it here, and the services publish the very rev
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from django.utils import timezone
 
@@ -181,14 +181,20 @@ def review_release(number: int) -> Review:
 
 
 def _going_live(live: Snapshot, after: Snapshot) -> Diff:
-    return _diff(live, after, suspended_keys(), suspended_under(after))
+    return _diffs_from(live)(after, suspended_keys(), suspended_under(after))
 
 
 # Each page of a review, and then its publishing, read the same objects, which keep their surfaces and token counts.
-_diff = lru_cache(maxsize=4)(Diff)
+# Those are most of a policy's memory, and of no use once another release is live.
+@lru_cache(maxsize=1)
+def _diffs_from(live: Snapshot) -> Callable[[Snapshot, frozenset[str], frozenset[str]], Diff]:
+    return lru_cache(maxsize=3)(partial(Diff, live))
 
 
-@lru_cache(maxsize=4)
+_diff = lru_cache(maxsize=1)(Diff)
+
+
+@lru_cache(maxsize=2)
 def _with_part(live: Snapshot, draft: Snapshot, part: tuple[tuple[Address, tuple[str, ...] | None], ...]) -> Snapshot:
     return live.replacing(taken(live, draft, dict(part)))
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache
 
 from django.db.models import Count, QuerySet
 from django.utils import timezone
@@ -13,7 +12,7 @@ from registry.models import Release, Session, Usage
 from registry.policy.config.sections import DEFINITIONS
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.surface import surface
-from registry.selectors.releases.draft import live_snapshot, release_snapshot
+from registry.selectors.releases.draft import live_snapshot, release_reader
 
 WINDOW = timedelta(days=30)
 FEWEST_SESSIONS = 20
@@ -45,7 +44,7 @@ def recent_usage() -> QuerySet[Usage]:
 
 def unused_tools() -> dict[str, Unused]:
     """By upstream: the listed tools that no agent of any role has called."""
-    live, earlier = live_snapshot(), cache(release_snapshot)
+    live, earlier = live_snapshot(), release_reader()
     called = set(recent_usage().values_list("tool_key", flat=True).distinct())
     found: dict[str, Unused] = defaultdict(Unused)
     whole_lists = recent_sessions().filter(scene="")

@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import Callable, Collection
 from dataclasses import asdict
-from functools import cache
 
 from django.db.models import Min, Q
 
@@ -24,7 +23,7 @@ from registry.policy.scripts.values import value_of
 from registry.policy.text.jsontext import Json, dumps
 from registry.selectors.findings.calls import sighted_calls
 from registry.selectors.findings.uptake import own_composites, uptake_of
-from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot, release_snapshot
+from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot, release_reader
 
 log = logging.getLogger(__name__)
 _SIGHTINGS_TRIED = 3
@@ -82,7 +81,7 @@ async def run_on_log(code: str, inputs: Json, answers: Log) -> object:
 def notice_fixes() -> None:
     """A finding is fixed once a release changes what it is about, whoever made the edit, and a later call succeeds."""
     state = current_state()
-    number, live, earlier = state.release_id or 0, live_snapshot(state), cache(release_snapshot)
+    number, live, earlier = state.release_id or 0, live_snapshot(state), release_reader()
     findings = Finding.objects.filter(is_proven=True, seen_release__gte=1).exclude(status=Finding.Status.DISMISSED)
     for finding in findings.filter(checked_release__lt=number):
         changes = _remedy(finding, number, earlier) | {"checked_release": number}

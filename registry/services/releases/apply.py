@@ -20,6 +20,7 @@ from registry.policy.config.file_checks import misplaced_overrides, overwritten_
 from registry.policy.config.sections import DEFINITIONS, SECTIONS, upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid
+from registry.policy.releases import storage
 from registry.policy.releases.diff import Diff, changed_upstreams
 from registry.policy.releases.parts import text_of
 from registry.policy.text.jsontext import Json
@@ -107,7 +108,7 @@ def apply_config(
 
     wanted = _wanted(config, prepared)
     news, unchanged = _read_syncs(wanted, listings)
-    expected = review_of(_guess(wanted, news))
+    expected, applied = review_of(_guess(wanted, news)), storage.whole(wanted)
 
     for _ in range(_ATTEMPTS):
         if not check:
@@ -126,7 +127,7 @@ def apply_config(
                 review = replace(review, diff=expected.diff)
             commits = as_expected and not (check or overwritten or review.diff.blockers)
             if commits:
-                State.objects.update(applied=wanted.to_text())
+                State.objects.update(applied=applied)
                 if review.diff.changes:
                     made = release_or_proposal(actor, review, f"Applied {Path(config.name).name}")
             reports = upstream_reports(names)
@@ -270,7 +271,7 @@ def _wanted(config: Config, prepared: list[PreparedUpstream]) -> Snapshot:
 
 def _overwritten(draft: Snapshot, wanted: Snapshot) -> str:
     text = State.objects.values_list("applied", flat=True).get()
-    applied = Snapshot.from_text(text) if text else Snapshot()
+    applied = storage.opened(text) if text else Snapshot()
     edits = list(overwritten_edits(applied=applied, draft=draft, wanted=wanted))
     if not edits:
         return ""

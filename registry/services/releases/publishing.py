@@ -12,6 +12,7 @@ from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Conflict, Invalid, Refused
 from registry.policy.limits.wording import entry_title
+from registry.policy.releases import storage
 from registry.policy.releases.diff import Diff, changed_addresses, changed_upstreams
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import EVERYTHING, UNSPLIT, Selection, text_of
@@ -24,6 +25,7 @@ from registry.selectors.releases.draft import (
     draft_snapshot,
     keep_live,
     live_snapshot,
+    stored_release,
 )
 from registry.selectors.releases.proposals import pending_proposals
 from registry.selectors.releases.review import Review, review_draft, review_rollback
@@ -80,7 +82,7 @@ def _versions() -> tuple[str, str]:
 
 def work_out(diff: Diff) -> None:
     """All that `make_release` reads of a diff, which keeps it."""
-    _ = diff.digest, diff.changes, diff.blockers, diff.widenings, diff.sizes, diff.stored_text
+    _ = diff.digest, diff.changes, diff.blockers, diff.widenings, diff.sizes
     endings_by(diff)
 
 
@@ -195,9 +197,10 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
             "This widens access, so a second person must approve it. Propose it on the console's Publish page, "
             "with `toolweir publish`, or with POST /api/v1/proposals/."
         )
+    last = current_state().release_id or 0
     release = Release.objects.create(
-        number=(current_state().release_id or 0) + 1,
-        snapshot=diff.stored_text,
+        number=last + 1,
+        snapshot=storage.following(stored_release(last), diff.before, diff.after),
         note=storable(note.strip(), 2000) or ("" if restores is None else undone),
         author=proposer or actor.name,
         restores=restores,
