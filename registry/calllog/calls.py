@@ -32,6 +32,17 @@ class Grouping(NamedTuple):
     """Keys and sources, for the first call of a connection or a trace. It joins the last, if no other has two calls."""
 
 
+class Spender(NamedTuple):
+    """Whose usage it is, and of what. The teams are those that own the role and the tool at that moment."""
+
+    agent: str
+    role: str
+    tool_key: str
+    person: str
+    team: str
+    upstream_team: str
+
+
 @dataclass(slots=True)
 class CallRecord:
     grouping: Grouping
@@ -52,6 +63,8 @@ class CallRecord:
     started_at: datetime
     deadline: datetime
     rules: str = ""
+    teams: tuple[str, str] = ("", "")
+    """The owners of its role and of its tool."""
 
     @property
     def origin(self) -> str:
@@ -85,15 +98,17 @@ class Settlement:
     cost: int
 
 
-_LOGGED = ["origin", *(field.name for field in fields(CallRecord) if field.name not in ("grouping", "agent_name"))]
+_UNLOGGED = ("grouping", "agent_name", "teams")
+_LOGGED = ["origin", *(field.name for field in fields(CallRecord) if field.name not in _UNLOGGED)]
 _logged_values = attrgetter(*_LOGGED)
 _INSERT_CALLS = (
     f"INSERT INTO registry_call (session_id, {', '.join(_LOGGED)}, result, outcome, message, result_tokens, truncated)"
 )
 _SETTLE_CALL = [f"{field.name} = %s" for field in fields(Settlement)]
 _TOTALS = ("calls", "gateway_calls", "result_tokens", "duration_ms", "cost", "model_tokens", "reported_cost")
-_INSERT_USAGE = f"INSERT INTO registry_usage AS usage (hour, agent, role, tool_key, outcome, {', '.join(_TOTALS)})"
-_OR_ADD_USAGE = "ON CONFLICT (hour, agent, role, tool_key, outcome) DO UPDATE SET " + ", ".join(
+_USAGE_KEY = ", ".join(("hour", "outcome", *Spender._fields))
+_INSERT_USAGE = f"INSERT INTO registry_usage AS usage ({_USAGE_KEY}, upstream, {', '.join(_TOTALS)})"
+_OR_ADD_USAGE = f"ON CONFLICT ({_USAGE_KEY}) DO UPDATE SET " + ", ".join(
     f"{name} = usage.{name} + excluded.{name}" for name in _TOTALS
 )
 _COUNT_CALLS = ("last_at = %s", "call_count = call_count + %s", "gateway_call_count = gateway_call_count + %s")
@@ -128,9 +143,12 @@ class _Endings(list[tuple[Any, ...]]):
         sql.queue_updates("registry_call", "id", _SETTLE_CALL, self)
 
 
-class _Usage(dict[tuple[Any, ...], list[float]]):
+class _Usage(dict[tuple[datetime, str, Spender], list[float]]):
     def write(self, sql: Sql) -> None:
-        text, values = values_of((*key, *totals) for key, totals in self.items())
+        text, values = values_of(
+            (hour, outcome, *who, who.tool_key.partition("/")[0], *totals)
+            for (hour, outcome, who), totals in self.items()
+        )
         sql.queue(f"{_INSERT_USAGE} {text} {_OR_ADD_USAGE}", *values)
 
 
@@ -229,17 +247,14 @@ def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement
         write_trail(sql, session_id, trail)
         if logged.first_of:
             note_trail(sql, logged.call_id, trail)
-    row_key = (record.started_at, record.agent_name, record.role, record.tool_key)
-    count_ending(sql, session_id, record.origin, row_key, ending)
+    spender = Spender(record.agent_name, record.role, record.tool_key, record.grouping.person, *record.teams)
+    count_ending(sql, session_id, record.origin, record.started_at, spender, ending)
 
 
 def count_ending(
-    sql: Sql, session_id: int, origin: str, row_key: tuple[datetime, str, str, str], ending: Settlement
+    sql: Sql, session_id: int, origin: str, started_at: datetime, spender: Spender, ending: Settlement
 ) -> None:
-    """Adds a call to its session's totals and to the hourly ones by the same rule, so that the two agree.
-
-    `row_key` is its start, agent, role and tool.
-    """
+    """Adds a call to its session's totals and to the hourly ones by the same rule, so that the two agree."""
     session, is_error = _settled(sql, session_id), ending.outcome != Outcome.OK
     session.cost += ending.cost
     if origin == _AGENT:
@@ -249,7 +264,7 @@ def count_ending(
     else:
         session.gateway_errors += is_error
         totals = {"gateway_calls": 1}
-    add_usage(sql, *row_key, ending.outcome, {**totals, "cost": ending.cost})
+    add_usage(sql, started_at, spender, ending.outcome, {**totals, "cost": ending.cost})
 
 
 def _settled(sql: Sql, session_id: int) -> _Settled:
@@ -257,11 +272,9 @@ def _settled(sql: Sql, session_id: int) -> _Settled:
     return settled.get(session_id) or settled.setdefault(session_id, _Settled())
 
 
-def add_usage(
-    sql: Sql, at: datetime, agent: str, role: str, tool_key: str, outcome: Outcome, totals: Mapping[str, float]
-) -> None:
+def add_usage(sql: Sql, at: datetime, spender: Spender, outcome: Outcome, totals: Mapping[str, float]) -> None:
     usage, more = sql.shared(_Usage), [totals.get(name, 0) for name in _TOTALS]
-    key = (at.replace(minute=0, second=0, microsecond=0), agent, role, tool_key, outcome.value)
+    key = (at.replace(minute=0, second=0, microsecond=0), outcome.value, spender)
     usage[key] = list(map(add, usage[key], more)) if key in usage else more
     sql.flush_unless_combining()
 

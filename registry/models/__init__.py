@@ -1,5 +1,6 @@
 """Tables and their constraints. JSON is stored as text: PostgreSQL's jsonb reorders keys and rejects NUL."""
 
+from registry.models.access import AccessRequest
 from registry.models.accounts import (
     ApiToken,
     GroupMapping,
@@ -43,6 +44,7 @@ from registry.models.upstreams import (
 )
 
 __all__ = [
+    "AccessRequest",
     "Agent",
     "ApiToken",
     "Approval",

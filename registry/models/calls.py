@@ -158,6 +158,10 @@ class Usage(models.Model):
     agent = models.CharField(max_length=64, blank=True)
     role = models.CharField(max_length=64)
     tool_key = models.TextField(blank=True)
+    upstream = models.CharField(max_length=64, blank=True, db_default="")
+    person = models.TextField(blank=True, db_default="", help_text="Whom the agent acted for, or who tried the tool.")
+    team = models.CharField(max_length=64, blank=True, db_default="", help_text="That owned the role at the time.")
+    upstream_team = models.CharField(max_length=64, blank=True, db_default="", help_text="That owned the tool then.")
     outcome = models.CharField(max_length=32, choices=Outcome)
     calls = models.PositiveBigIntegerField(help_text="The agent's own, as are the tokens and the time.")
     gateway_calls = models.PositiveBigIntegerField(db_default=0, help_text="Inner calls, dry runs and trials.")
@@ -169,7 +173,10 @@ class Usage(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["hour", "agent", "role", "tool_key", "outcome"], name="one_usage_row")
+            models.UniqueConstraint(
+                fields=["hour", "agent", "role", "tool_key", "outcome", "person", "team", "upstream_team"],
+                name="one_usage_row",
+            )
         ]
 
     def __str__(self) -> str:

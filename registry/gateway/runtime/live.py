@@ -13,6 +13,7 @@ from registry.gateway.runtime.database import Database
 from registry.models import Block
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.experiments.variants import Variant, with_variants
+from registry.policy.teams.owners import Owners
 from registry.policy.tools.surface import Surface, surface
 from registry.selectors.experiments.experiments import running_variants
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
@@ -28,6 +29,8 @@ class Live:
     version: str
     release: int | None
     snapshot: Snapshot
+    owners: Owners
+    """Who pays. A trial of the draft spends from the team budget that is in force."""
     suspended: frozenset[str]
     blocks: Mapping[tuple[str, str], str]
     """The reason, by kind and target."""
@@ -77,6 +80,7 @@ def load_live(draft: Snapshot | None = None) -> Live:
         version=state.live_version,
         release=None if draft else state.release_id,
         snapshot=snapshot,
+        owners=Owners.in_force(live_snapshot(state), draft) if draft else snapshot.owners,
         suspended=suspended_keys(),
         blocks={(block.kind, block.target): block.reason for block in Block.objects.all()},
         targets=targets,

@@ -21,7 +21,7 @@ from registry.gateway.steps.inner_calls import MAX_SECONDS
 from registry.models import Call, Outcome
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
-from registry.policy.limits.metering import meters_for
+from registry.policy.limits.metering import meters_for, teams_of
 from registry.policy.releases.trials import reached_by
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
@@ -187,7 +187,9 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
         step = Step.of(tool.name, attempt.arguments, at=now.timestamp(), is_read=is_read, polled=tool.policy.polled)
     return Ticket(
         spend=spend,
-        budgets=meters_for(snapshot, role=caller.role, agent=caller.name, holder=caller.lock, tool=tool, now=now),
+        budgets=meters_for(
+            snapshot, attempt.live.owners, role=caller.role, agent=caller.name, holder=caller.lock, tool=tool, now=now
+        ),
         step=step,
         role=snapshot.roles.get(caller.role),
         claims=attempt.approval_id if attempt.claims_approval else None,
@@ -222,6 +224,7 @@ def call_record(attempt: Attempt) -> CallRecord:
         arguments=for_log(redact(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
         supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and captured else "",
         rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
+        teams=teams_of(attempt.live.owners, caller.role, tool.key if tool else ""),
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )

@@ -103,6 +103,11 @@ def each(budgets: Budget | tuple[Budget, ...] | None) -> tuple[Budget, ...]:
     return (budgets,) if isinstance(budgets, Budget) else budgets or ()
 
 
+def as_shared(budgets: Budget | tuple[Budget, ...] | None) -> tuple[Budget, ...]:
+    """A team's budgets hold for all of its agents together, whatever they say."""
+    return _one_per_period(tuple(it.model_copy(update={"shared": True}) for it in each(budgets)))
+
+
 def window(per: Period, now: datetime) -> tuple[datetime, datetime]:
     start = now.replace(second=0, microsecond=0)
     if per == "minute":

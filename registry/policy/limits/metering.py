@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.limits.budgets import Amounts, Budget, Meter, each, to_units, window
+from registry.policy.teams.entry import TEAMS
+from registry.policy.teams.owners import Owners
 from registry.policy.tools.tool import Tool
 
 _ADJECTIVES = {"minute": "per-minute", "hour": "hourly", "day": "daily", "month": "monthly"}
@@ -21,8 +23,13 @@ def spend_of(tool: Tool, *, is_dry_run: bool = False) -> Amounts:
     }
 
 
+def teams_of(owners: Owners, role: str, tool_key: str) -> tuple[str, str]:
+    """The team that spends, and the team whose tool it uses. Empty for the installation."""
+    return (owners.of_role(role) or "", owners.of_tool(tool_key) or "") if owners.claims else ("", "")
+
+
 def meters_for(
-    snapshot: Snapshot, *, role: str, agent: str, holder: str, tool: Tool | None, now: datetime
+    snapshot: Snapshot, owners: Owners, *, role: str, agent: str, holder: str, tool: Tool | None, now: datetime
 ) -> list[Meter]:
     """`holder` names whose counters these are. It comes from the credential, never from the client."""
     budgeted = [
@@ -31,6 +38,10 @@ def meters_for(
     ]
     if tool:
         budgeted.append(("tools", tool.key, tool.name, tool.policy.budget))
+    if team := owners.of_role(role):
+        budgeted.append(
+            (TEAMS, team, f"team {team}", next(it.teams[team] for it in owners.policies if team in it.teams).budgets)
+        )
     meters, minute = [], now.replace(second=0, microsecond=0)
     for section, key, name, budgets in budgeted:
         if budgets:
@@ -66,6 +77,7 @@ def budget_name(budget: Budget) -> str:
 def budgets_in(snapshot: Snapshot) -> dict[Address, tuple[Budget, ...]]:
     """Every entry that has any."""
     found = {
+        **{(TEAMS, name): team.budgets for name, team in snapshot.teams.items()},
         **{("roles", name): role.budget for name, role in snapshot.roles.items()},
         **{("agents", name): agent.budget for name, agent in snapshot.agents.items()},
         **{("tools", key): tool.policy.budget for key, tool in snapshot.tools.items()},

@@ -5,10 +5,10 @@ from typing import get_args
 
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.config.widening import Edit
-from registry.policy.limits.budgets import Amounts, Budget, Period, each
+from registry.policy.limits.budgets import Amounts, Budget, Period
 from registry.policy.limits.loops import LoopRules
 from registry.policy.limits.metering import budget_name, budgets_in
-from registry.policy.limits.wording import entry_title, figure, rule_text, unit
+from registry.policy.limits.wording import budgets_of, entry_title, figure, rule_text, unit
 from registry.policy.runs.profiles import CLARIFY, ActionPolicy, ProfilePolicy
 from registry.policy.tools.widenings import sides
 
@@ -16,8 +16,8 @@ _PERIODS = get_args(Period)
 
 
 def of_budgets(edit: Edit) -> Iterator[str]:
-    now = each(edit.now)
-    for was in each(edit.was):
+    now = budgets_of(edit.section, edit.now)
+    for was in budgets_of(edit.section, edit.was):
         lost = {name: limit for name, limit in was.amounts.items() if not _still_holds(was, name, now)}
         same = next((it.amounts for it in now if (it.per, it.shared) == (was.per, was.shared)), {})
         yield from _raised(f"The {budget_name(was)} of {entry_title(edit.section, edit.key)}", lost, same)

@@ -3,8 +3,9 @@
 from decimal import Decimal
 
 from registry.policy.config.sections import SECTIONS
-from registry.policy.limits.budgets import MONEY_UNITS, Amounts, Budget, RunLimits, each
+from registry.policy.limits.budgets import MONEY_UNITS, Amounts, Budget, RunLimits, as_shared, each
 from registry.policy.limits.loops import LoopRules
+from registry.policy.teams.entry import TEAMS
 from registry.policy.text.jsontext import Json
 
 LOOP_RULES = {
@@ -40,6 +41,10 @@ def amounts_text(amounts: Amounts) -> str:
     return ", ".join(f"{figure(name, amount)} {unit(name)}" for name, amount in amounts.items())
 
 
+def budgets_of(section: str, budgets: Budget | tuple[Budget, ...] | None) -> tuple[Budget, ...]:
+    return as_shared(budgets) if section == TEAMS else each(budgets)
+
+
 def budget_text(budget: Budget) -> str:
     whose = "shared" if budget.shared else "for each agent"
     return f"{amounts_text(budget.amounts)} per {budget.per}, {whose}; warns at {budget.warn_at * 100:g}%"
@@ -61,7 +66,7 @@ def in_words(section: str, body: Json | None) -> Json | None:
     for name, stored in body.items():
         value = getattr(entry, name)
         if name == "budget":
-            worded[name] = "\n".join(map(budget_text, each(value)))
+            worded[name] = "\n".join(map(budget_text, budgets_of(section, value)))
         elif isinstance(value, RunLimits):
             worded[name] = amounts_text(value.amounts)
         elif isinstance(value, LoopRules):

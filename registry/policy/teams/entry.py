@@ -1,12 +1,13 @@
 """What the policy can say about a team."""
 
+from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from registry.policy.config.fields import NAME_PATTERN, Entry, Name, OneOrMany, Pattern, Text, matching
 from registry.policy.config.widening import BY_PARTS, IN_WHOLE, WORDING, judged_by
-from registry.policy.limits.budgets import Budgets
+from registry.policy.limits.budgets import Budget, Budgets, as_shared
 
 TEAMS = "teams"
 CLAIMED = ("upstreams", "roles", "scenes")
@@ -48,3 +49,13 @@ class TeamPolicy(Entry):
     shares: Annotated[tuple[Share, ...], Field(max_length=200), judged_by("teams.widenings:of_shares")] = ()
     budget: Annotated[Budgets | None, judged_by("limits.widenings:of_budgets")] = None
     """For all the agents of its roles together."""
+
+    @field_validator("budget")
+    @classmethod
+    def _has_one_for_each_period(cls, budget: Budget | tuple[Budget, ...] | None) -> Budget | tuple[Budget, ...] | None:
+        as_shared(budget)
+        return budget
+
+    @cached_property
+    def budgets(self) -> tuple[Budget, ...]:
+        return as_shared(self.budget)

@@ -18,7 +18,10 @@ from registry.policy.limits.metering import budgets_in, meters_of
 from registry.policy.text.jsontext import Json
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, release_snapshot
+from registry.selectors.teams.owners import agent_roles, owners
+from registry.selectors.teams.scoped import Teams
 
+BUDGETED = ("teams", "roles", "agents", "tools")
 Place = tuple[Address, Period, bool]
 """An entry, a period and whether it is shared: what one counter hangs on."""
 
@@ -63,9 +66,9 @@ def agent_entry(name: str) -> Json:
     return entry or {}
 
 
-def standings() -> list[BudgetUse]:
-    """The live budgets, each followed by the draft's where that differs."""
-    now, live, draft = timezone.now(), _by_window(live_snapshot()), _by_window(draft_snapshot())
+def standings(teams: Teams = None) -> list[BudgetUse]:
+    """The live budgets, each followed by the draft's where that differs. With `teams`, of what those own."""
+    now, live, draft = timezone.now(), _by_window(live_snapshot(), teams), _by_window(draft_snapshot(), teams)
     fullest, refusals = _fullest(now), _refusals(live, now)
     releases = _releases_since(window("month", now)[0]) if live else []
     found = []
@@ -79,11 +82,15 @@ def standings() -> list[BudgetUse]:
             uses = [_use(budget, name, *most.get(name, (0, "")), refused.get(name, 0)) for name in budget.amounts]
             counts_from = _counts_from(place, start, releases) if place in live else None
             found.append(BudgetUse(*address, budget, is_live, budget == draft.get(place), counts_from, end, uses))
-    return sorted(found, key=lambda it: (("roles", "agents", "tools").index(it.section), it.key))
+    return sorted(found, key=lambda it: (BUDGETED.index(it.section), it.key))
 
 
-def _by_window(snapshot: Snapshot) -> dict[Place, Budget]:
-    return {(address, it.per, it.shared): it for address, budgets in budgets_in(snapshot).items() for it in budgets}
+def _by_window(snapshot: Snapshot, teams: Teams) -> dict[Place, Budget]:
+    held = budgets_in(snapshot)
+    if teams is not None:
+        known, roles = owners(), agent_roles()
+        held = {address: it for address, it in held.items() if known.of(*address, agent_roles=roles) in teams}
+    return {(address, it.per, it.shared): it for address, budgets in held.items() for it in budgets}
 
 
 def _fullest(now: datetime) -> dict[tuple[str, bool], dict[str, tuple[int, str]]]:
@@ -141,7 +148,7 @@ def _places_in(number: int, created_at: datetime) -> frozenset[Place]:
     texts = release_snapshot(number).entries.items()
     held = {address: json.loads(text).get("budget") for address, text in texts if '"budget"' in text}
     return frozenset(
-        (address, it["per"], it.get("shared", False))
+        (address, it["per"], it.get("shared", False) or address[0] == "teams")
         for address, budgets in held.items()
         for it in ([budgets] if isinstance(budgets, dict) else budgets or ())
     )

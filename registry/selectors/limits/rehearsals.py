@@ -40,23 +40,31 @@ def rehearse_entry(snapshot: Snapshot, address: Address) -> Impact:
     if not budgets:
         return Impact(Rehearsal(), since, False, [])
     start = min(window(budget.per, since)[0] for budget in budgets)
-    calls = _calls_under(address).filter(started_at__gte=start)
+    calls = _calls_under(snapshot, address).filter(started_at__gte=start)
     cut = calls.order_by("-started_at").values_list("started_at", flat=True)[MOST_CALLS:].first()
     if cut:
         start, since, calls = cut, max(since, cut), calls.filter(started_at__gt=cut)
-    traffic = heapq.merge(_spending(snapshot, calls), _reported(address, budgets, start), key=lambda it: it.at)
+    traffic = heapq.merge(
+        _spending(snapshot, calls), _reported(snapshot, address, budgets, start), key=lambda it: it.at
+    )
     rehearsal = rehearse(address, budgets, traffic, since=since)
     latest = list(islice(reversed(rehearsal.stops.values()), SESSIONS_NAMED))
     sessions = Session.objects.select_related("agent").in_bulk([stop.session for stop in latest])
     return Impact(rehearsal, since, bool(cut), [(sessions[it.session], it) for it in latest if it.session in sessions])
 
 
-def _calls_under(address: Address) -> QuerySet[Call]:
+def _roles_under(snapshot: Snapshot, address: Address) -> tuple[str, ...]:
+    return snapshot.teams[address[1]].roles if address[0] == "teams" else (address[1],)
+
+
+def _calls_under(snapshot: Snapshot, address: Address) -> QuerySet[Call]:
     """Those that reached this entry's budgets: the admitted, and those that its own earlier limits refused."""
     section, key = address
     refused_here = Q(outcome=Outcome.BUDGET_EXCEEDED, result__contains=f'"budget":{dumps(f"{section}/{key}")}')
-    column = {"roles": "role", "agents": "agent__name", "tools": "tool_key"}[section]
-    calls = Call.objects.filter(Q(outcome__in=ADMITTED) | refused_here, agent__isnull=False, **{column: key})
+    whose = {"agents": Q(agent__name=key), "tools": Q(tool_key=key)}.get(
+        section, Q(role__in=_roles_under(snapshot, address))
+    )
+    calls = Call.objects.filter(Q(outcome__in=ADMITTED) | refused_here, whose, agent__isnull=False)
     return calls.exclude(kind=Call.Kind.REPLAY).exclude(tool_key="")
 
 
@@ -74,12 +82,12 @@ def _spending(snapshot: Snapshot, calls: QuerySet[Call]) -> Iterator[Spending]:
         yield Spending(at, agent, before, {"result_tokens": tokens, "cost": -refund}, session, pk)
 
 
-def _reported(address: Address, budgets: tuple[Budget, ...], start: datetime) -> Iterator[Spending]:
+def _reported(snapshot: Snapshot, address: Address, budgets: tuple[Budget, ...], start: datetime) -> Iterator[Spending]:
     section, key = address
     if section == "tools" or not any(budget.amounts.keys() & {"model_tokens", "cost"} for budget in budgets):
         return
-    whose = {"run__agent__role" if section == "roles" else "run__agent__name": key}
-    events = RunEvent.objects.filter(kind=RunEvent.Kind.USAGE, at__gte=start, **whose).order_by("at")
+    whose = Q(run__agent__name=key) if section == "agents" else Q(run__agent__role__in=_roles_under(snapshot, address))
+    events = RunEvent.objects.filter(whose, kind=RunEvent.Kind.USAGE, at__gte=start).order_by("at")
     for at, agent, data in events.values_list("at", "run__agent__name", "data").iterator(chunk_size=2000):
         spent = json.loads(data)
         amounts = {"model_tokens": spent.get("model_tokens", 0), "cost": to_units(Decimal(spent.get("cost", 0)))}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from django.utils import timezone
 
-from registry.calllog.calls import add_usage
+from registry.calllog.calls import Spender, add_usage
 from registry.calllog.counters import charge, exhausted, reserve
 from registry.calllog.sql import Sql
 from registry.encryption import encrypt
@@ -14,7 +14,7 @@ from registry.outside.validator import ask_validator
 from registry.policy.errors import did_you_mean
 from registry.policy.limits.budgets import shown, to_units
 from registry.policy.limits.loops import Handoff, handoff_loops
-from registry.policy.limits.metering import meters_for
+from registry.policy.limits.metering import meters_for, teams_of
 from registry.policy.runs.profiles import CLARIFY, CLARIFY_SCHEMA, ActionPolicy, HandOff, ReportUsage, SaveCheckpoint
 from registry.policy.schemas.arguments import argument_errors
 from registry.policy.schemas.validators import compile_schema
@@ -33,15 +33,17 @@ _HISTORY = 100
 
 def report_usage(*, credential: Credential, run_id: int, request: ReportUsage) -> Decision:
     """Model spend, which we cannot see. It has already happened, so it counts even after the run has ended."""
-    agent, now = credential.agent, timezone.now()
+    agent, now, live = credential.agent, timezone.now(), live_snapshot()
+    person = agent.user.username if agent.user else ""
+    spender = Spender(agent.name, agent.role, "", person, *teams_of(live.owners, agent.role, ""))
     spend = {"model_tokens": request.model_tokens, "cost": to_units(request.cost) if request.cost else 0}
-    budgets = meters_for(live_snapshot(), role=agent.role, agent=agent.name, holder=agent.lock, tool=None, now=now)
+    budgets = meters_for(live, live.owners, role=agent.role, agent=agent.name, holder=agent.lock, tool=None, now=now)
     with agent_lock(agent, *(meter.key for meter in budgets if meter.shared)) as sql:
         lineage = reachable_lineage(credential, run_id)
         meters = [*(run.meter for run in lineage), *budgets]
         warnings = events.warn_of(charge(sql, meters, spend), agent_name=agent.name)
         totals = {"model_tokens": spend["model_tokens"], "reported_cost": spend["cost"]}
-        add_usage(sql, now, agent.name, agent.role, "", Outcome.OK, totals)
+        add_usage(sql, now, spender, Outcome.OK, totals)
         data = dumps({name: shown(name, amount) for name, amount in spend.items()})
         event = events.log_event(lineage[-1], RunEvent.Kind.USAGE, data=data)
         halt = standing_of(credential.agent, lineage)

@@ -1,13 +1,16 @@
 """Calls whose process died before it settled them."""
 
 from datetime import timedelta
+from functools import cache
 
 from django.db import transaction
 from django.utils import timezone
 
-from registry.calllog.calls import Settlement, count_ending
+from registry.calllog.calls import Settlement, Spender, count_ending
 from registry.calllog.sql import Sql
 from registry.models import Call, Outcome
+from registry.policy.limits.metering import teams_of
+from registry.selectors.releases.draft import live_snapshot, release_snapshot
 from registry.services.operations.retention import PRUNED
 
 GRACE = timedelta(minutes=30)
@@ -21,10 +24,12 @@ def count_lost_calls() -> None:
     unsettled = Call.objects.filter(outcome=Outcome.UNKNOWN, duration_ms=None, message="")
     lost = unsettled.filter(deadline__lt=timezone.now() - GRACE).exclude(arguments=PRUNED)
     ending = Settlement(Outcome.UNKNOWN, _LOST, "", result_tokens=0, truncated=False, duration_ms=0, cost=0)
-    for call in lost.select_related("agent").defer("arguments", "supplied", "result")[:_BATCH]:
+    policy_of = cache(lambda release: release_snapshot(release) if release else live_snapshot())
+    for call in lost.select_related("agent", "session").defer("arguments", "supplied", "result")[:_BATCH]:
+        teams = teams_of(policy_of(call.release).owners, call.role, call.tool_key)
+        spender = Spender(call.agent.name if call.agent else "", call.role, call.tool_key, call.session.person, *teams)
         with transaction.atomic():
             sql = Sql()
             sql.lock({call.agent.lock if call.agent else "console"})
             if unsettled.filter(pk=call.pk).update(message=_LOST):
-                row_key = (call.started_at, call.agent.name if call.agent else "", call.role, call.tool_key)
-                count_ending(sql, call.session_id, call.origin, row_key, ending)
+                count_ending(sql, call.session_id, call.origin, call.started_at, spender, ending)
