@@ -23,6 +23,7 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
     from registry.policy.resources.access import all_grants
     from registry.selectors.releases.draft import draft_snapshot, live_snapshot
     from registry.selectors.tools.preview import preview_surface
+    from registry.selectors.tools.token_costs import saved_by_compacting
 
     try:
         seen = preview_surface(role, scene, draft=draft)
@@ -40,6 +41,8 @@ def preview(role: str, scene: str | None, draft: bool, as_json: bool) -> None:
     ]
     say_rows(rows, empty="No tool matches this role.")
     say(f"{counted(len(rows), 'tool')}, about {seen.tokens:,} tokens ({seen.core_tokens:,} in the core).")
+    if (saving := saved_by_compacting(seen)) and not any(served.in_full for served in seen.listed):
+        say(f"With `compact: true` it would be {saving:,} fewer.")
     for grant in all_grants(draft_snapshot() if draft else live_snapshot(), role, scene):
         say(f"{grant.kind.capitalize()} of {grant.upstream}: {grant.scope}.")
 

@@ -87,7 +87,7 @@ class DiffSerializer(Shape):
             "scenes": [{"scene": name, **_role(role)} for name, roles in diff.scenes.items() for role in roles],
             "agents": [_agent(name, group.diff) for group in instance.agents for name in group.names],
             "served": [
-                {"key": key, "roles": it.roles, "before": it.before.definition, "after": it.after.definition}
+                {"key": key, "roles": it.roles, "before": it.before.listed, "after": it.after.listed}
                 for key, changes in diff.served.items()
                 for it in changes
             ],

@@ -9,14 +9,25 @@ from registry.gateway.resources import previews
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.client_limits import limit_warnings
 from registry.selectors.tools.preview import preview_surface
-from registry.selectors.tools.token_costs import costs_by_upstream
+from registry.selectors.tools.token_costs import costs_by_part, costs_by_upstream, saved_by_compacting
 from registry.services.access import Ability, Actor, Scope
+
+
+class TokenPartsSerializer(Shape):
+    names = serializers.IntegerField(help_text="With titles.")
+    descriptions = serializers.IntegerField()
+    parameters = serializers.IntegerField()
+    output_schemas = serializers.IntegerField()
+    instructions = serializers.IntegerField()
+    other = serializers.IntegerField(help_text="Annotations, icons, _meta, and the JSON around it all.")
 
 
 class UpstreamShareSerializer(Shape):
     upstream = serializers.CharField(source="name")
     tools = serializers.IntegerField()
-    tokens = serializers.IntegerField()
+    tokens = serializers.IntegerField(help_text="Of its listed tools.")
+    parts = TokenPartsSerializer()
+    compact_saves = serializers.IntegerField()
 
 
 class ClientWarningSerializer(Shape):
@@ -30,6 +41,8 @@ class PreviewSerializer(Shape):
     instructions = serializers.CharField(help_text="What a client is told when it connects. Counted in the tokens.")
     tokens = serializers.IntegerField()
     core_tokens = serializers.IntegerField(help_text="Of the names, descriptions and input schemas alone.")
+    compact_saves = serializers.IntegerField(help_text="The tokens that `compact` saves this role, or would save it.")
+    by_part = TokenPartsSerializer()
     by_upstream = UpstreamShareSerializer(many=True)
     by_tool = serializers.DictField(child=serializers.IntegerField(), help_text="Tokens by served name.")
     warnings = ClientWarningSerializer(many=True)
@@ -46,12 +59,15 @@ _QUERY = {
 def preview(query: Json) -> Json:
     """What a client of this role is served."""
     seen = preview_surface(**query)
+    by_upstream = costs_by_upstream(seen)
     return {
         "tools": seen.definitions,
         "instructions": seen.instructions,
         "tokens": seen.tokens,
         "core_tokens": seen.core_tokens,
-        "by_upstream": costs_by_upstream(seen),
+        "compact_saves": saved_by_compacting(seen),
+        "by_part": costs_by_part(seen, by_upstream),
+        "by_upstream": by_upstream,
         "by_tool": {served.tool.name: served.tokens for served in seen.listed},
         "warnings": limit_warnings(seen.definitions),
     }

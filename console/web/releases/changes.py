@@ -160,7 +160,7 @@ class Row:
         if not (section == "tools" or (section in _DEFINING and not overridden)) or key not in diff.after.tools:
             return []
         if changes := diff.served.get(key):
-            return [ServedFields(it.roles, field_changes(it.before.definition, it.after.definition)) for it in changes]
+            return [ServedFields(it.roles, field_changes(it.before.listed, it.after.listed)) for it in changes]
         if section in _DEFINING:
             return []
         now = diff.after.tools[key]

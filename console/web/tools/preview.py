@@ -24,7 +24,13 @@ from registry.policy.tools.served import ServedTool
 from registry.policy.tools.surface import Surface
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
 from registry.selectors.tools.preview import preview_surface, unfit_draft_keys
-from registry.selectors.tools.token_costs import costs_by_upstream, saved_by_pruning
+from registry.selectors.tools.token_costs import (
+    PARTS,
+    costs_by_part,
+    costs_by_upstream,
+    saved_by_compacting,
+    saved_by_pruning,
+)
 from registry.services.access import Ability, Actor, Scope
 
 _RAW_CHARACTERS = 500_000
@@ -65,6 +71,7 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     suspended = unfit_draft_keys() if choice.source == "draft" else suspended_keys()
     suspended &= (draft if choice.source == "draft" else live).tools.keys()
     source = draft if choice.source == "draft" else live
+    context["is_compact"] = source.roles[choice.role].compact
     context["materials"] = {role: all_grants(source, role, choice.scene) for role in (choice.role, other) if role}
     return render(request, "tools/preview/preview.html", {**context, "seen": seen, "suspended": len(suspended)})
 
@@ -76,8 +83,11 @@ def _matching(request: HttpRequest, tools: list[ServedTool]) -> list[ServedTool]
 
 
 def _one(request: HttpRequest, seen: Surface) -> dict[str, Any]:
+    by_upstream = costs_by_upstream(seen)
     context: dict[str, Any] = {
-        "by_upstream": costs_by_upstream(seen),
+        "by_upstream": by_upstream,
+        "by_part": {PARTS[part]: tokens for part, tokens in costs_by_part(seen, by_upstream).items()},
+        "compact_saves": saved_by_compacting(seen),
         "dearest": nlargest(8, seen.listed, key=lambda served: served.tokens),
         "saved": saved_by_pruning(seen),
         "limits": limit_warnings(seen.definitions),
@@ -113,7 +123,7 @@ def _comparison(request: HttpRequest, pair: RoleDiff) -> dict[str, Any]:
     rows = []
     for served in page.rows:
         left, right = pair.before.by_key.get(served.tool.key), pair.after.by_key.get(served.tool.key)
-        fields = field_changes(left.definition, right.definition) if left and right else []
+        fields = field_changes(left.listed, right.listed) if left and right else []
         rows.append({"tool": served.tool, "sides": (left, right), "fields": fields})
     sides = [
         {"seen": seen, "only": only, "by_upstream": costs_by_upstream(seen), "limits": limit_warnings(seen.definitions)}

@@ -22,6 +22,12 @@ def _discovery() -> Group:
     return Group("Discovery", [[fields.choice("discovery", "How agents find tools", ways)], [pinned]])
 
 
+def _definitions() -> Group:
+    does = "Compact ones lack generated titles, $schema, null defaults and the like. Calls are checked as before."
+    ways = {None: "As the upstreams wrote them", True: "Compact"}
+    return Group("Definitions", [[fields.choice("compact", "Schemas", ways, help=does)]])
+
+
 def _scripts() -> Group:
     does = "The agent's own script calls the role's reads in a sandbox, and only its result costs tokens."
     ways = {None: "No", True: "Yes, list toolweir_run_script"}
@@ -38,7 +44,7 @@ def role_groups() -> list[Group]:
     return in_tabs(
         {
             "Access": [_about(), tools, Group("Other roles", [[includes]])],
-            "Listing": [_discovery(), _scripts(), _ceilings("A list past these cannot be published.")],
+            "Listing": [_discovery(), _definitions(), _scripts(), _ceilings("A list past these cannot be published.")],
             "Limits": role_limit_groups(),
         }
     )

@@ -332,6 +332,8 @@ class RolePolicy(Entry):
     discovery: Annotated[Literal["list", "search"], AnyCase, WORDING] = "list"
     pinned: Annotated[Patterns, WORDING] = ()
     """Tool keys that search mode lists all the same."""
+    compact: Annotated[bool, WORDING] = False
+    """Serves schemas without what tells a model nothing. Calls are checked as before."""
     budget: Annotated[Budgets | None, _BUDGET] = None
     loops: Annotated[LoopRules, _LOOPS] = LoopRules()
     require_run: Annotated[bool, when_off("Role {key} may now call tools outside a run.")] = False

@@ -1,7 +1,7 @@
 """A tool as a client receives it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from registry.policy.approvals.gates import DRY_RUN
@@ -11,6 +11,7 @@ from registry.policy.results.fixed_tools import NO_FIXES, fixes_of, with_fixes
 from registry.policy.results.fixes import Fixes
 from registry.policy.results.notices import with_room_for_notice
 from registry.policy.rules.judging import UNCOVERED, Coverage
+from registry.policy.schemas.compact import compact_schema
 from registry.policy.schemas.editing import (
     add_parameter,
     copy_of,
@@ -39,9 +40,18 @@ class ServedTool:
     fixes: Fixes = NO_FIXES
     rules: Coverage = UNCOVERED
     """Those that cover the role to which it is served."""
+    in_full: "ServedTool | None" = None
+    """If this is the compact form, the one that it was made from."""
+
+    @cached_property
+    def compacted(self) -> "ServedTool":
+        """Only `listed` differs."""
+        return self if self.in_full else replace(self, in_full=self)
 
     @cached_property
     def _portable(self) -> tuple[Json, list[str]]:
+        if self.in_full:
+            return _compact(self.in_full.listed, self.tool.original_name), self.in_full.repairs
         notes: list[str] = []
         schema = portable_input(self.definition["inputSchema"], self.tool.aliases, notes.append)
         schema = with_nested_aliases(schema, self.tool.nested_aliases, notes.append)
@@ -77,7 +87,7 @@ class ServedTool:
 
     @cached_property
     def validator(self) -> Validator:
-        return compile_schema(self.definition["inputSchema"])
+        return self.in_full.validator if self.in_full else compile_schema(self.definition["inputSchema"])
 
     @cached_property
     def output_validator(self) -> Validator | None:
@@ -95,6 +105,11 @@ def serve(tool: Tool, visible: Mapping[str, Tool], role: str | None = None, rule
         tool.memo[form] = ServedTool(tool, definition, fixes, rules)
     served: ServedTool = tool.memo[form]
     return served
+
+
+def _compact(listed: Json, name: str) -> Json:
+    schemas = (part for part in ("inputSchema", "outputSchema") if part in listed)
+    return listed | {part: compact_schema(listed[part], name, is_input=part == "inputSchema") for part in schemas}
 
 
 def _definition(tool: Tool, names: Mapping[str, str], gated: bool) -> Json:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from registry.policy.config.entries import RolePolicy, ScenePolicy
@@ -30,8 +30,12 @@ class Surface:
     """In search mode, the upstreams' tools, whether pinned to the list or not."""
     reads_on: bool = False
     """Whether the last listed is the tool that reads on in cut results. It gives no access of its own."""
-    instructions: str = ""
-    """Those of the upstreams whose tools it holds, as a client is given them when it connects."""
+    instructions_by_upstream: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def instructions(self) -> str:
+        """Those of the upstreams whose tools it holds, as a client is given them when it connects."""
+        return "\n\n".join(self.instructions_by_upstream.values())
 
     @property
     def held(self) -> tuple[ServedTool, ...]:
@@ -108,9 +112,11 @@ def surface(
         tools += [tool for tool in built_in if tool.name not in taken]
     visible = {tool.key: tool for tool in tools}
     made = Surface(tuple(serve(tool, visible, role, snapshot.rulebook.covering(role, tool)) for tool in tools))
+    if role in snapshot.roles and snapshot.roles[role].compact:
+        made = Surface(tuple(served.compacted for served in made.listed))
     if role in snapshot.roles and snapshot.roles[role].discovery == "search":
         made = _searched(made, snapshot.roles[role])
-    made = replace(made, instructions=_instructions(snapshot, visible))
+    made = replace(made, instructions_by_upstream=_instructions(snapshot, visible))
     if any(tool.policy.max_result_tokens for tool in tools):
         made = _reading_on(made, [snapshot.roles[role], *(snapshot.scenes[name] for name in scenes)])
 
@@ -126,9 +132,9 @@ def with_what_they_use(tools: list[Tool]) -> list[Tool]:
     return [it for it in tools if not it.composite or (not it.lacks_a_tool and present.issuperset(it.uses))]
 
 
-def _instructions(snapshot: Snapshot, visible: Mapping[str, Tool]) -> str:
+def _instructions(snapshot: Snapshot, visible: Mapping[str, Tool]) -> dict[str, str]:
     """To a client we are one server, so each upstream's come under a heading that says which tools they concern."""
-    parts = []
+    parts = {}
     for name in sorted({tool.upstream for tool in visible.values()} & snapshot.upstreams.keys()):
         upstream = snapshot.upstreams[name]
         if isinstance(upstream.instructions, str):
@@ -137,8 +143,8 @@ def _instructions(snapshot: Snapshot, visible: Mapping[str, Tool]) -> str:
             text = snapshot.pinned_instructions(name) if upstream.instructions else ""
         if text:
             prefix = f"{name}_" if upstream.prefix is None else upstream.prefix
-            parts.append(f"# {name}{f' (tools named {prefix}*)' if prefix else ''}\n{text}")
-    return "\n\n".join(parts)
+            parts[name] = f"# {name}{f' (tools named {prefix}*)' if prefix else ''}\n{text}"
+    return parts
 
 
 def _for_scripts(role: RolePolicy | None, tools: list[Tool]) -> list[Tool]:

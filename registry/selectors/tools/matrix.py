@@ -153,14 +153,19 @@ def preview_tool(known: Inventory, edited: Snapshot, key: str, role: str = "") -
     live = known.live.tools.get(key)
     before, after = holders(known.draft, key), holders(edited, key)
     return ToolPreview(
-        served=serve(tool, in_sight, role or None),
+        served=_served_to(role, edited, tool, in_sight),
         original_tokens=count_tokens(dumps(tool.original)),
-        live=serve(live, _in_sight(known.live, live, role, known.unfit), role or None) if live else None,
+        live=_served_to(role, known.live, live, _in_sight(known.live, live, role, known.unfit)) if live else None,
         dropped_references=[other for other in references(tool) if other not in in_sight],
         keeping=[name for name in after if name in before],
         gaining=[name for name in after if name not in before],
         losing=[name for name in before if name not in after],
     )
+
+
+def _served_to(role: str, snapshot: Snapshot, tool: Tool, in_sight: dict[str, Tool]) -> ServedTool:
+    served = serve(tool, in_sight, role or None)
+    return served.compacted if role in snapshot.roles and snapshot.roles[role].compact else served
 
 
 def _in_sight(snapshot: Snapshot, tool: Tool, role: str, unfit: frozenset[str]) -> dict[str, Tool]:

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 
 from registry.policy.config.entries import RolePolicy, ScenePolicy
 from registry.policy.config.patterns import granted_by, selected_by
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.tools.served import ServedTool, serve
+from registry.policy.tools.served import serve
 from registry.policy.tools.surface import Surface, surface, with_what_they_use
 from registry.policy.tools.tool import Tool
+from registry.selectors.tools.token_costs import list_tokens
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Size:
 
     @property
     def tokens(self) -> int:
-        return _tokens(self.seen.listed)
+        return list_tokens(self.seen.listed) + self.seen.instruction_tokens
 
     @property
     def too_many_tools(self) -> bool:
@@ -46,12 +46,6 @@ class Reach:
     field: str
     pattern: str
     tools: int
-
-
-# An edit makes a new snapshot, but the tools that it did not touch stay the same objects.
-@lru_cache(maxsize=256)
-def _tokens(listed: tuple[ServedTool, ...]) -> int:
-    return Surface(listed).tokens
 
 
 def role_size(snapshot: Snapshot, role: str, unfit: frozenset[str], scene: str | None = None) -> Size:
