@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from registry.policy.masks.mask import CannotMask, withheld
 from registry.policy.masks.patterns import placeholder
 from registry.policy.masks.rules import NO_MASKS, Masks
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json, is_longer_than
 from registry.policy.text.redaction import without_secrets
 from registry.upstreams.protocol import UpstreamError
 
@@ -89,12 +89,9 @@ class Outbound:
         return value
 
 
-async def sized(result: Json, work: Callable[[], T]) -> T:
-    """Does work whose time grows with the result: at once for a small one, and else on a thread."""
-    blocks = result["content"] if isinstance(result.get("content"), list) else ()  # It is given arguments too.
-    texts = (block.get("text") for block in blocks if isinstance(block, dict))
-    is_long = any(isinstance(text, str) and len(text) > INLINE_CHARACTERS for text in texts)
-    return await asyncio.to_thread(work) if is_long or len(dumps(result)) > INLINE_CHARACTERS else work()
+async def sized(value: Any, work: Callable[[], T]) -> T:
+    """Does work whose time grows with a result or with arguments: at once if they are small, and else on a thread."""
+    return await asyncio.to_thread(work) if is_longer_than(value, INLINE_CHARACTERS) else work()
 
 
 def _without_ours(result: Json) -> Json:

@@ -11,7 +11,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.sessions import handshake_of
 from registry.policy.results.repairs import for_revision
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json, dumps, encoded
 from registry.policy.upstreams.relays import is_question
 
 SERVER_INFO = {"name": "toolweir", "version": version("toolweir")}
@@ -74,7 +74,7 @@ class Request:
         elif not isinstance(result.get("structuredContent", {}), dict):
             # Only the modern era allows structured content that is not an object.
             result = {name: value for name, value in result.items() if name != "structuredContent"}
-        return await self._answer(dumps(for_revision(result, revision_of(self.exchange))).encode())
+        return await self._answer(encoded(for_revision(result, revision_of(self.exchange))))
 
     async def succeed_with_list(self, name: bytes, items: bytes, meta: Json | None = None) -> None:
         rest = b"," + _MODERN_LIST if self.modern else b""
@@ -89,4 +89,4 @@ class Request:
         await self.exchange.answer(error_body(self.id, code, message, data), status=status, headers=headers)
 
     async def _answer(self, result: bytes) -> None:
-        await self.exchange.answer(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (dumps(self.id).encode(), result))
+        await self.exchange.answer(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (encoded(self.id), result))

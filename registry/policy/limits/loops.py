@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, Number
 from registry.policy.config.widening import IN_WHOLE
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, searchable
 
 Mode = Literal["off", "observe", "warn", "enforce"]
 DEFAULT_AFTER = {"repeat": 5, "error": 4, "runaway": 10, "ping_pong": 6, "reclarify": 3}
@@ -92,10 +92,9 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, name: str, arguments: Json, *, at: float, is_read: bool, polled: bool | None) -> Self:
-        parts = sorted((key, repr(value)) for key, value in arguments.items())
-        query = _unpaged(arguments)
+        call, query = (zlib.crc32(searchable([name, it])) for it in (sorted(arguments.items()), _unpaged(arguments)))
         is_polled = bool(is_read and _POLLING_TOOL.search(name)) if polled is None else polled
-        return cls(name, _mark(name), _mark(f"{name}{parts}"), _mark(f"{name}{query}"), int(at), is_read, is_polled)
+        return cls(name, _mark(name), call, query, int(at), is_read, is_polled)
 
 
 class Result(NamedTuple):
@@ -111,7 +110,9 @@ class Result(NamedTuple):
         for value in arguments.values() if short else ():
             if type(value) in (str, int) and value != "":
                 gist = re.sub(r"\d+", "", gist) if is_error and type(value) is int else gist.replace(str(value), "")
-        return cls(_mark(text), _mark(gist), is_error, short and not is_error and bool(_STILL_WORKING.search(text)))
+        is_waiting = short and not is_error and bool(_STILL_WORKING.search(text))
+        exact = _mark(text)
+        return cls(exact, _mark(gist) if short else exact, is_error, is_waiting)
 
 
 class _Mark(NamedTuple):

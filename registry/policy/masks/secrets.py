@@ -223,6 +223,8 @@ _TOKENS = "|".join(
 )
 _LABEL = rf"""\b(?i:name|key)["']?\s*:\s*["']?[\w .-]*{_NAME}["']?"""
 _OTHER_FIELDS = r'(?:\s*"\w+"\s*:\s*(?:"[^"\xff]*"|\w+)\s*,)*'
+_AFTER_A_HEADING = r"(?i:[^a-z\n\xff={}]|s|hash|value|confirm|confirmation|base)*(?:[(\[][^\n\xff={}]*)?"
+"""A secret's name ends in its cue, but for a suffix, marks and a remark in brackets."""
 _VALUE = r"""["']?\b(?i:value)["']?\s*:\s*"""
 
 
@@ -245,5 +247,5 @@ def detectors(*, strict: bool) -> list[Detector]:
             partial(_tagged, strict=strict),
         ),
         Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting),
-        column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value),
+        column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value, after_cue=_AFTER_A_HEADING),
     ]

@@ -11,16 +11,22 @@ Hides = Callable[[str, bytes], object]
 
 _MAX_HEADINGS_BYTES = 20_000
 _MAX_STRAY_LINES = 3
+_REST = r"[^\n\xff={}]*"
 _HEADING = re.compile(r"""\ufeff?\s*["'*`]*([^\W\d][\w ./#-]{0,60}?)(?: [(\[].{1,20}[)\]])?["'*`]*\s*""")
 _CODE = re.compile(r"[+-]?\s*(?:from [\w.]+ )?import |[+-]?\s.*[,;]$")
 _ROW_ABOVE = re.compile(rb"\|[^\n|]*\w[^\n|]*\|\s*\Z")
 _NO_DATA = re.compile(rb"[\s:+=-]*|\[masked:[\w-]+]")
 
 
-def column_detector(kind: str, cue: str, names: Callable[[str], object], hides: Hides) -> Detector:
-    """`cue` is a pattern that each heading which `names` accepts must hold."""
-    rest, delimiter = r"[^\n\xff={}]*", r"[,;\t|]"
-    line = rf"(?m)^(?:{rest}{delimiter}{rest}{cue}|{rest}{cue}{rest}{delimiter}){rest}\n"
+def column_detector(
+    kind: str, cue: str, names: Callable[[str], object], hides: Hides, *, after_cue: str = _REST
+) -> Detector:
+    """`cue` is a pattern that each heading which `names` accepts must hold, and `after_cue` fits the rest of its cell.
+
+    The narrower that is, the fewer lines of prose with a comma in them are judged.
+    """
+    heading, delimiter = f"{_REST}{cue}{after_cue}", r"[,;\t|]"
+    line = rf"(?m)^(?:{_REST}{delimiter}{heading}|{heading}{delimiter}{_REST})\n"
     return Detector(kind, line, partial(_cells, names=names, hides=hides))
 
 

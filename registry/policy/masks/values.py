@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from registry.policy.masks.scanner import Scanner
+from registry.policy.text.jsontext import lenient_dumps
 
 NOT_JSON: Any = object()
 _SHORT = 2000
-_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 _OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
 
 
@@ -38,7 +38,7 @@ def scanned_texts(scanner: Scanner, texts: list[str], found: Counter[str]) -> li
 
 def scanned_value(scanner: Scanner, value: Any, found: Counter[str]) -> Any:
     """Reading its text is many times quicker than walking it. An unchanged value is the same object."""
-    text = _COMPACT.encode([value])
+    text = lenient_dumps([value])
     if len(text) < _SHORT and scanner.finds_nothing(text):
         return value
     [scanned] = scanner.texts([text], found)

@@ -10,7 +10,7 @@ from registry.policy.results.notices import with_meta, with_notice, without_noti
 from registry.policy.results.trimming import CUT_MARK, Trimmer, fair_shares, without_media
 from registry.policy.schemas.validators import Validator, compile_schema
 from registry.policy.text.jsontext import Json, dumps, loads, storable
-from registry.policy.text.tokens import count_tokens
+from registry.policy.text.tokens import count_in_pieces, count_tokens
 
 TRUNCATED = "toolweir/truncated"
 
@@ -21,7 +21,6 @@ _NARROWING = (
 )
 _JSON_START = re.compile(r"\s*[\[{]")
 _FEW_BLOCKS = 8
-_CHUNK = 4096
 _MAX_REPAIRS = 4
 
 Render = Callable[[Any], str]
@@ -31,9 +30,7 @@ ReadOn = Callable[[int, bool], str]
 
 def result_tokens(result: Json) -> int:
     """Tokens of the text and the structured content, which counts once if the text repeats it. Media is free."""
-    texts = map(storable, _readable(result))
-    # The tokenizer slows down on one endless word, so it gets long texts in pieces.
-    return sum(count_tokens(text[start : start + _CHUNK]) for text in texts for start in range(0, len(text), _CHUNK))
+    return sum(count_in_pieces(storable(text)) for text in _readable(result))
 
 
 def whole_text(result: Json) -> str:
@@ -56,12 +53,14 @@ def cap_result(
     output_schema: Json | None = None,
     parameters: Sequence[str] = (),
     read_on: ReadOn | None = None,
+    tokens: int | None = None,
 ) -> Json:
     """The result itself if it fits; else as much as fits with a closing notice; else an error that says why.
 
     The notice counts towards the cap. Only a cap too small for the shortest notice (30 to 70 tokens) is exceeded.
+    `tokens` are the result's, if they are counted already.
     """
-    total = result_tokens(result)
+    total = result_tokens(result) if tokens is None else tokens
     if total <= max_tokens:
         return result
     validator = _validator_for(result, output_schema)

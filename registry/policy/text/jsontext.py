@@ -1,10 +1,18 @@
-"""JSON as text: one compact form for the wire and the database, and one canonical form for comparing."""
+"""JSON as text: one compact form for the wire and the database, and one canonical form for comparing.
 
+The standard library defines what is read and written. msgspec does the work wherever it gives the same, to the byte.
+"""
+
+import gc
 import hashlib
 import json
 import math
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NoReturn
+
+import msgspec
 
 Json = dict[str, Any]
 
@@ -12,6 +20,9 @@ MAX_DEPTH = 100
 SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_LENIENT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
+_PLAIN_TYPES = frozenset({dict, list, tuple, str, int, float, bool, type(None)})
+_DECLINED = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError)
 
 
 class TooDeep(ValueError):
@@ -20,8 +31,70 @@ class TooDeep(ValueError):
 
 def dumps(value: Any) -> str:
     """Compact JSON in the given key order. NUL and lone surrogates are escaped, so any database can hold it."""
+    written = _written_natively(value)
+    return _written_plainly(value) if written is None else written.decode()
+
+
+def encoded(value: Any) -> bytes:
+    """`dumps`, in UTF-8."""
+    return _written_natively(value) or _written_plainly(value).encode()
+
+
+def lenient_dumps(value: Any) -> str:
+    """As `dumps`, but lone surrogates stay as they are, and what JSON cannot carry is no error."""
+    written = _written_natively(value)
+    return _LENIENT.encode(value) if written is None else written.decode()
+
+
+def searchable(value: Any) -> bytes:
+    """To search, measure or hash, and never to send: its strings are as in `encoded`, but a number may differ."""
+    try:
+        return msgspec.json.encode(value)
+    except _DECLINED:
+        return _LENIENT.encode(value).encode(errors="surrogatepass")
+
+
+def _written_plainly(value: Any) -> str:
     text = _COMPACT.encode(value)
     return text if text.isascii() else SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _written_natively(value: Any) -> bytes | None:
+    """None where msgspec would differ: it writes NaN as null, spells exponents otherwise, and takes dates and sets."""
+    try:
+        written = msgspec.json.encode(value)
+    except _DECLINED:
+        return None
+    for level in _levels(value):
+        types = set(map(type, level))
+        if not types <= _PLAIN_TYPES:
+            return None
+        if float in types and not all(1e-4 <= abs(it) < 1e16 for it in level if type(it) is float and it):
+            return None
+    return written
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """The value, then its members, then theirs. The collector lists these ten times as fast as a loop of ours."""
+    level = [value]
+    while level:
+        yield level
+        level = gc.get_referents(*level)
+
+
+def is_longer_than(value: Any, characters: int) -> bool:
+    """Roughly, as JSON. It takes no longer for a value that is far past that."""
+    pending = [value]
+    for it in pending:
+        if isinstance(it, str):
+            characters -= len(it)
+        elif isinstance(it, dict | list | tuple):
+            characters -= 8 * len(it)
+            if characters >= 0:
+                pending += [*it, *it.values()] if isinstance(it, dict) else it
+        if characters < 0:
+            return True
+    return False
 
 
 def _not_json(text: str) -> NoReturn:
@@ -38,11 +111,9 @@ _STRICT = json.JSONDecoder(parse_constant=_not_json, parse_float=_finite)
 
 def loads(text: str | bytes) -> Any:
     """Parse JSON from outside. Raises ValueError for NaN, infinity, bad UTF-8 and nesting past MAX_DEPTH."""
-    if isinstance(text, bytes):
-        text = text.decode()
     try:
-        value = _STRICT.decode(text)
-        too_deep = text.count("{") + text.count("[") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH)
+        value = _parsed(text)
+        too_deep = _deeper_than(value, MAX_DEPTH)
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -50,14 +121,15 @@ def loads(text: str | bytes) -> Any:
     return value
 
 
+def _parsed(text: str | bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except _DECLINED:  # It may be JSON all the same, with a lone surrogate.
+        return _STRICT.decode(text.decode() if isinstance(text, bytes) else text)
+
+
 def _deeper_than(value: Any, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            return False
-    return True
+    return any(isinstance(it, dict | list) for it in next(islice(_levels(value), limit, None), ()))
 
 
 def digest(value: Any) -> str:
@@ -69,4 +141,12 @@ def storable(text: str, limit: int | None = None) -> str:
     """Outside text made fit for a text column: NUL and lone surrogates are replaced, and a cut is marked."""
     if limit is not None and len(text) > limit:
         text = text[: limit - 1] + "…"
-    return _UNSTORABLE.sub("\ufffd", text)
+    return _UNSTORABLE.sub("\ufffd", text) if "\0" in text or _has_surrogates(text) else text
+
+
+def _has_surrogates(text: str) -> bool:
+    """Encoding finds one many times as fast as a pattern does."""
+    try:
+        return not (text.isascii() or text.encode())
+    except UnicodeEncodeError:
+        return True

@@ -11,11 +11,18 @@ from registry.policy.masks.scanner import Scanner, TooCostly
 from registry.policy.masks.secrets import detectors
 from registry.policy.masks.values import scanned_texts, scanned_value
 from registry.policy.results.notices import with_meta
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, dumps, searchable
 
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8
+MAX_LOGGED_CHARACTERS = 1_000_000
+NOT_LOGGED = "toolweir/notLogged"
 _LONG = 1000
+_OPENING, _SEARCHED_FOR_OPENING, _NEAR_THE_CUT = 2000, 32_000, 12_000
+_CLOSING_QUOTES = r'\\\"\""'
+"""They end the strings that a cut leaves open, three deep, so that their escapes are still read."""
+_OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
+_SIGNS_OF_MEDIA = (b'"image"', b'"audio"', b'"blob"')
 
 
 @cache
@@ -32,7 +39,7 @@ def _redact(value: Any, secrets: Sequence[str], found: Counter[str]) -> Any:
     try:
         return scanned_value(_scanner(), without_secrets(value, secrets), found)
     except (TooCostly, RecursionError):
-        return {"toolweir/notLogged": "too costly to search for secrets"} if isinstance(value, dict) else REDACTED
+        return {NOT_LOGGED: "too costly to search for secrets"} if isinstance(value, dict) else REDACTED
 
 
 def redact_text(text: str, secrets: Sequence[str] = ()) -> str:
@@ -47,22 +54,82 @@ def _redact_text(text: str, secrets: Sequence[str], found: Counter[str]) -> str:
         return REDACTED
 
 
+def logged_arguments(arguments: Any, secrets: Sequence[str] = ()) -> str:
+    """As the log keeps them."""
+    note = _note_if_too_long(arguments, searchable(arguments), secrets, Counter())
+    return for_log(note or redact(arguments, secrets))
+
+
 def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     """A tool's result, redacted, with a note of type and size in place of each image, sound and blob.
 
-    If that hides what its reader saw, it says so.
+    If that hides what its reader saw, it says so. Past the log's limit, a note with its opening stands for all of it.
     """
     found: Counter[str] = Counter()
-    logged: Json = _without_media(result)
-    blocks = logged["content"] if isinstance(logged.get("content"), list) else []
+    written = searchable(result)
+    if any(sign in written for sign in _SIGNS_OF_MEDIA):
+        written = searchable(result := _without_media(result))
+    if note := _note_if_too_long(result, written, secrets, found):
+        logged = note | redact(_told_of_masks(result), secrets)
+    else:
+        logged = _redact_result(result, secrets, found)
+    return with_meta(logged, hiddenOnlyInLog=True) if found else logged
+
+
+def _redact_result(result: Json, secrets: Sequence[str], found: Counter[str]) -> Json:
+    blocks = result["content"] if isinstance(result.get("content"), list) else []
     # A long text is read as it is: to write it as JSON and read it back takes longer than the search.
     long = {index: it["text"] for index, it in enumerate(blocks) if _has_long_text(it)}
-    for index in long:
-        blocks[index]["text"] = ""
-    logged = _redact(logged, secrets, found)
+    if long:
+        result = {**result, "content": [it | {"text": ""} if index in long else it for index, it in enumerate(blocks)]}
+    logged: Json = _redact(result, secrets, found)
     for index, text in long.items() if "content" in logged else ():
         logged["content"][index]["text"] = _redact_text(text, secrets, found)
-    return with_meta(logged, hiddenOnlyInLog=True) if found else logged
+    return logged
+
+
+def for_log(value: Any) -> str:
+    """Already redacted JSON as the log keeps it: whole, or past the limit a note with its opening."""
+    text = dumps(value)
+    return text if len(text) <= MAX_LOGGED_CHARACTERS else dumps(_note(len(text), text) | _told_of_masks(value))
+
+
+def _note(characters: int, opening: str) -> Json:
+    return {NOT_LOGGED: f"{characters:,} characters, too long to keep", "opening": opening[:_OPENING]}
+
+
+def _told_of_masks(value: Any) -> Json:
+    meta = value.get("_meta") if isinstance(value, dict) else None
+    told = {name: meta[name] for name in _OF_MASKS if name in meta} if isinstance(meta, dict) else {}
+    return {"_meta": told} if told else {}
+
+
+def _note_if_too_long(value: Any, written: bytes, secrets: Sequence[str], found: Counter[str]) -> Json | None:
+    """Only its start is searched. A secret that the cut splits may go unnoticed, so nothing near the cut is kept."""
+    if len(written) <= MAX_LOGGED_CHARACTERS:
+        return None
+    characters = len(written) if written.isascii() else len(written.decode(errors="surrogatepass"))
+    if characters <= MAX_LOGGED_CHARACTERS:
+        return None
+    start, _ = _start_of(value, _SEARCHED_FOR_OPENING)
+    return _note(characters, dumps(_redact(start, secrets, found))[:-_NEAR_THE_CUT])
+
+
+def _start_of(value: Any, room: int) -> tuple[Any, int]:
+    """With the room that is left. A few members after the cut stay too, as one may be the label of what was cut."""
+    if isinstance(value, str) and len(value) > max(room, _LONG):
+        start = value[: max(room, _LONG)]
+        if (escape := start.rfind("\\", -6)) >= 0:
+            start = start[:escape].rstrip("\\")
+        return start + _CLOSING_QUOTES, room - len(start)
+    if not isinstance(value, dict | list):
+        return value, room - len(str(value))
+    kept = {}
+    for name, member in value.items() if isinstance(value, dict) else enumerate(value):
+        if room < -_LONG:
+            break
+        kept[name], room = _start_of(member, room - 1 - (len(name) if isinstance(name, str) else 0))
+    return kept if isinstance(value, dict) else list(kept.values()), room
 
 
 def _has_long_text(block: Any) -> bool:
@@ -98,8 +165,8 @@ def without_secrets(value: Any, secrets: Sequence[str], mark: str = REDACTED) ->
     """`value` exactly as it is, but for these literal secrets in any of their spellings. If it has none, itself."""
     literals = spellings(tuple(secrets))
     # Searching the JSON text is many times quicker than walking the value, and nearly always finds nothing.
-    text = json.dumps(value, ensure_ascii=False, default=str) if literals else ""
-    is_there = any(json.dumps(literal, ensure_ascii=False)[1:-1] in text for literal in literals)
+    written = searchable(value) if literals else b""
+    is_there = any(searchable(literal)[1:-1] in written for literal in literals)
     return _without(value, literals, mark) if is_there else value
 
 

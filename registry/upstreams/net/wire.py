@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from registry.policy.results.repairs import is_past_repair, repaired
-from registry.policy.text.jsontext import MAX_DEPTH, Json, TooDeep, dumps, loads
+from registry.policy.text.jsontext import MAX_DEPTH, Json, TooDeep, encoded, loads
 from registry.upstreams.faults import Fault
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
@@ -25,7 +25,7 @@ _ID_LAST = re.compile(rb"%b\s*(?:,\s*%b\s*)?\}\s*$" % (_ID, _VERSION))
 
 def encode(message: Json) -> bytes:
     try:
-        return dumps(message).encode()
+        return encoded(message)
     except (ValueError, TypeError, RecursionError) as error:
         raise Fault(f"was not called, because the arguments are not JSON ({error})") from None
 
