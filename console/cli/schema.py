@@ -30,14 +30,25 @@ def create_tables() -> None:
             model = state.apps.get_model(app, name)
             if model._meta.can_migrate(connection):
                 editor.create_model(model)
+        while editor.deferred_sql:
+            editor.execute(editor.deferred_sql.pop(0), None)
+        for migration in covered.values():
+            for operation in filter(_fits_any_schema, migration.operations):
+                operation.database_forwards(migration.app_label, editor, state, state)
         for migration in covered.values():
             executor.record_migration(migration)  # type: ignore[call-arg, arg-type]  # The stubs are wrong.
+
+
+def _fits_any_schema(operation: Operation) -> bool:
+    """Code that reshapes a table as it finds it, and so may as well run after the migrations that follow it."""
+    return isinstance(operation, migrations.RunPython) and bool(operation.hints.get("fits_any_schema"))
 
 
 def _is_told_by_models(operation: Operation, app: str) -> bool:
     """Whether, with no rows to move, it does nothing that the models after it do not say."""
     if isinstance(operation, migrations.RunPython):
-        return operation.elidable or app != "registry"  # Those of our libraries only rewrite rows.
+        # Those of our libraries only rewrite rows.
+        return operation.elidable or app != "registry" or _fits_any_schema(operation)
     if isinstance(operation, migrations.RunSQL):
         return operation.elidable or bool(operation.state_operations)
     is_djangos = type(operation).__module__.startswith("django.db.migrations.")

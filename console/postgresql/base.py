@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import psycopg
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, features
 from django.db.backends.utils import CursorWrapper
 
 from registry.calllog.patience import Patience
@@ -47,7 +47,14 @@ def _connect(**settings: Any) -> _Connection:
         raise
 
 
+class _Features(features.DatabaseFeatures):
+    def allows_group_by_selected_pks_on_model(self, model: Any) -> bool:
+        """Each partition of the call log has a primary key, and the whole has none."""
+        return bool(model._meta.managed and model._meta.db_table != "registry_call")
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    features_class = _Features
     Database = SimpleNamespace(**{**vars(psycopg), "connect": _connect})  # type: ignore[assignment]
 
     def chunked_cursor(self) -> CursorWrapper:

@@ -58,7 +58,7 @@ class CallRecord:
     tool_key: str
     upstream: str
     effect: str
-    arguments: str
+    arguments: str | bytes
     supplied: str
     started_at: datetime
     deadline: datetime
@@ -85,13 +85,15 @@ class Logged:
     """The session's, before this call."""
     first_of: tuple[str, ...] = ()
     """The keys under which it is the first call. A second may move it to another session, even while it runs."""
+    table: str = "registry_call"
+    """On PostgreSQL its partition, so that settling need not plan for the others."""
 
 
 @dataclass(slots=True)
 class Settlement:
     outcome: Outcome
     message: str
-    result: str
+    result: str | bytes
     result_tokens: int
     truncated: bool
     duration_ms: float
@@ -127,20 +129,22 @@ class _NewCalls(list[tuple[Logged, CallRecord]]):
     def write(self, sql: Sql) -> None:
         rows = ((logged.session_id, *_logged_values(record)) for logged, record in self)
         text, values = values_of(rows, ", '', 'unknown', '', 0, false")
-        sql.queue(f"{_INSERT_CALLS} {text} RETURNING id", *values, then=self._number)
+        table = "'registry_call'" if sql.is_sqlite else "tableoid::regclass::text"
+        sql.queue(f"{_INSERT_CALLS} {text} RETURNING id, {table}", *values, then=self._number)
         if firsts := [(key, logged) for logged, _ in self for key in logged.first_of]:
             sql.send()
             note_first_calls(sql, ((key, logged.call_id) for key, logged in firsts))
 
     def _number(self, ids: Rows) -> None:
         # Ids rise in the order of the rows, in whatever order they are returned.
-        for (logged, _), (call_id,) in zip(self, sorted(ids), strict=True):
-            logged.call_id = call_id
+        for (logged, _), place in zip(self, sorted(ids), strict=True):
+            logged.call_id, logged.table = place
 
 
-class _Endings(list[tuple[Any, ...]]):
+class _Endings(dict[str, list[tuple[Any, ...]]]):
     def write(self, sql: Sql) -> None:
-        sql.queue_updates("registry_call", "id", _SETTLE_CALL, self)
+        for table, rows in self.items():
+            sql.queue_updates(table, "id", _SETTLE_CALL, rows)
 
 
 class _Usage(dict[tuple[datetime, str, Spender], list[float]]):
@@ -234,14 +238,15 @@ def latest_trails(sql: Sql, agent_id: int, since: datetime) -> list[str]:
 def session_of(sql: Sql, logged: Logged) -> int:
     """Where the call is by now."""
     if logged.first_of and logged.call_id:
-        return int(sql.value("SELECT session_id FROM registry_call WHERE id = %s", logged.call_id) or logged.session_id)
+        found = sql.value(f"SELECT session_id FROM {logged.table} WHERE id = %s", logged.call_id)
+        return int(found or logged.session_id)
     return logged.session_id
 
 
 def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement, *, trail: str | None = None) -> None:
     outcome, tokens = ending.outcome, ending.result_tokens
     row = (outcome.value, ending.message, ending.result, tokens, ending.truncated, ending.duration_ms, ending.cost)
-    sql.shared(_Endings).append((*row, logged.call_id))
+    sql.shared(_Endings).setdefault(logged.table, []).append((*row, logged.call_id))
     session_id = session_of(sql, logged)
     if trail is not None:
         write_trail(sql, session_id, trail)

@@ -37,6 +37,8 @@ def note_trail(sql: Sql, call_id: int, trail: str) -> None:
 def separate(sql: Sql, key: str, source: str, weaker_keys: Collection[str]) -> bool:
     """Opens the session `key` with the call that came first under it. False if none has."""
     sql.flush()
+    if not sql.value("SELECT 1 FROM registry_firstcall WHERE key = %s LIMIT 1", key):
+        return False  # The usual case, which is spared planning the join for every partition.
     first = sql.row(
         "SELECT session_id, trail FROM registry_firstcall JOIN registry_call ON registry_call.id = call_id"
         " WHERE key = %s AND origin = %s",

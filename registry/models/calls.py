@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from registry.models.agents import Agent
+from registry.models.payloads import PayloadField
 
 
 class Outcome(models.TextChoices):
@@ -72,7 +73,10 @@ class Session(models.Model):
 
 
 class Call(models.Model):
-    """Written before the upstream is called, with an unknown outcome, and settled afterwards. Payloads are redacted."""
+    """Written before the upstream is called, with an unknown outcome, and settled afterwards. Payloads are redacted.
+
+    On PostgreSQL it is partitioned (`calllog/partitions.py`), so a key that points here takes `db_constraint=False`.
+    """
 
     class Kind(models.TextChoices):
         CALL = "call", "Call"
@@ -85,8 +89,8 @@ class Call(models.Model):
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.CALL)
     origin = models.CharField(max_length=16, choices=Origin, db_default=Origin.AGENT.value)
-    run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, related_name="calls")
-    approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, related_name="calls")
+    run = models.ForeignKey("Run", null=True, on_delete=models.SET_NULL, db_index=False, related_name="calls")
+    approval = models.ForeignKey("Approval", null=True, on_delete=models.SET_NULL, db_index=False, related_name="calls")
     # No constraint or index of its own: inner calls are only ever read, and pruned, with their session.
     parent = models.ForeignKey(
         "self", null=True, on_delete=models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
@@ -99,10 +103,10 @@ class Call(models.Model):
     tool_key = models.TextField(blank=True, db_index=True)
     upstream = models.CharField(max_length=64, blank=True)
     effect = models.CharField(max_length=16, blank=True)
-    arguments = models.TextField(help_text="JSON, as the agent sent it.")
+    arguments = PayloadField(help_text="JSON, as the agent sent it.")
     supplied = models.TextField(blank=True, help_text="JSON: the arguments that the gateway added.")
     rules = models.TextField(blank=True, db_default="", help_text="JSON: each rule that judged it, and how.")
-    result = models.TextField(blank=True, help_text="JSON, as the agent received it.")
+    result = PayloadField(blank=True, help_text="JSON, as the agent received it.")
     outcome = models.CharField(max_length=32, choices=Outcome, default=Outcome.UNKNOWN)
     message = models.TextField(blank=True, help_text="Why the outcome is not ok.")
     result_tokens = models.PositiveIntegerField(default=0)
@@ -114,7 +118,9 @@ class Call(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["outcome", "-id"], condition=~models.Q(outcome="ok"), name="calls_that_went_wrong")
+            models.Index(fields=["outcome", "-id"], condition=~models.Q(outcome="ok"), name="calls_that_went_wrong"),
+            models.Index(fields=["run"], condition=models.Q(run__isnull=False), name="calls_in_runs"),
+            models.Index(fields=["approval"], condition=models.Q(approval__isnull=False), name="calls_with_requests"),
         ]
 
     def __str__(self) -> str:
@@ -129,7 +135,7 @@ class FirstCall(models.Model):
     """The only call so far of a connection or a trace, or one made for it. A second moves them to a new session."""
 
     key = models.TextField(db_index=True, help_text="The open key that that session would have.")
-    call = models.ForeignKey(Call, on_delete=models.CASCADE, related_name="+")
+    call = models.ForeignKey(Call, on_delete=models.CASCADE, db_constraint=False, related_name="+")
     trail = models.TextField(db_default="", help_text="What the loop rules remembered when it ended.")
 
     def __str__(self) -> str:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.both_databases
 
 
 @pytest.fixture
-def log(db, settings, monkeypatch):
+def log(transactional_db, settings, monkeypatch):
     """Sessions of five calls, by their age in days."""
     monkeypatch.setattr(retention, "BATCH", 2)
     monkeypatch.setattr(retention, "_PAUSE_SECONDS", 0)

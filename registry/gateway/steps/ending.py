@@ -8,6 +8,7 @@ from typing import Any
 from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.models import Outcome
+from registry.models.payloads import packed
 from registry.policy.masks.rules import notice_of
 from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, result_tokens
@@ -30,6 +31,8 @@ class Ending:
     logged: str
     tokens: int
     refusal: Refusal | None = None
+    stored: str | bytes = ""
+    """`logged` as the database takes it, where that has been worked out ahead."""
     call_id: int | None = None
     """Known once it is settled; None if it could not be logged."""
 
@@ -70,7 +73,8 @@ def ending_of(attempt: Attempt, result: Json) -> Ending:
         )
     outcome, message = (Outcome.ERROR, first_text(logged)) if result.get("isError") else (Outcome.OK, "")
     tokens = 0 if attempt.parent else result_tokens(_as_content(result) if attempt.wanted else result)
-    return Ending(result, outcome, message, for_log(logged), tokens)
+    text = for_log(logged)
+    return Ending(result, outcome, message, text, tokens, stored=packed(text))
 
 
 def refused(refusal: Refusal) -> Ending:

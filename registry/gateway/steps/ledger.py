@@ -19,6 +19,7 @@ from registry.gateway.runtime.metrics import count_call
 from registry.gateway.steps.ending import Ending, for_log, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
 from registry.models import Call, Outcome
+from registry.models.payloads import packed
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for, teams_of
@@ -80,7 +81,7 @@ async def _settle_barely(database: Database, attempt: Attempt, ending: Ending) -
     if attempt.admitted is None:
         return None
     record, ticket, admission = attempt.admitted
-    settlement = _settlement(attempt, replace(ending, result={}, message="", logged=""), ticket)
+    settlement = _settlement(attempt, replace(ending, result={}, message="", logged="", stored=""), ticket)
     await database.write(
         lambda sql: settle_call(sql, record, admission.logged, settlement, trail=None), locks=_locks(attempt, ())
     )
@@ -92,7 +93,7 @@ def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
     return Settlement(
         outcome=ending.outcome,
         message=ending.message if captured or ending.outcome not in _QUOTING else "",
-        result=ending.logged if captured else "",
+        result=(ending.stored or ending.logged) if captured else "",
         result_tokens=0 if attempt.parent else ending.tokens,
         truncated=is_truncated(ending.result),
         duration_ms=round((time.perf_counter() - attempt.started) * 1000, 2),
@@ -221,7 +222,7 @@ def call_record(attempt: Attempt) -> CallRecord:
         tool_key=tool.key if tool else "",
         upstream=tool.upstream if tool else "",
         effect=tool.effect if tool else "",
-        arguments=for_log(redact(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        arguments=packed(for_log(redact(attempt.arguments, attempt.secrets))) if captured else NOT_CAPTURED,
         supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and captured else "",
         rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
         teams=teams_of(attempt.live.owners, caller.role, tool.key if tool else ""),

@@ -25,6 +25,7 @@ from django.utils import timezone
 
 from registry.encryption import encryption_keys
 from registry.models import Agent, DraftEntry, Release
+from registry.models.payloads import PayloadField
 from registry.policy.errors import Invalid, Refused
 from registry.services.access import Actor
 from registry.services.audit import record
@@ -94,6 +95,8 @@ def _one_moment() -> Iterator[None]:
     if connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            # Before the moment is fixed, since a partition that is dropped vanishes from earlier moments too.
+            cursor.execute("LOCK TABLE ONLY registry_call IN ACCESS SHARE MODE")
             yield
         return
     with connection.cursor() as cursor:  # Not `atomic`, which takes the write lock.
@@ -136,7 +139,11 @@ def _load(model: type[Model], archive: zipfile.ZipFile) -> int:
 
 
 def _for_database(field: Any, value: Any) -> Any:
-    if isinstance(field, JSONField) or field.get_internal_type() in ("DateTimeField", "DateField", "UUIDField"):
+    if isinstance(field, JSONField | PayloadField) or field.get_internal_type() in (
+        "DateTimeField",
+        "DateField",
+        "UUIDField",
+    ):
         return field.get_db_prep_save(field.to_python(value), connection)
     return value
 
