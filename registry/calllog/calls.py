@@ -63,6 +63,7 @@ class CallRecord:
     started_at: datetime
     deadline: datetime
     rules: str = ""
+    sources: str = ""
     teams: tuple[str, str] = ("", "")
     """The owners of its role and of its tool."""
 
@@ -254,6 +255,14 @@ def settle_call(sql: Sql, record: CallRecord, logged: Logged, ending: Settlement
             note_trail(sql, logged.call_id, trail)
     spender = Spender(record.agent_name, record.role, record.tool_key, record.grouping.person, *record.teams)
     count_ending(sql, session_id, record.origin, record.started_at, spender, ending)
+
+
+def keep_private(sql: Sql, record: CallRecord, logged: Logged, user_id: int, content: str) -> None:
+    if not logged.call_id:
+        sql.flush()
+    insert = "INSERT INTO registry_privatepayload (call_id, user_id, at, content) VALUES (%s, %s, %s, %s)"
+    sql.queue(f"{insert} ON CONFLICT DO NOTHING", logged.call_id, user_id, record.started_at, content)
+    sql.flush_unless_combining()
 
 
 def count_ending(

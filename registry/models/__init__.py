@@ -15,7 +15,7 @@ from registry.models.agents import Agent, Block
 from registry.models.approvals import Approval, Verdict
 from registry.models.audit import AuditEntry
 from registry.models.budgets import Counter, Incident
-from registry.models.calls import Call, FirstCall, KeptResult, Outcome, Session, Usage
+from registry.models.calls import Call, FirstCall, KeptResult, Outcome, PrivatePayload, Session, Usage
 from registry.models.events import Destination, Event, EventSegment
 from registry.models.experiments import Experiment
 from registry.models.findings import Finding, Sighting
@@ -79,6 +79,7 @@ __all__ = [
     "Offer",
     "Outcome",
     "PersonalConnection",
+    "PrivatePayload",
     "Proposal",
     "Release",
     "RememberedReply",

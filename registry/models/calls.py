@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -102,6 +103,9 @@ class Call(models.Model):
     tool = models.TextField(help_text="The name that the agent asked for.")
     tool_key = models.TextField(blank=True, db_index=True)
     upstream = models.CharField(max_length=64, blank=True)
+    sources = models.TextField(
+        blank=True, db_default="", help_text="Each upstream whose answers it may hold, if that is not only its own."
+    )
     effect = models.CharField(max_length=16, blank=True)
     arguments = PayloadField(help_text="JSON, as the agent sent it.")
     supplied = models.TextField(blank=True, help_text="JSON: the arguments that the gateway added.")
@@ -121,6 +125,7 @@ class Call(models.Model):
             models.Index(fields=["outcome", "-id"], condition=~models.Q(outcome="ok"), name="calls_that_went_wrong"),
             models.Index(fields=["run"], condition=models.Q(run__isnull=False), name="calls_in_runs"),
             models.Index(fields=["approval"], condition=models.Q(approval__isnull=False), name="calls_with_requests"),
+            models.Index(fields=["upstream", "session"], name="calls_of_an_upstream"),
         ]
 
     def __str__(self) -> str:
@@ -129,6 +134,18 @@ class Call(models.Model):
     @property
     def is_running(self) -> bool:
         return self.duration_ms is None and timezone.now() < self.deadline
+
+
+class PrivatePayload(models.Model):
+    """The payloads of a call that only the person it acted for may read. Nothing that reads the log can meet them."""
+
+    call_id = models.BigIntegerField(primary_key=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, db_index=False, related_name="+")
+    at = models.DateTimeField(db_index=True, help_text="When the call started.")
+    content = models.TextField(help_text="JSON: what the call's columns would have held, by their names.")
+
+    def __str__(self) -> str:
+        return f"payloads of call {self.call_id}"
 
 
 class FirstCall(models.Model):
