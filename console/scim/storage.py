@@ -13,7 +13,7 @@ from scim2_server.storage import ScimStorage, SearchPage
 from console.scim.resources import Group, Person
 from registry.models import ScimGroup
 from registry.policy.text.jsontext import dumps, storable
-from registry.selectors.identity.provisioning import directory, name_key, named, scim_url
+from registry.selectors.identity.provisioning import directory, known_as, name_key, named, scim_url
 from registry.services.access import Actor
 from registry.services.identity import provisioning
 
@@ -94,7 +94,8 @@ def _number(text: str | None, prefix: str = "") -> int:
 def _rows(kind: scim.ResourceType) -> QuerySet[Any]:
     if kind.name == "Group":
         return ScimGroup.objects.order_by("pk")
-    return directory().select_related("scim").prefetch_related("scim_memberships__group").order_by("pk")
+    people = directory().select_related("scim").prefetch_related("scim_memberships__group", "socialaccount_set")
+    return people.order_by("pk")
 
 
 def _row(kind: scim.ResourceType, resource_id: str) -> Any:
@@ -137,9 +138,10 @@ def _resource(row: User | ScimGroup, parameters: Any = None) -> Resource:
 
 def _person(user: Any) -> Resource:
     known = getattr(user, "scim", None)
+    user_name, email = known_as(user)
     stored = json.loads(known.attributes if known else "{}") or {
-        "userName": user.username,
-        "emails": [{"value": user.email, "type": "work", "primary": True}] if user.email else None,
+        "userName": user_name,
+        "emails": [{"value": email, "type": "work", "primary": True}] if email else None,
         "active": True,
     }
     groups = [(group_id(it.group_id), it.group.name) for it in user.scim_memberships.all()]

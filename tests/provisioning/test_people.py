@@ -1,16 +1,20 @@
 """What provisioning gives people, and what a leaver loses. All people are samples."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest import mock
 
 import httpx2
 import pytest
+from allauth.core.exceptions import ImmediateHttpResponse
 from django.contrib.auth.models import User
 from django.test import Client
 from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
+from console.web.identity.sign_on import Adapter
 from registry.policy.errors import Refused
 from registry.services.identity.accounts import create_api_token
-from registry.services.identity.sign_on import map_group, sign_on
+from registry.services.identity.sign_on import Vouched, map_group, sign_on
 from tests.support.clients import LEGACY, outcome_of
 from tests.support.oauth import OAuthClient
 from tests.support.pages import signed_in, words
@@ -20,10 +24,18 @@ from tests.support.upstream import tool, wait_until
 DEACTIVATE = {"op": "Replace", "path": "active", "value": "False"}
 
 
-def signs_on(subject, name="", email="", groups=(), **more):
-    return sign_on(
-        issuer="https://id.example.com", subject=subject, name=name, email=email, provider_groups=groups, **more
-    )
+def signs_on(subject, name="", email="", groups=(), object_id=""):
+    who = {"subject": subject, "name": name, "email": email, "vouched": Vouched(object_id, name, email)}
+    return sign_on(issuer="https://id.example.com", provider_groups=groups, **who)
+
+
+def signs_on_with(claims):
+    """As the provider's answer arrives."""
+    sent = SimpleNamespace(extra_data={"id_token": {"iss": "https://id.example.com", "sub": "x", **claims}})
+    app = SimpleNamespace(settings={"groups_claim": "groups"})
+    with mock.patch("console.web.identity.sign_on.login") as login, pytest.raises(ImmediateHttpResponse):
+        Adapter().pre_social_login(None, SimpleNamespace(account=sent, provider=SimpleNamespace(app=app), state={}))
+    return login.call_args.args[1]
 
 
 def holds(api, name):
@@ -111,6 +123,29 @@ def test_a_provisioned_person_is_the_one_who_signs_on(provider, claims):
 def test_someone_who_signed_on_first_is_the_one_who_is_provisioned(provider):
     ada = signs_on("x", "ada", "ada@example.com")
     assert provider.user("ada@example.com")["id"] == str(ada.pk)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("signs_on_first", [True, False])
+@pytest.mark.parametrize(
+    ("user_name", "claims", "is_ada"),
+    [
+        ("ada", {"preferred_username": "Ada"}, True),
+        ("ada", {"email": "ada@example.com", "email_verified": True}, True),
+        ("ada", {"email": "ada@example.com"}, False),
+        ("ada", {"email": "ada@example.org", "email_verified": True}, False),
+        ("ada", {"name": "ada"}, False),
+        ("a@b.example", {"preferred_username": "a@b.example", "email": "a@b.example"}, True),
+        ("a@b.example", {"preferred_username": "a@b.example", "email": "a@b.example", "email_verified": False}, False),
+    ],
+)
+def test_only_what_the_provider_vouches_for_makes_two_people_one(provider, user_name, claims, is_ada, signs_on_first):
+    visitor = signs_on_with(claims) if signs_on_first else None
+    if not is_ada:
+        assert provider.find("Users", f'userName eq "{user_name}"') == []
+        assert provider.find("Users", 'emails.value eq "ada@example.com"') == []
+    ada = provider.user(user_name, emails=[{"value": "ada@example.com"}])
+    assert ((visitor or signs_on_with(claims)).pk == int(ada["id"])) == is_ada
 
 
 def test_groups_give_what_is_mapped_and_leave_what_an_admin_gave(api, catalog, provider):

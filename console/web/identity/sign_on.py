@@ -23,7 +23,7 @@ from console.web.layout.paging import whole_number
 from registry.models import GroupMapping
 from registry.policy.errors import ToolweirError
 from registry.services.access import Ability, Actor
-from registry.services.identity.sign_on import PROVIDER, map_group, mapped, sign_on, unmap_group
+from registry.services.identity.sign_on import PROVIDER, Vouched, map_group, mapped, sign_on, unmap_group
 
 logger = logging.getLogger(__name__)
 
@@ -42,14 +42,22 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             self.on_authentication_error(
                 request, exception=ValueError("The ID token is missing, or names another person.")
             )
-        email = str(claims.get("email") or "") if claims.get("email_verified") not in (False, "false") else ""
+        given, user_name = str(claims.get("email") or ""), str(claims.get("preferred_username") or "")
+        email = given if claims.get("email_verified") not in (False, "false") else ""
+        # Where the address is also the user name, that is no surer than the address.
+        is_in_doubt = not email and user_name.casefold() == given.casefold()
+        vouched = Vouched(
+            object_id=str(claims.get("oid") or ""),
+            user_name="" if is_in_doubt else user_name,
+            email=email if claims.get("email_verified") in (True, "true") else "",
+        )
         try:
             user = sign_on(
                 issuer=str(identity["iss"]),
                 subject=str(identity["sub"]),
-                name=str(claims.get("preferred_username") or email.partition("@")[0] or claims.get("name") or ""),
+                name=str(user_name or email.partition("@")[0] or claims.get("name") or ""),
                 email=email,
-                object_id=str(claims.get("oid") or ""),
+                vouched=vouched,
                 provider_groups=_groups(claims, details["groups_claim"]),
             )
         except ToolweirError as error:

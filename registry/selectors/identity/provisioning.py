@@ -34,6 +34,16 @@ def named(name: str) -> Q:
     return Q(scim__name_key=name_key(name)) | Q(scim=None, username__iexact=storable(name))
 
 
+def known_as(user: Any) -> tuple[str, str]:
+    """The userName and email of someone who was not provisioned. A provider takes over whoever matches, so what they
+    chose for themselves at sign-on must not pass for another's. A sign-on of an earlier version has no record."""
+    vouched = next((it.extra_data for it in user.socialaccount_set.all() if "user_name" in it.extra_data), None)
+    if vouched is None:
+        return user.username, user.email
+    is_vouched = name_key(user.username) in vouched.values()
+    return user.username if is_vouched else f"{user.username} (signed on)", vouched["email"]
+
+
 def provider_groups_of(user: User) -> list[str]:
     """By name and by external id, since a mapping may give either."""
     return [
@@ -44,10 +54,10 @@ def provider_groups_of(user: User) -> list[str]:
     ]
 
 
-def provisioned_as(*, ids: Iterable[str], names: Iterable[str], email: str) -> User | None:
+def provisioned_as(*, ids: Iterable[str], user_name: str, email: str) -> User | None:
     """The provisioned person whom these claims name. The surest claim that names anybody decides."""
     tests = [Q(scim__external_id=storable(it)) for it in ids if it]
-    tests += [Q(scim__name_key=name_key(it)) for it in (*names, email) if it]
+    tests += [Q(scim__name_key=name_key(it)) for it in (user_name, email) if it]
     for test in (*tests, *([Q(email__iexact=email)] if email else [])):
         found: list[Any] = list(User.objects.filter(test, scim__isnull=False).select_related("scim").order_by("-pk"))
         if standing := [it for it in found if it.scim.deleted_at is None]:

@@ -15,7 +15,7 @@ from registry.encryption import new_token, token_hash, token_hint
 from registry.models import ScimGroup, ScimMember, ScimToken, ScimUser, SecondFactor
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.text.jsontext import Json, digest, dumps, storable
-from registry.selectors.identity.provisioning import directory, name_key, named
+from registry.selectors.identity.provisioning import directory, known_as, name_key, named
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.identity import accounts
@@ -134,19 +134,26 @@ def _check_names(**names: str) -> None:
 
 
 def _require_free(user_name: str, user: User | None) -> None:
-    if other := directory().filter(named(user_name)).exclude(pk=user.pk if user else 0).first():
-        raise Taken(f"There is already a user {user_name!r}, with the id {other.pk}. Change that one instead.")
+    for other in directory().filter(named(user_name)).exclude(pk=user.pk if user else 0):
+        if hasattr(other, "scim") or known_as(other)[0] == other.username:
+            raise Taken(f"There is already a user {user_name!r}, with the id {other.pk}. Change that one instead.")
 
 
 def _signed_on_as(profile: Profile) -> User | None:
     apps = settings.SOCIALACCOUNT_PROVIDERS.get("openid_connect", {}).get("APPS", ())
     uids = [digest([app["settings"]["server_url"] + end, profile.external_id]) for app in apps for end in ("", "/")]
     people = User.objects.filter(scim=None, socialaccount__isnull=False).distinct()
-    addresses = (Q(email__iexact=it) for it in (profile.user_name, usable_email(profile.email)) if it)
-    for test in (Q(socialaccount__uid__in=uids), Q(username__iexact=profile.user_name), *addresses):
+    addresses = (_vouched("email", "email", it) for it in (profile.user_name, usable_email(profile.email)) if it)
+    for test in (Q(socialaccount__uid__in=uids), _vouched("user_name", "username", profile.user_name), *addresses):
         if len(found := list(people.filter(test)[:2])) == 1:
             return found[0]
     return None
+
+
+def _vouched(claim: str, column: str, value: str) -> Q:
+    """As in `known_as`."""
+    unrecorded = Q(socialaccount__extra_data={}, **{f"{column}__iexact": value})
+    return Q(**{f"socialaccount__extra_data__{claim}": name_key(value)}) | unrecorded
 
 
 def _deleted_as(profile: Profile) -> User | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cache
 
 from allauth.socialaccount.models import SocialAccount
@@ -15,7 +16,7 @@ from registry.models import GroupMapping, ScimUser
 from registry.policy.errors import Invalid, NotFound, Refused
 from registry.policy.text.jsontext import Json, digest, dumps, storable
 from registry.selectors.identity.people import comes_from_sign_on, role_names
-from registry.selectors.identity.provisioning import provider_groups_of, provisioned_as
+from registry.selectors.identity.provisioning import name_key, provider_groups_of, provisioned_as
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.edits import require_unchanged
@@ -26,6 +27,15 @@ from registry.services.teams.members import possible_memberships, read_membershi
 PROVIDER = "sso"
 EVERYONE = "*"
 _KEPT = "kept as the only admin"
+
+
+@dataclass(frozen=True)
+class Vouched:
+    """What the provider itself says of who someone is, as opposed to what they may have typed into a profile."""
+
+    object_id: str = ""
+    user_name: str = ""
+    email: str = ""
 
 
 def mapped() -> dict[str, str]:
@@ -91,24 +101,32 @@ def given_by(provider_groups: Collection[str]) -> tuple[set[str], set[str], set[
 
 
 def sign_on(
-    *, issuer: str, subject: str, name: str, email: str, provider_groups: Collection[str], object_id: str = ""
+    *,
+    issuer: str,
+    subject: str,
+    name: str,
+    email: str,
+    provider_groups: Collection[str],
+    vouched: Vouched = Vouched(),
 ) -> User:
     """The person, with the groups and roles that the provider gives them now.
 
     They are known by issuer and subject. A name or an address may be chosen freely at a provider, so neither leads to
-    an existing account, unless the provider has itself provisioned it and nobody has signed on to it yet.
+    an existing account. What is `vouched` does, if the provider has provisioned it and nobody has signed on to it yet.
     """
     system, uid, email = Actor.system(), digest([issuer, subject]), usable_email(email)
+    known_as = {"user_name": name_key(vouched.user_name), "email": name_key(usable_email(vouched.email))}
     with policy_lock():
         user = User.objects.filter(socialaccount__provider=PROVIDER, socialaccount__uid=uid).first()
         if user is None:
-            user = provisioned_as(ids=[subject, object_id], names=[name], email=email)
+            user = provisioned_as(ids=[subject, vouched.object_id], **known_as)
             if user is None or (user.is_active and comes_from_sign_on(user)):
                 groups, roles, _ = given_by(provider_groups)
                 user = accounts.create_user(
                     actor=system, username=free_name(name), groups=groups, roles=roles, email=email
                 )
             SocialAccount.objects.create(user=user, provider=PROVIDER, uid=uid)
+        SocialAccount.objects.filter(provider=PROVIDER, uid=uid).update(extra_data=known_as)
         if not user.is_active:
             raise Refused(f"{user.username} is deactivated in Toolweir. Ask an admin.")
         given = given_by([*provider_groups, *provider_groups_of(user)])
