@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.services.access import Actor
 from registry.services.identity.sign_on import map_group, sign_on
-from tests.support.policy import OPERATOR, key_for, person, publish, put
+from registry.services.upstreams.importing import import_servers
+from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 from tests.support.upstream import tool
 
 pytestmark = pytest.mark.usefixtures("teams")
@@ -132,6 +136,10 @@ def test_a_team_cannot_lift_the_installations_block(member, api):
     block = api.post("blocks/", {"kind": "tool", "target": "billing/find"})["id"]
     member("payments:admin").delete(f"blocks/{block}/", expect=403)
     assert member("support:admin").get("blocks/")["results"] == []
+    api.user.groups.clear()
+    member("payments:admin").delete(f"blocks/{block}/", expect=403)
+    own = member("payments:admin").post("blocks/", {"kind": "upstream", "target": "billing"})["id"]
+    member("payments:admin").delete(f"blocks/{own}/")
 
 
 def test_a_name_that_others_rely_on_cannot_be_taken(member, api):
@@ -142,6 +150,74 @@ def test_a_name_that_others_rely_on_cannot_be_taken(member, api):
     editor.post("roles/", {"name": "reader"}, expect=403)
     publish()
     assert "keys are still bound" in str(editor.post("roles/", {"name": "reader"}, expect=400))
+
+
+@pytest.mark.both_databases
+def test_a_deleted_name_with_a_past_is_free_only_for_its_last_owner(server, member, api):
+    server.client(key_for("helper", "old")).call("desk_find", id="1")
+    api.post(f"agents/{api.column('agents/', 'id')[0]}/revoke/")
+    api.delete("roles/helper/")
+    api.delete("upstreams/desk/")
+    publish()
+    payments, support = member("payments:admin"), member("support:admin")
+    assert "log still has calls" in str(payments.post("roles/", {"name": "helper"}, expect=400))
+    assert "log still has calls" in str(payments.put("upstreams/desk/catalog/", CATALOG, expect=400))
+    support.put("upstreams/desk/catalog/", CATALOG)
+    support.post("roles/", {"name": "helper"})
+
+
+def test_a_dry_run_stays_within_the_team_and_its_name_cannot_be_taken(member, api):
+    admin = member("payments:admin")
+    admin.patch("tools/billing/change/", {"dry_run": {"tool": "desk/find"}}, expect=403)
+    member("payments:editor").patch("tools/billing/change/", {"dry_run": {"tool": "billing/find"}}, expect=403)
+    admin.patch("tools/billing/change/", {"dry_run": {"tool": "billing/find"}})
+
+    put("tools", "desk/change", dry_run={"tool": "wiki/find"})
+    api.delete("upstreams/wiki/")
+    publish()
+    assert "desk/change calls a tool of it" in str(admin.put("upstreams/wiki/catalog/", CATALOG, expect=400))
+
+
+def test_a_permission_named_like_a_teams_upstream_gives_it_no_rule_over_that_tool(member):
+    put("tools", "wiki/change", permission="billing:write")
+    editor, rule = member("payments:editor"), {"name": "r", "tools": ["billing:write"]}
+    assert "also bind wiki/change" in editor.post("rules/", rule, expect=403)["detail"]
+    editor.post("rules/", rule | {"except": ["wiki/change"]})
+
+
+def test_another_teams_rules_and_deletions_hold_up_no_edit(member):
+    payments, support = member("payments:editor"), member("support:editor")
+    payments.post("rules/", {"name": "theirs", "tools": ["billing/*"], "roles": ["helper"], "mask": ["card"]})
+    support.post("rules/", {"name": "writes", "tools": ["*:write"], "roles": ["helper"], "set": {"id": "1"}})
+    publish_part(support)
+    payments.patch("tools/billing/change/", {"parameters": {"id": {"value": "2"}}})
+    publish_part(payments)
+    payments.patch("tools/billing/change/", {"effect": "destructive"})
+    support.delete("rules/writes/")
+    support.delete("roles/helper/")
+    payments.patch("rules/theirs/", {"mask": ["iban"]})
+    publish_part(payments)
+    assert live_snapshot().rules["theirs"].mask == ("iban",)
+
+
+def test_a_server_that_trusts_the_signed_caller_is_not_reached_by_another_team(member, upstream):
+    for name in ("hr", "ledger"):
+        connect(name, upstream, signed_caller=True)
+    put("teams", "payments", upstreams=["billing", "ledger"])
+    publish()
+    admin = member("payments:admin")
+    admin.patch("upstreams/ledger/", {"timeout": 5})
+    admin.patch("upstreams/ledger/", {"signed_caller": False})
+    assert "signed caller of hr" in admin.patch("upstreams/ledger/", {"signed_caller": True}, expect=403)["detail"]
+
+
+def test_an_import_gives_the_team_its_hosted_servers_and_skips_local_ones(member, upstream, settings):
+    servers = {"ledger": {"url": upstream.url}, "desk": {"url": upstream.url}, "files": {"command": "npx"}}
+    admin = member("payments:admin")
+    found = import_servers(actor=Actor.of(admin.user), settings=json.dumps({"mcpServers": servers}))
+    assert [it.status for it in found] == ["connected", "skipped", "skipped"]
+    assert "only an admin of the whole installation" in found[2].reason
+    assert admin.get("upstreams/ledger/")["owner"] == "payments"
 
 
 def test_someone_in_two_teams_says_which_is_to_own_what_they_add(member):

@@ -12,7 +12,8 @@ from registry.policy.rules.entry import RULES
 from registry.policy.rules.rulebook import covered_by
 from registry.policy.rules.sequences import alternatives
 from registry.policy.teams.entry import CLAIMED, EVERYONE
-from registry.policy.teams.sharing import in_reach_of
+from registry.policy.teams.owners import Owners
+from registry.policy.teams.sharing import held_by, in_reach_of
 
 Problems = list[tuple[Path, str]]
 
@@ -74,9 +75,10 @@ def _replaced_values(snapshot: Snapshot) -> Iterator[str]:
     """A rule's `set` wins over a tool's fixed value, so a team could undo what the owner of a tool has fixed."""
     for name, rule in snapshot.rules.items():
         if rule.set and (team := snapshot.owners.of(RULES, name)):
+            holders = [held_by(snapshot, role) for role in snapshot.roles if rule.binds(role)]
             for tool in filter(covered_by(rule), snapshot.tools.values()):
                 taken = {it.casefold() for it in rule.set} & {it.casefold() for it in tool.supplied}
-                if taken and snapshot.owners.of_tool(tool.key) != team:
+                if taken and snapshot.owners.of_tool(tool.key) != team and any(holds(tool) for holds in holders):
                     yield (
                         f"Rule {name} of team {team} sets {', '.join(sorted(taken))}, which the owner of {tool.key} "
                         "has fixed. List that tool under except, or have the rule locked."
@@ -100,6 +102,14 @@ def _out_of_reach(snapshot: Snapshot, name: str, role: RolePolicy) -> Iterator[s
             named = filter(granted_by(RolePolicy(allow=(pattern,))), snapshot.tools.values())
             if not any(map(reaches, named)):
                 yield f"Role {name}: {pattern!r} gives no tool, since team {owner} shares none that it matches."
+
+
+def bound_strangers(snapshot: Snapshot, name: str, owners: Owners) -> list[str]:
+    """Others' tools that a team's rule would bind for others' roles. A permission may be named like an upstream."""
+    rule, team = snapshot.written_rules[name], owners.of(RULES, name)
+    if rule.roles and {*map(owners.of_role, rule.roles)} == {team}:
+        return []
+    return [it.key for it in filter(covered_by(rule), snapshot.tools.values()) if owners.of_tool(it.key) != team]
 
 
 def shed_rules(before: Snapshot, after: Snapshot, rules: list[str]) -> Iterator[str]:

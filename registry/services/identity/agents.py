@@ -8,12 +8,12 @@ from django.utils import timezone
 
 from registry.encryption import new_token, token_hash, token_hint
 from registry.models import Agent, Block
-from registry.models.proposals import OPERATOR
 from registry.policy.config.fields import AGENT_NAME_PATTERN, AGENT_NAME_RULE
 from registry.policy.errors import Forbidden, Invalid, NotFound, Refused, did_you_mean
 from registry.policy.text.jsontext import Json, storable
 from registry.selectors.identity.agents import agent_by_id, expiry_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.owners import owner_of
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.edits import require_unchanged
@@ -154,11 +154,15 @@ def unblock(*, actor: Actor, kind: str, target: str, seen_at: datetime | None = 
 
 
 def _require_liftable(actor: Actor, blocked: Block) -> None:
-    """A block by the installation binds the team, like its rules."""
+    """A block by the installation binds the team, like its rules, and goes on doing so when its author has left."""
     if not actor.can(Ability.ADMINISTER):
-        author = User.objects.filter(username=blocked.created_by, groups__name="admin")
-        if blocked.created_by == OPERATOR or author.exists():
-            raise Forbidden(f"{blocked.created_by} blocked the {blocked} for the whole installation. Ask them.")
+        team = owner_of(f"{blocked.kind}s", blocked.target)
+        author = User.objects.filter(username=blocked.created_by, memberships__team=team, memberships__group="admin")
+        if not author.exclude(groups__name="admin").exists():
+            raise Forbidden(
+                f"{blocked.created_by} blocked the {blocked}, and not as an admin of team {team}. "
+                "Ask an admin of the whole installation."
+            )
 
 
 def _name_problem(name: str) -> str | None:

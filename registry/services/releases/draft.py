@@ -182,8 +182,8 @@ def _save(actor: Actor, section: str, bodies: dict[str, Json]) -> dict[str, Json
                 raise InvalidEntry(problems)
     for key in cleaned if section in _CHECKS else ():
         before = draft_snapshot()
-        # What a role or a team names may have been deleted by another team, which must not hold up other edits.
-        is_excused = section in ("roles", TEAMS) and (section, key) in before.entries
+        # What a role, a rule or a team names may have been deleted by another team, which must not hold up other edits.
+        is_excused = section in ("roles", RULES, TEAMS) and (section, key) in before.entries
         known = _CHECKS[section](before, key) if is_excused else []
         if problems := [it for it in _CHECKS[section](before.replacing(texts), key) if it not in known]:
             raise InvalidEntry(problems)

@@ -169,7 +169,7 @@ def require_publishable(actor: Actor, review: Review) -> None:
     diff = review.diff
     actor.require_in_all(Ability.PUBLISH, review.teams)
     if not actor.can(Ability.PUBLISH):
-        require_no_rule_shed(actor, diff.before, diff.after)
+        require_no_rule_shed(diff.before, diff.after)
     _require_sound(diff)
 
 

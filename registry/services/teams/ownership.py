@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from registry.models import Agent, RoleGrant
+from registry.policy.config.sections import upstream_of
 from registry.policy.config.snapshot import Address, Snapshot
 from registry.policy.errors import Forbidden, Invalid
 from registry.policy.releases.merge import changed_fields
 from registry.policy.releases.parts import Selection
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITE, COMPOSITES
-from registry.policy.teams.checks import shed_rules
+from registry.policy.teams.checks import bound_strangers, shed_rules
 from registry.policy.teams.entry import CLAIMED, TEAMS
 from registry.policy.teams.owners import Owners, owner_name
 from registry.policy.teams.parts import OWN_FIELDS, claiming
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.review import unpublished_of
+from registry.selectors.teams.names import has_others_calls
 from registry.selectors.teams.owners import agent_roles, owners
 from registry.services.access import Ability, Actor
 
@@ -78,7 +80,7 @@ def as_owner(actor: Actor, draft: Snapshot, texts: Texts) -> Texts:
     if not actor.can(Ability.EDIT):
         _require_own(actor, live, draft, after, changed)
         if any(section not in ("roles", "scenes", RULES, TEAMS) for section, _ in changed):
-            require_no_rule_shed(actor, draft, after)
+            require_no_rule_shed(draft, after)
     _require_own_reach(actor, draft, after, changed)
     return texts
 
@@ -123,6 +125,11 @@ def _require_own(actor: Actor, live: Snapshot, draft: Snapshot, after: Snapshot,
                     f"{whose}, so {actor.name} may not change it. {_TO_BE_A_TEAMS.get(section, '')}".strip()
                 )
             actor.require(Ability.EDIT, owner)
+        if section == RULES and key in after.rules and (others := bound_strangers(after, key, sides[-1][1])):
+            raise Forbidden(
+                f"The rule {key} would also bind {', '.join(others[:5])}, which is not your team's. "
+                "List that under except, or name tools by key, as in billing/*."
+            )
 
 
 def _require_free(address: Address, team: str, draft: Snapshot, after: Snapshot) -> None:
@@ -138,6 +145,7 @@ def _relying_on(address: Address, team: str, draft: Snapshot, after: Snapshot) -
         taken = {it.lower() for policy in owners().policies for it in policy.texts(section)}
         if name.lower() in {COMPOSITE, *taken}:
             yield "patterns could not tell it from one that is in use"
+        yield from _calling(name, team, draft)
     elif Agent.objects.filter(revoked_at=None, **{section.removesuffix("s"): name}).exists():
         yield "keys are still bound to it"
     if section == "roles":
@@ -146,6 +154,17 @@ def _relying_on(address: Address, team: str, draft: Snapshot, after: Snapshot) -
         for key in draft.texts(within):
             if (owner := draft.owners.of(within, key)) != after.owners.of(within, key):
                 yield f"the {within.removesuffix('s')} {key} of {owner_name(owner)} names it"
+    if has_others_calls(address, team):
+        yield "the log still has calls under it that are not your team's to read"
+
+
+def _calling(upstream: str, team: str, draft: Snapshot) -> Iterator[str]:
+    for key in draft.texts("tools"):
+        if key in draft.tools and draft.owners.of_tool(key) != team:
+            policy = draft.tools[key].policy
+            called = [*(it.tool for it in policy.expand), policy.dry_run and policy.dry_run.tool]
+            if upstream in map(upstream_of, filter(None, called)):
+                yield f"{key} calls a tool of it"
 
 
 def _relying_on_role(name: str, team: str, draft: Snapshot) -> Iterator[str]:
@@ -159,9 +178,10 @@ def _relying_on_role(name: str, team: str, draft: Snapshot) -> Iterator[str]:
             yield f"team {other} shares tools with it"
 
 
-def require_no_rule_shed(actor: Actor, before: Snapshot, after: Snapshot) -> None:
+def require_no_rule_shed(before: Snapshot, after: Snapshot) -> None:
+    """Only the installation's bind a team so. Another team's rule has no say in how a tool's owner classes it."""
     known = owners().reading(before)
-    binding = [name for name in before.texts(RULES) if not actor.can(Ability.EDIT, known.of(RULES, name))]
+    binding = [name for name in before.texts(RULES) if known.of(RULES, name) is None]
     if shed := next(shed_rules(before, after, binding), None):
         raise Forbidden(f"{shed} Ask an editor of the whole installation.")
 
@@ -173,6 +193,8 @@ def _require_own_reach(actor: Actor, draft: Snapshot, after: Snapshot, changed: 
             if dry_run != (draft.body(section, key) or {}).get("dry_run"):
                 actor.require_over(Ability.ADMINISTER, "tools", dry_run["tool"])
         elif section == "upstreams" and (policy := after.upstreams[key]).signed_caller:
+            if (was := draft.upstreams.get(key)) and was.signed_caller and was.address == policy.address:
+                continue
             for name, other in after.upstreams.items():
                 is_theirs = actor.can(Ability.ADMINISTER, after.owners.of_upstream(name))
                 if other.signed_caller and other.home == policy.home and not is_theirs:

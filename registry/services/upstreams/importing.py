@@ -73,7 +73,7 @@ def import_servers(
     except Invalid as error:
         raise Invalid(fields={"settings": f"This cannot be imported. {error}"}) from None
     approved = approved_servers()
-    results = {server.name: _candidate(server, found.secrets, approved) for server in found.servers}
+    results = {server.name: _candidate(actor, server, found.secrets, approved) for server in found.servers}
     for name in results.keys() & earlier & draft_snapshot().upstreams.keys():
         results[name] = _connected(results[name])
     if unknown := next((name for name in only or () if name not in results), None):
@@ -111,11 +111,13 @@ def add_server(*, actor: Actor, name: str, body: Json, environment: Mapping[str,
     return connection_url(name, saved) if saved.is_signed_in_to else ""
 
 
-def _candidate(server: Server, secrets: Mapping[str, str], approved: ApprovedList) -> Candidate:
+def _candidate(actor: Actor, server: Server, secrets: Mapping[str, str], approved: ApprovedList) -> Candidate:
     url = server.body.get("url", "")
     try:
         if server.skipped or server.name in draft_snapshot().upstreams:
             raise Invalid(server.skipped or "There is already an upstream of this name.")
+        if not (url or actor.can(Ability.ADMINISTER)):
+            raise Invalid("It is a local command, which only an admin of the whole installation may connect.")
         found = None if url else _matched(server, secrets, approved)
     except Invalid as error:
         return Candidate(server.name, "skipped", url, str(error))
