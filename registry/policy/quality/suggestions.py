@@ -18,6 +18,13 @@ FEWEST_ERRORS = 3
 """Before a parameter's description is suggested. Once is chance."""
 _LONGEST_REQUEST = 300
 _LONGEST_VALUE = 80
+_EXAMPLE_IN = {
+    r"[\u3040-\u30ff]": ("例\uff1a", "。"),
+    r"[\u4e00-\u9fff]": ("例如\uff1a", "。"),
+    r"[\u0400-\u04ff]": ("Например: ", "."),
+    "": ("For example: ", "."),
+}
+"""By the script of what is there: Japanese, Chinese, Russian or English."""
 _SECRET_NAME = re.compile(r"(?i)pass(word|wd|phrase|code)|secret|token|credential|api.?key|private.?key|\b(pin|otp)\b")
 
 
@@ -71,8 +78,10 @@ def proposed_description(tool: Tool, parameter: str, rule: str, value: str) -> s
     if parameter not in parameters_of(tool.original["inputSchema"]) or parameter in tool.supplied:
         return None
     present = present_description(tool, parameter).strip()
-    sentences = [f"It {rule}." if rule else "", f"For example: {value}." if value else ""]
+    prose = f"{present} {tool.original.get('description', '')}"
+    example, stop = next(it for script, it in _EXAMPLE_IN.items() if re.search(script, prose))
+    sentences = [f"It {rule}." if rule else "", f"{example}{value}{stop}" if value else ""]
     if not (lacking := [it for it in sentences if it not in present]):
         return None
-    ending = "." if present[-1:].isalnum() else ""
+    ending = stop if present[-1:].isalnum() else ""
     return " ".join([present + ending, *lacking]).strip()
