@@ -91,6 +91,17 @@ def test_an_agent_is_told_that_only_words_were_matched(endpoint, server, publish
     assert answer["tools"][0]["name"] == "notes_echo" and "only the words were matched" in answer["note"]
 
 
+def test_an_endpoint_is_sent_an_agents_query_masked(endpoint, server, published):
+    put("roles", "seeker", allow=["notes/echo"], discovery="search")
+    put("rules", "staff-numbers", tools=["*"], roles=["reader"], patterns={"staff": "EMP-[0-9]+"})
+    publish()
+    endpoint.answers = [vectors([1, 0])] * 2
+    found = server.client(key_for("seeker")).call("toolweir_search_tools", query="echo to kim@example.com, EMP-4711")
+    [sent] = endpoint.requests[-1].json["input"]
+    assert sent.startswith("echo to ") and "kim@" not in sent and "4711" not in sent
+    assert "notes_echo" in str(found) and "unavailable" not in str(found)
+
+
 def test_the_doctor_asks_the_endpoint_even_when_all_is_cached(endpoint, db):
     def check():
         return next(it for it in check_installation() if it.name == "embeddings")

@@ -37,8 +37,8 @@ def _named(attempt: Attempt, name: str) -> ServedTool:
 
 async def _search(runtime: Runtime, attempt: Attempt, arguments: Json) -> Json:
     seen, limit = attempt.live.surface(attempt.caller), int(arguments.get("limit", DEFAULT_MATCHES))
-    query = arguments["query"]
-    names, fell_back = await asyncio.to_thread(lambda: finder_for(seen.searchable).find(query, limit))
+    query, policy = arguments["query"], attempt.live.snapshot
+    names, fell_back = await asyncio.to_thread(lambda: finder_for(seen.searchable).find(query, limit, policy))
     found = {"tools": [summary_of(seen.callable[name]) for name in names]}
     notes = [] if names else ["Nothing matches. Try other words."]
     if fell_back:

@@ -3,14 +3,18 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.masks.mask import CannotMask
 from registry.policy.quality.ranking import MAX_TEXT_CHARACTERS, Document, Ranker, Similarity
+from registry.policy.quality.suggestions import widest_mask
 from registry.policy.tools.served import ServedTool
-from registry.selectors.quality.embeddings.sources import NO_EXTRA, Source, Unusable, chosen_source, has_extra
+from registry.selectors.quality.embeddings.sources import NO_EXTRA, Endpoint, Source, Unusable, chosen_source, has_extra
 
 if TYPE_CHECKING:
     from registry.selectors.quality.embeddings.similarity import Meanings
@@ -74,12 +78,15 @@ class Finder:
     def _names(self, request: str, limit: int, similarity: Similarity | None = None) -> list[str]:
         return [self._ranker.documents[number].name for number in self._ranker.rank(request, limit, similarity)]
 
-    def find(self, query: str, limit: int) -> Found:
+    def find(self, query: str, limit: int, policy: Snapshot | None = None) -> Found:
+        """An endpoint is somebody else's, so it is sent the query under every kind of mask, and those of `policy`."""
         similarity = None
         if self._source:
             try:
-                similarity = self._prepared(self._source, _PATIENCE_SECONDS).of_query(query[:MAX_TEXT_CHARACTERS])
-            except TimeoutError:
+                is_sent = isinstance(self._source.general, Endpoint)
+                asked = widest_mask(policy or Snapshot()).message(query, Counter()) if is_sent else query
+                similarity = self._prepared(self._source, _PATIENCE_SECONDS).of_query(asked[:MAX_TEXT_CHARACTERS])
+            except (TimeoutError, CannotMask):
                 pass
             except Exception as error:
                 self._failed(error)
