@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ from urllib.parse import urlsplit
 
 from registry.policy.errors import Invalid, Refused
 from registry.policy.schemas.editing import parameters_of
+from registry.policy.schemas.portable import aliases_for, portable_input
 from registry.policy.text.jsontext import Json, dumps, loads, storable
 from registry.policy.text.redaction import redact_text
+from registry.policy.tools.tool import served_name
 from registry.upstreams.faults import Dropped, Fault
 from registry.upstreams.net.http import read_body
 from registry.upstreams.net.web import WebClient
@@ -23,6 +26,8 @@ TIMEOUT_SECONDS = 120
 TRIES = 5
 FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60
+_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+"""Local reasoning models put it before their answer."""
 _PICK = "Answer by calling the one tool that fits the request best. Make up any argument that you lack."
 _ADVICE = {401: "Check TOOLWEIR_MODEL_KEY.", 403: "Check TOOLWEIR_MODEL_KEY.", 404: "Check TOOLWEIR_MODEL and its URL."}
 
@@ -50,6 +55,12 @@ class ModelEndpoint:
             base += "/v1"
         return cls(name, base.removesuffix(path) + path, is_anthropic, key)
 
+    @staticmethod
+    def label() -> str:
+        """For a button. A setting that cannot be used is told of when the model is asked, and breaks no page."""
+        vendor, _, name = os.environ.get("TOOLWEIR_MODEL", "").strip().partition(":")
+        return name or vendor
+
     @classmethod
     def required(cls) -> Self:
         if (endpoint := cls.configured()) is None:
@@ -57,11 +68,38 @@ class ModelEndpoint:
         return endpoint
 
 
+@dataclass(frozen=True)
+class _Answer:
+    text: str
+    calls: list[str]
+    is_cut: bool
+    declined: bool
+
+
+def _text_of(blocks: Any) -> str:
+    return blocks if isinstance(blocks, str) else "".join(it["text"] for it in blocks if it["type"] == "text")
+
+
+def _of_anthropic(reply: Any) -> _Answer:
+    calls = [str(it["name"]) for it in reply["content"] if it["type"] == "tool_use"]
+    reason = reply.get("stop_reason")
+    is_cut = reason in ("max_tokens", "model_context_window_exceeded")
+    return _Answer(_text_of(reply["content"]), calls, is_cut, declined=reason == "refusal")
+
+
+def _of_openai(reply: Any) -> _Answer:
+    message, reason = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
+    calls = [str(it["function"]["name"]) for it in message.get("tool_calls") or ()]
+    declined = reason == "content_filter" or bool(message.get("refusal"))
+    return _Answer(_text_of(message.get("content") or ""), calls, reason == "length", declined)
+
+
 class LanguageModel:
     """Its failures are Refused, in words for the person who asked."""
 
-    def __init__(self, endpoint: ModelEndpoint) -> None:
+    def __init__(self, endpoint: ModelEndpoint, *, someone_waits: bool = False) -> None:
         self._endpoint = endpoint
+        self._tries, self._longest_pause = (2, 5) if someone_waits else (TRIES, _LONGEST_PAUSE_SECONDS)
         credential = (
             ("x-api-key", endpoint.key) if endpoint.is_anthropic else ("authorization", f"Bearer {endpoint.key}")
         )
@@ -76,24 +114,29 @@ class LanguageModel:
 
     async def pick(self, request: str, definitions: Sequence[Json]) -> str | None:
         """The name of the tool that it calls first, if it calls one."""
-        tools = [self._tool(definition) for definition in definitions]
-        return next(iter((await self._ask(_PICK, request, tools=tools))[1]), None)
+        offered = {served_name("", it["name"]): it for it in definitions}
+        answer = await self._ask(_PICK, request, tools=[self._tool(*it) for it in offered.items()])
+        if not answer.calls and answer.is_cut:
+            raise Refused("The model ran out of tokens before it picked a tool. Raise its limits, or choose another.")
+        return str(offered[answer.calls[0]]["name"]) if answer.calls and answer.calls[0] in offered else None
 
     async def write(self, instructions: str, text: str) -> str:
-        return (await self._ask(instructions, text))[0].strip()
+        answer = await self._ask(instructions, text)
+        if answer.declined:
+            raise Refused("The model declined to answer.")
+        if answer.is_cut:
+            raise Refused("The model ran out of tokens before it finished. Try again.")
+        return _THINKING.sub("", answer.text).strip()
 
-    def _tool(self, definition: Json) -> Json:
-        # Both vendors refuse a schema with alternatives at its root.
-        whole = definition["inputSchema"]
-        schema = {name: it for name, it in whole.items() if name not in ("anyOf", "oneOf", "allOf", "not", "enum")}
-        schema |= {"type": "object", "properties": parameters_of(whole)}
-        named = {"name": definition["name"], "description": definition.get("description", "")}
+    def _tool(self, name: str, definition: Json) -> Json:
+        schema = definition["inputSchema"]
+        schema = portable_input(schema, aliases_for(parameters_of(schema)), lambda _: None)
+        named = {"name": name, "description": definition.get("description", "")}
         if self._endpoint.is_anthropic:
             return named | {"input_schema": schema}
         return {"type": "function", "function": named | {"parameters": schema}}
 
-    async def _ask(self, instructions: str, text: str, **more: Any) -> tuple[str, list[str]]:
-        """What it says, and the tools that it calls."""
+    async def _ask(self, instructions: str, text: str, **more: Any) -> _Answer:
         body: Json = {"model": self._endpoint.name, "messages": [{"role": "user", "content": text}], **more}
         if self._endpoint.is_anthropic:
             body |= {"system": instructions, "max_tokens": 2048}
@@ -101,20 +144,14 @@ class LanguageModel:
             body["messages"].insert(0, {"role": "system", "content": instructions})
         reply = await self._post(dumps(body).encode())
         try:
-            if self._endpoint.is_anthropic:
-                said = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
-                return said, [str(block["name"]) for block in reply["content"] if block["type"] == "tool_use"]
-            message = reply["choices"][0]["message"]
-            return str(message.get("content") or ""), [
-                str(it["function"]["name"]) for it in message.get("tool_calls") or ()
-            ]
+            return _of_anthropic(reply) if self._endpoint.is_anthropic else _of_openai(reply)
         except (LookupError, TypeError, AttributeError):
             raise Refused(
                 "The model's endpoint answered in an unknown form. Check TOOLWEIR_MODEL and its URL."
             ) from None
 
     async def _post(self, body: bytes) -> Any:
-        for attempt in range(TRIES):
+        for attempt in range(self._tries):
             pause = FIRST_PAUSE_SECONDS * 2**attempt
             try:
                 status, retry_after, reply = await self._send(body)
@@ -123,18 +160,19 @@ class LanguageModel:
             except Fault as fault:
                 raise Refused(f"The model's endpoint {fault.cause}. {fault.detail}") from None
             else:
-                if status == 200:
-                    return reply
                 error = reply.get("error") if isinstance(reply, dict) else None
+                if status == 200 and not error:  # Routers send their provider's failure under a 200.
+                    return reply
                 said = error.get("message", "") if isinstance(error, dict) else error or ""
                 said = storable(redact_text(str(said), [self._endpoint.key]), 300)
-                cause = f"answered HTTP {status}. {said} {_ADVICE.get(status, '')}"
+                cause = f"answered {'with an error' if status == 200 else f'HTTP {status}'}. {said} "
+                cause += _ADVICE.get(status, "")
                 # An empty account is a 429 too, and waiting does not fill it.
                 if (status not in (408, 429) and status < 500) or "insufficient_quota" in str(error):
                     break
                 with suppress(ValueError):
-                    pause = min(_LONGEST_PAUSE_SECONDS, max(0.0, float(retry_after)))
-            await asyncio.sleep(pause if attempt + 1 < TRIES else 0)
+                    pause = min(self._longest_pause, max(0.0, float(retry_after)))
+            await asyncio.sleep(pause if attempt + 1 < self._tries else 0)
         raise Refused(f"The model's endpoint {cause}".strip())
 
     async def _send(self, body: bytes) -> tuple[int, str, Any]:

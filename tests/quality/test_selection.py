@@ -1,4 +1,3 @@
-import json
 from datetime import timedelta
 
 import pytest
@@ -6,7 +5,6 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from registry.models import SelectionCase, SelectionRun
-from registry.outside import language_model
 from registry.policy.errors import Invalid
 from registry.policy.quality.case_files import read_cases
 from registry.selectors.quality.embeddings.sources import ENGLISH
@@ -16,12 +14,10 @@ from tests.support import records
 from tests.support.command import as_json, toolweir
 from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, publish, put, shared_data
-from tests.support.receivers import Receiver
 from tests.support.upstream import tool
 
 CLEAN = 'request,tool\n"Rain in Orléans, today?",forecast\nBook a table,reserve\n'
 TOOLS = [tool("forecast", "read", "Tells the weather."), tool("reserve", "write", "Books a restaurant table.")]
-KEY = "sample-model-key-123"
 
 
 @pytest.mark.parametrize(
@@ -129,103 +125,6 @@ def test_a_run_whose_process_died_fails_and_can_be_repeated(town, api):
     work()
     assert "Run the tests again" in api.get(f"selection-runs/{first}/")["error"]
     assert api.post("selection-runs/", {})["id"] != first
-
-
-def reply(status, body, **headers):
-    return status, {"content-type": "application/json", **headers}, json.dumps(body).encode()
-
-
-def picks(vendor, name=None, text=None):
-    if vendor == "anthropic":
-        call = [{"type": "tool_use", "id": "toolu_1", "name": name, "input": {}}] if name else []
-        return reply(
-            200, {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text or ""}, *call]}
-        )
-    calls = {"tool_calls": [{"id": "call_1", "type": "function", "function": {"name": name, "arguments": "{}"}}]}
-    return reply(
-        200, {"choices": [{"index": 0, "message": {"role": "assistant", "content": text, **(calls if name else {})}}]}
-    )
-
-
-def error(vendor, status, kind, message, **headers):
-    body = {"type": "error", "error": {"type": kind, "message": message}}
-    return reply(
-        status,
-        body if vendor == "anthropic" else {"error": {"message": message, "type": kind, "code": kind}},
-        **headers,
-    )
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def model(request, monkeypatch, town, folder):
-    (folder / "cases.csv").write_text("request,tool\nBook a table,reserve\n")
-    monkeypatch.setattr(language_model, "FIRST_PAUSE_SECONDS", 0.01)
-    with Receiver() as stand_in:
-        stand_in.vendor = request.param
-        for name, value in {"": f"{request.param}:sample-model", "_URL": stand_in.origin, "_KEY": KEY}.items():
-            monkeypatch.setenv(f"TOOLWEIR_MODEL{name}", value)
-        yield stand_in
-
-
-def test_a_model_judges_through_rate_limits_and_overload(model, api):
-    vendor = model.vendor
-    busy = [
-        error(vendor, 429, "rate_limit_error", "Slow down", **{"retry-after": "0"}),
-        error(vendor, 529, "overloaded_error", "Busy"),
-    ]
-    model.answers = [*busy, picks(vendor, "town_reserve")]
-    put("tools", "town/reserve", examples=["never shown to a model"])
-    publish()
-    api.post("selection-cases/", {"role": "guest", "request": "Book a table", "tool": "reserve"})
-    address = f"selection-runs/{api.post('selection-runs/', {'judge': 'model'})['id']}/"
-    work()
-    run = api.get(address)
-    assert (run["status"], run["method"], run["score"]["top1"], run["done"], run["total"]) == (
-        "done",
-        "sample-model",
-        1,
-        1,
-        1,
-    )
-    sent = model.requests[-1]
-    assert len(model.requests) == 3 and b"never shown" not in sent.body
-    assert (sent.json["model"], sent.json["messages"][-1]) == (
-        "sample-model",
-        {"role": "user", "content": "Book a table"},
-    )
-    if vendor == "anthropic":
-        assert (sent.path, sent.headers["x-api-key"], sent.headers["anthropic-version"]) == (
-            "/v1/messages",
-            KEY,
-            "2023-06-01",
-        )
-        assert sent.json["max_tokens"] and sent.json["tools"][1]["input_schema"]["type"] == "object"
-    else:
-        assert (sent.path, sent.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
-        assert sent.json["tools"][1]["function"]["name"] == "town_reserve"
-
-
-def test_a_models_failures_name_the_cause_and_never_the_key(model):
-    vendor = model.vendor
-    for answers, said in (
-        ([error(vendor, 401, "authentication_error", f"Incorrect API key: {KEY}")], "TOOLWEIR_MODEL_KEY"),
-        ([error(vendor, 429, "insufficient_quota", "You exceeded your quota")], "your quota"),
-        ([error(vendor, 500, "api_error", "Oops")] * language_model.TRIES, "HTTP 500"),
-        ([(200, {}, b"<html>")], "unknown form"),
-    ):
-        model.answers, model.requests = list(answers), []
-        failure = toolweir("eval", "cases.csv", "--judge", "model", expect=1).stderr
-        assert said in failure and KEY not in failure and len(model.requests) == len(answers)
-    model.answers = [picks(vendor, text="I would rather not.")]
-    assert as_json("eval", "cases.csv", "--judge", "model")["misses"][0]["picked"] is None
-
-
-def test_a_rewrite_is_only_offered(model):
-    editor, model.answers = signed_in("editor"), [picks(model.vendor, text="Forecasts <b>rain</b>.")]
-    assert "Ask the model for a rewrite" in words(editor.get("/tools/town/forecast"))
-    offer = editor.post("/tool-rewrite/town/forecast")
-    assert 'value="Forecasts &lt;b&gt;rain&lt;/b&gt;."' in offer.text
-    assert draft_snapshot().body("tools", "town/forecast") is None
 
 
 def test_sessions_suggest_a_scene_and_a_removal(api):

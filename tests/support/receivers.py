@@ -34,6 +34,9 @@ class Receiver:
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/hooks/sample-url-secret"
 
+    def answer(self, request):
+        return self.answers.pop(0) if self.answers else (200, {}, b"ok")
+
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -54,9 +57,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         receiver, headers = self.server.receiver, {name.lower(): value for name, value in self.headers.items()}
-        receiver.requests.append(Received(self.path, headers, self.rfile.read(int(headers["content-length"]))))
+        request = Received(self.path, headers, self.rfile.read(int(headers["content-length"])))
+        receiver.requests.append(request)
         receiver.open.wait(60)
-        status, extra, body = receiver.answers.pop(0) if receiver.answers else (200, {}, b"ok")
+        status, extra, body = receiver.answer(request)
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **extra}.items():
             self.send_header(name, value)

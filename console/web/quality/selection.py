@@ -131,7 +131,7 @@ def selection_page(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _card_context() -> dict[str, Any]:
-    return {"run": present_run(), "has_cases": cases().exists(), "model": ModelEndpoint.configured()}
+    return {"run": present_run(), "has_cases": cases().exists(), "model": ModelEndpoint.label()}
 
 
 @requires(Ability.VIEW, post=Ability.EDIT)

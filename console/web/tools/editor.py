@@ -63,7 +63,7 @@ def tool_editor(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
         tool=tool,
         states=known.states(tool),
         blocked_itself=("tool", key) in known.blocks,
-        has_model=ModelEndpoint.configured() is not None,
+        has_model=bool(ModelEndpoint.label()),
         is_live=key in known.live.tools,
         roles=list(known.draft.roles),
         stale=[text for _, text in override_problems(known.draft, tool)],

@@ -80,12 +80,14 @@ def propose_description(*, actor: Actor, key: str) -> str:
     }
 
     async def ask() -> str:
-        async with aclosing(LanguageModel(endpoint)) as model:
+        async with aclosing(LanguageModel(endpoint, someone_waits=True)) as model:
             return await model.write(_REWRITE, dumps(data))
 
     if not (text := asyncio.run(ask())):
         raise Refused("The model answered with no text. Try again.")
-    return storable(text, _LONGEST)
+    if len(text) > _LONGEST:
+        raise Refused(f"The model answered with {len(text):,} characters, too many for a description. Try again.")
+    return storable(text)
 
 
 def accept_suggestion(*, actor: Actor, role: str, suggestion_id: str, name: str = "") -> Suggestion:

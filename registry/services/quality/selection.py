@@ -142,7 +142,8 @@ def judge_surface(
     """The picks are keys, so that a renamed tool is still the same tool."""
     keys = {served.tool.name: served.tool.key for served in tools}
     examples = {served.tool.name: served.tool.policy.examples for served in tools}
-    method, picks = judge([it.definition for it in tools], examples, requests, model=model, on_progress=on_progress)
+    definitions = [it.listed if model else it.definition for it in tools]
+    method, picks = judge(definitions, examples, requests, model=model, on_progress=on_progress)
     return method, [tuple(keys[name] for name in names if name in keys) for names in picks]
 
 
