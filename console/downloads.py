@@ -1,6 +1,7 @@
 """Files that both the pages and the REST API hand out."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
+from datetime import timedelta
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
@@ -14,6 +15,7 @@ from registry.policy.text.spreadsheets import CONTENT_TYPE
 from registry.selectors.audit.reports import Report
 from registry.selectors.audit.trail import COLUMNS, trail_rows
 from registry.selectors.findings.findings import Diagnosis
+from registry.selectors.limits.usage import Slice, Span, chargeback
 from registry.selectors.sessions.export import CALL_COLUMNS, PAYLOADS, call_rows
 
 _PIECE = 256 * 1024
@@ -25,6 +27,11 @@ def _headers(filename: str) -> dict[str, str | None]:
 
 def csv_download(name: str, lines: Iterable[str]) -> HttpResponse:
     return HttpResponse("".join(lines), content_type=CONTENT_TYPE, headers=_headers(f"{name}.csv"))
+
+
+def chargeback_download(span: Span, part: Slice) -> HttpResponse:
+    last_day = span.until - timedelta(hours=1)
+    return csv_download(f"toolweir-chargeback-{span.since:%Y-%m-%d}-to-{last_day:%Y-%m-%d}", chargeback(span, part))
 
 
 def finding_download(found: Diagnosis) -> HttpResponse:

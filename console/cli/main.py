@@ -26,6 +26,7 @@ COMMANDS = {
     "scim": "scim",
     "key": "keys",
     "events": "events",
+    "chargeback": "chargeback",
     "doctor": "doctor",
     "backup": "backups",
     "restore": "backups",

@@ -59,8 +59,8 @@ class Operation:
 
     @property
     def acts_for_a_team(self) -> bool:
-        """A list has filters instead."""
-        return self.scope == Scope.TEAMS and "cursor" not in self.query
+        """A list has filters instead, and so has whatever declares `team` itself."""
+        return self.scope == Scope.TEAMS and self.query.keys().isdisjoint(("cursor", "team"))
 
     @property
     def parameters(self) -> Mapping[str, Filter]:

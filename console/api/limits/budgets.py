@@ -15,10 +15,10 @@ from registry.policy.config.sections import clean
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.limits.budgets import WINDOW_DIMENSIONS, Budgets, Money, shown
 from registry.policy.text.jsontext import Json, dumps
-from registry.selectors.limits.budgets import agent_entry, standings
+from registry.selectors.limits.budgets import BUDGETED, agent_entry, standings
 from registry.selectors.limits.rehearsals import SESSIONS_NAMED, rehearse_entry
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.limits.editing import save_agent_budget
 
 
@@ -29,7 +29,7 @@ def amount(help_text: str = "", **options: Any) -> AnyField:
 
 class BudgetLimitSerializer(Shape):
     id = serializers.CharField()
-    section = serializers.ChoiceField(["roles", "agents", "tools"])
+    section = serializers.ChoiceField(BUDGETED)
     key = serializers.CharField()
     per = serializers.ChoiceField(["minute", "hour", "day", "month"])
     shared = serializers.BooleanField()
@@ -48,8 +48,8 @@ class BudgetLimitSerializer(Shape):
     drafted = serializers.BooleanField()
 
 
-@listing(BudgetLimitSerializer, key="id")
-def list_budgets() -> list[Json]:
+@listing(BudgetLimitSerializer, key="id", scope=Scope.TEAMS)
+def list_budgets(actor: Actor) -> list[Json]:
     """Each limit of each budget, live or in the draft, with how much of it is used now."""
     return [
         {
@@ -68,13 +68,13 @@ def list_budgets() -> list[Json]:
             "live": it.is_live,
             "drafted": it.is_drafted,
         }
-        for it in standings()
+        for it in standings(actor.teams_for(Ability.VIEW))
         for use in it.uses
     ]
 
 
 class BudgetTrial(Entry):
-    section: Literal["roles", "agents", "tools"]
+    section: Literal["teams", "roles", "agents", "tools"]
     key: str
     budget: Budgets
     cost: Money | None = Field(None, description="For a tool: another cost of a call to try with it.")

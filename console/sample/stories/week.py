@@ -21,6 +21,9 @@ from registry.calllog.calls import CallRecord, Grouping, Settlement, log_call, s
 from registry.calllog.sql import Sql
 from registry.models import Agent, AuditEntry, Call, Outcome, Release, Session
 from registry.models.calls import Origin
+from registry.policy.limits.metering import teams_of
+from registry.policy.teams.owners import Owners
+from registry.selectors.releases.draft import live_snapshot
 
 CLIENT = "sample-week"
 _WEEK = timedelta(days=7)
@@ -64,7 +67,7 @@ def make_up_week(now: datetime) -> None:
         return  # This demo has been in use, and has a past of its own.
     _set_up_a_week_earlier(release)
     agents = {agent.name: agent for agent in Agent.objects.select_related("user")}
-    real, chance = _real_calls(), Random(7)
+    real, chance, owners = _real_calls(), Random(7), live_snapshot().owners
     made_up = []
     for number, (start, job) in enumerate(_schedule(now, chance)):
         agent, at = agents[job.agent], start
@@ -74,7 +77,7 @@ def make_up_week(now: datetime) -> None:
         )
         for call in _calls_of(job, real, chance):
             at += timedelta(seconds=chance.uniform(2, 25))
-            made_up.append(_again(call, agent, grouping, at, chance.uniform(20, 90)))
+            made_up.append(_again(call, agent, grouping, at, chance.uniform(20, 90), owners))
     for first in range(0, len(made_up), _BATCH):
         _log(made_up[first : first + _BATCH])
     # There is nothing to find in them that the real sessions do not show.
@@ -124,7 +127,7 @@ def _calls_of(job: Job, real: dict[tuple[str, bool], list[Call]], chance: Random
 
 
 def _again(
-    call: Call, agent: Agent, grouping: Grouping, at: datetime, duration_ms: float
+    call: Call, agent: Agent, grouping: Grouping, at: datetime, duration_ms: float, owners: Owners
 ) -> tuple[CallRecord, Settlement]:
     record = CallRecord(
         grouping=grouping,
@@ -142,6 +145,7 @@ def _again(
         effect=call.effect,
         arguments=call.arguments,
         supplied=call.supplied,
+        teams=teams_of(owners, agent.role, call.tool_key),
         started_at=at,
         deadline=at + timedelta(minutes=1),
     )

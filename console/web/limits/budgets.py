@@ -11,6 +11,7 @@ from console.web.layout.filters import is_filtered, search_text
 from console.web.layout.paging import paginate
 from console.web.limits.budget_form import budget_group, tool_limit_groups
 from console.web.templatetags.limits import entry_url
+from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Invalid
 from registry.policy.limits.wording import LOOP_RULES
 from registry.policy.text.jsontext import dumps
@@ -18,29 +19,37 @@ from registry.selectors.identity.agents import agent_names
 from registry.selectors.limits.budgets import standings
 from registry.selectors.limits.rehearsals import MOST_CALLS, rehearse_entry
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
-_SECTIONS = {"roles": "Roles", "agents": "Agents", "tools": "Tools"}
+_SECTIONS = {"teams": "Teams", "roles": "Roles", "agents": "Agents", "tools": "Tools"}
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def budget_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     words, section = search_text(request).casefold().split(), request.GET.get("of", "")
-    found = [it for it in standings() if section in ("", it.section) and all(w in it.key.casefold() for w in words)]
+    visible = standings(actor.teams_for(Ability.VIEW))
+    found = [it for it in visible if section in ("", it.section) and all(w in it.key.casefold() for w in words)]
     draft = draft_snapshot()
     context = {
         "page": paginate(request, found),
         "filtered": is_filtered(request),
-        "sections": _SECTIONS,
-        "subjects": {"roles": list(draft.roles), "agents": agent_names(), "tools": list(draft.tools)},
+        "sections": {name: label for name, label in _SECTIONS.items() if name != "teams" or draft.teams},
+        "subjects": _subjects(actor, draft) if actor.can(Ability.EDIT) else {},
     }
     return render(request, "limits/budgets/list.html", context)
+
+
+def _subjects(actor: Actor, draft: Snapshot) -> dict[str, list[str]]:
+    teams = list(draft.teams) if actor.can(Ability.ADMINISTER) else []
+    return {"teams": teams, "roles": list(draft.roles), "agents": agent_names(), "tools": list(draft.tools)}
 
 
 @requires(Ability.VIEW)
 def budget_add(request: HttpRequest, actor: Actor) -> HttpResponse:
     """A budget is edited with the entry that holds it."""
-    url = entry_url(request.GET.get("for", ""))
+    source = request.GET.get("for", "")
+    if (url := entry_url(source)) and source.startswith("teams/"):
+        return redirect(f"{url}edit/?tab=budget#budgets")
     return redirect(f"{url}#budgets" if url else "budgets")
 
 
@@ -60,7 +69,7 @@ def loop_rules(request: HttpRequest, actor: Actor) -> HttpResponse:
 def budget_rehearsal(request: HttpRequest, actor: Actor) -> HttpResponse:
     section, key, draft = request.GET.get("section", ""), request.GET.get("key", ""), draft_snapshot()
     if section not in _SECTIONS:
-        raise Invalid("Only a role, an agent or a tool has a budget.")
+        raise Invalid("Only a team, a role, an agent or a tool has a budget.")
     groups = tool_limit_groups() if section == "tools" else [budget_group(section)]
     form = EntryForm(request.POST, section=section, entry=draft.body(section, key) or {}, groups=groups)
     context: dict[str, object] = {"problems": form.problems, "most_calls": MOST_CALLS}

@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from console.web.access import entry_in, requires
@@ -18,6 +19,7 @@ from registry.policy.limits.budgets import each
 from registry.policy.limits.wording import amounts_text
 from registry.policy.teams.entry import CLAIMED, TEAMS
 from registry.policy.teams.widenings import audience
+from registry.selectors.limits.budgets import standings
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.releases.review import unpublished_of
 from registry.selectors.teams.teams import derived_entries, member_counts, members_of, offered_to, tool_counts
@@ -74,6 +76,9 @@ def team_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         owned=[(section, section.removesuffix("s"), keys) for section, keys in owned.items()],
         tool_count=tool_counts(draft)[name],
         budgets=[f"{amounts_text(it.amounts)} per {it.per}" for it in each(team.budget)],
+        sees_use=actor.can(Ability.VIEW, name),
+        standings=[it for it in standings(frozenset([name])) if it.section == TEAMS and actor.can(Ability.VIEW, name)],
+        month=f"{timezone.now():%Y-%m}",
         shares=[(share.tools, audience(share)) for share in team.shares],
         offered=offered_to(draft, name),
         members=members,

@@ -15,7 +15,14 @@ from registry.selectors.limits.incidents import incidents_of
 
 register = template.Library()
 
-_EDITORS = {"roles": "role", "tools": "tool", "agents": "agent-budget", "profiles": "profile", "run": "run"}
+_EDITORS = {
+    "teams": "team",
+    "roles": "role",
+    "tools": "tool",
+    "agents": "agent-budget",
+    "profiles": "profile",
+    "run": "run",
+}
 _RESPONSES = {
     "observe": ("warn", "observed"),
     "warn": ("warn", "warned"),

@@ -6,19 +6,18 @@ from typing import Any
 from django.db.models import Count, F, Q, Sum
 from django.db.models.functions import Left
 
-from registry.models import Approval, AuditEntry, Call, Escalation, Incident, Release, Verdict
+from registry.models import Approval, AuditEntry, Call, Escalation, Incident, Release, Usage, Verdict
 from registry.policy.audit.actions import EDITS, meant_action
 from registry.policy.config.snapshot import Snapshot
-from registry.policy.limits.budgets import money_text
 from registry.policy.limits.loops import LoopRules
 from registry.policy.limits.metering import budget_name, budgets_in
 from registry.policy.limits.wording import amounts_text, rule_text
 from registry.policy.text.jsontext import Json
-from registry.selectors.limits.usage import AXES, FIGURES, Span, totals
+from registry.selectors.limits.usage import AXES, FIGURES, Span, in_money, totals
 from registry.selectors.releases.draft import release_snapshot
 from registry.selectors.rules import OBJECTIONS, verdicts_of
 
-_OF_ACCESS = ("agent", "user", "token", "oauth", "grant", "client", "sign_on", "connection")
+_OF_ACCESS = ("access", "agent", "user", "token", "oauth", "grant", "client", "sign_on", "connection")
 _STATUSES = [status for status in Approval.Status.values if status != Approval.Status.USED]
 
 
@@ -27,8 +26,10 @@ def tables_for(span: Span) -> list[Json]:
         "Gateway calls (inner calls, dry runs and trials) are apart from the agents' in all but cost. "
         "Model tokens and reported cost are as orchestrators reported them."
     )
+    has_teams = _last_release(span).teams or Usage.objects.filter(_during(span, "hour")).exclude(team="").exists()
+    axes = [by for by in AXES if by != "team" or has_teams]
     return [
-        *(_table(f"usage_by_{by}", f"Usage by {by}", reported, (by, *FIGURES), _usage(by, span)) for by in AXES),
+        *(_table(f"usage_by_{by}", f"Usage by {by}", reported, (by, *FIGURES), _usage(by, span)) for by in axes),
         _table(
             "trips",
             "Limits and loop rules that tripped",
@@ -78,9 +79,8 @@ def _during(span: Span, column: str) -> Q:
 
 
 def _usage(by: str, span: Span) -> Iterator[list[Any]]:
-    for row in totals(by, span):
-        figures = (money_text(row[name]) if name.endswith("cost") else row[name] for name in FIGURES)
-        yield [row["subject"] or f"(no {by})", *figures]
+    for row in map(in_money, totals(by, span)):
+        yield [row["subject"] or f"(no {by})", *(row[name] for name in FIGURES)]
 
 
 def _trips(span: Span) -> Iterator[tuple[Any, ...]]:

@@ -1,8 +1,8 @@
-"""Usage by role, agent and tool, from the hourly totals. Every page, report and route takes its figures from here."""
+"""Usage, from the hourly totals. Every page, report and route takes its figures from here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -15,12 +15,20 @@ from registry.models import Outcome, Usage
 from registry.models.calls import REFUSED_BY_A_RULE
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.limits.anomalies import FLOORS, HISTORY_DAYS, Spike, spikes
-from registry.policy.limits.budgets import window
+from registry.policy.limits.budgets import money_text, window
 from registry.policy.text.jsontext import Json
+from registry.policy.text.spreadsheets import csv_lines
 from registry.selectors.limits.rehearsals import ADMITTED
 from registry.selectors.releases.draft import current_state
+from registry.selectors.teams.owners import team_names
+from registry.selectors.teams.scoped import Teams
 
-AXES = {"role": "role", "agent": "agent", "tool": "tool_key"}
+WATCHED = {"role": "role", "agent": "agent", "tool": "tool_key"}
+"""The axes on which unusual hours are looked for, each with its column."""
+AXES = {**WATCHED, "team": "team", "person": "person", "upstream": "upstream"}
+FILTERS = {**AXES, "upstream_team": "upstream_team"}
+NONE = "(none)"
+"""Stands for an empty subject, in answers and in filters."""
 _NOT_OK = ~Q(outcome=Outcome.OK)
 _REFUSED = Q(outcome__in=REFUSED_BY_A_RULE)
 _HELD = Q(outcome=Outcome.APPROVAL_PENDING)
@@ -51,6 +59,13 @@ class Span:
     until: datetime
 
     @classmethod
+    def of_month(cls, name: str) -> "Span":
+        try:
+            return cls(*window("month", datetime.strptime(name, "%Y-%m").replace(tzinfo=UTC)))
+        except (ValueError, OverflowError):
+            raise Invalid(f"{name[:40]!r} is not a month. Give one such as 2026-03.") from None
+
+    @classmethod
     def of(cls, since: datetime | None = None, until: datetime | None = None, *, hours: int = 7 * 24) -> "Span":
         """Widened to whole hours. Without a start, it is the last `hours` up to and with this one."""
         end = window("hour", until - timedelta(microseconds=1) if until else timezone.now())[1]
@@ -61,6 +76,31 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Slice:
+    """The part of the usage that is asked for, and that the asker may see."""
+
+    teams: Teams = None
+    """Keeps it to what their roles used, and to what anyone used of their tools."""
+    filters: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.teams is None and not any(self.filters.values())
+
+    @property
+    def condition(self) -> Q:
+        own = Q() if self.teams is None else Q(team__in=self.teams) | Q(upstream_team__in=self.teams)
+        return own & Q(*(_being(name, value) for name, value in self.filters.items() if value))
+
+
+def _being(name: str, value: str) -> Q:
+    return Q(**{FILTERS[name]: "" if value == NONE else value})
+
+
+ALL = Slice()
+
+
+@dataclass(frozen=True)
 class Anomaly:
     by: str
     subject: str
@@ -68,22 +108,42 @@ class Anomaly:
     spike: Spike
 
 
-def _summed(span: Span, column: str, **wanted: str) -> Iterator[Json]:
-    rows: QuerySet[Any, Any] = Usage.objects.filter(hour__gte=span.since, hour__lt=span.until, **wanted)
+def _summed(span: Span, columns: Sequence[str], wanted: Q) -> Iterator[Json]:
+    """The first of the columns is also the `subject`."""
+    rows: QuerySet[Any, Any] = Usage.objects.filter(wanted, hour__gte=span.since, hour__lt=span.until)
     sums = {f"sum_{name}": total for name, total in _SUMS.items()}
-    for subject, *amounts, time in rows.values_list(column).annotate(**sums).order_by(column):
-        figures = {name: int(amount or 0) for name, amount in zip(FIGURES, amounts, strict=True)}
-        yield {"subject": subject, **figures, "duration_ms": time}
+    for *values, time in rows.values_list(*columns).annotate(**sums).order_by(*columns):
+        figures = {name: int(amount or 0) for name, amount in zip(FIGURES, values[len(columns) :], strict=True)}
+        yield {"subject": values[0], **dict(zip(columns, values, strict=False)), **figures, "duration_ms": time}
 
 
-def totals(by: str, span: Span) -> list[Json]:
-    """FIGURES for each `subject`, busiest first. An empty subject holds what has no agent, or no tool."""
-    return sorted(_summed(span, AXES[by]), key=lambda row: -row["calls"])
+def in_money(row: Json) -> Json:
+    return row | {name: money_text(row[name]) for name in ("cost", "reported_cost")}
 
 
-def hourly(by: str, span: Span, subject: str = "") -> list[Json]:
+def totals(by: str, span: Span, part: Slice = ALL) -> list[Json]:
+    """FIGURES for each `subject`, busiest first. An empty subject holds what has none on this axis."""
+    return sorted(_summed(span, [AXES[by]], part.condition), key=lambda row: -row["calls"])
+
+
+def hourly(by: str, span: Span, subject: str = "", part: Slice = ALL) -> list[Json]:
     """FIGURES for each hour that has any, with the hour as `subject`."""
-    return list(_summed(span, "hour", **({AXES[by]: subject} if subject else {})))
+    return list(_summed(span, ["hour"], part.condition & (_being(by, subject) if subject else Q())))
+
+
+def chargeback(span: Span, part: Slice = ALL) -> Iterator[str]:
+    """As CSV, a line for each user and upstream. Its columns add up to the totals on any axis."""
+    parties = ("team", "person", "agent", "upstream_team", "upstream")
+    figures = ("calls", "not_ok", "gateway_calls", "result_tokens", "cost", "model_tokens", "reported_cost")
+    period = {"since": span.since, "until": span.until}
+    rows = [period | in_money(row) for row in _summed(span, parties, part.condition)]
+    return csv_lines([*period, *parties, *figures], rows)
+
+
+def teams_ever() -> set[str]:
+    """A team that is gone still has its bill."""
+    billed = Usage.objects.values_list("team", "upstream_team").distinct()
+    return {NONE, *team_names(), *(name for pair in billed for name in pair if name)}
 
 
 def anomalies(by: str, span: Span, subject: str = "") -> list[Anomaly]:
