@@ -17,6 +17,8 @@ from registry.selectors.audit.trail import COLUMNS, trail_rows
 from registry.selectors.findings.findings import Diagnosis
 from registry.selectors.limits.usage import Slice, Span, chargeback
 from registry.selectors.sessions.export import CALL_COLUMNS, PAYLOADS, call_rows
+from registry.services.access import Actor
+from registry.services.sessions.reads import note_sessions
 
 _PIECE = 256 * 1024
 
@@ -39,8 +41,11 @@ def finding_download(found: Diagnosis) -> HttpResponse:
     return HttpResponse(found.report, content_type="text/markdown; charset=utf-8", headers=headers)
 
 
-def sessions_download(request: HttpRequest, sessions: QuerySet[Session], file_format: str) -> StreamingHttpResponse:
-    lines = export_lines(file_format, CALL_COLUMNS, call_rows(sessions), json_columns=PAYLOADS)
+def sessions_download(
+    request: HttpRequest, actor: Actor, sessions: QuerySet[Session], file_format: str
+) -> StreamingHttpResponse:
+    lines = export_lines(file_format, CALL_COLUMNS, call_rows(actor.reader, sessions), json_columns=PAYLOADS)
+    note_sessions(actor, "an export", sessions)
     return _streamed(request, "toolweir-sessions", file_format, lines)
 
 

@@ -58,7 +58,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "has": {
             "upstream": bool(draft.upstreams),
             "role": bool(draft.roles),
-            "session": sessions().filter(agent__isnull=False).exists(),
+            "session": sessions(actor.reader).filter(agent__isnull=False).exists(),
         },
         "concerns": [(concern, _place(concern)) for concern in concerns()],
         "traffic": _traffic_chart(usage),

@@ -28,7 +28,7 @@ from registry.services.audit import record
 def refresh_dry_run(*, actor: Actor, approval_id: int) -> Approval:
     """Blocks until it is logged. It is the agent's call, as the first one was."""
     actor.require_somewhere(Ability.REVIEW)
-    approval = find_approval(approval_id)
+    approval = find_approval(approval_id, actor.reader.teams)
     require_reviewer(actor, approval)
     attempt = _held_call(approval)
     if awaits_dry_run(approval) or not claim_dry_run(approval.pk, unless_within=timedelta()):

@@ -45,7 +45,7 @@ def try_tool(*, actor: Actor, key: str, role: str, arguments: Json, draft: Snaps
     ending = Runtime.run_blocking(lambda runtime: run_call(runtime, attempt), alone=alone)
     if ending.call_id is None:
         raise Refused("The call could not be logged. Check the database, and try again.")
-    return Call.objects.get(pk=ending.call_id)
+    return actor.reader.opened([Call.objects.get(pk=ending.call_id)])[0]
 
 
 def try_fix(*, actor: Actor, finding_id: int, arguments: Json | None = None) -> Call:

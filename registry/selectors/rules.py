@@ -8,6 +8,7 @@ from django.db.models import Count, QuerySet
 
 from registry.models import Call
 from registry.policy.rules.judging import Result
+from registry.selectors.sessions.readers import Reader
 
 RECENT_CALLS = 20_000
 """Figures for rules are of this many of the latest calls, so that a page costs the same however long the log is."""
@@ -24,9 +25,9 @@ class Tally:
     """The id, tool and result of the latest calls to which it objected."""
 
 
-def recent_verdicts() -> dict[str, Tally]:
+def recent_verdicts(reader: Reader) -> dict[str, Tally]:
     latest = Call.objects.order_by("-id").values_list("id", flat=True).first() or 0
-    calls = Call.objects.filter(id__gt=latest - RECENT_CALLS).exclude(rules="").order_by("-id")
+    calls = reader.calls().filter(id__gt=latest - RECENT_CALLS).exclude(rules="").order_by("-id")
     tallies: dict[str, Tally] = defaultdict(Tally)
     parsed: dict[str, list[tuple[str, str]]] = {}
     for call, tool, text in calls.values_list("id", "tool", "rules"):

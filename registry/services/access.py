@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 
 from registry.models.proposals import OPERATOR
 from registry.policy.errors import Forbidden, NotFound
+from registry.selectors.sessions.readers import Reader
 from registry.selectors.teams.owners import owner_of, owners_of, team_names
 
 
@@ -110,6 +111,11 @@ class Actor:
     def teams_for(self, ability: Ability) -> frozenset[str] | None:
         """The teams within which they have the ability; None if they have it everywhere."""
         return None if self.can(ability) else frozenset(team for team in self.teams if self.can(ability, team))
+
+    @cached_property
+    def reader(self) -> Reader:
+        """What they may read of the log."""
+        return Reader(self.teams_for(Ability.VIEW), self.user.pk if self.user else None)
 
     @property
     def part(self) -> frozenset[str] | None:

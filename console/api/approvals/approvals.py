@@ -1,4 +1,4 @@
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from pydantic import Field
 from rest_framework import serializers
 
@@ -14,6 +14,7 @@ from registry.selectors.approvals.context import earlier_twin, lead_up, obstacle
 from registry.selectors.approvals.requests import find_approval, search_requests
 from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals import decisions as services
+from registry.services.sessions.reads import note_read
 
 
 class VerdictSerializer(ModelShape):
@@ -61,6 +62,11 @@ class RequestDecision(Entry):
     reason: str = Field("", description=f"Up to {services.MAX_REASON} characters. A rejection's goes to the agent.")
 
 
+def _listed(actor: Actor, rows: list[Approval]) -> None:
+    services.withhold_results(actor, rows)
+    note_read(actor, "a list", [it.agent_id for it in rows], requests=sorted(it.pk for it in rows))
+
+
 @listing(
     ApprovalSerializer,
     status=filters.choice(Approval.Status.values),
@@ -68,14 +74,18 @@ class RequestDecision(Entry):
     decided_by=filters.text("The user name of someone who approved or rejected it."),
     q=filters.search("the tool, agent, user or arguments"),
     scope=Scope.TEAMS,
+    shown=_listed,
 )
 def list_approvals(
-    actor: Actor, status: str = "", decision: str = "", decided_by: str = "", q: str = ""
+    actor: Actor, query: Json, status: str = "", decision: str = "", decided_by: str = "", q: str = ""
 ) -> QuerySet[Approval]:
     """Requests to run a gated call, and what came of each."""
-    return search_requests(
+    found = search_requests(
         status=status, decision=decision, decided_by=decided_by, search=q, teams=actor.teams_for(Ability.VIEW)
     )
+    if "dry_run_result" in query:
+        return found.filter(Exists(actor.reader.calls().filter(pk=OuterRef("dry_run"))))
+    return found
 
 
 @operation(Ability.VIEW, returns=ApprovalSerializer, scope=Scope.TEAMS)
@@ -85,6 +95,7 @@ def get_approval(actor: Actor, id: int) -> Approval:
 
 
 def _as_shown_to(actor: Actor, approval: Approval) -> Approval:
+    note_read(actor, str(approval), [approval.agent_id])
     if not approval.captured:
         approval.arguments = services.exact_arguments(actor=actor, approval=approval)
     if approval.dry_run:
@@ -96,6 +107,7 @@ def _as_shown_to(actor: Actor, approval: Approval) -> Approval:
 def review_approval(actor: Actor, id: int) -> Json:
     """What to judge a request by."""
     approval = find_approval(id, actor.teams_for(Ability.VIEW))
+    note_read(actor, str(approval), [approval.agent_id])
     twin = earlier_twin(approval)
     return {
         "arguments": services.exact_arguments(actor=actor, approval=approval),
@@ -103,7 +115,7 @@ def review_approval(actor: Actor, id: int) -> Json:
         "obstacle": obstacle(approval),
         "cannot_approve": services.objection(actor, approval, approves=True),
         "approvers": services.possible_approvers(approval),
-        "lead_up": [call.pk for call in lead_up(approval)],
+        "lead_up": [call.pk for call in lead_up(actor.reader, approval)],
         "asked_before": twin and twin.pk,
     }
 
@@ -111,13 +123,13 @@ def review_approval(actor: Actor, id: int) -> Json:
 @operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def approve_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
     """Approve it. This runs nothing: the agent's held call does, or its next identical one."""
-    return services.approve_request(actor=actor, approval_id=id, reason=body.reason)
+    return _as_shown_to(actor, services.approve_request(actor=actor, approval_id=id, reason=body.reason))
 
 
 @operation(Ability.REVIEW, takes=RequestDecision, returns=ApprovalSerializer, scope=Scope.TEAMS)
 def reject_request(actor: Actor, id: int, body: RequestDecision) -> Approval:
     """Reject it, or withdraw an approval that is not used yet."""
-    return services.reject_request(actor=actor, approval_id=id, reason=body.reason)
+    return _as_shown_to(actor, services.reject_request(actor=actor, approval_id=id, reason=body.reason))
 
 
 @operation(Ability.REVIEW, returns=ApprovalSerializer, scope=Scope.TEAMS)

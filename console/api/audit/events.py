@@ -15,7 +15,7 @@ from registry.models import Destination
 from registry.policy.config.fields import Entry
 from registry.policy.text.jsontext import Json
 from registry.selectors.events.progress import destinations, find_destination, lag_behind
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.events import destinations as services
 from registry.services.events.reading import MOST, MOST_WITH_PAYLOADS, read_events
 
@@ -87,7 +87,7 @@ _QUERY = {
 }
 
 
-@operation(Ability.VIEW, query=_QUERY, returns=EventPageSerializer)
+@operation(Ability.VIEW, scope=Scope.TEAMS, query=_QUERY, returns=EventPageSerializer)
 def list_events(request: Request, actor: Actor, query: Json) -> Json:
     """Calls and audit entries in one order, oldest first. None is skipped by reading on from `cursor`."""
     page = read_events(actor=actor, limit=query.pop("limit", DEFAULT_LIMIT), **query)

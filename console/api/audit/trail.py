@@ -14,7 +14,7 @@ from registry.models import AuditEntry
 from registry.policy.text.exports import FORMATS
 from registry.policy.text.jsontext import Json
 from registry.selectors.audit.trail import COLUMNS, audit_entries, find_audit_entry
-from registry.services.access import Ability
+from registry.services.access import Ability, Actor, Scope
 
 
 class AuditEntrySerializer(ModelShape):
@@ -36,33 +36,33 @@ _OWN = {
 }
 
 
-def _entries(q: str = "", **wanted: Any) -> QuerySet[AuditEntry]:
-    return audit_entries(search=q, **wanted)
+def _entries(actor: Actor, q: str = "", **wanted: Any) -> QuerySet[AuditEntry]:
+    return audit_entries(actor.reader, search=q, **wanted)
 
 
-@listing(AuditEntrySerializer, ability=Ability.VIEW, key="name", **_OWN)
-def list_audit_entries(**wanted: Any) -> QuerySet[AuditEntry]:
+@listing(AuditEntrySerializer, ability=Ability.VIEW, key="name", scope=Scope.TEAMS, **_OWN)
+def list_audit_entries(actor: Actor, **wanted: Any) -> QuerySet[AuditEntry]:
     """Who changed what."""
-    return _entries(**wanted)
+    return _entries(actor, **wanted)
 
 
 _FILTERS = {name: one for name, one in list_audit_entries.query.items() if name not in ("limit", "cursor")}
 
 
-@operation(Ability.VIEW, query={**_FILTERS, "as": filters.choice(FORMATS, "jsonl unless given.")})
-def export_audit_entries(request: Request, query: Json) -> StreamingHttpResponse:
+@operation(Ability.VIEW, scope=Scope.TEAMS, query={**_FILTERS, "as": filters.choice(FORMATS, "jsonl unless given.")})
+def export_audit_entries(actor: Actor, request: Request, query: Json) -> StreamingHttpResponse:
     """Every entry that the list's filters match, oldest first, as JSON Lines or CSV."""
     file_format = query.pop("as", "jsonl")
-    found = _entries(**{name: query.pop(name) for name in _OWN if name in query})
+    found = _entries(actor, **{name: query.pop(name) for name in _OWN if name in query})
     for name, value in query.items():
         found = _FILTERS[name].filter(found, value)
     return trail_download(request._request, found, file_format)
 
 
-@operation(Ability.VIEW, returns=AuditEntrySerializer)
-def get_audit_entry(id: int) -> AuditEntry:
+@operation(Ability.VIEW, scope=Scope.TEAMS, returns=AuditEntrySerializer)
+def get_audit_entry(actor: Actor, id: int) -> AuditEntry:
     """One entry of the trail."""
-    return find_audit_entry(id)
+    return find_audit_entry(actor.reader, id)
 
 
 urlpatterns = [

@@ -19,6 +19,7 @@ from registry.selectors.findings.findings import Diagnosis, diagnoses, find_diag
 from registry.services.access import Ability, Actor, Scope
 from registry.services.findings import decisions as services
 from registry.services.findings.analysis import analyze_now
+from registry.services.sessions.reads import note_read
 
 _TOTALS = ("kind", "status", "sessions", "wasted_calls", "wasted_tokens", "last_at", "fixed_release", "dismissed_by")
 
@@ -115,8 +116,21 @@ def _shown(found: Diagnosis) -> Json:
     }
 
 
+def _note_reading(actor: Actor, rows: list[Json]) -> None:
+    """Evidence and `fix.call` quote logged calls."""
+    agents = [it.session.agent_id for row in rows for it in row["found"].sightings]
+    note_read(actor, "a list", agents, findings=sorted(row["id"] for row in rows))
+
+
+def _read(actor: Actor, id: int) -> Json:
+    found = find_diagnosis(id, actor.teams_for(Ability.VIEW))
+    note_read(actor, f"finding {id}", [it.session.agent_id for it in found.sightings])
+    return _shown(found)
+
+
 @listing(
     FindingSerializer,
+    shown=_note_reading,
     key="rank",
     kind=filters.choice(Kind),
     status=filters.choice(Finding.Status.values),
@@ -137,7 +151,7 @@ def analyze_sessions(actor: Actor) -> Json:
 @operation(Ability.VIEW, returns=FindingSerializer, scope=Scope.TEAMS)
 def get_finding(actor: Actor, id: int) -> Json:
     """One finding."""
-    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
+    return _read(actor, id)
 
 
 @operation(Ability.VIEW, scope=Scope.TEAMS)
@@ -150,7 +164,7 @@ def get_finding_report(actor: Actor, id: int) -> HttpResponse:
 def draft_finding_fix(actor: Actor, id: int) -> Json:
     """Add the proposed edits to the draft."""
     services.draft_fix(actor=actor, finding_id=id)
-    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
+    return _read(actor, id)
 
 
 @operation(Ability.EDIT, takes=FixTrial, returns=CallSerializer, scope=Scope.TEAMS)
@@ -163,14 +177,14 @@ def try_finding_fix(actor: Actor, id: int, body: FixTrial) -> Call:
 def dismiss_finding(actor: Actor, id: int, body: Dismissal) -> Json:
     """Set it aside for good."""
     services.dismiss_finding(actor=actor, finding_id=id, reason=body.reason)
-    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
+    return _read(actor, id)
 
 
 @operation(Ability.EDIT, returns=FindingSerializer, scope=Scope.TEAMS)
 def reopen_finding(actor: Actor, id: int) -> Json:
     """Undo a dismissal."""
     services.reopen_finding(actor=actor, finding_id=id)
-    return _shown(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
+    return _read(actor, id)
 
 
 @listing(ListAuditSerializer, key="key")

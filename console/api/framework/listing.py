@@ -42,13 +42,18 @@ def listing(
     ability: Ability = Ability.VIEW,
     key: str = "name",
     scope: Scope = Scope.INSTALLATION,
+    columns: Mapping[str, str] | None = None,
+    shown: Callable[[Actor, list[Any]], object] = lambda actor, rows: None,
     **own: Filter,
 ) -> Callable[[Callable[..., Iterable[Any]]], Operation]:
     """Decorates a function that gives a queryset, listed newest first, or dicts, listed in the order of `key`.
 
-    The values of the `own` filters are passed to the function, which applies them itself.
+    The values of the `own` filters are passed to the function, which applies them itself. `columns` names what to
+    filter by in place of a field's own column. `shown` is given the rows of a page before they are sent.
     """
     derived = {name: one for field in shape().fields.values() for name, one in _filters_of(field) if name not in own}
+    for one in derived.values():
+        one.field_name = (columns or {}).get(one.field_name, one.field_name)
     page_fields = {"results": shape(many=True), "next": serializers.URLField(allow_null=True)}
     page = type(shape.__name__.replace("Serializer", "PageSerializer"), (serializers.Serializer,), page_fields)
 
@@ -56,15 +61,15 @@ def listing(
         def run(request: Request, actor: Actor, query: Json, **parts: Any) -> Json:
             limit, cursor = query.pop("limit", DEFAULT_LIMIT), query.pop("cursor", "")
             passed = {name: value for name, value in query.items() if name not in derived}
-            rows = source(
-                **parts, **passed, **named_by(source, actor=actor, user=request.user, credential=request.auth)
-            )
+            offered = named_by(source, actor=actor, user=request.user, credential=request.auth, query=query)
+            rows = source(**parts, **passed, **offered)
             wanted = [(derived[name], value) for name, value in query.items() if name in derived]
             found = list(
                 _of_table(rows, wanted, cursor)[: limit + 1]
                 if isinstance(rows, QuerySet)
                 else islice(_of_dicts(rows, wanted, cursor, key), limit + 1)
             )
+            shown(actor, found[:limit])
             if len(found) <= limit:
                 return {"results": found, "next": None}
             last = found[limit - 1]

@@ -13,7 +13,7 @@ from registry.models import ApiToken
 from registry.policy.config.fields import Entry
 from registry.policy.errors import NotFound
 from registry.selectors.identity.people import api_tokens
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity.accounts import create_api_token, revoke_api_token
 
 
@@ -38,13 +38,13 @@ def _own(user: User, pk: int) -> ApiToken:
     return token
 
 
-@listing(TokenSerializer)
+@listing(TokenSerializer, scope=Scope.TEAMS)
 def list_tokens(user: User) -> QuerySet[ApiToken]:
     """Your API tokens."""
     return api_tokens(user)
 
 
-@operation(Ability.VIEW, takes=NewToken, returns=TokenWithSecretSerializer, status=201)
+@operation(Ability.VIEW, scope=Scope.TEAMS, takes=NewToken, returns=TokenWithSecretSerializer, status=201)
 def create_token(actor: Actor, user: User, body: NewToken) -> ApiToken:
     """Make a token that may do whatever you may."""
     secret = create_api_token(actor=actor, user=user, label=body.label)
@@ -53,13 +53,13 @@ def create_token(actor: Actor, user: User, body: NewToken) -> ApiToken:
     return token
 
 
-@operation(Ability.VIEW, returns=TokenSerializer)
+@operation(Ability.VIEW, scope=Scope.TEAMS, returns=TokenSerializer)
 def get_token(user: User, id: int) -> ApiToken:
     """One of your tokens."""
     return _own(user, id)
 
 
-@operation(Ability.VIEW)
+@operation(Ability.VIEW, scope=Scope.TEAMS)
 def revoke_token(actor: Actor, user: User, id: int) -> None:
     """Stop one of your tokens."""
     revoke_api_token(actor=actor, token_id=_own(user, id).pk)

@@ -45,7 +45,7 @@ def get_incident(actor: Actor, id: int) -> Incident:
 @operation(Ability.VIEW, returns=RemedySerializer, scope=Scope.TEAMS)
 def get_incident_rule(actor: Actor, id: int) -> Remedy:
     """The rule that would have stopped it. A 409 says why there is none."""
-    return remedy_for_incident(draft_snapshot(), find_incident(id, actor.teams_for(Ability.VIEW)))
+    return remedy_for_incident(draft_snapshot(), find_incident(id, actor.reader.teams), actor.reader)
 
 
 @operation(Ability.EDIT, returns=RemedySerializer, scope=Scope.TEAMS)

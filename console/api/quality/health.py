@@ -13,9 +13,10 @@ from registry.policy.config.fields import Entry
 from registry.policy.quality.health import COUNTS
 from registry.policy.text.jsontext import Json
 from registry.selectors.quality.health import tool_health
-from registry.selectors.quality.suggestions import open_suggestions
-from registry.services.access import Ability, Actor
+from registry.selectors.quality.suggestions import open_suggestions, suggestions_for
+from registry.services.access import Ability, Actor, Scope
 from registry.services.quality.suggestions import accept_suggestions, dismiss_suggestions
+from registry.services.sessions.reads import note_suggestions
 
 
 class CountsSerializer(Shape):
@@ -63,35 +64,40 @@ class ChosenSuggestions(Entry):
     ids: list[Annotated[int, Field(ge=0, lt=10**18)]]
 
 
-@listing(ToolHealthSerializer, key="order")
-def list_tool_health() -> list[Json]:
+@listing(ToolHealthSerializer, key="order", scope=Scope.TEAMS)
+def list_tool_health(actor: Actor) -> list[Json]:
     """How each live tool fared in the last 30 days. Those that most need an editor come first."""
     return [
         {name: getattr(it, name) for name in (*COUNTS, "abandoned_for", "list_tokens", "tokens_per_use")}
         | {"order": f"{rank:06}", "rank": rank, "tool": it.tool.key, "upstream": it.tool.upstream}
-        for rank, it in enumerate(tool_health(), 1)
+        for rank, it in enumerate(tool_health(teams=actor.reader.teams), 1)
     ]
 
 
-@listing(LogSuggestionSerializer, key="order")
-def list_log_suggestions() -> list[Json]:
+@listing(
+    LogSuggestionSerializer,
+    shown=lambda actor, rows: note_suggestions(actor, [it["id"] for it in rows]),
+    key="order",
+    scope=Scope.TEAMS,
+)
+def list_log_suggestions(actor: Actor) -> list[Json]:
     """Examples, selection cases and descriptions of parameters that logged calls suggest, oldest first."""
     shown = ("id", "kind", "upstream", "role", "request", "wrong_tool", "parameter", "times", "last_at")
     return [
         {name: getattr(it.source, name) for name in shown}
         | {"order": f"{it.source.pk:018}", "tool": it.source.tool_key, "description": it.description}
-        for it in open_suggestions()
+        for it in open_suggestions(suggestions_for(actor.reader.teams))
     ]
 
 
-@operation(Ability.EDIT, takes=ChosenSuggestions, returns=AcceptedSuggestionsSerializer)
+@operation(Ability.EDIT, scope=Scope.TEAMS, takes=ChosenSuggestions, returns=AcceptedSuggestionsSerializer)
 def accept_log_suggestions(actor: Actor, body: ChosenSuggestions) -> Json:
     """Put examples and descriptions into the draft, and add cases. What is there already is passed over."""
     kinds = accept_suggestions(actor=actor, ids=body.ids)
     return {f"{kind}s": kinds[kind] for kind in LogSuggestion.Kind.values}
 
 
-@operation(Ability.EDIT, takes=ChosenSuggestions, returns=DismissedSuggestionsSerializer)
+@operation(Ability.EDIT, scope=Scope.TEAMS, takes=ChosenSuggestions, returns=DismissedSuggestionsSerializer)
 def dismiss_log_suggestions(actor: Actor, body: ChosenSuggestions) -> Json:
     """They are not offered again."""
     return {"dismissed": dismiss_suggestions(actor=actor, ids=body.ids)}

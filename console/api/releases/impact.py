@@ -6,10 +6,13 @@ from console.api.framework import filters
 from console.api.framework.operations import operation
 from console.api.framework.shapes import Shape, strings
 from registry.policy.impact.report import LABELS, Group
+from registry.policy.releases.parts import Selection
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.impact import DEFAULT_DAYS, MOST_DAYS, examples_of, impact_of
 from registry.selectors.releases.review import review_draft
-from registry.services.access import Ability
+from registry.selectors.sessions.readers import Reader
+from registry.services.access import Ability, Actor, Scope
+from registry.services.sessions.reads import note_calls
 
 
 class ImpactExampleSerializer(Shape):
@@ -52,16 +55,22 @@ class ImpactSerializer(Shape):
 
 @operation(
     Ability.VIEW,
+    scope=Scope.TEAMS,
     query={"days": filters.whole(f"How far back. Default: {DEFAULT_DAYS}.", least=1, most=MOST_DAYS)},
     returns=ImpactSerializer,
 )
-def draft_impact(query: Json) -> Json:
+def draft_impact(actor: Actor, query: Json) -> Json:
     """Replay the logged calls against the draft, and answer when that is done. No upstream is called."""
-    impact = impact_of(review_draft().diff, query.get("days", DEFAULT_DAYS))
-    groups = {"changed": _with_examples(impact.changed), "observed": _with_examples(impact.observed)}
+    impact = impact_of(
+        review_draft(Selection(teams=actor.part)).diff,
+        query.get("days", DEFAULT_DAYS),
+        reader=Reader(actor.reader.teams),
+    )
+    groups = {"changed": _with_examples(actor, impact.changed), "observed": _with_examples(actor, impact.observed)}
+    note_calls(actor, "a replay", [call for rows in groups.values() for row in rows for call in row["examples"]])
     return vars(impact) | groups | {"summary": impact.summary}
 
 
-def _with_examples(groups: list[Group]) -> list[Json]:
-    pairs = zip(groups, examples_of(groups), strict=True)
+def _with_examples(actor: Actor, groups: list[Group]) -> list[Json]:
+    pairs = zip(groups, examples_of(groups, actor.reader), strict=True)
     return [asdict(group) | {"agents": group.agents, "examples": calls} for group, calls in pairs]

@@ -11,8 +11,9 @@ from registry.policy.config.fields import Entry
 from registry.policy.limits.budgets import RunLimits
 from registry.policy.runs.profiles import Finish, Payload
 from registry.selectors.runs.states import escalations
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.runs import escalations as services
+from registry.services.sessions.reads import note_read
 
 
 class EscalationSerializer(ModelShape):
@@ -36,16 +37,22 @@ class EscalationAnswer(Entry):
     grant: RunLimits = Field(RunLimits(), description="How much to add to each limit.")
 
 
-@listing(EscalationSerializer)
-def list_escalations() -> QuerySet[Escalation]:
+def _note_listed(actor: Actor, rows: list[Escalation]) -> None:
+    note_read(actor, "a list", [it.run.agent_id for it in rows], escalations=sorted(it.pk for it in rows))
+
+
+@listing(EscalationSerializer, scope=Scope.TEAMS, shown=_note_listed)
+def list_escalations(actor: Actor) -> QuerySet[Escalation]:
     """The questions of paused runs."""
-    return escalations()
+    return escalations(actor.reader.teams)
 
 
-@operation(Ability.VIEW, returns=EscalationSerializer)
-def get_escalation(id: int) -> Escalation:
+@operation(Ability.VIEW, returns=EscalationSerializer, scope=Scope.TEAMS)
+def get_escalation(actor: Actor, id: int) -> Escalation:
     """One question."""
-    return services.find_escalation(id)
+    escalation = services.find_escalation(id, actor.reader.teams)
+    note_read(actor, f"run {escalation.run_id}", [escalation.run.agent_id])
+    return escalation
 
 
 @operation(Ability.REVIEW, takes=EscalationAnswer, returns=EscalationSerializer)

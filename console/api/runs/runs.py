@@ -19,11 +19,12 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.identity.credentials import Credential
 from registry.selectors.runs import states
 from registry.selectors.runs.lookup import lineage_of
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.runs import lifecycle as services
 from registry.services.runs import steps
 from registry.services.runs.escalations import stop_run, wait_for_answer
 from registry.services.runs.replies import Retryable
+from registry.services.sessions.reads import note_read
 
 
 def _retryable(request: Request, run_id: int | None, body: Entry) -> Retryable:
@@ -44,16 +45,19 @@ def _once(request: Request, run_id: int | None, body: Entry, work: Callable[...,
     )
 
 
-def _readable(credential: Credential | None, run_id: int) -> Run:
+def _readable(actor: Actor, credential: Credential | None, run_id: int) -> Run:
     if credential:
         services.reachable_lineage(credential, run_id)
-    return states.find_run(run_id)
+        return states.find_run(run_id)
+    run = states.find_run(run_id, actor.reader.teams)
+    note_read(actor, f"run {run_id}", [run.agent_id])
+    return run
 
 
-@listing(shapes.RunSerializer, q=filters.search("the name, agent or profile"))
-def list_runs(q: str = "") -> QuerySet[Run]:
+@listing(shapes.RunSerializer, q=filters.search("the name, agent or profile"), scope=Scope.TEAMS)
+def list_runs(actor: Actor, q: str = "") -> QuerySet[Run]:
     """Every run, children too."""
-    return states.runs(search=q)
+    return states.runs(teams=actor.reader.teams, search=q)
 
 
 @operation(None, for_runs=True, takes=StartRun, returns=shapes.StartedSerializer, status=201)
@@ -64,13 +68,14 @@ def start_run(request: Request, body: StartRun) -> Json:
 
 @operation(
     Ability.VIEW,
+    scope=Scope.TEAMS,
     for_runs=True,
     returns=shapes.RunNowSerializer,
     query={"wait": filters.whole("While it waits for a person, hold on for this many seconds.", most=MAX_WAIT_SECONDS)},
 )
-def get_run(credential: Credential | None, id: int, query: Json) -> Run:
+def get_run(actor: Actor, credential: Credential | None, id: int, query: Json) -> Run:
     """Where the run stands, whether it may go on, what people have answered, and its checkpoints."""
-    agent = _readable(credential, id).agent
+    agent = _readable(actor, credential, id).agent
     lineage, decision = services.check_run(agent=agent, run_id=id)
     if decision.decision == "escalate" and query.get("wait"):
         wait_for_answer(decision.details["escalation"], seconds=query["wait"])
@@ -112,7 +117,7 @@ def save_checkpoint(request: Request, id: int, body: SaveCheckpoint) -> Json:
     return _once(request, id, body, steps.save_checkpoint)
 
 
-@operation(Ability.REVIEW, for_runs=True, takes=Finish, returns=shapes.DecisionSerializer)
+@operation(Ability.REVIEW, scope=Scope.TEAMS, for_runs=True, takes=Finish, returns=shapes.DecisionSerializer)
 def finish_run(credential: Credential | None, actor: Actor, id: int, body: Finish) -> Json:
     """End the run and its descendants. When a person does it, the run counts as stopped."""
     if credential:
@@ -121,10 +126,10 @@ def finish_run(credential: Credential | None, actor: Actor, id: int, body: Finis
     return services.Decision.ended(lineage_of(id)).as_json()
 
 
-@listing(shapes.RunEventSerializer)
-def list_run_events(credential: Credential | None, id: int) -> QuerySet[RunEvent]:
+@listing(shapes.RunEventSerializer, scope=Scope.TEAMS)
+def list_run_events(actor: Actor, credential: Credential | None, id: int) -> QuerySet[RunEvent]:
     """Every transition of the run and its descendants, with the decision that was given."""
-    return states.events_of(_readable(credential, id))
+    return states.events_of(_readable(actor, credential, id))
 
 
 urlpatterns = [

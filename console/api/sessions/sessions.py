@@ -13,8 +13,10 @@ from console.downloads import sessions_download
 from registry.models import Call, Outcome, Session
 from registry.policy.text.exports import FORMATS
 from registry.policy.text.jsontext import Json
+from registry.selectors.sessions.readers import SEEN
 from registry.selectors.sessions.sessions import NOT_OK, SEARCHED_CALLS, find_call, find_session, sessions
-from registry.services.access import Ability
+from registry.services.access import Ability, Actor, Scope
+from registry.services.sessions.reads import note_calls, note_sessions
 
 
 class SessionSerializer(ModelShape):
@@ -41,24 +43,37 @@ _EXPORT = {
 }
 
 
-@listing(SessionSerializer, ability=Ability.VIEW, key="name", **_SEARCH)
-def list_sessions(q: str = "", tool_key: str = "", **of_a_call: Any) -> QuerySet[Session]:
+@listing(
+    SessionSerializer,
+    ability=Ability.VIEW,
+    key="name",
+    scope=Scope.TEAMS,
+    columns=SEEN,
+    shown=lambda actor, rows: actor.reader.narrowed(rows),
+    **_SEARCH,
+)
+def list_sessions(actor: Actor, q: str = "", tool_key: str = "", **of_a_call: Any) -> QuerySet[Session]:
     """Calls grouped for reading. A session's calls are at `calls/?session=ID`."""
-    return sessions(search=q, tool=tool_key, **of_a_call)
+    found = sessions(actor.reader, search=q, tool=tool_key, **of_a_call)
+    if of_a_call.get("text"):
+        note_sessions(actor, "a search", found)
+    return found
 
 
-@operation(Ability.VIEW, returns=SessionSerializer)
-def get_session(id: int) -> Session:
+@operation(Ability.VIEW, returns=SessionSerializer, scope=Scope.TEAMS)
+def get_session(actor: Actor, id: int) -> Session:
     """One session."""
-    return find_session(id)
+    return find_session(actor.reader, id)
 
 
-@operation(Ability.VIEW, query={**_SEARCH, **_EXPORT, "agent": filters.text(), "role": filters.text()})
-def export_sessions(request: Request, query: Json) -> StreamingHttpResponse:
+@operation(
+    Ability.VIEW, query={**_SEARCH, **_EXPORT, "agent": filters.text(), "role": filters.text()}, scope=Scope.TEAMS
+)
+def export_sessions(actor: Actor, request: Request, query: Json) -> StreamingHttpResponse:
     """The calls of the matching sessions, a line each, as JSON Lines or CSV."""
     file_format, only = query.pop("as", "jsonl"), {"pk": query.pop("id")} if "id" in query else {}
-    found = sessions(search=query.pop("q", ""), tool=query.pop("tool_key", ""), **query)
-    return sessions_download(request._request, found.filter(**only), file_format)
+    found = sessions(actor.reader, search=query.pop("q", ""), tool=query.pop("tool_key", ""), **query)
+    return sessions_download(request._request, actor, found.filter(**only), file_format)
 
 
 class CallSerializer(ModelShape):
@@ -75,16 +90,20 @@ class CallSerializer(ModelShape):
         exclude = ["deadline"]
 
 
-@listing(CallSerializer)
-def list_calls() -> QuerySet[Call]:
-    """Every logged call, refusals too."""
-    return Call.objects.select_related("agent")
+@listing(
+    CallSerializer, scope=Scope.TEAMS, shown=lambda actor, rows: note_calls(actor, "a list", actor.reader.opened(rows))
+)
+def list_calls(actor: Actor) -> QuerySet[Call]:
+    """Every logged call that you may read, refusals too."""
+    return actor.reader.calls().select_related("agent")
 
 
-@operation(Ability.VIEW, returns=CallSerializer)
-def get_call(id: int) -> Call:
+@operation(Ability.VIEW, returns=CallSerializer, scope=Scope.TEAMS)
+def get_call(actor: Actor, id: int) -> Call:
     """One call."""
-    return find_call(id)
+    call = find_call(actor.reader, id)
+    note_calls(actor, f"call {id}", [call])
+    return call
 
 
 urlpatterns = [

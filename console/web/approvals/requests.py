@@ -1,7 +1,5 @@
 """The reviewer's inbox, its history, and the page on which a request is decided."""
 
-from collections.abc import Sequence
-
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -16,16 +14,16 @@ from console.web.layout.filters import PERIODS, is_filtered, period_start, searc
 from console.web.layout.paging import paginate
 from console.web.layout.waiting import KINDS
 from registry.gateway.previews import refresh_dry_run
-from registry.models import Approval, Call, Outcome
+from registry.models import Approval, Outcome
 from registry.policy.text import jsontext
 from registry.selectors.approvals import context as request_context
 from registry.selectors.approvals import history as decided
 from registry.selectors.approvals.requests import find_approval, next_pending, search_requests
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.releases.draft import live_snapshot
-from registry.selectors.teams.owners import owners
 from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals import decisions as services
+from registry.services.sessions.reads import note_read
 
 MOST_WAITING_SHOWN = 200
 """Of each kind. The rest move up as these are decided."""
@@ -51,13 +49,15 @@ def waiting_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     version = _version([(count, [(row.pk, getattr(row, "given", 0)) for row in rows]) for _, rows, count in sections])
     if request.headers.get("X-Seen") == version:
         return HttpResponse(status=204)
+    _note_listed(actor, [row for _, rows, _ in sections for row in rows])
     context = {"sections": sections, "total": sum(count for *_, count in sections), "version": version}
     return render(request, "approvals/list.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def history(request: HttpRequest, actor: Actor) -> HttpResponse:
     wanted = decided.Wanted(
+        teams=actor.reader.teams,
         kind=request.GET.get("kind", ""),
         search=search_text(request),
         decision=request.GET.get("status", ""),
@@ -68,33 +68,31 @@ def history(request: HttpRequest, actor: Actor) -> HttpResponse:
     )
     page = paginate(request, decided.history(wanted))
     outcomes = (Outcome.OK, Outcome.ERROR, Outcome.UNKNOWN, Outcome.UPSTREAM_TIMEOUT)
+    rows = decided.load(page.rows)
+    _note_listed(actor, [row for _, row in rows])
     context = {
         "page": page,
-        "rows": decided.load(page.rows),
+        "rows": rows,
         "filtered": is_filtered(request),
         "kinds": decided.KINDS,
         "statuses": decided.DECISIONS,
         "outcomes": {outcome.value: outcome.label for outcome in outcomes},
-        "agents": agent_names(revoked_too=True),
-        "reviewers": decided.decider_names(),
+        "agents": agent_names(revoked_too=True, teams=wanted.teams),
+        "reviewers": decided.decider_names(wanted.teams),
         "periods": PERIODS,
     }
     return render(request, "approvals/history.html", context)
 
 
+def _note_listed(actor: Actor, rows: list[object]) -> None:
+    """A row shows how a request's arguments begin."""
+    requests = [it for it in rows if isinstance(it, Approval) and it.captured]
+    note_read(actor, "a list", [it.agent_id for it in requests], requests=sorted(it.pk for it in requests))
+
+
 def _sees(actor: Actor, pk: int) -> bool:
     teams = actor.teams_for(Ability.VIEW)
     return teams is None or search_requests(teams=teams).filter(pk=pk).exists()
-
-
-def _of_their_teams(actor: Actor, calls: Sequence[Call]) -> list[Call]:
-    """A session may also have called other teams' tools."""
-    known = owners()
-    return [
-        call
-        for call in calls
-        if any(actor.can(Ability.VIEW, owner) for owner in (known.of_tool(call.tool_key), known.of_role(call.role)))
-    ]
 
 
 @or_own(my_request, _sees)
@@ -122,6 +120,9 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     version = _version([changing, approval.approved_by, approval.dry_run_id, call and [call.pk, call.outcome]])
     if request.headers.get("X-Seen") == version:
         return HttpResponse(status=204)
+    services.withhold_results(actor, [approval])
+    actor.reader.narrowed(filter(None, [approval.session]))
+    note_read(actor, str(approval), [approval.agent_id])
     return render_form(
         request,
         "approvals/request.html",
@@ -131,8 +132,8 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         arguments=services.exact_arguments(actor=actor, approval=approval),
         dry_run_result=services.dry_run_result(actor=actor, approval=approval),
         tool=live_snapshot().tools.get(approval.tool_key),
-        lead_up=_of_their_teams(actor, request_context.lead_up(approval)),
-        set_off_by=_of_their_teams(actor, request_context.set_off_by(approval)),
+        lead_up=request_context.lead_up(actor.reader, approval),
+        set_off_by=request_context.set_off_by(actor.reader, approval),
         twin=request_context.earlier_twin(approval),
         approvers=services.possible_approvers(approval),
         missing=approval.needed - len(approval.approved_by),

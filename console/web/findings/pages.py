@@ -25,6 +25,7 @@ from registry.selectors.findings.findings import diagnoses, find_diagnosis, find
 from registry.services.access import Ability, Actor, Scope
 from registry.services.findings.analysis import analyze_now
 from registry.services.findings.decisions import dismiss_finding, draft_fix, reopen_finding
+from registry.services.sessions.reads import note_read
 
 
 @requires(Ability.VIEW, scope=Scope.TEAMS)
@@ -55,6 +56,8 @@ def audit_page(request: HttpRequest, actor: Actor) -> HttpResponse:
 @requires(Ability.VIEW, scope=Scope.TEAMS)
 def finding_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     found = find_diagnosis(pk, actor.teams_for(Ability.VIEW))
+    sessions = actor.reader.narrowed(it.session for it in found.sightings)
+    note_read(actor, f"finding {pk}", [it.agent_id for it in sessions])
     context = {
         "found": found,
         "finding": found.finding,

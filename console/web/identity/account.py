@@ -17,7 +17,7 @@ from console.web.forms.base import errors_onto, posted, render_form
 from console.web.identity.sign_in import CAME_BY_LINK, NewPasswordForm, password_field
 from registry.policy.errors import Invalid
 from registry.selectors.identity.people import api_tokens, comes_from_sign_on
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.identity import accounts
 from registry.services.identity.second_factors import has_second_factor
 
@@ -61,7 +61,7 @@ def account(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _page(request, actor, form, password_form=form)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def create_token(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = TokenForm(posted(request))
     if not form.is_valid():

@@ -114,7 +114,7 @@ def agent_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
             set_agent_expiry(actor=actor, agent_id=pk, expires_at=_expiry(data["expires"]), base=data["base"])
             messages.success(request, "The key's expiry is changed.")
             return redirect("agent", pk)
-    recent = sessions().filter(agent=agent)[:10] if actor.can(Ability.VIEW) else []
+    recent = actor.reader.narrowed(sessions(actor.reader).filter(agent=agent)[:10])
     return render_form(request, "identity/agents/detail.html", form, sessions=recent, **_connection(agent, "YOUR_KEY"))
 
 

@@ -1,6 +1,7 @@
 """What is one's own: agents, connections, sessions and requests. It takes no console group."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 
 from django import forms
@@ -23,6 +24,7 @@ from registry.selectors.approvals.requests import approvals, without_payloads
 from registry.selectors.identity.agents import agents
 from registry.selectors.identity.people import held_roles
 from registry.selectors.runs.states import escalations, runs
+from registry.selectors.sessions.readers import EVERYTHING
 from registry.selectors.sessions.sessions import find_call, sessions, timeline
 from registry.services.access import Ability, Actor
 from registry.services.approvals.decisions import possible_approvers
@@ -45,7 +47,7 @@ def my_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         "roles": held_roles(user),
         "endpoint": f"{settings.PUBLIC_URL}/mcp",
         "connections": connections.working_connections(actor).items(),
-        "page": paginate(request, sessions().filter(agent__user=user), 15),
+        "page": paginate(request, sessions(EVERYTHING).filter(agent__user=user), 15),
         "requests": without_payloads(approvals()).filter(agent__user=user)[:15],
         "questions": escalations().filter(run__agent__user=user)[:5],
     }
@@ -54,11 +56,12 @@ def my_page(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @requires(Ability.SELF)
 def my_session(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    if (session := sessions().filter(pk=pk, agent__user=actor.person).first()) is None:
+    if (session := sessions(EVERYTHING).filter(pk=pk, agent__user=actor.person).first()) is None:
         raise NotFound("session of yours numbered", pk)
-    page = paginate(request, timeline(session, folds=()), 100)
+    reader = replace(actor.reader, teams=None)  # The session is theirs, and what is not for them is withheld below.
+    page = paginate(request, timeline(reader, session, folds=()), 100)
     chosen = whole_number(request, "call") or (page.rows[0].pk if page.rows else 0)
-    call = find_call(chosen, session=session) if chosen else None
+    call = find_call(reader, chosen, session=session) if chosen else None
     # What the gateway did for the agent may hold more than the agent was shown.
     context = {"session": session, "page": page, "call": call if call and call.origin == Origin.AGENT else None}
     context["withheld"] = call and not context["call"]

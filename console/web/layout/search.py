@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from heapq import nsmallest
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path, reverse
@@ -20,6 +20,7 @@ from registry.selectors.identity.agents import agents
 from registry.selectors.identity.people import people
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.sessions.sessions import sessions
+from registry.selectors.teams.scoped import of_roles
 from registry.selectors.tools.matrix import description_of
 from registry.services.access import Ability, Actor, Scope
 
@@ -109,7 +110,9 @@ def _entries(section: str, url_name: str, actor: Actor, query: Query) -> Iterato
 
 
 def _agents(actor: Actor, query: Query) -> Iterator[Thing]:
-    found = agents().filter(query.within("name", "role", "user__username", "key_hint"))
+    found = agents().filter(
+        of_roles(actor.reader.teams, "role"), query.within("name", "role", "user__username", "key_hint")
+    )
     for pk, name, role, person, hint, revoked_at in found.values_list(
         "pk", "name", "role", "user__username", "key_hint", "revoked_at"
     )[:LATEST]:
@@ -128,19 +131,21 @@ def _newest(model: type[Session] | type[Run]) -> Q:
 
 def _sessions(actor: Actor, query: Query) -> Iterator[Thing]:
     """Someone with no group finds only those of their own agents."""
-    sees_all = actor.can(Ability.VIEW)
-    known: QuerySet[Session] = sessions() if sees_all else sessions().filter(agent__user=actor.person)
-    named = known.filter(_newest(Session), query.within("label", "agent__name", "person")).order_by("-pk")
-    for session in dict.fromkeys([*known.filter(pk=query.number("session")), *named[: 10 * SHOWN]]):
+    has_a_group, known = actor.can_somewhere(Ability.VIEW), sessions(actor.reader)
+    named = known.filter(_newest(Session), query.within("seen_label", "agent__name", "person")).order_by("-pk")
+    for session in actor.reader.narrowed(
+        dict.fromkeys([*known.filter(pk=query.number("session")), *named[: 10 * SHOWN]])
+    ):
         detail = f"{session.agent or session.person}, {session.started_at:%d %b}"
-        url_name, alias = "session" if sees_all else "my-session", f"session {session.pk}"
+        url_name, alias = "session" if has_a_group else "my-session", f"session {session.pk}"
         thing = Thing.of(str(session), detail, url_name, session.pk, alias=alias, more=session.person)
         yield replace(thing, names=(*thing.names, str(session.pk)))
 
 
 def _runs(actor: Actor, query: Query) -> Iterator[Thing]:
-    named = Run.objects.filter(_newest(Run), query.within("name"), parent=None).order_by("-pk")
-    for run in dict.fromkeys([*Run.objects.filter(pk=query.number("run")), *named[: 10 * SHOWN]]):
+    known = Run.objects.filter(of_roles(actor.reader.teams, "agent__role"))
+    named = known.filter(_newest(Run), query.within("name"), parent=None).order_by("-pk")
+    for run in dict.fromkeys([*known.filter(pk=query.number("run")), *named[: 10 * SHOWN]]):
         yield Thing.of(run.name, f"Run {run.pk}", "run", run.pk, alias=f"run {run.pk}")
 
 
@@ -169,12 +174,12 @@ KINDS = [
     Kind("Upstreams", "upstreams", partial(_entries, "upstreams", "upstream"), "upstreams", scope=Scope.TEAMS),
     Kind("Tools", "tools", lambda actor, query: _tools_of(draft_snapshot()), "tools", scope=Scope.TEAMS),
     Kind("Teams", "people", partial(_entries, "teams", "team"), scope=Scope.TEAMS),
-    Kind("Agents", "agents", _agents, "agents"),
+    Kind("Agents", "agents", _agents, "agents", scope=Scope.TEAMS),
     Kind("People", "people", _people, "people", Ability.ADMINISTER),
     Kind("Run profiles", "budgets", partial(_entries, "profiles", "profile"), "profiles"),
     Kind("Sessions", "sessions", _sessions, "sessions", Ability.SELF),
-    Kind("Runs", "runs", _runs, "runs"),
-    Kind("Releases", "releases", _releases),
+    Kind("Runs", "runs", _runs, "runs", scope=Scope.TEAMS),
+    Kind("Releases", "releases", _releases, scope=Scope.TEAMS),
 ]
 
 

@@ -48,14 +48,15 @@ def incident_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         return after_drafting(request, draft_rule_for_incident(actor=actor, incident_id=pk))
     incident = find_incident(pk, actor.teams_for(Ability.VIEW))
     is_blocked = blocks().filter(kind=Block.Kind.AGENT, target=incident.agent.name).exists()
-    context = {"incident": incident, "is_blocked": is_blocked, **_advice(incident)}
+    actor.reader.narrowed(filter(None, [incident.session]))
+    context = {"incident": incident, "is_blocked": is_blocked, **_advice(actor, incident)}
     return render(request, "limits/incidents/detail.html", context)
 
 
-def _advice(incident: Incident) -> dict[str, Any]:
+def _advice(actor: Actor, incident: Incident) -> dict[str, Any]:
     draft = draft_snapshot()
     try:
-        remedy = remedy_for_incident(draft, incident)
+        remedy = remedy_for_incident(draft, incident, actor.reader)
     except Refused as refusal:
         return {"no_remedy": str(refusal)}
     rule = incident.rule.removeprefix("loop.")

@@ -12,14 +12,14 @@ from console.web.access import back, requires
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.keys import KEY
-from registry.models import LogSuggestion
 from registry.policy.errors import Invalid
 from registry.selectors.experiments.experiments import experiments_on
 from registry.selectors.quality.health import tool_health
-from registry.selectors.quality.suggestions import MOST_OFFERED, open_suggestions
+from registry.selectors.quality.suggestions import MOST_OFFERED, open_suggestions, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.quality.suggestions import accept_suggestions, dismiss_suggestions
+from registry.services.sessions.reads import note_suggestions
 
 _KINDS = {"example": "Examples", "case": "Selection cases", "parameter": "Parameter descriptions"}
 _ACCEPTED = {
@@ -29,16 +29,19 @@ _ACCEPTED = {
 }
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def health_page(request: HttpRequest, actor: Actor) -> HttpResponse:
-    everything, words = tool_health(), search_text(request).casefold().split()
+    everything, words = tool_health(teams=actor.reader.teams), search_text(request).casefold().split()
     rows = [
         it
         for it in everything
         if request.GET.get("upstream", "") in ("", it.tool.upstream)
         and all(word in f"{it.tool.key} {it.tool.name}".casefold() for word in words)
     ]
-    page, suggested = paginate(request, rows), Counter(it.source.tool_key for it in open_suggestions())
+    page, suggested = (
+        paginate(request, rows),
+        Counter(it.source.tool_key for it in open_suggestions(suggestions_for(actor.reader.teams))),
+    )
     context = {
         "page": page,
         "rows": [(it, suggested[it.tool.key]) for it in page.rows],
@@ -48,22 +51,29 @@ def health_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "quality/health.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def health_of_tool(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
+    teams = actor.reader.teams
+    offered = open_suggestions(suggestions_for(teams).filter(tool_key=key))
+    note_suggestions(actor, [it.source.pk for it in offered])
     context = {
         "tool": draft_snapshot().tool(key),
-        "health": next(iter(tool_health(key)), None),
-        "suggestions": open_suggestions(LogSuggestion.objects.filter(tool_key=key)),
-        "experiments": experiments_on([key]),
+        "health": next(iter(tool_health(key, teams)), None),
+        "suggestions": offered,
+        "experiments": experiments_on([key]) if teams is None else [],
     }
     return render(request, "quality/tool_health.html", context)
 
 
-@requires(Ability.VIEW, post=Ability.EDIT)
+@requires(Ability.VIEW, post=Ability.EDIT, scope=Scope.TEAMS)
 def suggestions_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     if request.method == "POST":
         return _decide(request, actor)
-    everything, wanted, words = open_suggestions(), request.GET, search_text(request).casefold().split()
+    everything, wanted, words = (
+        open_suggestions(suggestions_for(actor.reader.teams)),
+        request.GET,
+        search_text(request).casefold().split(),
+    )
     rows = [
         it
         for it in everything
@@ -72,8 +82,10 @@ def suggestions_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         and all(word in f"{it.source.tool_key} {it.source}".casefold() for word in words)
     ]
     counts = Counter(it.source.kind for it in everything)
+    page = paginate(request, rows, 100)
+    note_suggestions(actor, [it.source.pk for it in page.rows])
     context = {
-        "page": paginate(request, rows, 100),
+        "page": page,
         "kinds": {kind: f"{label} ({counts[kind]:,})" for kind, label in _KINDS.items()},
         "tools": sorted({it.source.tool_key for it in everything}),
         "most": MOST_OFFERED if len(everything) == MOST_OFFERED else None,

@@ -91,7 +91,7 @@ def _render_editor(request: HttpRequest, form: EntryForm, name: str, **context: 
         key=name,
         is_draft=draft.entries.get(address) != live_snapshot().entries.get(address),
         roles=sorted(draft.roles, key=lambda role: not (rule and rule.binds(role))),
-        recent=recent_verdicts().get(name) if name != _NEW else None,
+        recent=recent_verdicts(request.actor.reader).get(name) if name != _NEW else None,  # type: ignore[attr-defined]
         **outlook,
         **context,
     )
@@ -102,7 +102,7 @@ def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft, live = draft_snapshot(), live_snapshot().texts(RULES)
     texts, words = draft.texts(RULES), search_text(request).casefold().split()
     page = paginate(request, [it for it in texts if all(word in f"{it} {texts[it]}".casefold() for word in words)], 25)
-    recent = recent_verdicts() if page.rows and actor.can(Ability.VIEW) else {}
+    recent = recent_verdicts(actor.reader) if page.rows else {}
     rows = [
         {
             "name": name,

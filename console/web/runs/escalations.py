@@ -17,12 +17,13 @@ from registry.policy.errors import Invalid
 from registry.policy.limits.budgets import RunLimits, shown
 from registry.policy.limits.wording import least_grant
 from registry.policy.text import jsontext
-from registry.selectors.runs.states import events_of, is_waiting, states_of
+from registry.selectors.runs.states import escalations, events_of, is_waiting, states_of
 from registry.selectors.runs.tree import burn_of
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals.reviewers import barred_as_owner, reviewers_besides, who_else
 from registry.services.limits.events import fallback_for
 from registry.services.runs import escalations as services
+from registry.services.sessions.reads import note_read
 
 _LEAD_UP = 12
 
@@ -65,10 +66,15 @@ class AnswerForm(forms.Form):
             raise Invalid(fields={f"grant.{name}": text for name, text in error.fields.items()}) from None
 
 
-@or_own(my_escalation)
-@requires(Ability.VIEW, post=Ability.REVIEW)
+def _sees(actor: Actor, pk: int) -> bool:
+    return actor.can(Ability.VIEW) or escalations(actor.reader.teams).filter(pk=pk).exists()
+
+
+@or_own(my_escalation, _sees)
+@requires(Ability.VIEW, post=Ability.REVIEW, scope=Scope.TEAMS)
 def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    escalation = services.find_escalation(pk)
+    escalation = services.find_escalation(pk, actor.reader.teams)
+    request.owner = None  # type: ignore[attr-defined]  # Only the installation's reviewers answer.
     if request.POST.get("decision") == "end":
         services.end_escalated_run(actor=actor, escalation_id=pk)
         messages.success(request, "You ended the run.")
@@ -80,6 +86,7 @@ def escalation_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse
             messages.success(request, "The run goes on.")
             return redirect("escalation", pk)
 
+    note_read(actor, f"run {run.pk}", [run.agent_id])
     barred = barred_as_owner(run.agent)
     profile = run.policy
     value = fallback_for(profile, escalation.parameter) if profile and profile.on_unanswered == "fallback" else None

@@ -16,34 +16,43 @@ from registry.selectors.identity.agents import agent_names
 from registry.selectors.runs import states as run_states
 from registry.selectors.runs.lookup import checkpoints_of
 from registry.selectors.runs.tree import burn_of, tree_of
-from registry.services.access import Ability, Actor
+from registry.selectors.teams.owners import owner_of
+from registry.services.access import Ability, Actor, Scope
 from registry.services.runs.escalations import stop_run
 from registry.services.runs.lifecycle import check_run
+from registry.services.sessions.reads import note_read
 
 _SHOWN = {"": "Everything", "handoff": "Hand-offs", "checkpoint": "Checkpoints", "usage": "Reported usage"}
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def run_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     agent, status = request.GET.get("agent", ""), request.GET.get("status", "")
-    found = run_states.runs(search=search_text(request), agent=agent, status=status, since=period_start(request))
+    teams = actor.reader.teams
+    found = run_states.runs(
+        teams=teams, search=search_text(request), agent=agent, status=status, since=period_start(request)
+    )
     page = paginate(request, found if status or search_text(request) else found.filter(parent=None))
     states = run_states.states_of(page.rows)
     context = {
         "page": page,
         "rows": [(run, states[run.pk]) for run in page.rows],
         "filtered": is_filtered(request),
-        "agents": agent_names(revoked_too=True),
+        "agents": agent_names(revoked_too=True, teams=teams),
         "statuses": dict(Run.Status.choices),
         "periods": PERIODS,
     }
     return render(request, "runs/list.html", context)
 
 
-@or_own(my_run)
-@requires(Ability.VIEW)
+@or_own(
+    my_run,
+    lambda actor, pk: actor.can(Ability.VIEW) or run_states.runs(teams=actor.reader.teams).filter(pk=pk).exists(),
+)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def run_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    run = run_states.find_run(pk)
+    run = run_states.find_run(pk, actor.reader.teams)
+    request.owner = owner_of("roles", run.agent.role)  # type: ignore[attr-defined]
     if not run.ended_at:
         check_run(agent=run.agent, run_id=pk)
         run = run_states.find_run(pk)
@@ -56,6 +65,7 @@ def run_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     version = jsontext.digest([*changing, [event.pk for event in page.rows]])[:16]
     if request.headers.get("X-Seen") == version:
         return HttpResponse(status=204)
+    note_read(actor, f"run {pk}", [run.agent_id])
     context = {
         "run": run,
         "state": state,
@@ -72,7 +82,7 @@ def run_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return render(request, "runs/detail.html", context)
 
 
-@requires(Ability.REVIEW)
+@requires(Ability.REVIEW, scope=Scope.TEAMS)
 @require_POST
 def stop(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     messages.success(request, f"The {stop_run(actor=actor, run_id=pk)} has ended.")

@@ -19,6 +19,7 @@ from registry.models import Call, Outcome, Session
 from registry.policy.text import jsontext
 from registry.selectors.findings.findings import diagnoses, sightings_in
 from registry.selectors.identity.agents import agent_names
+from registry.selectors.limits.incidents import incidents_of
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.sessions.sessions import (
     NOT_OK,
@@ -34,15 +35,18 @@ from registry.selectors.sessions.sessions import (
     sessions,
     timeline,
 )
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
+from registry.services.sessions.reads import note_session, note_sessions
 
 CALLS_PER_PAGE = 100
+_INCIDENTS_SHOWN = 5
 _OF_A_CALL = ("tool", "upstream", "outcome")
 _LIVE_FOR = timedelta(minutes=2)
 
 
-def _filtered(request: HttpRequest) -> QuerySet[Session]:
+def _filtered(request: HttpRequest, actor: Actor) -> QuerySet[Session]:
     return sessions(
+        actor.reader,
         search=search_text(request),
         text=search_text(request, "text"),
         agent=request.GET.get("agent", ""),
@@ -63,21 +67,25 @@ def _wanted(sought: dict[str, str]) -> Q:
     return holding(sought["text"]) if "text" in sought else calls_like(**sought)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def export(request: HttpRequest, actor: Actor, pk: int | None = None) -> StreamingHttpResponse:
-    found = _filtered(request) if pk is None else sessions().filter(pk=find_session(pk).pk)
-    return sessions_download(request, found, request.GET.get("as", "jsonl"))
+    reader = actor.reader
+    found = _filtered(request, actor) if pk is None else sessions(reader).filter(pk=find_session(reader, pk).pk)
+    return sessions_download(request, actor, found, request.GET.get("as", "jsonl"))
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
-    live = live_snapshot()
+    live, page = live_snapshot(), paginate(request, _filtered(request, actor))
+    actor.reader.narrowed(page.rows)
+    if search_text(request, "text"):
+        note_sessions(actor, "a search", Session.objects.filter(pk__in=[it.pk for it in page.rows]))
     context = {
-        "page": paginate(request, _filtered(request)),
+        "page": page,
         "sought": urlencode(_sought(request)),
         "searched_calls": SEARCHED_CALLS,
         "filtered": is_filtered(request),
-        "agents": agent_names(revoked_too=True),
+        "agents": agent_names(revoked_too=True, teams=actor.reader.teams),
         "roles": list(live.roles),
         "upstreams": list(live.upstreams),
         "tools": list(live.tools),
@@ -87,16 +95,19 @@ def session_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "sessions/list.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    session, chosen = find_session(pk), whole_number(request, "call")
+    reader = actor.reader
+    session, chosen = find_session(reader, pk), whole_number(request, "call")
     if request.headers.get("HX-Target") == "call":
-        return render(request, "sessions/call.html", _call_context(request, find_call(chosen, session=session)))
+        return render(request, "sessions/call.html", _call_context(request, actor, session, chosen))
 
     sought = _sought(request)
     show = asked if (asked := request.GET.get("show")) in ("errors", "all") else "matches" if sought else ""
-    sightings = sightings_in(session)
-    calls = timeline(session, folds=None if show else sightings)
+    if not (show or reader.reads_whole(session)):
+        show = "all"  # An inner call may be theirs, and the call that would fold it not.
+    sightings = sightings_in(session, reader.teams)
+    calls = timeline(reader, session, folds=None if show else sightings)
     calls = calls.filter(_wanted({"outcome": NOT_OK} if show == "errors" else sought))
     page = paginate(request, calls, CALLS_PER_PAGE)
     is_live = timezone.now() - session.last_at < _LIVE_FOR or any(call.is_running for call in page.rows)
@@ -120,6 +131,7 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     context = {
         "session": session,
         "findings": diagnoses({it.finding_id: it.finding for it in sightings}.values()),
+        "incidents": incidents_of(session, reader.teams)[:_INCIDENTS_SHOWN],
         "page": page,
         "rows": list(zip(page.rows, starts, spans, strict=True)),
         "version": version,
@@ -127,20 +139,21 @@ def session_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "show": show,
         "sought": sought,
         "count": count,
-        "elapsed": length_ms(session),
+        "elapsed": length_ms(reader, session),
         "last_page": (count - 1) // CALLS_PER_PAGE + 1,
     }
     if chosen or page.rows:
-        context |= _call_context(request, find_call(chosen or page.rows[0].pk, session=session))
+        context |= _call_context(request, actor, session, chosen or page.rows[0].pk)
     return render(request, "sessions/detail.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def call_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    call = find_call(pk)
-    calls, query = timeline(call.session, folds=sightings_in(call.session)), {"call": str(pk)}
-    if "unfolded" in request.GET or not calls.filter(pk=pk).exists():
-        calls, query["show"] = timeline(call.session), "all"
+    reader = actor.reader
+    call = find_call(reader, pk)
+    calls, query = timeline(reader, call.session, folds=sightings_in(call.session, reader.teams)), {"call": str(pk)}
+    if "unfolded" in request.GET or not reader.reads_whole(call.session) or not calls.filter(pk=pk).exists():
+        calls, query["show"] = timeline(reader, call.session), "all"
     query = {"page": str(calls.filter(pk__lt=pk).count() // CALLS_PER_PAGE + 1), **query}
     return redirect(reverse("session", args=[call.session_id], query=query, fragment=f"call-{pk}"))
 
@@ -151,9 +164,11 @@ def _length(call: Call) -> float:
     return call.duration_ms or 0
 
 
-def _call_context(request: HttpRequest, call: Call) -> dict[str, Any]:
-    text = search_text(request, "text")
+def _call_context(request: HttpRequest, actor: Actor, session: Session, pk: int) -> dict[str, Any]:
+    text, call = search_text(request, "text"), find_call(actor.reader, pk, session=session)
+    note_session(actor, session, call)
     return {
+        "session": session,
         "call": call,
         "is_known": call.tool_key in live_snapshot().tools,
         "is_a_match": bool(_sought(request)),

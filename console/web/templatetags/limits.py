@@ -9,9 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.web.templatetags.text import visible
-from registry.models import Incident, Session
 from registry.policy.limits import wording
-from registry.selectors.limits.incidents import incidents_of
 
 register = template.Library()
 
@@ -31,7 +29,6 @@ _RESPONSES = {
     "fallback": ("info", "fell back"),
     "escalate": ("info", "escalated"),
 }
-_INCIDENTS_SHOWN = 5
 
 register.filter("unit", wording.unit)
 register.filter("amounts_text", wording.amounts_text)
@@ -73,8 +70,3 @@ def response_badge(response: str) -> SafeString:
 @register.filter
 def in_use(fields: Iterable[BoundField]) -> bool:
     return any(field.value() or field.errors for field in fields)
-
-
-@register.filter
-def first_incidents(session: Session) -> list[Incident]:
-    return list(incidents_of(session)[:_INCIDENTS_SHOWN])

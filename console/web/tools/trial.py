@@ -76,7 +76,7 @@ def render_trial(request: HttpRequest, actor: Actor, key: str, policy: Snapshot)
     except (Forbidden, Invalid, NotFound, Refused) as error:
         return render(request, "tools/trial_result.html", {"problem": str(error)}, status=422)
     inner = calls_made_for(call)
-    context = {"call": call, "inner": list(inner[:_INNER_SHOWN]), "inner_count": inner.count()}
+    context = {"call": call, "inner": actor.reader.opened(inner[:_INNER_SHOWN]), "inner_count": inner.count()}
     return render(request, "tools/trial_result.html", context)
 
 

@@ -49,6 +49,7 @@ class CredentialForm(UpstreamForm):
     issuer = _text("Issuer", "Sign-ins must come from this authorisation server.")
     resource = _text("Resource", "Blank to discover it, or for none with URLs given by hand.")
     signed_caller = forms.BooleanField(label="Also send a signed statement of who calls", required=False)
+    private_payloads = forms.BooleanField(label="Keep arguments and results to each person", required=False)
 
     def __init__(self, data: Any, *, stored: Json) -> None:
         super().__init__(data, stored=stored)
@@ -67,7 +68,9 @@ class CredentialForm(UpstreamForm):
         kept = data["client_id"] and (data["base"].get("oauth") or {}).get("client_secret")
         if secret := data["client_secret"] or kept:
             oauth["client_secret"] = secret
-        body = {name: data[name] or None for name in ("credential", "token_header", "signed_caller")}
+        body = {
+            name: data[name] or None for name in ("credential", "token_header", "signed_caller", "private_payloads")
+        }
         return {
             **data["base"],
             **body,

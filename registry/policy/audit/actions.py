@@ -72,4 +72,6 @@ def subject_name(action: str, subject: str) -> str:
     kind = kind_of(action)
     if kind in (INSTALLATION, "draft"):
         return f"the {kind}"
+    if kind == "payloads":
+        return f"payloads in {subject}"
     return f"{kind_name(kind)} {subject}" if subject else f"any {kind_name(kind)}"

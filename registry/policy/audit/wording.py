@@ -35,6 +35,7 @@ _SENTENCES = {
     "feed.payloads_read": "Read the payloads of calls {calls} from the event feed",
     "finding.dismissed": "Dismissed finding {finding}, “{subject}”",
     "finding.reopened": "Reopened finding {finding}, “{subject}”",
+    "payloads.read": "Read payloads in {subject}",
     "proposal.created": "Asked for a second person's approval in {it}",
     "proposal.signed": "Put their name to {it}",
     "proposal.withdrawn": "Withdrew {it}",

@@ -74,6 +74,8 @@ _DISCOVERED = OAuthClient()
 _CAPACITY = harmless("It decides how long and how many, and not what is reached.")
 _CAPTURE_OFF = when_off("Arguments and results of {key} are no longer logged.")
 _CAPTURE_ON = when_on("Arguments and results of {key} are now logged, for people to read.")
+_NO_LONGER_PRIVATE = when_off("Payloads of {key} are no longer kept to the person that each call acts for.")
+_NOW_PRIVATE = when_on("Payloads of {key} are now kept to each person, so admins and the event feed cannot read them.")
 _NO_LONGER_SECRET = when_shortened("{items} of {key} may no longer be cut out of its answers.")
 _NOW_A_SETTING = when_extended("{items} of {key} counts as a setting, and is not cut out of its answers.")
 _OTHER_CREDENTIAL = when_changed("Calls to {key} are made with another kind of credential ({now}).")
@@ -115,6 +117,7 @@ class UpstreamPolicy(Entry):
     prefix: Annotated[Prefix | None, WORDING] = None
     timeout: Annotated[float, Number, Field(gt=0, le=3600), _CAPACITY] = 30
     capture: Annotated[bool, _CAPTURE_OFF, _CAPTURE_ON] = True
+    private_payloads: Annotated[bool, _NO_LONGER_PRIVATE, _NOW_PRIVATE] = False
     resources: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
     prompts: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()
     instructions: Annotated[Instructions, WORDING] = True

@@ -15,7 +15,17 @@ from registry.policy.upstreams.openapi.route import skip_reason
 MAX_ORIGINAL_NAME = 256
 UNFIT = ("contract", "removed", "unusable")
 """The changes under which a pin can no longer be served."""
-_OURS_ALONE = {"prefix", "capture", "resources", "prompts", "instructions", "isolated", "max_isolated", "idle_timeout"}
+_OURS_ALONE = {
+    "prefix",
+    "capture",
+    "private_payloads",
+    "resources",
+    "prompts",
+    "instructions",
+    "isolated",
+    "max_isolated",
+    "idle_timeout",
+}
 
 
 @dataclass(frozen=True)

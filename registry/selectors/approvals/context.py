@@ -16,24 +16,25 @@ from registry.policy.tools.tool import Tool
 from registry.selectors.approvals.requests import OPEN, approvals, without_payloads
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.releases.impact import described_agent
+from registry.selectors.sessions.readers import Reader
 
 LEAD_UP_CALLS = 10
 _DRY_RUN_STARTS_WITHIN = timedelta(seconds=10)
 
 
-def lead_up(approval: Approval) -> Sequence[Call]:
+def lead_up(reader: Reader, approval: Approval) -> Sequence[Call]:
     """The last calls of its session before it was made, in order, each with `arguments_start`."""
-    calls = Call.objects.filter(session=approval.session_id, started_at__lte=approval.created_at)
+    calls = reader.calls().filter(session=approval.session_id, started_at__lte=approval.created_at)
     calls = calls.exclude(approval=approval).defer("arguments", "supplied", "result", "message")
     return list(calls.annotate(arguments_start=Left("arguments", 160)).order_by("-id")[:LEAD_UP_CALLS])[::-1]
 
 
-def set_off_by(approval: Approval) -> Sequence[Call]:
+def set_off_by(reader: Reader, approval: Approval) -> Sequence[Call]:
     """The calls, of any session, that made a rule hold it. Each has `arguments_start`.
 
     Only the latest of each tool is on record, so those before it in its session come too: any may hold the bait.
     """
-    calls = Call.objects.defer("arguments", "supplied", "result").annotate(arguments_start=Left("arguments", 160))
+    calls = reader.calls().defer("arguments", "supplied", "result").annotate(arguments_start=Left("arguments", 160))
     found: dict[int, Call] = {}
     for last in calls.filter(pk__in=json.loads(approval.set_off_by)):
         alike = calls.filter(session=last.session_id, tool_key=last.tool_key, pk__lt=last.pk, outcome=Outcome.OK)

@@ -9,7 +9,9 @@ from django.db.models import Q, QuerySet, Value
 
 from registry.models import Approval, Escalation, Proposal, Verdict
 from registry.selectors.approvals.requests import approvals, search_requests, standing_as, without_payloads
+from registry.selectors.releases.proposals import proposals
 from registry.selectors.runs.states import escalations
+from registry.selectors.teams.scoped import Teams
 
 KINDS = {"call": "Calls", "run": "Paused runs", "release": "Releases"}
 DECISIONS = {
@@ -29,6 +31,7 @@ Reference = tuple[datetime, str, int]
 
 @dataclass(frozen=True)
 class Wanted:
+    teams: Teams
     kind: str = ""
     search: str = ""
     decision: str = ""
@@ -63,9 +66,13 @@ def load(references: Sequence[Reference]) -> list[tuple[str, Any]]:
     return [(kind, rows[kind][pk]) for _, kind, pk in references if pk in rows[kind]]
 
 
-def decider_names() -> list[str]:
-    names = Verdict.objects.order_by().values_list("user__username", flat=True)
-    others = (model.objects.order_by().values_list("decided_by", flat=True) for model in (Escalation, Proposal))
+def decider_names(teams: Teams) -> list[str]:
+    names = (
+        Verdict.objects.filter(approval__in=search_requests(teams=teams).values("pk"))
+        .order_by()
+        .values_list("user__username", flat=True)
+    )
+    others = (rows.order_by().values_list("decided_by", flat=True) for rows in (escalations(teams), proposals(teams)))
     return sorted(filter(None, names.union(*others)))
 
 
@@ -76,7 +83,9 @@ def _calls(wanted: Wanted) -> QuerySet[Any]:
 
 def _runs(wanted: Wanted) -> QuerySet[Any]:
     decision = _AS_ESCALATION.get(wanted.decision, wanted.decision)
-    found = escalations().filter(~Q(standing=Escalation.Status.PENDING), Q(standing=decision) if decision else Q())
+    found = escalations(wanted.teams).filter(
+        ~Q(standing=Escalation.Status.PENDING), Q(standing=decision) if decision else Q()
+    )
     found = found.filter(run__agent__name=wanted.agent) if wanted.agent else found
     searched = ("run__name", "run__agent__name", "run__agent__user__username", "parameter", "reason", "question")
     return _narrowed(found, wanted, searched)
@@ -84,7 +93,7 @@ def _runs(wanted: Wanted) -> QuerySet[Any]:
 
 def _releases(wanted: Wanted) -> QuerySet[Any]:
     decision = _AS_PROPOSAL.get(wanted.decision, wanted.decision)
-    found = Proposal.objects.filter(~Q(status=Proposal.Status.PENDING), Q(status=decision) if decision else Q())
+    found = proposals(wanted.teams).filter(~Q(status=Proposal.Status.PENDING), Q(status=decision) if decision else Q())
     return _narrowed(found.none() if wanted.agent else found, wanted, ("proposer", "note", "widenings"))
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from registry.models import Approval, Verdict
 from registry.policy.errors import NotFound
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.selectors.teams.scoped import Teams, of_tools
+from registry.selectors.teams.scoped import Teams, of_roles, of_tools
 
 OPEN = (Approval.Status.PENDING, Approval.Status.APPROVED)
 
@@ -19,8 +19,13 @@ def approvals() -> QuerySet[Approval]:
     return Approval.objects.select_related("agent__user", "call", "dry_run").prefetch_related("verdicts__user")
 
 
+def _shown_to(teams: Teams) -> Q:
+    """Its tool's team decides it. Its role's team reads the call, and so the request too."""
+    return of_tools(teams, "tool_key") | of_roles(teams, "role")
+
+
 def find_approval(pk: int, teams: Teams = None) -> Approval:
-    approval = approvals().filter(of_tools(teams, "tool_key"), pk=pk).first()
+    approval = approvals().filter(_shown_to(teams), pk=pk).first()
     if approval is None:
         raise NotFound("approval request", pk)
     return approval
@@ -55,9 +60,7 @@ def search_requests(
 ) -> QuerySet[Approval]:
     """Newest first."""
     wanted = {"agent__name": agent, "call__outcome": outcome, "created_at__gte": since}
-    found = approvals().filter(
-        of_tools(teams, "tool_key"), **{lookup: value for lookup, value in wanted.items() if value}
-    )
+    found = approvals().filter(_shown_to(teams), **{lookup: value for lookup, value in wanted.items() if value})
     if status:
         found = found.filter(standing_as(status))
     if decision:

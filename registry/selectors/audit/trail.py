@@ -5,19 +5,32 @@ from datetime import datetime
 from functools import reduce
 from operator import or_
 
+from django.contrib.auth.models import User
 from django.db.models import F, Max, Q, QuerySet, Value
 
 from registry.models import AuditEntry
 from registry.policy.audit.actions import BUDGET_ACTIONS, NUMBERED, OTHER_KINDS, kind_name
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json
+from registry.selectors.sessions.readers import EVERYTHING, Reader
+from registry.selectors.teams.history import audited_subjects
 
 COLUMNS = ("id", "at", "actor", "via", "action", "subject_kind", "subject", "summary", "detail")
 _BATCH = 500
 _OF_A_BUDGET = Q(detail__contains='"budget":')
 
 
+def _readable(reader: Reader) -> QuerySet[AuditEntry]:
+    """In a team: what they did themselves, and what was done to what the team owns."""
+    if reader.teams is None:
+        return AuditEntry.objects.all()
+    own = Q(actor__in=User.objects.filter(pk=reader.user_id or 0).values("username"))
+    theirs = (_of_kind(kind) & subjects for kind, subjects in audited_subjects(reader.teams))
+    return AuditEntry.objects.filter(reduce(or_, theirs, own))
+
+
 def audit_entries(
+    reader: Reader = EVERYTHING,
     *,
     search: str = "",
     actor: str = "",
@@ -31,7 +44,7 @@ def audit_entries(
 ) -> QuerySet[AuditEntry]:
     """Newest first. `subject_kind` and `subject` together give one thing's history."""
     exact = {"actor": actor, "via": via, "subject": subject, "at__gte": since, "at__lt": until}
-    found = AuditEntry.objects.filter(**{lookup: value for lookup, value in exact.items() if value})
+    found = _readable(reader).filter(**{lookup: value for lookup, value in exact.items() if value})
     found = found.filter(_of_action(action) if action else Q(), _of_kind(subject_kind) if subject_kind else Q())
     for word in search.split():
         found = found.filter(_holding(word))
@@ -72,20 +85,20 @@ def trail_rows(entries: QuerySet[AuditEntry]) -> Iterator[Json]:
         after = batch[-1].pk
 
 
-def find_audit_entry(pk: int) -> AuditEntry:
-    entry = AuditEntry.objects.filter(pk=pk).first()
+def find_audit_entry(reader: Reader, pk: int) -> AuditEntry:
+    entry = _readable(reader).filter(pk=pk).first()
     if entry is None:
         raise NotFound("audit entry", pk)
     return entry
 
 
-def recorded_values(column: str) -> list[str]:
+def recorded_values(reader: Reader, column: str) -> list[str]:
     """Every actor, action or via that the trail holds."""
-    return list(AuditEntry.objects.order_by(column).values_list(column, flat=True).distinct())
+    return list(_readable(reader).order_by(column).values_list(column, flat=True).distinct())
 
 
-def recorded_actions() -> list[str]:
+def recorded_actions(reader: Reader) -> list[str]:
     """With the names by which old entries of agents' budgets are now found."""
-    stored = recorded_values("action")
-    older = AuditEntry.objects.filter(_OF_A_BUDGET, action__in=BUDGET_ACTIONS).order_by()
+    stored = recorded_values(reader, "action")
+    older = _readable(reader).filter(_OF_A_BUDGET, action__in=BUDGET_ACTIONS).order_by()
     return sorted({*stored, *(BUDGET_ACTIONS[it] for it in older.values_list("action", flat=True).distinct())})

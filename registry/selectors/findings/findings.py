@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from django.db.models import F, QuerySet
 
@@ -15,6 +16,7 @@ from registry.policy.findings.fixes.proposals import Edits, address_of, holds_ed
 from registry.policy.findings.fixes.proving import Replay
 from registry.policy.findings.types import Kind
 from registry.policy.findings.wording import COMPOSITE_FIX, Wording, markdown_report, tell
+from registry.policy.releases.trials import reached_by
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import serve
 from registry.selectors.findings.calls import logged_fields
@@ -139,13 +141,24 @@ class Diagnosis:
 
 
 def findings(*, status: str = "", kind: str = "", teams: frozenset[str] | None = None) -> QuerySet[Finding]:
-    """Most wasteful first. A finding is a team's if all its tools are: its evidence is of calls to each."""
+    """Most wasteful first. A finding is a team's if all its tools are, and all that they call in turn."""
     wanted = {name: value for name, value in {"status": status, "kind": kind}.items() if value}
     found = Finding.objects.filter(is_proven=True, **wanted)
     if teams is not None:
-        known, rows = owners(), found.values_list("pk", "tool_keys")
-        found = found.filter(pk__in=[pk for pk, keys in rows if {*map(known.of_tool, json.loads(keys))} <= teams])
+        found = found.filter(pk__in=_of_teams(found, teams))
     return found.annotate(waste=F("wasted_tokens") + F("wasted_calls") * TOKENS_PER_CALL).order_by("-waste", "-pk")
+
+
+def _of_teams(found: QuerySet[Finding], teams: frozenset[str]) -> list[int]:
+    known, live, theirs = owners(), live_snapshot(), []
+    for pk, text in found.values_list("pk", "tool_keys"):
+        keys = json.loads(text)
+        reached = (
+            it.key for key in keys if key in live.tools for it in reached_by(live, live.tools[key], dry_runs=False)
+        )
+        if all(known.of_tool(key) in teams for key in chain(keys, reached)):
+            theirs.append(pk)
+    return theirs
 
 
 def diagnoses(found: Iterable[Finding]) -> list[Diagnosis]:
@@ -163,14 +176,16 @@ def open_finding_count(teams: frozenset[str] | None = None) -> int:
     return findings(status=Finding.Status.OPEN, teams=teams).count()
 
 
-def sightings_in(session: Session) -> list[Sighting]:
+def sightings_in(session: Session, teams: frozenset[str] | None) -> list[Sighting]:
     """The largest ones, of findings that are shown."""
     shown = session.sightings.filter(finding__is_proven=True).exclude(finding__status=Finding.Status.DISMISSED)
+    if teams is not None:
+        shown = shown.filter(finding__in=_of_teams(Finding.objects.filter(pk__in=shown.values("finding")), teams))
     return list(shown.select_related("finding").order_by("-calls", "pk")[:30])
 
 
 def uncaptured_upstreams() -> list[str]:
-    return [name for name, upstream in live_snapshot().upstreams.items() if not upstream.capture]
+    return [name for name, it in live_snapshot().upstreams.items() if it.private_payloads or not it.capture]
 
 
 def list_audits() -> list[ListAudit]:

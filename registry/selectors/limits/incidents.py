@@ -49,9 +49,9 @@ def find_incident(pk: int, teams: Teams = None) -> Incident:
     return incident
 
 
-def incidents_of(session: Session) -> QuerySet[Incident]:
+def incidents_of(session: Session, teams: Teams) -> QuerySet[Incident]:
     """A budget's incident belongs to the first session that it refused."""
-    return incidents().filter(session=session)
+    return incidents(teams=teams).filter(session=session)
 
 
 def recent_counts() -> tuple[int, int]:

@@ -20,6 +20,7 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.limits.incidents import LET_THROUGH
 from registry.selectors.limits.rehearsals import ADMITTED
 from registry.selectors.limits.usage import Anomaly
+from registry.selectors.sessions.readers import EVERYTHING, Reader
 
 _MOST_STEPS = 2000
 _MARGIN = timedelta(minutes=30)
@@ -34,10 +35,12 @@ class Remedy:
     summary: str
 
 
-def remedy_for_incident(draft: Snapshot, incident: Incident) -> Remedy:
+def remedy_for_incident(draft: Snapshot, incident: Incident, reader: Reader = EVERYTHING) -> Remedy:
     """Raises Refused, with the reason, where there is nothing to add."""
     if incident.response not in LET_THROUGH:
         raise Refused("This was stopped when it happened, so it needs no new rule.")
+    if not reader.reads_role(incident.agent.role):
+        raise Refused(f"The rule would be worked out from calls of the role {incident.agent.role}, which is not yours.")
     section, _, key = incident.source.partition("/")
     body, rule = draft.body(section, key), incident.rule.removeprefix("loop.")
     if body is None:

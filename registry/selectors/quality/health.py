@@ -12,6 +12,8 @@ from registry.policy.quality.health import COUNTS, MEASURES
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import live_snapshot, suspended_keys
+from registry.selectors.teams.owners import owners
+from registry.selectors.teams.scoped import Teams, of_roles, of_tools
 from registry.selectors.tools.use import WINDOW, recent_sessions
 
 
@@ -54,21 +56,26 @@ def confusion_counts() -> dict[tuple[str, str], int]:
     return {(wrong, right): calls for wrong, right, calls, *_ in rows}
 
 
-def tool_health(key: str | None = None) -> list[ToolHealth]:
+def tool_health(key: str | None = None, teams: Teams = None) -> list[ToolHealth]:
     """Of the live tools that were called or listed lately, in the order of an editor's work.
 
     First come those with the most calls that went wrong, and then those that cost the most list tokens for each use.
+    For teams, it is of their own tools, and counts the lists of their own roles.
     """
     live, tallies = live_snapshot(), recent_tallies().filter(**{"tool_key": key} if key else {})
+    tallies, known = tallies.filter(of_tools(teams, "tool_key")), owners()
     counts: dict[str, Counter[str]] = {}
     left_for: dict[str, Counter[str]] = {}
     for tool_key, instead, *sums in summed(tallies, "tool_key", "instead"):
         counts.setdefault(tool_key, Counter()).update(dict(zip(COUNTS, sums, strict=True)))
-        left_for.setdefault(tool_key, Counter()).update({instead: sums[0]} if instead else {})
+        is_told = instead and (teams is None or known.of_tool(instead) in teams)
+        left_for.setdefault(tool_key, Counter()).update({instead: sums[0]} if is_told else {})
     tokens, suspended = Counter[str](), suspended_keys()
-    for role, scene, sessions in recent_sessions().order_by().values_list("role", "scene").annotate(Count("pk")):
+    for role, scene, sessions in (
+        recent_sessions().filter(of_roles(teams, "role")).order_by().values_list("role", "scene").annotate(Count("pk"))
+    ):
         for served in surface(live, role, scenes_in(scene), suspended).listed:
-            if key in (None, served.tool.key):
+            if key in (None, served.tool.key) and (teams is None or known.of_tool(served.tool.key) in teams):
                 tokens[served.tool.key] += served.tokens * sessions
     found = []
     for it in live.tools.keys() & {*counts, *tokens}:

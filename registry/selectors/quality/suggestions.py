@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from registry.models import LogSuggestion, SelectionCase
 from registry.policy.quality.suggestions import FEWEST_ERRORS, folded, present_description, proposed_description
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.teams.scoped import Teams, of_roles, of_tools
 
 MOST_OFFERED = 2000
 
@@ -20,9 +21,16 @@ class Offered:
     present: str = ""
 
 
-def open_suggestions(rows: QuerySet[LogSuggestion] | None = None) -> list[Offered]:
+def suggestions_for(teams: Teams) -> QuerySet[LogSuggestion]:
+    """Of their own tools. A request is what an agent searched for, so its role must be theirs too."""
+    if teams is None:
+        return LogSuggestion.objects.all()
+    return LogSuggestion.objects.filter(of_tools(teams, "tool_key"), ~Q(parameter="") | of_roles(teams, "role"))
+
+
+def open_suggestions(rows: QuerySet[LogSuggestion]) -> list[Offered]:
     """The commonest first. A request that led to several tools is offered for the one that it led to most."""
-    rows = (LogSuggestion.objects.all() if rows is None else rows).filter(status=LogSuggestion.Status.OPEN, times__gt=0)
+    rows = rows.filter(status=LogSuggestion.Status.OPEN, times__gt=0)
     rows = rows.filter(Q(parameter="") | Q(times__gte=FEWEST_ERRORS)).order_by("-times", "-last_at", "pk")
     return [it for it, _ in zip(_fresh(rows), range(MOST_OFFERED), strict=False)]
 

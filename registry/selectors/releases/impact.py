@@ -17,6 +17,7 @@ from registry.policy.impact.report import Group, Impact
 from registry.policy.releases.diff import Diff
 from registry.policy.rules.sequences import Holder
 from registry.selectors.runs.lookup import trees_of
+from registry.selectors.sessions.readers import EVERYTHING, Reader
 
 DEFAULT_DAYS = 7
 MOST_DAYS = 90
@@ -25,36 +26,45 @@ _BATCH = 500
 _COLUMNS = ("pk", "started_at", "kind", "tool", "tool_key", "arguments", "outcome")
 
 
-def _of_agents() -> QuerySet[Call]:
+def _of_agents(reader: Reader) -> QuerySet[Call]:
     """Not people's trials, nor the dry runs that are made for reviewers."""
-    return Call.objects.filter(origin__in=[Origin.AGENT, Origin.INNER], agent__isnull=False)
+    return reader.calls().filter(origin__in=[Origin.AGENT, Origin.INNER], agent__isnull=False)
 
 
-def calls_of_last(days: int) -> QuerySet[Call]:
-    return _of_agents().filter(started_at__gte=timezone.now() - timedelta(days=days))
+def calls_of_last(days: int, reader: Reader) -> QuerySet[Call]:
+    return _of_agents(reader).filter(started_at__gte=timezone.now() - timedelta(days=days))
 
 
-def impact_of(diff: Diff, days: int, progress: Callable[[int, int], None] = lambda done, total: None) -> Impact:
+def impact_of(
+    diff: Diff,
+    days: int,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    reader: Reader = EVERYTHING,
+) -> Impact:
+    """Of the calls that `reader` may read."""
     since, left_out = timezone.now() - timedelta(days=days), 0
-    period = _of_agents().filter(started_at__gte=since)
+    period = _of_agents(reader).filter(started_at__gte=since)
     if (total := period.count()) > MOST_CALLS:
         since = period.order_by("-started_at").values_list("started_at", flat=True)[MOST_CALLS - 1]
         left_out = period.filter(started_at__lt=since).count()
     replay = Replay(diff, since.timestamp())
-    for batch in _batches(_of_agents().filter(started_at__gte=since - timedelta(seconds=replay.looks_back))):
+    for batch in _batches(
+        reader, _of_agents(reader).filter(started_at__gte=since - timedelta(seconds=replay.looks_back))
+    ):
         progress(replay.calls, max(total - left_out, replay.calls))
         for call in batch:
             replay.add(call)
     return replay.impact(days, left_out)
 
 
-def _batches(calls: QuerySet[Call]) -> Iterator[list[LoggedCall]]:
+def _batches(reader: Reader, calls: QuerySet[Call]) -> Iterator[list[LoggedCall]]:
     """In the order in which they were admitted."""
     # With a bare column, SQLite would walk the whole log from its oldest row, in place of using the index on time.
     ends = calls.aggregate(first=Min(F("pk") + 0), last=Max(F("pk") + 0))
     callers = _Callers()
     for start in range(ends["first"], ends["last"] + 1, _BATCH) if ends["first"] else ():
-        batch = _of_agents().filter(pk__gte=start, pk__lt=start + _BATCH).order_by("pk")
+        batch = _of_agents(reader).filter(pk__gte=start, pk__lt=start + _BATCH).order_by("pk")
         rows = batch.values_list(*_COLUMNS, "agent", "role", Coalesce("run__root", "run"), "session__scene")
         yield [LoggedCall._make((row[0], row[1].timestamp(), *row[2:7], callers.of(*row[7:]))) for row in rows]
 
@@ -83,10 +93,12 @@ def described_agent(agent_id: int) -> Described:
     return Described(agent.role, name=agent.name, holder=Holder(agent.lock), fields=fields, accounts=accounts)
 
 
-def examples_of(groups: Sequence[Group]) -> list[list[Call]]:
+def examples_of(groups: Sequence[Group], reader: Reader = EVERYTHING) -> list[list[Call]]:
     """For each group, those still in the log, each with `agent_name` and `arguments_start`."""
-    calls = Call.objects.only("started_at").annotate(
-        agent_name=F("agent__name"), arguments_start=Left("arguments", 200)
+    calls = (
+        reader.calls()
+        .only("started_at", "agent")
+        .annotate(agent_name=F("agent__name"), arguments_start=Left("arguments", 200))
     )
     found = calls.in_bulk([pk for group in groups for pk in group.example_ids])
     return [[found[pk] for pk in group.example_ids if pk in found] for group in groups]

@@ -22,6 +22,7 @@ from registry.selectors.runs.lookup import (
     remaining_of,
     used_by,
 )
+from registry.selectors.teams.scoped import Teams, of_roles
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,25 @@ def _shown(amounts: Amounts) -> Json:
     return {name: shown(name, amount) for name, amount in amounts.items()}
 
 
-def runs(*, search: str = "", agent: str = "", status: str = "", since: datetime | None = None) -> QuerySet[Run]:
-    """`standing` is as in `RunState`, and `status` filters by it."""
+def runs(
+    *, teams: Teams = None, search: str = "", agent: str = "", status: str = "", since: datetime | None = None
+) -> QuerySet[Run]:
+    """`standing` is as in `RunState`, and `status` filters by it. A run is for the team that owns its agent's role."""
     paused = Run.objects.filter(status=Run.Status.PAUSED)
     above = paused.alias(line=ExpressionWrapper(OuterRef("ancestors"), TextField())).filter(
         line__contains=Concat(Value("/"), Cast("pk", TextField()), Value("/"), output_field=TextField())
     )
     held = When(Exists(above), status=Run.Status.RUNNING, then=Value(Run.Status.PAUSED.value))
     found = Run.objects.select_related("agent").annotate(standing=Case(held, default=F("status"))).order_by("-pk")
+    found = found.filter(of_roles(teams, "agent__role"))
     for word in search.split():
         found = found.filter(Q(name__icontains=word) | Q(agent__name__icontains=word) | Q(profile_name__icontains=word))
     wanted = {"agent__name": agent, "standing": status, "started_at__gte": since}
     return found.filter(**{name: value for name, value in wanted.items() if value})
 
 
-def find_run(pk: int) -> Run:
-    run = runs().filter(pk=pk).first()
+def find_run(pk: int, teams: Teams = None) -> Run:
+    run = runs(teams=teams).filter(pk=pk).first()
     if run is None:
         raise NotFound("run", pk)
     return run
@@ -92,10 +96,11 @@ def events_of(run: Run) -> QuerySet[RunEvent]:
     return RunEvent.objects.filter(in_subtree(run), tree_id=run.tree_id).defer("sealed_state")
 
 
-def escalations() -> QuerySet[Escalation]:
+def escalations(teams: Teams = None) -> QuerySet[Escalation]:
     """`standing` is the status as of now, whether or not anything has yet noticed that the time ran out."""
     lapsed = When(status=Escalation.Status.PENDING, expires_at__lte=timezone.now(), then=Value("unanswered"))
-    return Escalation.objects.select_related("run__agent__user").annotate(standing=Case(lapsed, default=F("status")))
+    found = Escalation.objects.filter(of_roles(teams, "run__agent__role"))
+    return found.select_related("run__agent__user").annotate(standing=Case(lapsed, default=F("status")))
 
 
 def waiting_escalations() -> QuerySet[Escalation]:

@@ -15,6 +15,7 @@ from django.utils import timezone
 from registry.models import Call, Outcome, Session, Sighting
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import dumps
+from registry.selectors.sessions.readers import Reader
 
 SEARCHED_CALLS = 50_000
 """Payloads have no index, so a search of them reads only this many of the latest calls."""
@@ -33,6 +34,7 @@ class Folded:
 
 
 def sessions(
+    reader: Reader,
     *,
     search: str = "",
     text: str = "",
@@ -44,13 +46,16 @@ def sessions(
     outcome: str = "",
     since: datetime | None = None,
 ) -> QuerySet[Session]:
-    """Most recently active first. `tool` (a key), `upstream` and `outcome` must all hold for one call, whoever
-    made it."""
-    found = Session.objects.select_related("agent").order_by("-last_at", "-id")
+    """`tool` (a key), `upstream` and `outcome` must all hold for one call, whoever made it.
+
+    Most recently active first. For a team the newest comes first, as activity would tell of calls that are not theirs.
+    """
+    found = reader.sessions().select_related("agent").order_by(*["-last_at"] * reader.reads_all, "-id")
+    found = found.filter(seen_last_at__gte=since) if since and not reader.reads_all else found
     found = found.filter(**_given(agent__name=agent, role=role, source=source, last_at__gte=since))
     for word in search.split():
         found = found.filter(
-            Q(label__icontains=word)
+            Q(seen_label__icontains=word)
             | Q(agent__name__icontains=word)
             | Q(person__icontains=word)
             | Q(client__icontains=word)
@@ -59,12 +64,12 @@ def sessions(
     if text:
         newest = Call.objects.aggregate(pk=Max("pk", default=0))["pk"]
         found = found.filter(
-            pk__in=Call.objects.filter(holding(text), pk__gt=newest - SEARCHED_CALLS).values("session")
+            pk__in=reader.calls().filter(holding(text), pk__gt=newest - SEARCHED_CALLS).values("session")
         )
     if outcome not in {"", Outcome.OK, Outcome.UNKNOWN}:
         found = found.filter(Q(error_count__gt=0) | Q(gateway_error_count__gt=0))
-    if tool or upstream or outcome not in {"", NOT_OK}:
-        matching = Call.objects.filter(calls_like(tool=tool, upstream=upstream, outcome=outcome))
+    if tool or upstream or outcome not in ({"", NOT_OK} if reader.reads_all else {""}):
+        matching = reader.calls().filter(calls_like(tool=tool, upstream=upstream, outcome=outcome))
         # A tool's calls come straight from its index. The other two have none, so each session is asked in turn.
         found = found.filter(
             Q(pk__in=matching.values("session")) if tool else Exists(matching.filter(session=OuterRef("pk")))
@@ -105,38 +110,39 @@ def _given(**conditions: object) -> dict[str, object]:
     return {lookup: value for lookup, value in conditions.items() if value}
 
 
-def find_session(pk: int) -> Session:
-    session = Session.objects.select_related("agent").filter(pk=pk).first()
+def find_session(reader: Reader, pk: int) -> Session:
+    session = reader.sessions().select_related("agent").filter(pk=pk).first()
     if session is None:
         raise NotFound("session", pk)
-    return session
+    return reader.narrowed([session])[0]
 
 
-def timeline(session: Session, *, folds: Iterable[Sighting] | None = None) -> QuerySet[Call]:
+def timeline(reader: Reader, session: Session, *, folds: Iterable[Sighting] | None = None) -> QuerySet[Call]:
     """A session's calls in order, without their payloads but for `arguments_start`.
 
     With `folds`, each sighting's repeats are left out after the first, and so are the gateway's inner calls.
     """
-    calls = session.calls.defer("arguments", "supplied", "result", "message").order_by("id")
+    calls = reader.calls().filter(session=session).defer("arguments", "supplied", "result", "message").order_by("id")
     calls = calls.annotate(arguments_start=Left("arguments", 160))
     if folds is not None:
         calls = calls.filter(parent=None).exclude(reduce(or_, map(_repeats, folds), Q(pk__in=[])))
     return calls
 
 
-def length_ms(session: Session) -> float:
+def length_ms(reader: Reader, session: Session) -> float:
     """To the end of its last calls. `last_at` is only when the latest began."""
     ends = [(session.last_at - session.started_at).total_seconds() * 1000]
-    for began, took in session.calls.filter(parent=None).order_by("-pk").values_list("started_at", "duration_ms")[:50]:
+    calls = session.calls.filter(parent=None) if reader.reads_whole(session) else reader.calls().filter(session=session)
+    for began, took in calls.order_by("-pk").values_list("started_at", "duration_ms")[:50]:
         ends.append((began - session.started_at).total_seconds() * 1000 + (took or 0))
     return max(ends)
 
 
-def find_call(pk: int, *, session: Session | None = None) -> Call:
-    call = (session.calls if session else Call.objects).filter(pk=pk).first()
+def find_call(reader: Reader, pk: int, *, session: Session | None = None) -> Call:
+    call = reader.calls().filter(pk=pk, **_given(session=session)).first()
     if call is None:
         raise NotFound("call", pk)
-    return call
+    return reader.opened([call])[0]
 
 
 def calls_made_for(call: Call) -> QuerySet[Call]:

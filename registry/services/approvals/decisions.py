@@ -1,5 +1,7 @@
 """The reviewers' side of approvals: deciding, and closing what is left."""
 
+from collections.abc import Sequence
+
 from django.contrib.auth.models import User
 from django.db.models import F
 from django.utils import timezone
@@ -75,8 +77,17 @@ def exact_arguments(*, actor: Actor, approval: Approval) -> str:
 
 def dry_run_result(*, actor: Actor, approval: Approval) -> str:
     """JSON, or empty."""
+    if approval.dry_run and not actor.reader.among([approval.dry_run]):
+        return ""
     sealed = decrypt(approval.sealed_dry_run) if approval.sealed_dry_run and is_judging(actor, approval) else {}
     return sealed.get("json", approval.dry_run.result if approval.dry_run else "")
+
+
+def withhold_results(actor: Actor, approvals: Sequence[Approval]) -> None:
+    """A request may be theirs, and yet its dry run or its call hold the answers of another team's upstream."""
+    calls = [call for it in approvals for call in (it.dry_run, it.call) if call]
+    for call in set(calls) - set(actor.reader.among(calls)):
+        call.result = ""
 
 
 def _require_decidable(actor: Actor, approval: Approval, *, approves: bool) -> None:
@@ -112,7 +123,7 @@ def _decide(actor: Actor, approval_id: int, *, approves: bool, reason: str) -> A
     this = Approval.objects.filter(pk=approval_id)
     list(this.select_for_update().values("pk"))
     discount_former_reviewers(Actor.system(), this)
-    approval, now = find_approval(approval_id), timezone.now()
+    approval, now = find_approval(approval_id, actor.reader.teams), timezone.now()
     _require_decidable(actor, approval, approves=approves)
     reason = storable(reason.strip())
     if len(reason) > MAX_REASON:

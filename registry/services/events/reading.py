@@ -1,11 +1,13 @@
 """Reading the feed from a cursor. A reader numbers what it needs itself, and so waits for no job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from registry.models import Event
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json
+from registry.selectors.audit.trail import audit_entries
 from registry.selectors.events.events import described
+from registry.selectors.sessions.readers import Reader
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.events.sequencer import head, number_batch, segments
@@ -37,12 +39,24 @@ class Page:
 
 def read_events(*, actor: Actor, after: str = "", limit: int = MOST, payloads: bool = False) -> Page:
     """`after` is a cursor, `now`, or empty for the oldest event that is kept."""
-    actor.require(Ability.VIEW)
-    page = page_after(cursor_of(after), limit, payloads=payloads)
+    actor.require_somewhere(Ability.VIEW)
+    page = _as_read_by(actor.reader, page_after(cursor_of(after), limit, payloads=payloads))
     # Only calls count, or a reader who follows the feed would go on reading of their own reads.
     if payloads and (calls := [it["call"] for it in page.events if it["type"] == "call"]):
         record(actor, "feed.payloads_read", "", calls=calls, first=page.events[0]["cursor"], last=page.cursor)
     return page if after else Page(page.events, 0, page.cursor, page.has_more, missed=0)
+
+
+def _as_read_by(reader: Reader, page: Page) -> Page:
+    """The cursor still passes the events of others, so a team's page may be short, or empty, and have a next one."""
+    if reader.reads_all:
+        return page
+    theirs = set()
+    for kind, rows in (("call", reader.calls()), ("entry", audit_entries(reader))):
+        numbers = rows.filter(pk__in=[it[kind] for it in page.events if kind in it]).values_list("pk", flat=True)
+        theirs |= {(kind, number) for number in numbers}
+    events = [it for it in page.events if theirs & {("call", it.get("call")), ("entry", it.get("entry"))}]
+    return replace(page, events=events)
 
 
 def cursor_of(text: str, field: str = "after") -> int:

@@ -7,7 +7,7 @@ from registry.models import LogSuggestion
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.quality.case_files import Case
 from registry.policy.text.jsontext import Json
-from registry.selectors.quality.suggestions import MOST_OFFERED, Offered, open_suggestions
+from registry.selectors.quality.suggestions import MOST_OFFERED, Offered, open_suggestions, suggestions_for
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.quality.selection import add_cases
@@ -47,7 +47,7 @@ def _permitted(actor: Actor, ids: Collection[int]) -> list[int]:
     actor.require_somewhere(Ability.EDIT)
     if not 0 < len(ids) <= MOST_OFFERED:
         raise Invalid(fields={"ids": f"Choose from 1 to {MOST_OFFERED:,} suggestions."})
-    tools = dict(LogSuggestion.objects.filter(pk__in=ids).values_list("pk", "tool_key"))
+    tools = dict(suggestions_for(actor.reader.teams).filter(pk__in=ids).values_list("pk", "tool_key"))
     if missing := set(ids) - tools.keys():
         raise NotFound("suggestion", min(missing))
     for key in set(tools.values()):

@@ -83,7 +83,14 @@ class _Piece:
             return
         mask, source = widest_mask(self.live), {"tool_key": key, "upstream": tool.upstream, "role": row.role}
         if seen.request and (text := masked_request(mask, seen.request.text)):
-            yield self._suggest(row, [key, folded(text)], request=text, wrong_tool=seen.request.wrong_tool, **source)
+            team = self.live.owners.of_role(row.role)  # Or one team could count the searches of another.
+            yield self._suggest(
+                row,
+                [key, folded(text), *filter(None, [team])],
+                request=text,
+                wrong_tool=seen.request.wrong_tool,
+                **source,
+            )
         for bad in seen.bad_arguments:
             [name] = tool.with_own_names({bad.parameter: None})
             if name and tool.takes(name):
@@ -93,7 +100,8 @@ class _Piece:
     def _is_captured(self, key: str) -> bool:
         """A search is logged whatever it leads to, but says what the call was about."""
         tool = self.live.tools[key]
-        return all(self.live.upstreams[it.upstream].capture for it in (tool.uses if tool.composite else [tool]))
+        upstreams = (self.live.upstreams[it.upstream] for it in (tool.uses if tool.composite else [tool]))
+        return all(it.capture and not it.private_payloads for it in upstreams)
 
     def _tally(self, row: Call, seen: Observation) -> str:
         day = row.started_at.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)

@@ -13,6 +13,8 @@ from registry.policy.releases.diff import Diff, changed_addresses
 from registry.policy.text.jsontext import digest, dumps
 from registry.selectors.releases.draft import current_state, live_snapshot, release_snapshot
 from registry.selectors.releases.impact import calls_of_last, impact_of
+from registry.selectors.sessions.readers import Reader
+from registry.selectors.teams.scoped import Teams
 
 AT_ONCE = 1000
 """So many calls are replayed while the page waits."""
@@ -21,12 +23,13 @@ _LOST_AFTER = timedelta(minutes=2)
 Status = ImpactJob.Status
 
 
-def replay_for(diff: Diff, days: int) -> ImpactJob:
-    """All who review the same change share one job. One that is done at once is not stored."""
-    if not calls_of_last(days)[AT_ONCE:].exists():
-        return ImpactJob(days=days, status=Status.DONE, report=dumps(impact_of(diff, days).to_json()))
+def replay_for(diff: Diff, days: int, teams: Teams = None) -> ImpactJob:
+    """Of these teams' calls. All who review the same change share one job. One that is done at once is not stored."""
+    reader = Reader(teams)
+    if not calls_of_last(days, reader)[AT_ONCE:].exists():
+        return ImpactJob(days=days, status=Status.DONE, report=dumps(impact_of(diff, days, reader=reader).to_json()))
     suspended = [sorted(diff.suspended_before), sorted(diff.suspended_after)]
-    key, now = digest([diff.digest, suspended, days]), timezone.now()
+    key, now = digest([diff.digest, suspended, days, _listed(teams)]), timezone.now()
     job = ImpactJob.objects.filter(key=key).first()
     if job is None:
         live = live_snapshot(state := current_state())
@@ -34,13 +37,29 @@ def replay_for(diff: Diff, days: int) -> ImpactJob:
             [[*address, side.entries.get(address)] for address in changed_addresses(live, side)]
             for side in (diff.before, diff.after)
         ]
-        comparison = dumps({"release": state.release_id, "changes": changes, "suspended": suspended})
+        comparison = dumps(
+            {"release": state.release_id, "changes": changes, "suspended": suspended, "teams": _listed(teams)}
+        )
         return ImpactJob.objects.get_or_create(key=key, defaults={"days": days, "comparison": comparison})[0]
     if job.status == Status.FAILED or (job.status == Status.DONE and job.progressed_at < now - FRESH_FOR):
         again = ImpactJob.objects.filter(pk=job.pk, status=job.status)
         again.update(status=Status.QUEUED, done=0, report="", created_at=now, progressed_at=now)
         job.refresh_from_db()
     return job
+
+
+def find_replay(pk: int, teams: Teams) -> ImpactJob | None:
+    job = ImpactJob.objects.filter(pk=pk).first()
+    return job if job and teams in (None, _teams_of(job)) else None
+
+
+def _listed(teams: Teams) -> list[str] | None:
+    return None if teams is None else sorted(teams)
+
+
+def _teams_of(job: ImpactJob) -> Teams:
+    teams = json.loads(job.comparison).get("teams")
+    return None if teams is None else frozenset(teams)
 
 
 def _waiting() -> QuerySet[ImpactJob]:
@@ -59,7 +78,7 @@ def do_waiting_replays() -> None:
             continue
         mine = ImpactJob.objects.filter(pk=job.pk)
         try:
-            report = dumps(impact_of(_diff_of(job), job.days, _Progress(mine)).to_json())
+            report = dumps(impact_of(_diff_of(job), job.days, _Progress(mine), reader=Reader(_teams_of(job))).to_json())
         except Exception:
             mine.update(status=Status.FAILED)
             raise

@@ -16,6 +16,7 @@ from registry.policy.text.jsontext import dumps, storable
 from registry.policy.text.redaction import redact
 from registry.selectors.runs.lookup import lineage_of
 from registry.selectors.runs.states import escalations, find_run, is_waiting
+from registry.selectors.teams.scoped import Teams
 from registry.services.access import Ability, Actor
 from registry.services.approvals.reviewers import require_someone_else
 from registry.services.audit import record
@@ -28,8 +29,8 @@ _SEATS = threading.Semaphore(16)
 """Each request that waits for an answer holds a thread and a database connection."""
 
 
-def find_escalation(pk: int) -> Escalation:
-    escalation = escalations().filter(pk=pk).first()
+def find_escalation(pk: int, teams: Teams = None) -> Escalation:
+    escalation = escalations(teams).filter(pk=pk).first()
     if escalation is None:
         raise NotFound("escalation", pk)
     return escalation
@@ -103,8 +104,10 @@ def _require_enough(escalation: Escalation, answer: Any, more: dict[str, int]) -
 
 def stop_run(*, actor: Actor, run_id: int, reason: str = "") -> Run:
     """Ends the run and its descendants. Calls that were already admitted finish."""
-    actor.require(Ability.REVIEW)
-    with agent_lock(find_run(run_id).agent):
+    actor.require_somewhere(Ability.REVIEW)
+    agent = find_run(run_id, actor.reader.teams).agent
+    actor.require_over(Ability.REVIEW, "roles", agent.role)
+    with agent_lock(agent):
         run = find_run(run_id)
         if run.ended_at:
             return run

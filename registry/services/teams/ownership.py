@@ -18,6 +18,7 @@ from registry.policy.teams.owners import Owners, owner_name
 from registry.policy.teams.parts import OWN_FIELDS, claiming
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.review import unpublished_of
+from registry.selectors.teams.history import has_calls_of_others
 from registry.selectors.teams.names import has_others_calls
 from registry.selectors.teams.owners import agent_roles, owners
 from registry.services.access import Ability, Actor
@@ -150,6 +151,8 @@ def _relying_on(address: Address, team: str, draft: Snapshot, after: Snapshot) -
         yield "keys are still bound to it"
     if section == "roles":
         yield from _relying_on_role(name, team, draft)
+    if section in ("upstreams", "roles") and has_calls_of_others(address, team):
+        yield "the log still holds calls that were made under it for someone else"
     for within in (RULES, COMPOSITES):
         for key in draft.texts(within):
             if (owner := draft.owners.of(within, key)) != after.owners.of(within, key):

@@ -1,0 +1,44 @@
+"""What was a team's: its part of the audit trail, and the names under which calls were logged."""
+
+from collections.abc import Iterator
+
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
+
+from registry.models import Agent, Approval, Call, Membership, Release, Run
+from registry.policy.config.snapshot import Address
+from registry.policy.rules.entry import RULES
+from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.teams.entry import CLAIMED
+from registry.selectors.releases.draft import release_snapshot
+from registry.selectors.teams.owners import owners
+from registry.selectors.teams.scoped import of_agents, of_roles, of_tools
+
+
+def audited_subjects(teams: frozenset[str]) -> Iterator[tuple[str, Q]]:
+    """For each kind of subject in the audit trail, those that these teams own now."""
+    known = owners()
+    yield "team", Q(subject__in=teams)
+    yield "tool", of_tools(teams, "subject")
+    yield "agent", of_agents(teams, "subject")
+    for section in CLAIMED:
+        yield section.removesuffix("s"), Q(subject__in=known.names(section, teams))
+    for section in (RULES, COMPOSITES):
+        names = {name for policy in known.policies for name in policy.texts(section)}
+        yield section.removesuffix("s"), Q(subject__in=[it for it in names if known.of(section, it) in teams])
+    requests = Approval.objects.filter(of_tools(teams, "tool_key") | of_roles(teams, "role"))
+    for kind, rows in (("approval", requests), ("run", Run.objects.filter(of_roles(teams, "agent__role")))):
+        yield kind, Q(subject__in=rows.order_by().values_list(Cast("pk", TextField())))
+
+
+def has_calls_of_others(address: Address, team: str) -> bool:
+    """The log goes with a name, so a team that took this upstream's or role's would read those calls."""
+    section, name = address
+    calls = Call.objects.filter(upstream=name)
+    if section == "roles":
+        calls = Call.objects.filter(Q(agent__in=Agent.objects.filter(role=name)) | Q(agent=None), role=name)
+    members = Membership.objects.filter(team=team).values("user__username")
+    if calls.filter(release=None).exclude(session__person__in=members).exists():
+        return True
+    last = Release.objects.filter(number__in=calls.order_by("-pk").exclude(release=None).values("release")[:1]).first()
+    return last is not None and release_snapshot(last.number).owners.of(section, name) != team
