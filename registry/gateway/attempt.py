@@ -143,6 +143,8 @@ class Attempt:
     deadline: datetime | None = None
     """Its run's."""
     may_have_run: bool = False
+    counted: tuple[Json, int] | None = None
+    """A result and its tokens, so that one which fits its cap is not counted again."""
     meta_not_sent: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     gaps: Gaps = field(default_factory=Gaps)

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from registry.gateway.steps.ending import for_log
 from registry.models import AuditEntry, Call, Counter, Run, Session, Usage
+from registry.policy.text.redaction import for_log
 from registry.services.operations import retention
 from registry.services.operations.jobs import JOBS
 from tests.support import records

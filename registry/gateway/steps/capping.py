@@ -10,7 +10,7 @@ from registry.gateway.runtime.database import DATABASE_ERRORS, Database
 from registry.gateway.steps.ledger import is_captured
 from registry.policy.results.notices import with_meta
 from registry.policy.results.reading_on import how_to_read_on
-from registry.policy.results.shaping import cap_result, whole_text
+from registry.policy.results.shaping import cap_result, result_tokens, whole_text
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import ServedTool
@@ -32,16 +32,20 @@ async def cap(database: Database, attempt: Attempt, served: ServedTool, result: 
     limit = served.tool.policy.max_result_tokens
     if attempt.parent or not limit:
         return result
+    tokens = await sized(result, lambda: result_tokens(result))
+    if tokens <= limit:
+        attempt.counted = (result, tokens)
+        return result
     schema, parameters = served.definition.get("outputSchema"), parameters_of(served.definition["inputSchema"])
-    cut_to_fit = partial(cap_result, result, max_tokens=limit, output_schema=schema, parameters=list(parameters))
+    cut_to_fit = partial(
+        cap_result, result, max_tokens=limit, output_schema=schema, parameters=list(parameters), tokens=tokens
+    )
     reader, call_id = reader_of(attempt), attempt.call_id
     if reader is None or call_id is None:
         return await sized(result, cut_to_fit)
 
     whole = _Whole(reader, served.tool.key, result, is_logged=is_captured(attempt))
     cut = await sized(result, lambda: cut_to_fit(read_on=whole.how_to_read_on))
-    if cut is result:
-        return result
     content = await sized(result, lambda: seal(whole.id, whole.text, attempt.hidden.waiting))
     keep = partial(keep_result, tool_key=served.tool.key, call_id=call_id, snapshot=attempt.live.snapshot)
     try:
@@ -54,8 +58,6 @@ async def cap(database: Database, attempt: Attempt, served: ServedTool, result: 
 
 @dataclass(frozen=True)
 class _Whole:
-    """Nothing is worked out for a result that fits."""
-
     reader: Reader
     tool_key: str
     result: Json

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
@@ -13,13 +12,10 @@ from registry.policy.masks.rules import notice_of
 from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, result_tokens
 from registry.policy.text.jsontext import Json, dumps, storable
-from registry.policy.text.redaction import loggable_result, redact_text
+from registry.policy.text.redaction import for_log, loggable_result, redact_text
 from registry.policy.upstreams.relays import is_question
 
 logger = logging.getLogger(__name__)
-
-MAX_LOGGED_CHARACTERS = 1_000_000
-_OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
 
 
 @dataclass(slots=True)
@@ -71,10 +67,22 @@ def ending_of(attempt: Attempt, result: Json) -> Ending:
         logged = with_meta(
             logged, wouldMask=[{"rule": name, "kinds": it} for name, it in attempt.hidden.observed.items()]
         )
-    outcome, message = (Outcome.ERROR, first_text(logged)) if result.get("isError") else (Outcome.OK, "")
-    tokens = 0 if attempt.parent else result_tokens(_as_content(result) if attempt.wanted else result)
+    outcome, message = (Outcome.ERROR, _message_in(logged)) if result.get("isError") else (Outcome.OK, "")
     text = for_log(logged)
-    return Ending(result, outcome, message, text, tokens, stored=packed(text))
+    return Ending(result, outcome, message, text, _tokens_of(attempt, result), stored=packed(text))
+
+
+def _message_in(logged: Json) -> str:
+    """An error too long for the log has only its opening."""
+    return first_text(logged) if "content" in logged else storable(str(logged.get("opening", "")), 500)
+
+
+def _tokens_of(attempt: Attempt, result: Json) -> int:
+    if attempt.parent:
+        return 0
+    if attempt.wanted:
+        return result_tokens(_as_content(result))
+    return attempt.counted[1] if attempt.counted and attempt.counted[0] is result else result_tokens(result)
 
 
 def refused(refusal: Refusal) -> Ending:
@@ -104,17 +112,6 @@ def with_warnings(attempt: Attempt, ending: Ending) -> Ending:
         return replace(ending, result=with_meta(result, warnings=warnings))
     notice = f"[Warning from the gateway: {' '.join(warnings)}]"
     return replace(ending, result=with_notice(result, notice, warnings=warnings))
-
-
-def for_log(value: Any) -> str:
-    """Already redacted JSON as the log keeps it: whole, or past the limit a note with its opening."""
-    text = dumps(value)
-    if len(text) <= MAX_LOGGED_CHARACTERS:
-        return text
-    note = {"toolweir/notLogged": f"{len(text):,} characters, too long to keep", "opening": text[:2000]}
-    meta = value.get("_meta") if isinstance(value, dict) else None
-    masking = {name: meta[name] for name in _OF_MASKS if name in meta} if isinstance(meta, dict) else {}
-    return dumps({**note, "_meta": masking} if masking else note)
 
 
 def is_truncated(result: Json) -> bool:

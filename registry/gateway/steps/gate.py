@@ -12,16 +12,17 @@ from django.utils import timezone
 from registry.calllog.sql import Sql
 from registry.encryption import decrypt
 from registry.gateway.attempt import Attempt, Refusal, StartOver
+from registry.gateway.outbound import sized
 from registry.gateway.runtime.process import Runtime
-from registry.gateway.steps.ending import Run, for_log
-from registry.gateway.steps.ledger import NOT_CAPTURED, call_record, is_captured, write_or_refuse
+from registry.gateway.steps.ending import Run
+from registry.gateway.steps.ledger import NOT_CAPTURED, is_captured, record_of, write_or_refuse
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.results.notices import with_notice
 from registry.policy.rules.judging import Verdict
 from registry.policy.rules.rulings import reason_to_hold
 from registry.policy.text.jsontext import Json, digest, dumps
-from registry.policy.text.redaction import redact, without_secrets
+from registry.policy.text.redaction import logged_arguments, without_secrets
 from registry.policy.tools.orders import Order
 from registry.policy.upstreams.relays import is_question
 from registry.selectors.runs.lookup import lineage_of
@@ -47,7 +48,8 @@ async def gate(runtime: Runtime, attempt: Attempt, order: Order, run: Run) -> Js
     if caller.agent_id is None:
         raise Refusal(Outcome.BLOCKED, "This call needs approval, which only an agent can ask for. Try its dry run.")
 
-    standing = await _ask(runtime, attempt, _action(attempt, order, rule, cause))
+    action = await sized(attempt.arguments, lambda: _action(attempt, order, rule, cause))
+    standing = await _ask(runtime, attempt, action)
     approval = standing.approval
     attempt.approval_id, attempt.continues_call = approval.pk, None
     if standing.needs_dry_run:
@@ -87,14 +89,14 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
         set_off_by=sorted({call for verdict in holds for call in verdict.set_off_by}),
         exact=dumps(without_secrets(order.arguments, attempt.secrets)),
         asked=dumps(attempt.arguments) if tool.policy.dry_run else "",
-        logged=for_log(redact(order.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        logged=logged_arguments(order.arguments, attempt.secrets) if captured else NOT_CAPTURED,
         captured=captured,
         has_dry_run=tool.policy.dry_run is not None,
     )
 
 
 async def _ask(runtime: Runtime, attempt: Attempt, action: Action) -> HoldState:
-    record = call_record(attempt)
+    record = await record_of(attempt)
 
     def write(sql: Sql) -> Halt | HoldState | None:
         lineage = lineage_of(record.run_id) if record.run_id else []

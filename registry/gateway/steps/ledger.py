@@ -13,10 +13,11 @@ from mcp_types import INVALID_PARAMS
 from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
 from registry.calllog.sql import Sql
 from registry.gateway.attempt import Attempt, CannotLog, Refusal, StartOver
+from registry.gateway.outbound import sized
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.database import DATABASE_ERRORS, WAITED_IN_VAIN, Database, Touches
 from registry.gateway.runtime.metrics import count_call
-from registry.gateway.steps.ending import Ending, for_log, is_truncated
+from registry.gateway.steps.ending import Ending, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
 from registry.models import Call, Outcome
 from registry.models.payloads import packed
@@ -27,7 +28,7 @@ from registry.policy.releases.trials import reached_by
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
 from registry.policy.text.jsontext import storable
-from registry.policy.text.redaction import redact
+from registry.policy.text.redaction import logged_arguments
 from registry.services.approvals.holds import record_result, return_approval
 from registry.services.sessions.admission import Admission, Ticket, admit_call, settle_admitted
 from registry.services.sessions.kept_results import is_unlogged
@@ -47,7 +48,7 @@ async def admit(database: Database, attempt: Attempt, spend: Amounts) -> None:
 
     It commits before the upstream is called, so a crash leaves an unknown outcome and never an unlogged action.
     """
-    record, ticket = call_record(attempt), _ticket(attempt, spend)
+    record, ticket = await sized(attempt.arguments, lambda: (_call_record(attempt), _ticket(attempt, spend)))
     touches = _touches(attempt, ticket.budgets)
     admission = await write_or_refuse(
         database, attempt, lambda sql: admit_call(sql, record, ticket), ticket.budgets, touches=touches
@@ -117,7 +118,7 @@ def _note_in_trace(attempt: Attempt, record: CallRecord, ending: Ending) -> None
 
 
 async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple[int | None, list[str]]:
-    record, ticket, admitted = attempt.admitted or (call_record(attempt), Ticket({}, (), None, None), None)
+    record, ticket, admitted = attempt.admitted or (await record_of(attempt), Ticket({}, (), None, None), None)
     settlement = _settlement(attempt, ending, ticket)
     count_call(record, settlement, tracing.trace_id())
     _note_in_trace(attempt, record, ending)
@@ -200,7 +201,11 @@ def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
     )
 
 
-def call_record(attempt: Attempt) -> CallRecord:
+async def record_of(attempt: Attempt) -> CallRecord:
+    return await sized(attempt.arguments, lambda: _call_record(attempt))
+
+
+def _call_record(attempt: Attempt) -> CallRecord:
     caller, tool = attempt.caller, attempt.served and attempt.served.tool
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream) if tool else None
     seconds, captured = upstream.timeout if upstream else 0, is_captured(attempt)
@@ -222,8 +227,8 @@ def call_record(attempt: Attempt) -> CallRecord:
         tool_key=tool.key if tool else "",
         upstream=tool.upstream if tool else "",
         effect=tool.effect if tool else "",
-        arguments=packed(for_log(redact(attempt.arguments, attempt.secrets))) if captured else NOT_CAPTURED,
-        supplied=for_log(redact(attempt.supplied, attempt.secrets)) if attempt.supplied and captured else "",
+        arguments=packed(logged_arguments(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        supplied=logged_arguments(attempt.supplied, attempt.secrets) if attempt.supplied and captured else "",
         rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
         teams=teams_of(attempt.live.owners, caller.role, tool.key if tool else ""),
         started_at=attempt.started_at,

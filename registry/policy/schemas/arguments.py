@@ -1,6 +1,5 @@
 """Why a call's arguments do not fit the tool's schema, in sentences that a model can act on."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -10,11 +9,10 @@ from jsonschema_rs import ValidationError
 from registry.policy.errors import did_you_mean
 from registry.policy.schemas.references import References
 from registry.policy.schemas.validators import Validator
-from registry.policy.text.jsontext import SURROGATE, Json, dumps, storable
+from registry.policy.text.jsontext import Json, dumps, has_surrogates, storable
 
 MAX_ERRORS = 5
 _MAX_LISTED = 15
-_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _TYPES = {"object": "an object", "array": "an array", "integer": "an integer", "null": "null"}
 _RULES = {
     "minimum": "must be at least {}",
@@ -43,8 +41,7 @@ Steps = Sequence[str | int]
 def argument_errors(validator: Validator, schema: Json, arguments: Any) -> list[str]:
     """Empty when the arguments are valid; otherwise up to MAX_ERRORS sentences."""
     # The validator only notices a lone surrogate in the strings that it has a rule for.
-    text = _ENCODER.encode(arguments)
-    if not text.isascii() and SURROGATE.search(text):
+    if has_surrogates(arguments):
         return [
             f"{_field(path)} holds half of a surrogate pair, which is not valid Unicode. Send the whole character."
             for path in islice(_broken_text(arguments, ()), MAX_ERRORS)
@@ -62,7 +59,7 @@ def argument_errors(validator: Validator, schema: Json, arguments: Any) -> list[
 
 
 def _broken_text(value: Any, path: Steps) -> Iterator[Steps]:
-    if isinstance(value, str) and SURROGATE.search(value):
+    if isinstance(value, str) and has_surrogates(value):
         yield path
     elif isinstance(value, dict | list):
         for step, member in value.items() if isinstance(value, dict) else enumerate(value):

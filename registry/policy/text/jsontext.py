@@ -141,12 +141,16 @@ def storable(text: str, limit: int | None = None) -> str:
     """Outside text made fit for a text column: NUL and lone surrogates are replaced, and a cut is marked."""
     if limit is not None and len(text) > limit:
         text = text[: limit - 1] + "…"
-    return _UNSTORABLE.sub("\ufffd", text) if "\0" in text or _has_surrogates(text) else text
+    return _UNSTORABLE.sub("\ufffd", text) if "\0" in text or has_surrogates(text) else text
 
 
-def _has_surrogates(text: str) -> bool:
-    """Encoding finds one many times as fast as a pattern does."""
+def has_surrogates(value: Any) -> bool:
+    """In any name or string. Encoding finds one many times as fast as a pattern does."""
     try:
-        return not (text.isascii() or text.encode())
-    except UnicodeEncodeError:
-        return True
+        if not isinstance(value, str):
+            msgspec.json.encode(value)
+        elif not value.isascii():
+            value.encode()
+    except _DECLINED:
+        return bool(SURROGATE.search(_LENIENT.encode(value)))
+    return False

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from registry.policy.masks.scanner import Scanner, TooCostly
+from registry.policy.masks.scanner import Scanner, TooCostly, compile_pattern
 from registry.policy.masks.secrets import detectors
 from registry.policy.masks.values import scanned_texts, scanned_value
 from registry.policy.results.notices import with_meta
@@ -22,7 +22,7 @@ _OPENING, _SEARCHED_FOR_OPENING, _NEAR_THE_CUT = 2000, 32_000, 12_000
 _CLOSING_QUOTES = r'\\\"\""'
 """They end the strings that a cut leaves open, three deep, so that their escapes are still read."""
 _OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
-_SIGNS_OF_MEDIA = (b'"image"', b'"audio"', b'"blob"')
+_SIGNS_OF_MEDIA = compile_pattern('"(?:image|audio|blob)"')
 
 
 @cache
@@ -67,7 +67,7 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     """
     found: Counter[str] = Counter()
     written = searchable(result)
-    if any(sign in written for sign in _SIGNS_OF_MEDIA):
+    if _SIGNS_OF_MEDIA.search(written):
         written = searchable(result := _without_media(result))
     if note := _note_if_too_long(result, written, secrets, found):
         logged = note | redact(_told_of_masks(result), secrets)
