@@ -19,7 +19,7 @@ from console.serving.application import Application, django_application
 from console.serving.relay import ConsoleRelay, answer_relayed
 from console.serving.supervisor import Member, Supervisor
 from registry.gateway.runtime import tracing
-from registry.policy.text.tokens import count_tokens
+from registry.policy.text.tokens import load_vocabulary
 from registry.upstreams.mcp.borrowing import BorrowedConnection
 from registry.upstreams.net.ipc import PrivatePort
 
@@ -54,7 +54,7 @@ def serve_apart(
             connections.close_all()
 
     config.load()
-    count_tokens("")  # The vocabulary is large and slow to load, so all share one copy.
+    load_vocabulary()  # It is large and slow to load, so all share one copy.
     connections.close_all()
     gc.freeze()  # A collection would write to each page that is shared.
     gateway = partial(_run_gateway, config, listener)
