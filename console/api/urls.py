@@ -5,6 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 from registry.policy.errors import did_you_mean
 
 _RESOURCES = [
+    path("", include("console.api.access_requests")),
     path("", include("console.api.approvals.approvals")),
     path("", include("console.api.audit.events")),
     path("", include("console.api.audit.reports")),

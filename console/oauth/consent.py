@@ -21,6 +21,7 @@ from registry.policy.text.jsontext import Json
 from registry.policy.tools.surface import surface
 from registry.selectors.identity.people import held_roles
 from registry.selectors.releases.draft import live_snapshot
+from registry.selectors.teams import grants
 from registry.services.access import Ability, Actor
 from registry.services.identity.consents import give_consent
 
@@ -76,7 +77,7 @@ def _checked(request: HttpRequest, asked: Json) -> tuple[str, str]:
 
 def _context(actor: Actor, client: Application, asked: Json, scene: str) -> dict[str, Any]:
     assert actor.user is not None
-    live, roles = live_snapshot(), []
+    live, roles = grants.served().snapshot, []
     for name in (name for name in held_roles(actor.user) if name in live.roles):
         effects = [served.tool.effect for served in surface(live, name, scene or None).held]
         roles.append((name, live.roles[name].description, len(effects), len(effects) - effects.count("read")))

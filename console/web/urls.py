@@ -14,6 +14,7 @@ urlpatterns = [
     path("", include("console.web.identity.me")),
     path("", include("console.web.identity.people")),
     path("", include("console.web.teams.pages")),
+    path("", include("console.web.teams.requests")),
     path("", include("console.web.overview")),
     path("", include("console.web.identity.agents")),
     path("", include("console.web.approvals.requests")),

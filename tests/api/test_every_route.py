@@ -74,7 +74,11 @@ def groups_for(pattern, method):
         return {"admin"}
     if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith(("users/", "groups/"))):
         return set(GROUPS)
-    if pattern.startswith("approvals/"):
+    if pattern.startswith("access-requests/") and not pattern.endswith(("approve/", "reject/")):
+        # The editor asked. Anyone may ask, and the owner may revoke.
+        owners = {"admin", "reviewer"} if pattern.endswith("revoke/") else set()
+        return {"editor", *owners} if "<" in pattern else set(GROUPS)
+    if pattern.startswith(("approvals/", "access-requests/")):
         return {"admin", "reviewer"}
     if pattern.startswith(("runs/", "escalations/")):
         return {"admin", "reviewer"} if pattern.endswith(("finish/", "answer/", "end/")) else set()

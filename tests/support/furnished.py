@@ -108,6 +108,8 @@ def furnish(api, api_as, server, upstream, receiver):
     api.post(f"users/{colleague.username}/link/")
 
     return {
+        "access/requests": (access := editor.post("access-requests/", {"role": "reader", "reason": "Sample"})["id"]),
+        "access-requests": access,
         "actions": "message",
         "agents": bot["id"],
         "approvals": held["_meta"]["toolweir/approval"],

@@ -18,11 +18,7 @@ from tests.support.policy import OPERATOR, key_for, person, publish, put
 from tests.support.runs import Caller
 from tests.teams.test_scope import browser
 
-
-@pytest.fixture(autouse=True)
-def mid_month(monkeypatch):
-    real, offset = timezone.now, datetime(2030, 1, 15, 10, 30, tzinfo=UTC) - timezone.now()
-    monkeypatch.setattr(timezone, "now", lambda: real() + offset)
+pytestmark = pytest.mark.usefixtures("clock")
 
 
 def budget(**limits):

@@ -36,7 +36,7 @@ def may_change(group, path):
         return True
     if path.startswith(("/destinations/", "/teams/")):
         return False
-    if path.startswith(("/approvals/", "/escalations/", "/runs/")):
+    if path.startswith(("/access/", "/approvals/", "/escalations/", "/runs/")):
         return group == "reviewer" or (group == "editor" and path.startswith("/approvals/releases/"))
     if path.startswith(("/agents/", "/blocks/", "/notifications/", "/people/", "/releases/safeguard/", "/upstreams/")):
         return group == "editor" and path.endswith(("/sync/", "/effects/"))
@@ -85,7 +85,9 @@ def test_a_group_opens_exactly_its_pages(furnished):
     for (url, ability), (group, client) in product(guarded(furnished.address), clients.items()):
         page = client.get(url)
         if ability in GROUPS.get(group, {Ability.SELF}):
-            is_someone_elses = url.startswith("/me/") and group != "admin"
+            is_someone_elses = (url.startswith("/me/") and group != "admin") or (
+                url.startswith("/access/") and not group
+            )
             fits = page.status_code in {200, 302, 400, 405, 409, *[404] * is_someone_elses}
         elif url == "/":
             fits = page.url == "/me/"
@@ -97,7 +99,7 @@ def test_a_group_opens_exactly_its_pages(furnished):
 
 def test_only_ones_own_affairs_take_no_group():
     own = {url.split("/")[1] for url, ability in guarded() if ability == Ability.SELF}
-    assert own == {"me", "account", "oauth", "search"}
+    assert own == {"access", "me", "account", "oauth", "search"}
 
 
 @pytest.mark.django_db(transaction=True)

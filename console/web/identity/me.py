@@ -26,6 +26,7 @@ from registry.selectors.identity.people import held_roles
 from registry.selectors.runs.states import escalations, runs
 from registry.selectors.sessions.readers import EVERYTHING
 from registry.selectors.sessions.sessions import find_call, sessions, timeline
+from registry.selectors.teams.catalogue import catalogue
 from registry.services.access import Ability, Actor
 from registry.services.approvals.decisions import possible_approvers
 from registry.services.approvals.reviewers import barred_as_owner, reviewers_besides
@@ -45,6 +46,7 @@ def my_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = {
         "agents": agents(status="unrevoked").filter(user=user),
         "roles": held_roles(user),
+        "may_ask": bool(catalogue("role")),
         "endpoint": f"{settings.PUBLIC_URL}/mcp",
         "connections": connections.working_connections(actor).items(),
         "page": paginate(request, sessions(EVERYTHING).filter(agent__user=user), 15),

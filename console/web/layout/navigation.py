@@ -103,6 +103,10 @@ PLACES = [
         Tab("reports", "Reports", keywords="monthly"),
         Tab("destinations", "Event feed", Ability.ADMINISTER, keywords="siem splunk otlp collector destinations"),
     ]),
+    Place("Access", "key", at_foot=True, is_shown=_has_teams, tabs=[
+        Tab("catalogue", "Catalogue", Ability.SELF, keywords="ask request access browse catalog"),
+        Tab("access-requests", "Requests and grants", Ability.SELF, keywords="access revoke"),
+    ]),
     Place("Teams", "people", at_foot=True, is_shown=_has_teams, tabs=[
         Tab("teams", "Teams", keywords="owners ownership sharing members"),
     ]),

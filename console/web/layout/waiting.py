@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from registry.selectors.approvals.requests import pending_requests
 from registry.selectors.releases.proposals import pending_proposals
 from registry.selectors.runs.states import waiting_escalations
+from registry.selectors.teams.grants import pending_access
 from registry.selectors.teams.scoped import Teams
 
 
@@ -30,6 +31,7 @@ KINDS = [
     Kind("Calls", pending_requests, "approvals/request_row.html"),
     Kind("Paused runs", _paused_runs, "runs/escalation_row.html"),
     Kind("Releases", pending_proposals, "releases/proposal_row.html"),
+    Kind("Access", pending_access, "teams/access/row.html"),
 ]
 
 

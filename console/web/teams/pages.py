@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
@@ -22,6 +23,7 @@ from registry.policy.teams.widenings import audience
 from registry.selectors.limits.budgets import standings
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.releases.review import unpublished_of
+from registry.selectors.teams.grants import grants
 from registry.selectors.teams.teams import derived_entries, member_counts, members_of, offered_to, tool_counts
 from registry.services.access import Ability, Actor, Scope
 from registry.services.identity.accounts import set_member
@@ -78,6 +80,9 @@ def team_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         budgets=[f"{amounts_text(it.amounts)} per {it.per}" for it in each(team.budget)],
         sees_use=actor.can(Ability.VIEW, name),
         standings=[it for it in standings(frozenset([name])) if it.section == TEAMS and actor.can(Ability.VIEW, name)],
+        grants=grants().filter(Q(team=name) | Q(role_team=name)).select_related("user")
+        if actor.can(Ability.VIEW, name)
+        else (),
         month=f"{timezone.now():%Y-%m}",
         shares=[(share.tools, audience(share)) for share in team.shares],
         offered=offered_to(draft, name),

@@ -23,6 +23,7 @@ from registry.policy.tools.client_limits import limit_warnings
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.surface import Surface
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
+from registry.selectors.teams.grants import grants
 from registry.selectors.tools.preview import preview_surface, unfit_draft_keys
 from registry.selectors.tools.token_costs import (
     PARTS,
@@ -72,6 +73,7 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     suspended &= (draft if choice.source == "draft" else live).tools.keys()
     source = draft if choice.source == "draft" else live
     context["is_compact"] = source.roles[choice.role].compact
+    context["granted"] = [it for it in grants().filter(role=choice.role) if it.tool_key in seen.by_key]
     context["materials"] = {role: all_grants(source, role, choice.scene) for role in (choice.role, other) if role}
     return render(request, "tools/preview/preview.html", {**context, "seen": seen, "suspended": len(suspended)})
 

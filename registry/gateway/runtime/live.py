@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, partial
 
 from django.utils import timezone
@@ -17,6 +18,7 @@ from registry.policy.teams.owners import Owners
 from registry.policy.tools.surface import Surface, surface
 from registry.selectors.experiments.experiments import running_variants
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
+from registry.selectors.teams.grants import served
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.upstreams.targets import target_of
 from registry.upstreams.protocol import Target, Unavailable
@@ -39,6 +41,8 @@ class Live:
     """By the hash of their credential. Revoking one changes the version, and so drops them all."""
     variants: tuple[Variant, ...] = ()
     """Of the running experiments."""
+    expires_at: datetime | None = None
+    """When the first of its grants ends. Nothing announces that, so each request looks."""
     _worded: dict[str, Snapshot] = field(default_factory=dict)
     """By a caller's lock, the release with the wording of its arms."""
 
@@ -49,6 +53,9 @@ class Live:
     @cached_property
     def isolates_sessions(self) -> bool:
         return any(it.isolated == "session" for it in self.snapshot.upstreams.values())
+
+    def stands(self, version: str) -> bool:
+        return self.version == version and (self.expires_at is None or timezone.now() < self.expires_at)
 
     def shuts_out(self, caller: Caller, upstream: str) -> bool:
         return (Block.Kind.AGENT, caller.name) in self.blocks or (Block.Kind.UPSTREAM, upstream) in self.blocks
@@ -67,7 +74,8 @@ class Live:
 def load_live(draft: Snapshot | None = None) -> Live:
     """With `draft`, that policy in place of the live release."""
     state = current_state()  # First: what is read after the version is never older than it.
-    snapshot, secrets = draft or live_snapshot(state), upstream_secrets()
+    granted, secrets = served(draft or live_snapshot(state)), upstream_secrets()
+    snapshot = granted.snapshot
     targets: dict[str, Target | Unavailable] = {}
     for name, upstream in snapshot.upstreams.items():
         try:
@@ -85,6 +93,7 @@ def load_live(draft: Snapshot | None = None) -> Live:
         blocks={(block.kind, block.target): block.reason for block in Block.objects.all()},
         targets=targets,
         variants=variants,
+        expires_at=granted.until,
     )
 
 
@@ -98,10 +107,10 @@ class LiveView:
     async def current(self) -> Live:
         """Never older than the moment at which it was asked for, whichever process made the last change."""
         version = await self._database.live_version()
-        if self._live and self._live.version == version:
+        if self._live and self._live.stands(version):
             return self._live
         async with self._loading:
-            if self._live is None or self._live.version != version:
+            if self._live is None or not self._live.stands(version):
                 self._live = await self._database.read(load_live)
                 self._on_change(self._live)
             return self._live

@@ -24,7 +24,7 @@ OTHER_KINDS = {
     "token.": "user",
 }
 """By how the action starts."""
-NUMBERED = ("approval", "escalation", "experiment", "proposal", "release", "run")
+NUMBERED = ("access", "approval", "escalation", "experiment", "proposal", "release", "run")
 """The kinds whose subjects are numbers."""
 BUDGET_ACTIONS = {
     "agent.created": "agent.budget_set",
@@ -35,6 +35,7 @@ BUDGET_ACTIONS = {
 
 _VERBS = {"added": "created", "changed": "edited", "removed": "deleted"}
 _NAMES = {
+    "access": "access request",
     "action": "hand-off action",
     "approval": "request",
     "glossary": "glossary term",

@@ -10,6 +10,13 @@ from registry.policy.limits.wording import in_words
 from registry.policy.text.jsontext import Json, dumps
 
 _SENTENCES = {
+    "access.approved": "Granted {what}, which {person} asked for in {it}",
+    "access.lapsed": "Ended {it}, by {person} for {what}",
+    "access.rejected": "Rejected {it}, by {person} for {what}",
+    "access.replaced": "Replaced {it}, by {person} for {what}",
+    "access.requested": "Made {it}, by {person} for {what}",
+    "access.revoked": "Revoked {what}, which {person} asked for in {it}",
+    "access.withdrawn": "Withdrew {it}, by {person} for {what}",
     "agent.authorised": "Let a client sign in as {it}",
     "agent.budget_changed": "Changed the budget of {it}",
     "agent.budget_removed": "Removed the budget of {it}",

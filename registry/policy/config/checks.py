@@ -85,14 +85,20 @@ def blockers(snapshot: Snapshot) -> list[str]:
     for role, limits in snapshot.roles.items():
         if limits.run_profile and limits.run_profile not in snapshot.profiles:
             found.append(f"Role {role} names the run profile {limits.run_profile}, which does not exist. Add it.")
-        found += _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
+        found += past_ceilings(snapshot, role)
         found += _shadowed(role, surface(snapshot, role))
-        for name, scene in snapshot.scenes.items():
-            # A team's ceiling binds its own roles, and cannot hold up anyone else's.
-            binds = snapshot.owners.of("scenes", name) in (None, snapshot.owners.of_role(role))
-            if binds and (scene.max_tools or scene.max_tokens):
-                found += _over_ceiling(f"Scene {name} for role {role}", surface(snapshot, role, name), scene)
     return found
+
+
+def past_ceilings(snapshot: Snapshot, role: str) -> Iterator[str]:
+    limits = snapshot.roles[role]
+    if limits.max_tools or limits.max_tokens:
+        yield from _over_ceiling(f"Role {role}", surface(snapshot, role), limits)
+    for name, scene in snapshot.scenes.items():
+        # A team's ceiling binds its own roles, and cannot hold up anyone else's.
+        binds = snapshot.owners.of("scenes", name) in (None, snapshot.owners.of_role(role))
+        if binds and (scene.max_tools or scene.max_tokens):
+            yield from _over_ceiling(f"Scene {name} for role {role}", surface(snapshot, role, name), scene)
 
 
 def _name_clashes(snapshot: Snapshot) -> Iterator[str]:

@@ -37,6 +37,8 @@ class Snapshot:
     """Each entry's JSON text."""
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Its surfaces, kept by `surface`."""
+    granted: frozenset[tuple[str, str]] = frozenset()
+    """Each role and tool that a grant joins. It is live state, and is in no release's text."""
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -52,7 +54,14 @@ class Snapshot:
 
     def replacing(self, changes: Mapping[Address, str | None]) -> Self:
         """A copy with these entries replaced; None removes one."""
-        return type(self)({address: body for address, body in {**self.entries, **changes}.items() if body is not None})
+        entries = {address: body for address, body in {**self.entries, **changes}.items() if body is not None}
+        return type(self)(entries, granted=self.granted)
+
+    def granting(self, role: str, tool_key: str) -> Self:
+        """A copy with one more grant. It shares all that is compiled, which no grant alters, but the surfaces."""
+        wider = type(self)(self.entries, granted=self.granted | {(role, tool_key)})
+        vars(wider).update(vars(self) | vars(wider))
+        return wider
 
     def sharing(self, other: "Snapshot") -> Self:
         """The same, with the text of each entry that `other` has too held once in memory."""

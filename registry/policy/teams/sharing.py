@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from registry.policy.config.entries import RolePolicy
-from registry.policy.config.patterns import granted_by
+from registry.policy.config.patterns import denied_by, granted_by
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.tool import Tool
 
@@ -39,12 +39,22 @@ def _matching(patterns: tuple[str, ...]) -> Test:
     return lambda tool: tool.key in patterns or allows(tool)
 
 
+def _with_granted(snapshot: Snapshot, role: str, holds: Test) -> Test:
+    """A grant needs no pattern and no share. A denial still wins."""
+    keys = {key for holder, key in snapshot.granted if holder == role}
+    if not keys:
+        return holds
+    denies = denied_by(snapshot.includes.patterns(role).deny)
+    return lambda tool: holds(tool) or (tool.key in keys and not denies(tool))
+
+
 def held_by(snapshot: Snapshot, role: str) -> Test:
     """Whether the role holds a tool. One that does not exist holds nothing."""
     kept: dict[str, Test] = snapshot.memo.setdefault("held by", {})
     if (holds := kept.get(role)) is None:
         grants, reaches = granted_by(snapshot.includes.patterns(role)), in_reach_of(snapshot, role)
         holds = (lambda tool: reaches(tool) and grants(tool)) if snapshot.teams else grants
+        holds = _with_granted(snapshot, role, holds)
         if role in snapshot.roles:
             kept[role] = holds
     return holds

@@ -17,6 +17,7 @@ from registry.selectors.approvals.requests import OPEN, approvals, without_paylo
 from registry.selectors.releases.draft import current_state, live_snapshot, suspended_keys
 from registry.selectors.releases.impact import described_agent
 from registry.selectors.sessions.readers import Reader
+from registry.selectors.teams.grants import served
 
 LEAD_UP_CALLS = 10
 _DRY_RUN_STARTS_WITHIN = timedelta(seconds=10)
@@ -85,7 +86,7 @@ def obstacle(approval: Approval) -> str:
         return "The tool was changed after this request was made. The agent has to ask again."
     if tool and tool.key in suspended_keys():
         return "The tool is suspended, because its upstream changed it."
-    if tool is None or tool.key not in surface(live, approval.role, agent.scene or None).by_key:
+    if tool is None or tool.key not in surface(served(live).snapshot, approval.role, agent.scene or None).by_key:
         return f"This tool is no longer served to {agent.name}."
     blocked = Block.objects.filter(
         Q(kind=Block.Kind.AGENT, target=agent.name)

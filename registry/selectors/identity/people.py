@@ -9,6 +9,7 @@ from registry.models import ApiToken, SignInLink
 from registry.policy.errors import NotFound
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams.grants import role_grants_of
 from registry.selectors.teams.owners import owners
 
 
@@ -63,6 +64,11 @@ def role_names() -> list[str]:
 
 
 def held_roles(user: User) -> list[str]:
+    """Those that they were given, and those that they asked for and hold for now."""
+    return sorted({*given_roles(user), *role_grants_of(user).values_list("role", flat=True)}) if user.is_active else []
+
+
+def given_roles(user: User) -> list[str]:
     """An admin, who can make a key for any role, holds them all. So does a team's admin, of that team's."""
     if not user.is_active:
         return []

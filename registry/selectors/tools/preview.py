@@ -2,6 +2,7 @@ from registry.models import Offer
 from registry.policy.tools.surface import Surface, surface
 from registry.policy.upstreams.offers import UNFIT
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
+from registry.selectors.teams.grants import served
 
 
 def preview_surface(role: str, scene: str | None = None, *, draft: bool = False) -> Surface:
@@ -10,7 +11,7 @@ def preview_surface(role: str, scene: str | None = None, *, draft: bool = False)
     snapshot.require("roles", role)
     if scene:
         snapshot.require("scenes", scene)
-    return surface(snapshot, role, scene or None, unfit_draft_keys() if draft else suspended_keys())
+    return surface(served(snapshot).snapshot, role, scene or None, unfit_draft_keys() if draft else suspended_keys())
 
 
 def unfit_draft_keys() -> frozenset[str]:

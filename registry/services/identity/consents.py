@@ -16,6 +16,7 @@ from registry.services.access import Actor
 from registry.services.audit import record
 from registry.services.identity.retiring import retire_agents
 from registry.services.releases.state import policy_lock
+from registry.services.teams.endings import rest_clients_on_grants
 
 _UNUSED_FOR = timedelta(days=7)
 
@@ -36,7 +37,7 @@ def give_consent(*, actor: Actor, client_id: str, client_name: str, resource: st
         if earlier:
             retire_agents(actor, earlier)
         agent = Agent.objects.create(
-            name=_free_name(user, client_name),
+            name=free_name(user, client_name),
             role=role,
             scene=scene,
             user=user,
@@ -46,11 +47,12 @@ def give_consent(*, actor: Actor, client_id: str, client_name: str, resource: st
             key_hint="OAuth",
             created_by=actor.name,
         )
+        rest_clients_on_grants(user)
         record(actor, "agent.authorised", agent.name, role=role, scene=scene, client=client_id)
     return agent
 
 
-def _free_name(user: User, client_name: str) -> str:
+def free_name(user: User, client_name: str) -> str:
     """The client chose its own name, so ours starts with the person's."""
     name = " ".join(re.sub(r"[^\w .@-]", " ", f"{user.username[:30]} in {client_name or 'a client'}").split())
     name = name.lstrip(".@- ")[:58].strip()

@@ -18,6 +18,7 @@ from registry.services.audit import record
 from registry.services.identity.links import end_links
 from registry.services.limits.events import end_run
 from registry.services.releases.state import announce_live_change
+from registry.services.teams.endings import follow_person
 
 
 def retire_agents(actor: Actor, agents: Iterable[Agent]) -> None:
@@ -38,6 +39,7 @@ def retire_agents(actor: Actor, agents: Iterable[Agent]) -> None:
 
 def retire_what_is_no_longer_theirs(actor: Actor, user: User) -> None:
     """Everything, for someone who is deactivated. Otherwise what rested on a role or a group that they have lost."""
+    follow_person(actor, user)
     agents = user.agents.filter(revoked_at=None)
     retire_agents(actor, agents.exclude(client_id="").exclude(role__in=held_roles(user)) if user.is_active else agents)
     discount_former_reviewers(actor, Approval.objects.filter(verdicts__user=user))

@@ -29,6 +29,8 @@ EVENTS: dict[str, Event] = {
     "approval.rejected": Event("A request is rejected", Ability.REVIEW),
     "release.proposed": Event("A release waits for a second person", Ability.REVIEW),
     "release.decided": Event("A proposed release is approved or rejected", Ability.PUBLISH),
+    "access.requested": Event("Someone asks for a role or a tool", Ability.REVIEW),
+    "access.decided": Event("Access is granted, refused or revoked", Ability.REVIEW),
     "run.escalated": Event("A run waits for a person", Ability.REVIEW),
     "budget.warning": Event("A budget is nearly used", Ability.ADMINISTER),
 }

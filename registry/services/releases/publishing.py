@@ -32,9 +32,11 @@ from registry.selectors.releases.review import Review, review_draft, review_roll
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.experiments.endings import end_overtaken_experiments, endings_by
+from registry.services.identity.retiring import retire_agents
 from registry.services.releases.credits import credit_release, credit_rollback
 from registry.services.releases.entries import is_touched, write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
+from registry.services.teams.endings import follow_release
 from registry.services.teams.ownership import own_part, require_no_rule_shed
 from registry.services.upstreams.offers import reconcile
 
@@ -226,6 +228,8 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
     reconcile(changed_upstreams(diff.before, diff.after))
     end_overtaken_experiments(actor, diff, release.number)
+    if resting := follow_release(actor, diff.after):
+        retire_agents(actor, resting)
     announce_live_change()
     action = "release.published" if restores is None else "release.rolled_back"
     entries = [entry_title(it.section, it.key) for it in diff.changes if it.section != DEFINITIONS]

@@ -1,0 +1,68 @@
+"""Requests for access, and the grants that are in force."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from registry.models import AccessRequest
+from registry.policy.config.snapshot import Snapshot
+from registry.policy.errors import NotFound
+from registry.policy.teams.grants import ToolGrant, with_grants
+from registry.selectors.releases.draft import live_snapshot
+from registry.selectors.teams.scoped import Teams
+
+Status = AccessRequest.Status
+STANDINGS = (*Status.values, "expired")
+
+
+def standing_as(standing: str) -> Q:
+    is_over = Q(expires_at__lte=timezone.now())
+    if standing == "expired":
+        return Q(status=Status.APPROVED) & is_over
+    return Q(status=standing) & (~is_over if standing == Status.APPROVED else Q())
+
+
+def grants() -> QuerySet[AccessRequest]:
+    """Those in force, oldest first."""
+    return AccessRequest.objects.filter(standing_as(Status.APPROVED)).order_by("pk")
+
+
+def role_grants_of(user: User) -> QuerySet[AccessRequest]:
+    return grants().filter(user=user, tool_key="")
+
+
+@dataclass(frozen=True)
+class Served:
+    snapshot: Snapshot
+    until: datetime | None
+    """When the first of its grants expires."""
+
+
+def served(snapshot: Snapshot | None = None) -> Served:
+    """The live release, or that policy, with the tools that are granted now."""
+    rows = list(grants().exclude(tool_key="").values_list("expires_at", *ToolGrant._fields))
+    granted = with_grants(snapshot or live_snapshot(), tuple(ToolGrant(*row[1:]) for row in rows))
+    return Served(granted, min((row[0] for row in rows if row[0]), default=None))
+
+
+def pending_access(teams: Teams = None) -> QuerySet[AccessRequest]:
+    waiting = AccessRequest.objects.filter(status=Status.PENDING).select_related("user").order_by("pk")
+    return waiting if teams is None else waiting.filter(team__in=teams)
+
+
+def access_requests(user: User | None, teams: Teams, *, status: str = "", search: str = "") -> QuerySet[AccessRequest]:
+    """Newest first: their own, and those for a role or a tool of their teams."""
+    seen = Q() if teams is None else Q(user=user) | Q(team__in=teams) | Q(role_team__in=teams)
+    found = AccessRequest.objects.filter(seen, standing_as(status) if status else Q())
+    for word in search.split():
+        found = found.filter(Q(role__icontains=word) | Q(tool_key__icontains=word) | Q(user__username__icontains=word))
+    return found.select_related("user").order_by("-pk")
+
+
+def find_access_request(pk: int, user: User | None, teams: Teams) -> AccessRequest:
+    if (found := access_requests(user, teams).filter(pk=pk).first()) is None:
+        raise NotFound("access request", pk)
+    return found
