@@ -145,6 +145,10 @@ class Attempt:
     may_have_run: bool = False
     counted: tuple[Json, int] | None = None
     """A result and its tokens, so that one which fits its cap is not counted again."""
+    has_read_private: bool = False
+    """On the agent's call: one made for it has reached an upstream with `private_payloads`."""
+    follows_private: bool = False
+    """On an inner call: it began after such a one, so its arguments may quote that answer."""
     meta_not_sent: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     gaps: Gaps = field(default_factory=Gaps)
@@ -212,6 +216,7 @@ class Attempt:
         """A call made on the way, which stops when this one does."""
         attempt = Attempt(self.live, self.caller, self.grouping, name, arguments, self.credential, parent=self)
         attempt.kind, attempt.is_the_agents_own, attempt.is_raw = Call.Kind.INNER, False, raw
+        attempt.follows_private = self.root.has_read_private
         self._inner.add(attempt)
         try:
             yield attempt

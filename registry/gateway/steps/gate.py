@@ -15,7 +15,7 @@ from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.outbound import sized
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.steps.ending import Run
-from registry.gateway.steps.ledger import NOT_CAPTURED, is_captured, record_of, write_or_refuse
+from registry.gateway.steps.ledger import is_captured, is_private, left_out, record_of, write_or_refuse
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.results.notices import with_notice
@@ -89,7 +89,7 @@ def _action(attempt: Attempt, order: Order, rule: Gate, cause: str) -> Action:
         set_off_by=sorted({call for verdict in holds for call in verdict.set_off_by}),
         exact=dumps(without_secrets(order.arguments, attempt.secrets)),
         asked=dumps(attempt.arguments) if tool.policy.dry_run else "",
-        logged=logged_arguments(order.arguments, attempt.secrets) if captured else NOT_CAPTURED,
+        logged=logged_arguments(order.arguments, attempt.secrets) if captured else left_out(attempt),
         captured=captured,
         has_dry_run=tool.policy.dry_run is not None,
     )
@@ -120,7 +120,7 @@ async def dry_run(runtime: Runtime, attempt: Attempt, approval_id: int, run: Run
     attempt.arguments = {**attempt.arguments, DRY_RUN: True}
     attempt.kind, attempt.approval_id, attempt.is_the_agents_own = Call.Kind.DRY_RUN, approval_id, False
     ending = await run(attempt)
-    unlogged = "" if is_captured(attempt) else ending.logged
+    unlogged = "" if is_captured(attempt) or is_private(attempt) else ending.logged
     await runtime.database.write(lambda _: attach_dry_run(approval_id, ending.call_id, unlogged), locks=())
 
 

@@ -1,5 +1,6 @@
 """The steps that write: admit before the upstream is called, and settle after."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import TypeVar
 from django.utils import timezone
 from mcp_types import INVALID_PARAMS
 
-from registry.calllog.calls import CallRecord, Settlement, log_call, settle_call
+from registry.calllog.calls import CallRecord, Settlement, keep_private, log_call, settle_call
 from registry.calllog.sql import Sql
 from registry.gateway.attempt import Attempt, CannotLog, Refusal, StartOver
 from registry.gateway.outbound import sized
@@ -21,14 +22,17 @@ from registry.gateway.steps.ending import Ending, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
 from registry.models import Call, Outcome
 from registry.models.payloads import packed
+from registry.policy.config.entries import UpstreamPolicy
+from registry.policy.config.sections import BUILT_IN
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for, teams_of
 from registry.policy.releases.trials import reached_by
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
-from registry.policy.text.jsontext import storable
+from registry.policy.text.jsontext import dumps, storable
 from registry.policy.text.redaction import logged_arguments
+from registry.policy.tools.tool import Tool
 from registry.services.approvals.holds import record_result, return_approval
 from registry.services.sessions.admission import Admission, Ticket, admit_call, settle_admitted
 from registry.services.sessions.kept_results import is_unlogged
@@ -39,6 +43,7 @@ T = TypeVar("T")
 _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
 NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
+PRIVATE = '{"toolweir/notLogged":"Only the person that it acted for can read the payloads of this call."}'
 _QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS, Outcome.DENIED)
 """Outcomes whose message may quote a payload."""
 
@@ -126,10 +131,13 @@ async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple
         return None, []  # Nothing ran, and logging the refusal would mean the same wait again.
     is_error = ending.outcome != Outcome.OK
     result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
+    private = await asyncio.to_thread(_private_payloads, attempt, ending) if is_private(attempt) else None
 
     def write(sql: Sql) -> tuple[int, list[str]]:
         admission = admitted or Admission(log_call(sql, record))
         warnings = settle_admitted(sql, record, ticket, admission, settlement, result)
+        if private:
+            keep_private(sql, record, admission.logged, *private)
         if ticket.claims and attempt.may_have_run:
             record_result(ticket.claims, ending.result)
         elif ticket.claims:
@@ -167,13 +175,54 @@ def _touches(attempt: Attempt, budgets: Sequence[Meter]) -> Touches | None:
 
 def is_captured(attempt: Attempt) -> bool:
     """Each upstream whose answers the result may hold has its say: through an expansion, a script or a dry run."""
-    if attempt.served is None:
-        return True
-    tool, snapshot = attempt.served.tool, attempt.live.snapshot
-    if tool is READ_RESULT:
+    if attempt.served and attempt.served.tool is READ_RESULT:
         return not is_unlogged(attempt.arguments.get("id"))
-    reached = reached_by(snapshot, tool, dry_runs=attempt.kind == Call.Kind.DRY_RUN)
-    return all(upstream.capture for it in reached if (upstream := snapshot.upstreams.get(it.upstream)))
+    return not attempt.follows_private and all(it.capture and not it.private_payloads for it in _upstreams(attempt))
+
+
+def is_private(attempt: Attempt) -> bool:
+    """Such a call is logged as one that is not captured, and its payloads are kept apart."""
+    return attempt.follows_private or any(it.private_payloads for it in _upstreams(attempt))
+
+
+def left_out(attempt: Attempt) -> str:
+    """What stands in the log for arguments that are not captured."""
+    return PRIVATE if is_private(attempt) else NOT_CAPTURED
+
+
+def _reached(attempt: Attempt) -> list[Tool]:
+    if attempt.served is None:
+        return []
+    return reached_by(attempt.live.snapshot, attempt.served.tool, dry_runs=attempt.kind == Call.Kind.DRY_RUN)
+
+
+def _upstreams(attempt: Attempt) -> list[UpstreamPolicy]:
+    known = attempt.live.snapshot.upstreams
+    return [known[it.upstream] for it in _reached(attempt) if it.upstream in known]
+
+
+def _sources(attempt: Attempt) -> str:
+    """An agent's script has none: it is no upstream's to read, whatever it calls."""
+    reached = _reached(attempt)
+    if len(reached) < 2 or reached[0].upstream == BUILT_IN:
+        return ""
+    names = {it.upstream for it in reached if not it.composite}
+    return "" if names == {reached[0].upstream} else ",".join(sorted(names))
+
+
+def _private_payloads(attempt: Attempt, ending: Ending) -> tuple[int, str] | None:
+    """Whose they are, and the columns that a captured call would have had."""
+    person = attempt.caller.person
+    if not (person and all(it.capture for it in _upstreams(attempt))):
+        return None
+    columns = {
+        "arguments": logged_arguments(attempt.arguments, attempt.secrets),
+        "supplied": logged_arguments(attempt.supplied, attempt.secrets) if attempt.supplied else "",
+        "rules": attempt.judgement.logged(reasons=True) if attempt.judgement else "",
+        "result": ending.logged,
+        "message": ending.message,
+    }
+    return person.id, dumps(columns)
 
 
 def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
@@ -213,6 +262,8 @@ def _call_record(attempt: Attempt) -> CallRecord:
         seconds += MAX_SECONDS
     if tool and tool.runs_a_script:
         seconds += script_limits.MAX_SECONDS
+    if attempt.parent and not captured and is_private(attempt):
+        attempt.root.has_read_private = True
     return CallRecord(
         grouping=attempt.grouping,
         kind=attempt.kind.value,
@@ -227,10 +278,11 @@ def _call_record(attempt: Attempt) -> CallRecord:
         tool_key=tool.key if tool else "",
         upstream=tool.upstream if tool else "",
         effect=tool.effect if tool else "",
-        arguments=packed(logged_arguments(attempt.arguments, attempt.secrets)) if captured else NOT_CAPTURED,
+        arguments=packed(logged_arguments(attempt.arguments, attempt.secrets)) if captured else left_out(attempt),
         supplied=logged_arguments(attempt.supplied, attempt.secrets) if attempt.supplied and captured else "",
         rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
         teams=teams_of(attempt.live.owners, caller.role, tool.key if tool else ""),
+        sources=_sources(attempt),
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )
