@@ -7,11 +7,12 @@ from console.api.framework.operations import operation, route
 from console.api.framework.shapes import ModelShape, Shape
 from registry.models import Usage
 from registry.policy.text.jsontext import Json
-from registry.selectors.limits.usage import Span
+from registry.selectors.limits.usage import Slice, Span
 from registry.selectors.overview.attention import concerns
 from registry.selectors.overview.figures import busiest_tools, recent_releases, role_sizes, traffic
 from registry.selectors.releases.draft import current_state, unpublished_count
-from registry.services.access import Ability
+from registry.selectors.releases.review import unpublished_of
+from registry.services.access import Ability, Actor, Scope
 
 
 class ConcernSerializer(Shape):
@@ -64,24 +65,24 @@ class UsageSerializer(ModelShape):
 _QUERY = {"hours": filters.whole("How far back the traffic goes: 24 unless given.", least=1, most=31 * 24)}
 
 
-@operation(Ability.VIEW, query=_QUERY, returns=OverviewSerializer)
-def get_overview(query: Json) -> Json:
+@operation(Ability.VIEW, query=_QUERY, returns=OverviewSerializer, scope=Scope.TEAMS)
+def get_overview(actor: Actor, query: Json) -> Json:
     """What needs attention, each role's size, and recent traffic."""
-    span = Span.of(hours=query.get("hours", 24))
+    span, teams = Span.of(hours=query.get("hours", 24)), actor.reader.teams
     return {
         "release": current_state().release_id,
-        "unpublished_changes": unpublished_count(),
-        "attention": concerns(),
-        "roles": role_sizes(recent_releases()),
-        "traffic": traffic(span),
-        "busiest_tools": busiest_tools(span),
+        "unpublished_changes": unpublished_count() if teams is None else len(unpublished_of(actor.part)),
+        "attention": concerns(teams),
+        "roles": role_sizes(recent_releases(), teams),
+        "traffic": traffic(span, teams),
+        "busiest_tools": busiest_tools(span, teams),
     }
 
 
-@listing(UsageSerializer)
-def list_usage() -> QuerySet[Usage]:
+@listing(UsageSerializer, scope=Scope.TEAMS)
+def list_usage(actor: Actor) -> QuerySet[Usage]:
     """Settled calls, totalled by hour, agent, role, tool and outcome."""
-    return Usage.objects.all()
+    return Usage.objects.filter(Slice(actor.reader.teams).condition)
 
 
 urlpatterns = [route("overview/", get=get_overview), route("usage/", get=list_usage)]

@@ -87,8 +87,8 @@ def requires(
                 return _turn_away(request)
             actor = Actor.of(request.user, via="console")
             request.actor = actor  # type: ignore[attr-defined]
-            if request.path_info == "/" and not actor.can(ability):
-                return HttpResponseRedirect(reverse("teams" if actor.teams else "me"))
+            if request.path_info == "/" and not actor.can_somewhere(ability):
+                return HttpResponseRedirect(reverse("me"))
             try:
                 restore(request)
             except ToolweirError as error:

@@ -15,7 +15,7 @@ from registry.selectors.overview.attention import Concern, concerns
 from registry.selectors.overview.figures import RoleSize, Traffic, busiest_tools, recent_releases, role_sizes, traffic
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
 from registry.selectors.sessions.sessions import sessions
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 
 # The hours that a period covers, and the hours in each of its columns.
 _SPANS = {"24h": (24, 1), "7d": (7 * 24, 4), "30d": (30 * 24, 24)}
@@ -38,14 +38,14 @@ _PLACES = {
 }
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     period = request.GET["period"] if request.GET.get("period") in _SPANS else "24h"
     hours, step = _SPANS[period]
-    span = Span.of(hours=hours)
-    usage, releases = traffic(span, step=step), recent_releases(_RELEASES)
+    span, teams = Span.of(hours=hours), actor.reader.teams
+    usage, releases = traffic(span, teams, step=step), recent_releases(_RELEASES)
     live, draft = live_snapshot(), draft_snapshot()
-    agent_count = agents(status="active").count()
+    agent_count = agents(status="active", teams=teams).count()
     context = {
         "period": period,
         "period_label": PERIODS[period],
@@ -60,10 +60,10 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
             "role": bool(draft.roles),
             "session": sessions(actor.reader).filter(agent__isnull=False).exists(),
         },
-        "concerns": [(concern, _place(concern)) for concern in concerns()],
+        "concerns": [(concern, _place(concern)) for concern in concerns(teams)],
         "traffic": _traffic_chart(usage),
-        "busiest": busiest_tools(span),
-        **_role_rows(role_sizes(releases)),
+        "busiest": busiest_tools(span, teams),
+        **_role_rows(role_sizes(releases, teams)),
     }
     return render(request, "overview/overview.html", context)
 

@@ -30,7 +30,7 @@ def test_a_route_that_is_not_classed_refuses_those_who_are_only_in_teams(teams, 
     client, api = browser("payments:admin"), member("payments:admin")
     for url, route in routes():
         view = route.callback
-        if view.permission in set(Ability) - {Ability.SELF} and view.scope == Scope.INSTALLATION and url != "/":
+        if view.permission in set(Ability) - {Ability.SELF} and view.scope == Scope.INSTALLATION:
             assert client.get(address(url)).status_code == 403, url
     for route in urls.routes:
         for method, served in getattr(getattr(route.callback, "cls", None), "operations", {}).items():
@@ -41,7 +41,7 @@ def test_a_route_that_is_not_classed_refuses_those_who_are_only_in_teams(teams, 
 def test_every_place_that_a_member_is_offered_opens(teams):
     client = browser("payments:admin")
     start = client.get("/", follow=True)
-    assert start.request["PATH_INFO"] == "/teams/"
+    assert start.request["PATH_INFO"] == "/"
     menu = re.search(r'<nav id="menu".*?</nav>', start.text, re.S)[0]
     pages = [client.get(url) for url in re.findall(r'href="(/[^"]*)"', menu)]
     tabs = {
@@ -98,7 +98,7 @@ def test_calls_requests_changes_and_notifications_go_to_the_owner(server, upstre
     assert (payments.column("approvals/", "id"), support.column("approvals/", "id")) == ([request], [])
     assert browser("support:reviewer").get(f"/approvals/{request}/").status_code == 404
     assert browser("payments:reviewer").get(f"/approvals/{request}/").status_code == 200
-    support.post(f"approvals/{request}/approve/", {}, expect=403)
+    support.post(f"approvals/{request}/approve/", {}, expect=404)
     payments.post(f"approvals/{request}/approve/", {})
     assert not bot.call("billing_delete_note", id=1).get("isError")
 

@@ -92,8 +92,8 @@ def pending_requests(teams: Teams = None) -> QuerySet[Approval]:
     return without_payloads(pending).annotate(given=Count("verdicts", filter=Q(verdicts__counts=True))).order_by("id")
 
 
-def pending_count() -> int:
-    return Approval.objects.filter(standing_as(Approval.Status.PENDING)).count()
+def pending_count(teams: Teams = None) -> int:
+    return Approval.objects.filter(standing_as(Approval.Status.PENDING), of_tools(teams, "tool_key")).count()
 
 
 def next_pending(after: int, teams: Teams = None) -> int | None:

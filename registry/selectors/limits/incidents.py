@@ -54,7 +54,8 @@ def incidents_of(session: Session, teams: Teams) -> QuerySet[Incident]:
     return incidents(teams=teams).filter(session=session)
 
 
-def recent_counts() -> tuple[int, int]:
+def recent_counts(teams: Teams = None) -> tuple[int, int]:
     """In the last day: the loops that were let through, and the limits and rules that stopped something."""
     since = timezone.now() - timedelta(hours=24)
-    return incidents(response="let_through", since=since).count(), incidents(response="stopped", since=since).count()
+    recent, passed = incidents(teams=teams, since=since), Q(response__in=LET_THROUGH)
+    return recent.filter(passed).count(), recent.exclude(passed).count()
