@@ -67,7 +67,6 @@ def _claim(folder: Path, reset: bool) -> None:
 
 def _open(folder: Path) -> None:
     from django.conf import settings
-    from django.urls import reverse
 
     from console.client_settings import client_settings
     from console.sample.setup import client_key, sign_in_token
@@ -76,15 +75,17 @@ def _open(folder: Path) -> None:
     from console.sample.stories.playing import play_new_stories
 
     url = settings.PUBLIC_URL
-    play_new_stories(Stage(url, folder), on_start=lambda story: note(f"  playing: {story}"), on_failure=_report)
-    attend(Stage(url, folder))
+    stage = Stage(url, folder)
+    stage.wake_console()
+    play_new_stories(stage, on_start=lambda story: note(f"  playing: {story}"), on_failure=_report)
+    attend(stage)
     key = client_key(folder)
     setting = client_settings(f"{url}/mcp", key)[0]
     say(f"""
 Toolweir is running, with sample data.
 
 Open the console. This link signs you in once; each start prints a new one.
-  {url}{reverse("sign-in-link", args=[sign_in_token()])}
+  {url}/sign-in/{sign_in_token()}/
 
 Connect {setting.client}, as the role contributor:
   {setting.text}

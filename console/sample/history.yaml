@@ -13,6 +13,13 @@
     lead:
       description: Everything, expenses and deletions included.
       allow: ["*"]
+  teams:
+    delivery:
+      description: Sample team. Plans and builds, and runs the tracker.
+      upstreams: [tracker]
+      roles: [contributor, lead]
+      shares: [{tools: ["tracker:read"], teams: ["*"]}]
+      budget: {cost: 200, per: month}
   tools:
     tracker/add_comment: {effect: write, open_world: false}
     tracker/debug_dump: {effect: read, max_result_tokens: 2000}

@@ -1,5 +1,6 @@
 """Fills the demo's database, through the same services that the console's pages use."""
 
+import asyncio
 import json
 import secrets
 import sys
@@ -12,20 +13,22 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
+from mcp.server.mcpserver import MCPServer
 
 from console.sample.tracker.sample_data import ADA
+from console.sample.tracker.server import build_server
 from console.sample.tracker.store import LATEST_EDITION, Store
 from registry.encryption import token_hash
 from registry.models import Agent, Release
 from registry.policy.config.patterns import matcher
 from registry.policy.config.sections import SECTIONS
-from registry.policy.errors import Refused
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.services.access import Actor
 from registry.services.identity import accounts, agents, links
 from registry.services.releases import draft, publishing
-from registry.services.upstreams import editing, sync
+from registry.services.releases.state import policy_lock
+from registry.services.upstreams import editing, offers
 
 TRACKER_FILE = "tracker.sqlite3"
 _KEYS_FILE = "sample-keys.json"
@@ -57,11 +60,11 @@ def set_up(folder: Path) -> None:
     # Python is named without its folder, which the demo puts on the PATH: the data outlives any one installation.
     command = [Path(sys.executable).name, "-m", "console.sample.tracker", "--data", str(folder / TRACKER_FILE)]
     editing.save_upstream(actor=_OPERATOR, name="tracker", body={"command": command}, create=True)
-    _sync()
+    list_tools("tracker", build_server(tracker))
     for step in yaml.safe_load(Path(__file__).with_name("history.yaml").read_text(encoding="utf-8")):
         replay(step)
     tracker.set_edition(LATEST_EDITION)
-    _sync()
+    list_tools("tracker", build_server(tracker))
 
     for name, (role, username, scene) in AGENTS.items():
         expiry = timezone.now() + timedelta(days=90) if scene else None
@@ -106,10 +109,11 @@ def block_agent(name: str, reason: str) -> None:
     agents.block(actor=person(ADA), kind="agent", target=name, reason=reason)
 
 
-def _sync() -> None:
-    report = sync.sync_upstream(actor=_OPERATOR, name="tracker")
-    if report.error:
-        raise Refused(f"The sample tracker did not start. {report.error}\n{report.error_detail}")
+def list_tools(upstream: str, server: MCPServer) -> None:
+    """In place of a sync, which would spend seconds on starting a process to be told the same."""
+    listing = [it.model_dump(mode="json", by_alias=True, exclude_none=True) for it in asyncio.run(server.list_tools())]
+    with policy_lock():
+        offers.record_listing(actor=_OPERATOR, name=upstream, listing=listing)
 
 
 def replay(step: Json) -> None:

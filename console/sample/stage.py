@@ -2,11 +2,14 @@
 
 import asyncio
 import ssl
+import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+from urllib.parse import urlsplit
 
 import httpx2
 from django.db import connections
@@ -56,6 +59,16 @@ class Stage:
     async def add_agent(self, name: str, role: str, username: str, **options: Any) -> str:
         """Returns its key. `options` are those of `create_agent`."""
         return await self.run(setup.add_agent, self.folder, name, role, username, **options)
+
+    def wake_console(self) -> None:
+        """It starts with its first request, and can do so while the first stories play."""
+
+        def ask() -> None:
+            with suppress(OSError, HTTPException), closing(HTTPConnection(urlsplit(self.url).netloc)) as connection:
+                connection.request("GET", "/sign-in/")
+                connection.getresponse()
+
+        threading.Thread(target=ask, name="wake-console", daemon=True).start()
 
     def key(self, agent: str) -> str:
         return setup.sample_keys(self.folder)[agent]

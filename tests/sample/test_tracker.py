@@ -1,15 +1,21 @@
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from console.sample.setup import set_up
 from console.sample.tracker.sample_data import ADA, stamp, start_of_week
 from console.sample.tracker.server import build_server
 from console.sample.tracker.store import Store
+from registry.models import Offer
+from registry.services.upstreams.sync import sync_upstream
+from tests.support.policy import OPERATOR
 
 
 @pytest.fixture
@@ -34,6 +40,14 @@ def test_it_serves_on_stdio_and_keeps_its_data_between_starts(tmp_path):
             return (await client.call_tool("submit_task", arguments)).structured_content["id"]
 
     assert [asyncio.run(submit()), asyncio.run(submit())] == [151, 152]
+
+
+def test_the_demo_pins_what_the_tracker_really_lists(db, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    set_up(tmp_path)
+    offers = list(Offer.objects.order_by("key").values_list("key", "change", "definition"))
+    assert not sync_upstream(actor=OPERATOR, name="tracker").error
+    assert list(Offer.objects.order_by("key").values_list("key", "change", "definition")) == offers
 
 
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):

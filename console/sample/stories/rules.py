@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from console.sample import office, setup
 from console.sample.stage import Stage
-from registry.policy.errors import Refused
 from registry.services.access import Actor
 from registry.services.upstreams.editing import save_upstream
-from registry.services.upstreams.sync import sync_upstream
 
 _AGENT, _ROLE = "sample-office-bot", "office-assistant"
 
@@ -35,8 +34,7 @@ _RULES = {
 def _connect() -> None:
     command = [Path(sys.executable).name, "-m", "console.sample.office"]
     save_upstream(actor=Actor.operator(), name="office", body={"command": command}, create=True)
-    if error := sync_upstream(actor=Actor.operator(), name="office").error:
-        raise Refused(f"The sample office did not start. {error}")
+    setup.list_tools("office", office.server)
 
 
 async def play(stage: Stage) -> None:
