@@ -8,7 +8,7 @@ from console.api import urls
 from registry.models import Delivery
 from registry.selectors.releases.draft import live_snapshot
 from registry.services.access import Ability, Scope
-from tests.support.editing import save
+from tests.support.editing import save, stored
 from tests.support.pages import words
 from tests.support.policy import add_catalog, connect, key_for, person, publish, put
 from tests.support.upstream import tool
@@ -111,3 +111,18 @@ def test_calls_requests_changes_and_notifications_go_to_the_owner(server, upstre
     assert (payments.column("changes/", "key"), support.column("changes/", "key")) == (["billing/fresh"], [])
     support.post("changes/accept/", {"changes": {"billing/fresh": None}}, expect=403)
     payments.post("changes/accept/", {"changes": {"billing/fresh": None}})
+
+
+def test_a_team_is_shown_lint_of_its_own_tools_and_acts_only_on_those(teams):
+    client = browser("payments:editor")
+    notes = client.get("/quality/").context["page"].rows
+    assert notes and all("billing" in {it.group for it in note.subjects} for note in notes)
+    for note in notes:
+        is_own = {it.group for it in note.subjects} == {"billing"}
+        answer = client.post("/quality/waive/", {"note": note.id, "reason": "Sample reason."})
+        assert answer.status_code == (302 if is_own else 403)
+    assert client.post("/quality/glossary/", {"term": "PO", "meaning": "Purchase order"}).status_code == 403
+
+    both = "/quality/look-alikes/?tool=billing/find&tool=desk/find"
+    save(client, both, {"t0-description": "Finds invoices.", "t1-description": "Finds nothing."})
+    assert (stored("billing/find")["description"], stored("desk/find")) == ("Finds invoices.", {})

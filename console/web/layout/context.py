@@ -23,6 +23,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     return {
         "can": {ability.name.lower(): _can(request, actor, ability) for ability in Ability},
         "sees_everything": actor.can(Ability.VIEW),
+        "administers_everything": actor.can(Ability.ADMINISTER),
         "navigation": cache(lambda: Navigation(actor, request.path)),
         "unpublished": cache(lambda: len(unpublished_of(actor.part))),
         "team_names": cache(team_names),

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from console.web.access import back, requires
+from console.web.access import back, entry_in, requires
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.templatetags.text import in_words
@@ -16,18 +16,22 @@ from console.web.tools.keys import KEY
 from registry.policy.errors import Conflict, Refused
 from registry.policy.quality.lint.names import GLOSSARY
 from registry.policy.quality.lint.policy import lint_policy, new_notes
+from registry.policy.releases.parts import Selection
 from registry.policy.text.jsontext import storable
 from registry.selectors.quality.health import confusion_counts
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
-from registry.services.access import Ability, Actor
+from registry.selectors.releases.review import review_draft
+from registry.selectors.teams.owners import owners
+from registry.selectors.teams.teams import notes_of
+from registry.services.access import Ability, Actor, Scope
 from registry.services.quality.editing import add_offered_rule, propose_description, waive_rule
 from registry.services.releases.draft import create_entry, delete_entry
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     draft, wanted, words = draft_snapshot(), request.GET, search_text(request).casefold().split()
-    notes = lint_policy(draft, wanted.get("role") or None, confusion_counts())
+    notes = notes_of(actor.teams_for(Ability.VIEW), lint_policy(draft, wanted.get("role") or None, confusion_counts()))
     notes = [it for it in notes if bool(it.waiver) == bool(wanted.get("waived"))]
     rules = {rule: f"{in_words(rule)} ({count:,})" for rule, count in Counter(note.rule for note in notes).items()}
     notes = [
@@ -37,8 +41,13 @@ def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         and wanted.get("upstream", "") in ("", *(subject.group for subject in note.subjects))
         and all(word in note.message.casefold() for word in words)
     ]
+    page, known = paginate(request, notes), owners()
     context = {
-        "page": paginate(request, notes),
+        "page": page,
+        "waivable": [
+            note.id for note in page.rows if all(actor.can(Ability.EDIT, known.of_tool(it.key)) for it in note.subjects)
+        ],
+        "edits_glossary": actor.can(Ability.EDIT),
         "rules": rules,
         "roles": list(draft.roles),
         "upstreams": list(draft.upstreams),
@@ -49,13 +58,14 @@ def lint_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "quality/lint.html", context)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def lint_of_changes(request: HttpRequest, actor: Actor) -> HttpResponse:
-    notes = new_notes(live_snapshot(), draft_snapshot(), confusion_counts())
+    after = draft_snapshot() if actor.part is None else review_draft(Selection(teams=actor.part)).diff.after
+    notes = notes_of(actor.part, new_notes(live_snapshot(), after, confusion_counts()))
     return render(request, "quality/new_notes.html", {"notes": notes})
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def waive(request: HttpRequest, actor: Actor) -> HttpResponse:
     notes = lint_policy(draft_snapshot(), request.POST.get("role") or None, confusion_counts())
@@ -68,7 +78,7 @@ def waive(request: HttpRequest, actor: Actor) -> HttpResponse:
     return back(request, "/quality/")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS)
 @require_POST
 def add_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
     name = add_offered_rule(actor=actor, note_id=request.POST.get("note", ""), role=request.POST.get("role") or None)
@@ -87,7 +97,7 @@ def glossary(request: HttpRequest, actor: Actor) -> HttpResponse:
     return back(request, "/quality/")
 
 
-@requires(Ability.EDIT)
+@requires(Ability.EDIT, scope=Scope.TEAMS, over=entry_in("tools", "key"))
 @require_POST
 def rewrite(request: HttpRequest, actor: Actor, key: str) -> HttpResponse:
     tool = draft_snapshot().tool(key)

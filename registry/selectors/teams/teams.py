@@ -1,13 +1,16 @@
 """Teams, as their pages and REST show them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from registry.models import Membership
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.quality.lint.subject import Note
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITES
 from registry.policy.teams.entry import EVERYONE, Share
+from registry.selectors.teams.owners import owners
 
 
 @dataclass(frozen=True)
@@ -58,3 +61,9 @@ def offered_to(snapshot: Snapshot, team: str) -> list[tuple[str, Share]]:
         for share in other.shares
         if name != team and ({team, EVERYONE} & {*share.teams} or roles & {*share.roles})
     ]
+
+
+def notes_of(teams: frozenset[str] | None, notes: Iterable[Note]) -> list[Note]:
+    """What lint says of a tool of these teams."""
+    known = owners()
+    return [it for it in notes if teams is None or any(known.of_tool(tool.key) in teams for tool in it.subjects)]

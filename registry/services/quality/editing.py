@@ -32,8 +32,10 @@ _LONGEST = 2000
 
 
 def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | None) -> None:
-    """No reason at all takes the waiver back. A note about many tools is waived by one entry, and so is one change."""
-    actor.require(Ability.EDIT)
+    """No reason at all takes the waiver back. A note about many tools is waived by one entry, and so is one change.
+
+    Such entries are the installation's, so a team waives tool by tool."""
+    actor.require_over(Ability.EDIT, "tools", *keys)
     if reason is not None and not reason.strip():
         raise Invalid(fields={"reason": "Say why the rule does not apply here."})
 
@@ -47,7 +49,7 @@ def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | 
             if (waiver := draft.require(WAIVERS, name))["rule"] == rule:
                 rest = [key for key in waiver["tools"] if key not in keys]
                 waivers[WAIVERS, name] = dumps(waiver | {"tools": rest}) if rest else None
-        if reason and len(keys) > 1:
+        if reason and len(keys) > 1 and actor.can(Ability.EDIT):
             body = clean(WAIVERS, {"rule": rule, "tools": sorted(keys), "reason": reason.strip()})
             waivers[WAIVERS, f"{rule}-{digest(body['tools'])[:8]}"] = dumps(body)
         else:
@@ -57,7 +59,7 @@ def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | 
 
 def add_offered_rule(*, actor: Actor, note_id: str, role: str | None = None) -> str:
     """Puts the rule that a note offers into the draft, and gives its name."""
-    actor.require(Ability.EDIT)
+    actor.require_somewhere(Ability.EDIT)
     note = next((it for it in lint_policy(draft_snapshot(), role) if it.id == note_id and it.offer), None)
     if note is None:
         raise Conflict("The draft has changed, and lint no longer says that.")
@@ -68,7 +70,7 @@ def add_offered_rule(*, actor: Actor, note_id: str, role: str | None = None) -> 
 
 def propose_description(*, actor: Actor, key: str) -> str:
     """Nothing is saved: a person takes the text into the draft, or does not."""
-    actor.require(Ability.EDIT)
+    actor.require_over(Ability.EDIT, "tools", key)
     endpoint, draft = ModelEndpoint.required(), draft_snapshot()
     tool, notes = draft.tool(key), lint_tool(draft, key, confusion_counts())
     similar = [it for note in notes if note.rule == "look_alike" for it in note.subjects[1:6]]
