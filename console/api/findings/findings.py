@@ -122,10 +122,10 @@ def _note_reading(actor: Actor, rows: list[Json]) -> None:
     note_read(actor, "a list", agents, findings=sorted(row["id"] for row in rows))
 
 
-def _read(actor: Actor, id: int) -> Json:
+def _read(actor: Actor, id: int) -> Diagnosis:
     found = find_diagnosis(id, actor.teams_for(Ability.VIEW))
     note_read(actor, f"finding {id}", [it.session.agent_id for it in found.sightings])
-    return _shown(found)
+    return found
 
 
 @listing(
@@ -151,20 +151,20 @@ def analyze_sessions(actor: Actor) -> Json:
 @operation(Ability.VIEW, returns=FindingSerializer, scope=Scope.TEAMS)
 def get_finding(actor: Actor, id: int) -> Json:
     """One finding."""
-    return _read(actor, id)
+    return _shown(_read(actor, id))
 
 
 @operation(Ability.VIEW, scope=Scope.TEAMS)
 def get_finding_report(actor: Actor, id: int) -> HttpResponse:
     """A short report in Markdown, for the upstream's owner."""
-    return finding_download(find_diagnosis(id, actor.teams_for(Ability.VIEW)))
+    return finding_download(_read(actor, id))
 
 
 @operation(Ability.EDIT, returns=FindingSerializer, scope=Scope.TEAMS)
 def draft_finding_fix(actor: Actor, id: int) -> Json:
     """Add the proposed edits to the draft."""
     services.draft_fix(actor=actor, finding_id=id)
-    return _read(actor, id)
+    return _shown(_read(actor, id))
 
 
 @operation(Ability.EDIT, takes=FixTrial, returns=CallSerializer, scope=Scope.TEAMS)
@@ -177,14 +177,14 @@ def try_finding_fix(actor: Actor, id: int, body: FixTrial) -> Call:
 def dismiss_finding(actor: Actor, id: int, body: Dismissal) -> Json:
     """Set it aside for good."""
     services.dismiss_finding(actor=actor, finding_id=id, reason=body.reason)
-    return _read(actor, id)
+    return _shown(_read(actor, id))
 
 
 @operation(Ability.EDIT, returns=FindingSerializer, scope=Scope.TEAMS)
 def reopen_finding(actor: Actor, id: int) -> Json:
     """Undo a dismissal."""
     services.reopen_finding(actor=actor, finding_id=id)
-    return _read(actor, id)
+    return _shown(_read(actor, id))
 
 
 @listing(ListAuditSerializer, key="key")

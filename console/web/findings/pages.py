@@ -82,7 +82,9 @@ def _sections(edits: Edits) -> Json:
 
 @requires(Ability.VIEW, scope=Scope.TEAMS)
 def report(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    return finding_download(find_diagnosis(pk, actor.teams_for(Ability.VIEW)))
+    found = find_diagnosis(pk, actor.teams_for(Ability.VIEW))
+    note_read(actor, f"finding {pk}", [it.session.agent_id for it in found.sightings])
+    return finding_download(found)
 
 
 @requires(Ability.EDIT)

@@ -57,9 +57,9 @@ class Reader:
 
     def sessions(self) -> QuerySet[Session]:
         """With the aliases of SEEN. Those that are to be shown go through `narrowed`."""
-        if self.reads_all:
-            return Session.objects.alias(**{alias: F(name) for name, alias in SEEN.items()})
-        whole = Q(role__in=self._roles) | Q(agent__in=self._own_agents)
+        whole = Q() if self.reads_all else Q(role__in=self._roles) | Q(agent__in=self._own_agents)
+        if not self._upstreams:
+            return Session.objects.filter(whole).alias(**{alias: F(name) for name, alias in SEEN.items()})
         part = Call.objects.filter(self._of_upstreams, session=OuterRef("pk")).order_by()
         seen: dict[str, Any] = {"label": Value("")}
         seen |= {name: Subquery(part.values("session").annotate(it=it).values("it")) for name, it in _FIGURES.items()}
@@ -119,6 +119,10 @@ class Reader:
         return self._owners.names("roles", self.teams) if self.teams else []
 
     @cached_property
+    def _upstreams(self) -> list[str]:
+        return self._owners.names("upstreams", self.teams) if self.teams else []
+
+    @cached_property
     def _own_agents(self) -> frozenset[int]:
         own = Agent.objects.filter(user=self.user_id) if self.user_id else Agent.objects.none()
         return frozenset(own.values_list("pk", flat=True))
@@ -129,9 +133,9 @@ class Reader:
 
     @cached_property
     def _of_upstreams(self) -> Q:
-        known, teams = self._owners, self.teams or frozenset()
-        if not (names := known.names("upstreams", teams)):
+        if not (names := self._upstreams):
             return Q(pk__in=[])
+        known, teams = self._owners, self.teams or frozenset()
         one = f"({'|'.join(map(re.escape, names))})"
         only_theirs = Q(sources__regex=f"^{one}(,{one})*$")
         found = Q(upstream__in=names) & (Q(sources="") | only_theirs)
