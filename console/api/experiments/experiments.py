@@ -13,9 +13,9 @@ from registry.models import Experiment
 from registry.policy.config.fields import Entry, Text
 from registry.policy.experiments.variants import ARMS
 from registry.policy.text.jsontext import Json
-from registry.selectors.experiments.experiments import find_experiment, preview_arm
+from registry.selectors.experiments.experiments import experiments_of, find_experiment, preview_arm
 from registry.selectors.experiments.results import BeforeAndAfter, before_and_after
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.experiments.experiments import look_at, promote_experiment, start_experiment, stop_experiment
 
 
@@ -84,59 +84,60 @@ class NewExperiment(Entry):
     digest: str | None = Field(None, description="Of the draft that was reviewed. It is refused if that has changed.")
 
 
-def _with_results(number: int) -> Json:
-    results = look_at(number)
+def _with_results(actor: Actor, number: int) -> Json:
+    results = look_at(number, actor.teams_for(Ability.VIEW))
     own = ("name", "assigned", "agents", "sessions", "tokens_per_use")
     told = ("measures", "verdict", "winner", "more_agents", "more_calls", "unread_sessions")
     arms = [{name: getattr(arm, name) for name in own} | arm.counts for arm in results.arms]
     return vars(results.experiment) | {name: getattr(results, name) for name in told} | {"arms": arms}
 
 
-@listing(ExperimentSerializer)
-def list_experiments() -> QuerySet[Experiment]:
+@listing(ExperimentSerializer, scope=Scope.TEAMS)
+def list_experiments(actor: Actor) -> QuerySet[Experiment]:
     """Running and ended."""
-    return Experiment.objects.all()
+    return experiments_of(actor.teams_for(Ability.VIEW))
 
 
-@operation(Ability.PUBLISH, takes=NewExperiment, returns=ExperimentResultsSerializer, status=201)
+@operation(Ability.PUBLISH, takes=NewExperiment, returns=ExperimentResultsSerializer, status=201, scope=Scope.TEAMS)
 def create_experiment(actor: Actor, body: NewExperiment) -> Json:
     """Serve these tools' drafted wording, as it is now, to a share of the agents."""
-    return _with_results(start_experiment(actor=actor, tools=body.tools, share=body.share, reviewed=body.digest).pk)
+    return _with_results(actor, start_experiment(actor=actor, tools=body.tools, share=body.share, reviewed=body.digest).pk)
 
 
-@operation(Ability.VIEW, returns=ExperimentResultsSerializer)
-def get_experiment(id: int) -> Json:
+@operation(Ability.VIEW, returns=ExperimentResultsSerializer, scope=Scope.TEAMS)
+def get_experiment(actor: Actor, id: int) -> Json:
     """How its arms compare, with every call so far."""
-    return _with_results(id)
+    return _with_results(actor, id)
 
 
 @operation(
     Ability.VIEW,
     query={"arm": filters.choice(ARMS, required=True), "role": filters.text(required=True), "scene": filters.text()},
     returns=ArmPreviewSerializer,
+    scope=Scope.TEAMS,
 )
-def preview_experiment(id: int, query: Json) -> Json:
+def preview_experiment(actor: Actor, id: int, query: Json) -> Json:
     """What a client of this role is served in one arm."""
-    seen = preview_arm(find_experiment(id), **query)
+    seen = preview_arm(find_experiment(id, actor.teams_for(Ability.VIEW)), **query)
     return {"tools": seen.definitions, "searchable": [it.listed for it in seen.searchable], "tokens": seen.tokens}
 
 
-@operation(Ability.PUBLISH, returns=ExperimentResultsSerializer)
+@operation(Ability.PUBLISH, returns=ExperimentResultsSerializer, scope=Scope.TEAMS)
 def promote_an_experiment(actor: Actor, id: int) -> Json:
     """Publish exactly the wording that was tried, and nothing else of the draft."""
-    return _with_results(promote_experiment(actor=actor, number=id).pk)
+    return _with_results(actor, promote_experiment(actor=actor, number=id).pk)
 
 
-@operation(Ability.PUBLISH, returns=ExperimentResultsSerializer)
+@operation(Ability.PUBLISH, returns=ExperimentResultsSerializer, scope=Scope.TEAMS)
 def stop_an_experiment(actor: Actor, id: int) -> Json:
     """Serve every agent the live wording again."""
-    return _with_results(stop_experiment(actor=actor, number=id).pk)
+    return _with_results(actor, stop_experiment(actor=actor, number=id).pk)
 
 
-@operation(Ability.VIEW, returns=BeforeAndAfterSerializer)
-def get_before_and_after(number: int) -> BeforeAndAfter:
+@operation(Ability.VIEW, returns=BeforeAndAfterSerializer, scope=Scope.TEAMS)
+def get_before_and_after(actor: Actor, number: int) -> BeforeAndAfter:
     """How the tools that a release changed fared on either side of it. It is not an experiment."""
-    return before_and_after(number)
+    return before_and_after(number, actor.teams_for(Ability.VIEW))
 
 
 urlpatterns = [

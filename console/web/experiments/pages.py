@@ -22,14 +22,15 @@ from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.selectors.experiments.experiments import (
     arm_snapshots,
+    draft_digest,
     drafted_tools,
+    experiments_of,
     find_experiment,
     preview_arm,
-    running_experiments,
 )
 from registry.selectors.experiments.results import before_and_after
 from registry.selectors.releases.draft import draft_snapshot, suspended_keys, unpublished
-from registry.services.access import Ability, Actor
+from registry.services.access import Ability, Actor, Scope
 from registry.services.experiments.experiments import look_at, promote_experiment, start_experiment, stop_experiment
 
 _SHARES = (10, 25, 50, 75)
@@ -51,7 +52,7 @@ def _rewording(before: Snapshot, after: Snapshot, key: str) -> dict[str, Any]:
     return {"key": key, "fields": fields, "tokens": served[1].tokens - served[0].tokens}
 
 
-@requires(Ability.VIEW, post=Ability.PUBLISH)
+@requires(Ability.VIEW, post=Ability.PUBLISH, scope=Scope.TEAMS)
 def experiments_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     chosen, share, problem = request.POST.getlist("tools"), request.POST.get("share", "50"), ""
     if request.method == "POST":
@@ -63,12 +64,12 @@ def experiments_page(request: HttpRequest, actor: Actor) -> HttpResponse:
         else:
             messages.success(request, f"It is running. About {part:.0%} of the agents are now served this wording.")
             return redirect("experiment", started.pk)
-    diff, drafted = unpublished(), drafted_tools()
+    diff, drafted = unpublished(), drafted_tools(actor.part)
     context = {
-        "page": paginate(request, Experiment.objects.order_by("-pk")),
+        "page": paginate(request, experiments_of(actor.teams_for(Ability.VIEW))),
         "candidates": [_rewording(diff.before, diff.after, key) for key, cause in drafted.items() if not cause],
         "unfit": [cause for cause in drafted.values() if cause],
-        "reviewed": diff.digest,
+        "reviewed": draft_digest(actor.part),
         "chosen": chosen or request.GET.getlist("tool"),
         "shares": [(it, str(it) == share) for it in _SHARES],
         "problem": problem,
@@ -76,15 +77,16 @@ def experiments_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "experiments/list.html", context, status=422 if problem else 200)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def experiment_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    results = look_at(pk)
+    results = look_at(pk, actor.teams_for(Ability.VIEW))
     experiment, draft = results.experiment, draft_snapshot()
     control, variant = arm_snapshots(experiment).values()
     tried = [at for key in experiment.tools for at in addresses_of(control.tools[key])]
     context = {
         "experiment": experiment,
         "results": results,
+        "may_end": all(actor.can_over(Ability.PUBLISH, "tools", key) for key in experiment.tools),
         "measures": [(it, _in_points(it.comparison.low, it.comparison.high)) for it in results.measures],
         "authors": json.loads(experiment.authors),
         "rewordings": [_rewording(control, variant, key) for key in experiment.tools],
@@ -100,9 +102,9 @@ def _in_points(low: float | None, high: float | None) -> str:
     )
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def arm_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
-    experiment, arm = find_experiment(pk), request.GET.get("arm") or "variant"
+    experiment, arm = find_experiment(pk, actor.teams_for(Ability.VIEW)), request.GET.get("arm") or "variant"
     base = arm_snapshots(experiment)["control"]
     roles = [it for it in base.roles if not surface(base, it).by_key.keys().isdisjoint(experiment.tools)]
     role = request.GET.get("role") or next(iter(roles), "")
@@ -120,7 +122,7 @@ def arm_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return render(request, "experiments/arm.html", context)
 
 
-@requires(Ability.PUBLISH)
+@requires(Ability.PUBLISH, scope=Scope.TEAMS)
 @require_POST
 def promote(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     promoted = promote_experiment(actor=actor, number=pk)
@@ -128,7 +130,7 @@ def promote(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("experiment", pk)
 
 
-@requires(Ability.PUBLISH)
+@requires(Ability.PUBLISH, scope=Scope.TEAMS)
 @require_POST
 def stop(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     stop_experiment(actor=actor, number=pk)
@@ -136,14 +138,15 @@ def stop(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     return redirect("experiment", pk)
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def running_notice(request: HttpRequest, actor: Actor) -> HttpResponse:
-    return render(request, "experiments/running.html", {"experiments": running_experiments()})
+    running = experiments_of(actor.teams_for(Ability.VIEW)).filter(status=Experiment.Status.RUNNING)
+    return render(request, "experiments/running.html", {"experiments": running})
 
 
-@requires(Ability.VIEW)
+@requires(Ability.VIEW, scope=Scope.TEAMS)
 def around_release(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
-    context = {"found": before_and_after(number), "labels": MEASURES.values()}
+    context = {"found": before_and_after(number, actor.teams_for(Ability.VIEW)), "labels": MEASURES.values()}
     return render(request, "experiments/before_after.html", context)
 
 

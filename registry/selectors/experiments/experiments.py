@@ -9,9 +9,19 @@ from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.experiments.variants import ARMS, Variant, why_untriable, with_variants
 from registry.policy.releases.diff import changed_addresses
+from registry.policy.releases.parts import Selection
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.tools.surface import Surface, surface
-from registry.selectors.releases.draft import draft_snapshot, live_snapshot, release_snapshot, suspended_keys
+from registry.selectors.releases.draft import (
+    draft_snapshot,
+    live_snapshot,
+    release_snapshot,
+    suspended_keys,
+    unpublished,
+)
+from registry.selectors.releases.review import review_draft
+from registry.selectors.teams.owners import owners
+from registry.selectors.teams.scoped import Teams
 
 
 def running_experiments() -> QuerySet[Experiment]:
@@ -27,8 +37,20 @@ def experiments_on(keys: Collection[str]) -> list[Experiment]:
     return [it for it in running_experiments() if not set(it.tools).isdisjoint(keys)]
 
 
-def find_experiment(number: int) -> Experiment:
-    if (found := Experiment.objects.filter(pk=number).first()) is None:
+def are_theirs(keys: Collection[str], teams: Teams) -> bool:
+    return teams is None or teams.issuperset(map(owners().of_tool, keys))
+
+
+def experiments_of(teams: Teams) -> QuerySet[Experiment]:
+    """Newest first. One is a team's if all its tools are."""
+    found = Experiment.objects.order_by("-pk")
+    if teams is None:
+        return found
+    return found.filter(pk__in=[it.pk for it in found.only("tool_keys") if are_theirs(it.tools, teams)])
+
+
+def find_experiment(number: int, teams: Teams = None) -> Experiment:
+    if (found := Experiment.objects.filter(pk=number).first()) is None or not are_theirs(found.tools, teams):
         raise NotFound("experiment", number)
     return found
 
@@ -49,7 +71,12 @@ def preview_arm(experiment: Experiment, arm: str, role: str, scene: str | None =
     return surface(snapshot, role, scene or None, suspended_keys() if experiment.is_running else frozenset())
 
 
-def drafted_tools() -> dict[str, str | None]:
+def draft_digest(teams: Teams) -> str:
+    """As their review gives it, so that other teams' edits do not stand in their way."""
+    return unpublished().digest if teams is None else review_draft(Selection(teams=teams)).digest
+
+
+def drafted_tools(teams: Teams = None) -> dict[str, str | None]:
     """The live tools that the draft edits, each with why it cannot be tried, if it cannot."""
     live, draft = live_snapshot(), draft_snapshot()
     edited = (it for it in changed_addresses(live, draft) if it[0] in ("tools", COMPOSITES))
@@ -58,4 +85,5 @@ def drafted_tools() -> dict[str, str | None]:
     return {
         key: f"{key} is in experiment {taken[key]}." if key in taken else why_untriable(live, draft, key)
         for key in keys
+        if are_theirs([key], teams)
     }

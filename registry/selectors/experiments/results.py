@@ -17,11 +17,12 @@ from registry.policy.experiments.variants import ARMS
 from registry.policy.quality.health import COUNTS, MEASURES
 from registry.policy.scripts.entry import COMPOSITES, key_of
 from registry.policy.tools.surface import surface
-from registry.selectors.experiments.experiments import arm_snapshots
+from registry.selectors.experiments.experiments import are_theirs, arm_snapshots
 from registry.selectors.identity.agents import agents
 from registry.selectors.quality.health import scenes_in, summed
 from registry.selectors.releases.draft import release_snapshot
 from registry.selectors.releases.history import find_release
+from registry.selectors.teams.scoped import Teams
 
 PRIMARY = "wrong"
 LABELS = {**MEASURES, "called": "Called, of all the agent's calls"}
@@ -219,7 +220,7 @@ class BeforeAndAfter:
     )
 
 
-def before_and_after(number: int) -> BeforeAndAfter:
+def before_and_after(number: int, teams: Teams = None) -> BeforeAndAfter:
     """For each called tool that the release changed: two weeks on either side, or up to its nearest other change."""
     release = find_release(number)
     promoted = list(Experiment.objects.filter(release=number, status=Experiment.Status.PROMOTED))
@@ -231,7 +232,7 @@ def before_and_after(number: int) -> BeforeAndAfter:
     changes = []
     if earlier and tallies.exists():
         was, now = _entry_digests(*earlier[0]), _entry_digests(number, release.created_at)
-        changed = {key for key in was.keys() & now.keys() if was[key] != now[key]}
+        changed = {key for key in was.keys() & now.keys() if was[key] != now[key] and are_theirs([key], teams)}
         changed -= {key for it in promoted for key in it.tools}
         called = tallies.order_by().values_list("tool_key", flat=True).distinct()
         experiments = list(Experiment.objects.filter(Q(ended_at=None) | Q(ended_at__gte=window[0])))
@@ -242,7 +243,7 @@ def before_and_after(number: int) -> BeforeAndAfter:
             sides = (_period(own.filter(release__in=_alike(key, it))) for it in (earlier, later[:_NEIGHBOURS]))
             changes.append(ToolChange(key, next(sides), next(sides)))
     changes = [it for it in changes if it.before.calls or it.after.calls]
-    return BeforeAndAfter(number, [it.pk for it in promoted], changes)
+    return BeforeAndAfter(number, [it.pk for it in promoted if are_theirs(it.tools, teams)], changes)
 
 
 def _alike(key: str, releases: Iterable[tuple[int, datetime]]) -> list[int]:

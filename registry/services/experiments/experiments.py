@@ -20,11 +20,12 @@ from registry.policy.releases.diff import Diff
 from registry.policy.releases.parts import fields_between, taken
 from registry.policy.text.jsontext import dumps, storable
 from registry.policy.tools.surface import surface
-from registry.selectors.experiments.experiments import experiments_on, find_experiment, running_experiments
+from registry.selectors.experiments.experiments import draft_digest, experiments_on, find_experiment, running_experiments
 from registry.selectors.experiments.results import Results, results_of, sessions_during
-from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot, unpublished
+from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot
 from registry.selectors.releases.review import Review, credits_of, review_of
 from registry.selectors.teams.owners import owners
+from registry.selectors.teams.scoped import Teams
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.experiments.endings import end
@@ -45,9 +46,11 @@ def start_experiment(*, actor: Actor, tools: Collection[str], share: float, revi
         raise Invalid(fields={"tools": "Choose at least one tool."})
     if not 0 < share < 1:
         raise Invalid(fields={"share": "Give a share above 0 and below 1, such as 0.5: each arm needs agents."})
-    _checked_variant(actor, keys)  # It counts tokens, which are then at hand under the lock.
+    # These count tokens, which are then at hand under the lock.
+    _checked_variant(actor, keys)
+    draft_digest(actor.part)
     with policy_lock():
-        if reviewed is not None and reviewed != unpublished().digest:
+        if reviewed is not None and reviewed != draft_digest(actor.part):
             raise Conflict("The draft changed while you were looking at it. Nothing was started; look at it again.")
         variant, live, credits = _checked_variant(actor, keys), live_snapshot(), credits_of()
         sides = (live, with_variants(live, [variant]))
@@ -165,7 +168,7 @@ def _following(promoted: Diff, draft: Snapshot) -> dict[tuple[str, str], str | N
     return taken(draft, after, {at: fields for at, fields in part.items() if fields})
 
 
-def look_at(number: int) -> Results:
+def look_at(number: int, teams: Teams = None) -> Results:
     """Counts the calls that the analysis has not come to, so that whoever looks sees them all."""
-    experiment = find_experiment(number)
+    experiment = find_experiment(number, teams)
     return results_of(experiment, count_sessions(sessions_during(experiment), most=_SESSIONS_AT_A_LOOK))
