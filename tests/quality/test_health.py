@@ -5,10 +5,13 @@ import pytest
 from django.utils import timezone
 
 from registry.models import Call, Session, ToolTally
+from registry.policy.quality.lint.policy import lint_policy
 from registry.selectors.quality.health import confusion_counts, tool_health
+from registry.selectors.releases.draft import draft_snapshot
 from registry.services.findings.analysis import analyze_quiet_sessions
 from registry.services.quality import tallies
 from tests.support import records
+from tests.support.policy import publish, put
 from tests.support.traffic import Log, desk  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("desk")
@@ -28,6 +31,23 @@ def test_each_way_in_which_a_call_goes_wrong_is_counted_for_its_tool():
     assert counts("get_ticket") == (1, 1, 0, 1, 0)
     assert counts("list_projects") == (1, 0, 0, 0, 0)
     assert confusion_counts() == {("desk/get_ticket", "desk/get_archived_ticket"): 1}
+
+
+def test_a_rewrite_clears_a_pair_until_agents_confuse_the_new_wording():
+    def confuse(release):
+        for _ in range(3):
+            Log(release=release).error("get_ticket", "No such ticket", id=7).ok("get_archived_ticket", id=7).count()
+
+    def is_flagged():
+        return any(it.rule == "look_alike" for it in lint_policy(draft_snapshot(), None, confusion_counts()))
+
+    confuse(1)
+    put("tools", "desk/get_ticket", tags=["tickets"])
+    assert is_flagged()
+    put("tools", "desk/get_ticket", description="Reads an open one. For others use [[desk/get_archived_ticket]].")
+    assert not is_flagged()
+    confuse(publish().number)
+    assert is_flagged() and confusion_counts() == {("desk/get_ticket", "desk/get_archived_ticket"): 3}
 
 
 def test_looking_something_up_before_trying_again_abandons_nothing():

@@ -37,7 +37,7 @@ def test_another_teams_experiment_is_neither_seen_nor_ended(member, api):
     address, outsider, client = f"experiments/{started['id']}/", member("payments:admin"), browser("payments:admin")
     assert outsider.get("experiments/")["results"] == []
     for path in ("", "preview/?arm=variant&role=helper"):
-        outsider.get(address + path, 404)
+        outsider.get(address + path, expect=404)
         assert client.get(f"/{address}{path}").status_code == 404
     for action in ("stop/", "promote/"):
         outsider.post(address + action, {}, 403)

@@ -101,7 +101,9 @@ def list_experiments(actor: Actor) -> QuerySet[Experiment]:
 @operation(Ability.PUBLISH, takes=NewExperiment, returns=ExperimentResultsSerializer, status=201, scope=Scope.TEAMS)
 def create_experiment(actor: Actor, body: NewExperiment) -> Json:
     """Serve these tools' drafted wording, as it is now, to a share of the agents."""
-    return _with_results(actor, start_experiment(actor=actor, tools=body.tools, share=body.share, reviewed=body.digest).pk)
+    return _with_results(
+        actor, start_experiment(actor=actor, tools=body.tools, share=body.share, reviewed=body.digest).pk
+    )
 
 
 @operation(Ability.VIEW, returns=ExperimentResultsSerializer, scope=Scope.TEAMS)

@@ -13,7 +13,7 @@ from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate
 from console.web.tools.keys import KEY
 from registry.policy.errors import Invalid
-from registry.selectors.experiments.experiments import experiments_on
+from registry.selectors.experiments.experiments import are_theirs, experiments_on
 from registry.selectors.quality.health import tool_health
 from registry.selectors.quality.suggestions import MOST_OFFERED, open_suggestions, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
@@ -60,7 +60,7 @@ def health_of_tool(request: HttpRequest, actor: Actor, key: str) -> HttpResponse
         "tool": draft_snapshot().tool(key),
         "health": next(iter(tool_health(key, teams)), None),
         "suggestions": offered,
-        "experiments": experiments_on([key]) if teams is None else [],
+        "experiments": [it for it in experiments_on([key]) if are_theirs(it.tools, teams)],
     }
     return render(request, "quality/tool_health.html", context)
 

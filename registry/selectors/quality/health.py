@@ -2,19 +2,29 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
-from registry.models import ToolTally
+from registry.models import Release, ToolTally
+from registry.policy.config.sections import DEFINITIONS
+from registry.policy.config.snapshot import Snapshot
 from registry.policy.quality.health import COUNTS, MEASURES
+from registry.policy.scripts.entry import COMPOSITES
+from registry.policy.text.jsontext import digest
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
-from registry.selectors.releases.draft import live_snapshot, suspended_keys
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot, release_snapshot, suspended_keys
 from registry.selectors.teams.owners import owners
 from registry.selectors.teams.scoped import Teams, of_roles, of_tools
 from registry.selectors.tools.use import WINDOW, recent_sessions
+
+_TELL_APART = ("name", "description", "use_when", "avoid_when", "confused_with", "caveats")
+_READ = 12
+"""So many releases are opened. Older ones are taken to be worded like the oldest of those."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,37 @@ def recent_tallies() -> QuerySet[ToolTally]:
 
 
 def confusion_counts() -> dict[tuple[str, str], int]:
-    """How often agents lately left the first tool for the second, by their keys."""
-    rows = summed(recent_tallies().exclude(instead=""), "tool_key", "instead")
-    return {(wrong, right): calls for wrong, right, calls, *_ in rows}
+    """How often agents lately left the first tool for the second, by their keys.
+
+    Only while both were worded as the draft words them: old confusions say nothing of a rewrite.
+    """
+    rows = summed(recent_tallies().exclude(instead=""), "release", "tool_key", "instead")
+    if not rows:
+        return {}
+    keys = frozenset(key for row in rows for key in row[1:3])
+    releases = Release.objects.filter(number__in={row[0] for row in rows}).order_by("-number")
+    read = {it: _wording_of_release(it, at, keys) for it, at in releases.values_list("number", "created_at")[:_READ]}
+    now, counts = _wording(draft_snapshot(), keys), Counter[tuple[str, str]]()
+    oldest = read[min(read)] if read else now
+    for release, wrong, right, calls, *_ in rows:
+        if all(read.get(release, oldest)[key] == now[key] for key in (wrong, right)):
+            counts[wrong, right] += calls
+    return dict(counts)
+
+
+@lru_cache(maxsize=2 * _READ)
+def _wording_of_release(number: int, at: datetime, keys: frozenset[str]) -> dict[str, str]:
+    """`at` tells the release from one of a database that was restored over this one."""
+    return _wording(release_snapshot(number), keys)
+
+
+def _wording(snapshot: Snapshot, keys: frozenset[str]) -> dict[str, str]:
+    def of(key: str) -> str:
+        source = snapshot.body(DEFINITIONS, key) or snapshot.body(COMPOSITES, key.partition("/")[2]) or {}
+        own = snapshot.body("tools", key) or {}
+        return digest([source.get("description"), *map(own.get, _TELL_APART)])
+
+    return {key: of(key) for key in keys}
 
 
 def tool_health(key: str | None = None, teams: Teams = None) -> list[ToolHealth]:

@@ -20,7 +20,12 @@ from registry.policy.releases.diff import Diff
 from registry.policy.releases.parts import fields_between, taken
 from registry.policy.text.jsontext import dumps, storable
 from registry.policy.tools.surface import surface
-from registry.selectors.experiments.experiments import draft_digest, experiments_on, find_experiment, running_experiments
+from registry.selectors.experiments.experiments import (
+    draft_digest,
+    experiments_on,
+    find_experiment,
+    running_experiments,
+)
 from registry.selectors.experiments.results import Results, results_of, sessions_during
 from registry.selectors.releases.draft import current_state, draft_snapshot, live_snapshot
 from registry.selectors.releases.review import Review, credits_of, review_of
