@@ -78,7 +78,7 @@ def proposed_description(tool: Tool, parameter: str, rule: str, value: str) -> s
     if parameter not in parameters_of(tool.original["inputSchema"]) or parameter in tool.supplied:
         return None
     present = present_description(tool, parameter).strip()
-    prose = f"{present} {tool.original.get('description', '')}"
+    prose = present or tool.original.get("description", "")
     example, stop = next(it for script, it in _EXAMPLE_IN.items() if re.search(script, prose))
     sentences = [f"It {rule}." if rule else "", f"{example}{value}{stop}" if value else ""]
     if not (lacking := [it for it in sentences if it not in present]):
