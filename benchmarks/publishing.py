@@ -44,11 +44,15 @@ def longest_wait(folder: Path, arguments: list[str]) -> tuple[float, float]:
     return longest, time.perf_counter() - start
 
 
-def main(folder: Path) -> None:
+def write_site(folder: Path) -> str:
     for number in range(UPSTREAMS):
         (folder / f"api{number}.json").write_text(json.dumps({"tools": definitions(number)}))
+    return write_config(folder, "first")
+
+
+def main(folder: Path) -> None:
     environment = {"TOOLWEIR_DATA_DIR": str(folder), "DATABASE_URL": ""}
-    servers.output([servers.TOOLWEIR, "apply", write_config(folder, "first")], environment)
+    servers.output([servers.TOOLWEIR, "apply", write_site(folder)], environment)
     file = write_config(folder, "second")
     for arguments in (["apply", "--check"], ["apply"]):
         waited, ran = longest_wait(folder, [*arguments, file])

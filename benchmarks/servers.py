@@ -132,13 +132,17 @@ def shell(code: str, environment: dict[str, str]) -> str:
     return output([sys.executable, "manage.py", "shell", "-v", "0", "-c", code], environment)
 
 
-def set_up(environment: dict[str, str], upstream_url: str) -> str:
-    """Returns an agent's key."""
+def config_for(upstream_url: str) -> dict[str, Any]:
     upstreams = {"records": {"url": upstream_url, "prefix": ""}}
     reader = {"allow": ["records:read"], "budget": {"calls": 10**9, "result_tokens": 10**12, "per": "day"}}
+    return {"upstreams": upstreams, "roles": {"reader": reader}}
+
+
+def set_up(environment: dict[str, str], upstream_url: str) -> str:
+    """Returns an agent's key."""
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "toolweir.yaml"
-        config.write_text(json.dumps({"upstreams": upstreams, "roles": {"reader": reader}}))
+        config.write_text(json.dumps(config_for(upstream_url)))
         output([TOOLWEIR, "apply", str(config)], environment)
     return output([TOOLWEIR, "key", "create", "benchmark", "--role", "reader"], environment)
 

@@ -56,14 +56,16 @@ def partitions() -> list[Partition]:
 def open_next(current: Partition) -> bool:
     period = max(int(f"{timezone.now():%Y%m%d%H%M%S}"), current.period + 1)
     # The parent has no primary key, which would have to include `period`, and be built anew for an upgraded log.
-    opened = _alter(
+    return _alter(
         current,
         f"CREATE TABLE registry_call_{period} PARTITION OF registry_call (PRIMARY KEY (id)) FOR VALUES IN ({period})",
         f"ALTER TABLE ONLY registry_call ALTER COLUMN period SET DEFAULT {period}",
     )
-    if opened:
-        Sql().run("ANALYZE registry_call")  # Autovacuum only analyses the partitions.
-    return opened
+
+
+def analyze() -> None:
+    """Autovacuum only analyses the partitions, and joins are planned from the whole."""
+    Sql().run("ANALYZE registry_call")
 
 
 def drop(partition: Partition, current: Partition) -> bool:

@@ -25,11 +25,10 @@ EDITOR = SimpleNamespace(connection=connection)
 
 
 @pytest.fixture(autouse=True)
-def one_partition_afterwards(transactional_db, settings, monkeypatch):
+def one_partition(transactional_db, settings, monkeypatch):
     monkeypatch.setattr(retention, "_PAUSE_SECONDS", 0)
     monkeypatch.setattr(partitions, "_PAUSE_SECONDS", 0)
     settings.KEEP_PAYLOAD_DAYS, settings.KEEP_CALL_DAYS = None, 32
-    yield
     migration.unpartition(None, EDITOR)
     migration.partition(None, EDITOR)
 

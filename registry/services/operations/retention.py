@@ -34,6 +34,7 @@ def prune_log() -> None:
     now = timezone.now()
     period = max(timedelta(days=(settings.KEEP_CALL_DAYS or _FOREVER_DAYS) / _PARTITIONS), timedelta(days=1))
     if (found := partitions.partitions()) and (found[-1].first or now) < now - period:
+        partitions.analyze()
         partitions.open_next(found[-1])
     if settings.KEEP_CALL_DAYS:
         _delete_before(now - timedelta(days=settings.KEEP_CALL_DAYS), period)
