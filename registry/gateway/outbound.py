@@ -16,8 +16,8 @@ from registry.upstreams.protocol import UpstreamError
 
 T = TypeVar("T")
 
-INLINE_CHARACTERS = 16_000
-"""A longer result is filtered, counted and cut off the event loop."""
+INLINE_CHARACTERS = 32_000
+"""Longer results and arguments are worked on off the event loop. Up to here that work takes about a millisecond."""
 _NOT_THE_UPSTREAMS = ("toolweir/", "io.modelcontextprotocol/serverInfo")
 
 

@@ -17,6 +17,7 @@ import msgspec
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
+_FEW_MEMBERS = 40
 SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -83,18 +84,15 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 
 def is_longer_than(value: Any, characters: int) -> bool:
-    """Roughly, as JSON. It takes no longer for a value that is far past that."""
-    pending = [value]
-    for it in pending:
-        if isinstance(it, str):
-            characters -= len(it)
-        elif isinstance(it, dict | list | tuple):
-            characters -= 8 * len(it)
-            if characters >= 0:
-                pending += [*it, *it.values()] if isinstance(it, dict) else it
-        if characters < 0:
+    """Roughly, as JSON. A long text or list near the top settles it, and then nothing is written."""
+    pending, left = [value], characters
+    for it in islice(pending, _FEW_MEMBERS):
+        left -= len(it) if isinstance(it, str) else 4 * len(it) if isinstance(it, dict | list) else 0
+        if left < 0:
             return True
-    return False
+        if isinstance(it, dict | list):
+            pending += [*it, *it.values()] if isinstance(it, dict) else it
+    return len(pending) > _FEW_MEMBERS and len(searchable(value)) > characters
 
 
 def _not_json(text: str) -> NoReturn:

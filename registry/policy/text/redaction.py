@@ -56,8 +56,9 @@ def _redact_text(text: str, secrets: Sequence[str], found: Counter[str]) -> str:
 
 def logged_arguments(arguments: Any, secrets: Sequence[str] = ()) -> str:
     """As the log keeps them."""
-    note = _note_if_too_long(arguments, searchable(arguments), secrets, Counter())
-    return for_log(note or redact(arguments, secrets))
+    if (characters := _characters_in(searchable(arguments))) > MAX_LOGGED_CHARACTERS:
+        return dumps(_note(characters, _redacted_opening(arguments, secrets, Counter())))
+    return for_log(redact(arguments, secrets))
 
 
 def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
@@ -66,26 +67,29 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     If that hides what its reader saw, it says so. Past the log's limit, a note with its opening stands for all of it.
     """
     found: Counter[str] = Counter()
-    written = searchable(result)
-    if _SIGNS_OF_MEDIA.search(written):
-        written = searchable(result := _without_media(result))
-    if note := _note_if_too_long(result, written, secrets, found):
-        logged = note | redact(_told_of_masks(result), secrets)
-    else:
-        logged = _redact_result(result, secrets, found)
-    return with_meta(logged, hiddenOnlyInLog=True) if found else logged
-
-
-def _redact_result(result: Json, secrets: Sequence[str], found: Counter[str]) -> Json:
     blocks = result["content"] if isinstance(result.get("content"), list) else []
     # A long text is read as it is: to write it as JSON and read it back takes longer than the search.
     long = {index: it["text"] for index, it in enumerate(blocks) if _has_long_text(it)}
-    if long:
-        result = {**result, "content": [it | {"text": ""} if index in long else it for index, it in enumerate(blocks)]}
-    logged: Json = _redact(result, secrets, found)
-    for index, text in long.items() if "content" in logged else ():
-        logged["content"][index]["text"] = _redact_text(text, secrets, found)
-    return logged
+    rest = _with_texts(result, dict.fromkeys(long, ""))
+    if _SIGNS_OF_MEDIA.search(written := searchable(rest)):
+        written = searchable(rest := _without_media(rest))
+    if (characters := _characters_in(written) + sum(map(len, long.values()))) > MAX_LOGGED_CHARACTERS:
+        logged = _note(characters, _redacted_opening(_with_texts(rest, long), secrets, found))
+        logged |= redact(_told_of_masks(result), secrets)
+    elif "content" in (logged := _redact(rest, secrets, found)):
+        logged = _with_texts(logged, {index: _redact_text(text, secrets, found) for index, text in long.items()})
+    return with_meta(logged, hiddenOnlyInLog=True) if found else logged
+
+
+def _with_texts(result: Json, texts: dict[int, str]) -> Json:
+    if not texts:
+        return result
+    blocks = [it | {"text": texts[index]} if index in texts else it for index, it in enumerate(result["content"])]
+    return result | {"content": blocks}
+
+
+def _characters_in(written: bytes) -> int:
+    return len(written) if written.isascii() else len(written.decode(errors="surrogatepass"))
 
 
 def for_log(value: Any) -> str:
@@ -104,15 +108,10 @@ def _told_of_masks(value: Any) -> Json:
     return {"_meta": told} if told else {}
 
 
-def _note_if_too_long(value: Any, written: bytes, secrets: Sequence[str], found: Counter[str]) -> Json | None:
-    """Only its start is searched. A secret that the cut splits may go unnoticed, so nothing near the cut is kept."""
-    if len(written) <= MAX_LOGGED_CHARACTERS:
-        return None
-    characters = len(written) if written.isascii() else len(written.decode(errors="surrogatepass"))
-    if characters <= MAX_LOGGED_CHARACTERS:
-        return None
+def _redacted_opening(value: Any, secrets: Sequence[str], found: Counter[str]) -> str:
+    """Only its start is searched. A secret that the cut splits may go unnoticed, so nothing near the cut is given."""
     start, _ = _start_of(value, _SEARCHED_FOR_OPENING)
-    return _note(characters, dumps(_redact(start, secrets, found))[:-_NEAR_THE_CUT])
+    return dumps(_redact(start, secrets, found))[:-_NEAR_THE_CUT]
 
 
 def _start_of(value: Any, room: int) -> tuple[Any, int]:
