@@ -1,7 +1,7 @@
 """Precision and recall of the look-alike score, against the model-labelled pairs in data/look_alikes.yaml.
 
 pip download --no-deps --dest wheels $(python -m benchmarks.look_alikes --requirements)
-python -m benchmarks.look_alikes CATALOGS wheels [--part set_aside]
+python -m benchmarks.look_alikes CATALOGS wheels [--part set_aside | --fit]
 """
 
 import argparse
@@ -9,20 +9,24 @@ import ast
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import numpy as np
 import yaml
 
+from registry.policy.quality.lint.likeness import WEIGHTS, likeness_of, profiles_of, terms_of
 from registry.policy.quality.lint.look_alikes import alike_pairs, mentions
 from registry.policy.quality.lint.subject import Subject
 from registry.policy.tools.definitions import mend
 
 LABELS = yaml.safe_load((Path(__file__).parent / "data/look_alikes.yaml").read_text(encoding="utf-8"))
 Pairs = set[frozenset[str]]
+_RIDGE, _STEPS = 0.3, 12
 
 
 def tools_in(wheel: Path) -> Iterator[dict[str, Any]]:
@@ -68,6 +72,26 @@ def found_in(subjects: Sequence[Subject]) -> Pairs:
     return {frozenset({it.one.name, it.other.name}) for it in alike_pairs(subjects, lambda *_: True, {})}
 
 
+def examples_in(subjects: Sequence[Subject], wanted: Pairs) -> list[tuple[float, ...]]:
+    """For each pair that is not settled, the terms of its score and then its label."""
+    return [
+        (*terms_of(likeness_of(a, b)), frozenset({a.subject.name, b.subject.name}) in wanted)
+        for a, b in combinations(profiles_of(subjects), 2)
+        if not (mentions(a.subject, b.subject) or mentions(b.subject, a.subject))
+    ]
+
+
+def fitted(catalogs: Iterable[Sequence[tuple[float, ...]]]) -> dict[str, float]:
+    """Logistic regression, by Newton's method."""
+    rows = np.array([row for examples in catalogs for row in examples], dtype=float)
+    terms, labels, weights = rows[:, :-1], rows[:, -1], np.zeros(len(WEIGHTS))
+    for _ in range(_STEPS):
+        chances = 1 / (1 + np.exp(-terms @ weights))
+        curvature = (terms.T * (chances * (1 - chances))) @ terms + _RIDGE * np.eye(len(weights))
+        weights += np.linalg.solve(curvature, terms.T @ (labels - chances) - _RIDGE * weights)
+    return dict(zip(WEIGHTS, weights.round(1).tolist(), strict=True))
+
+
 def _line(name: str, counts: Counter[str]) -> str:
     shares = (f"{counts['right'] / counts[of]:.2f}" if counts[of] else "-" for of in ("found", "labelled"))
     figures = " | ".join([*(str(counts[it]) for it in ("tools", "labelled", "found", "right")), *shares])
@@ -78,19 +102,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("catalogs", type=Path, nargs="?", default=Path("../shared/data/catalogs"))
     parser.add_argument("wheels", type=Path, nargs="?", default=Path("wheels"))
-    parser.add_argument("--part", choices=list(LABELS), default="tuning")
+    measure = parser.add_mutually_exclusive_group()
+    measure.add_argument("--part", choices=list(LABELS), default="tuning")
+    measure.add_argument(
+        "--fit", action="store_true", help="fit the weights, and judge each catalog by a fit without it"
+    )
     parser.add_argument("--requirements", action="store_true", help="list the packages that hold further catalogs")
     asked = parser.parse_args()
     if asked.requirements:
         print(*(it["wheel"].replace("-", "==") for part in LABELS.values() for it in part.values() if "wheel" in it))
         return
+    part, examples = LABELS[asked.part], {}
+    catalogs = {name: subjects_of(name, labels, asked.catalogs, asked.wheels) for name, labels in part.items()}
+    truth = {name: labelled(part[name]["pairs"], subjects) for name, subjects in catalogs.items()}
+    if asked.fit:
+        examples = {name: examples_in(subjects, truth[name]) for name, subjects in catalogs.items()}
+        print(f"WEIGHTS = {json.dumps(fitted(examples.values()))}\n")
     print("| Catalog | Tools | Labelled | Found | Right | Precision | Recall |\n|---|---|---|---|---|---|---|")
     total = Counter[str]()
-    for name, labels in LABELS[asked.part].items():
-        subjects = subjects_of(name, labels, asked.catalogs, asked.wheels)
-        wanted, found = labelled(labels["pairs"], subjects), found_in(subjects)
+    for name, subjects in catalogs.items():
+        with patch.dict(WEIGHTS, fitted(it for other, it in examples.items() if other != name) if asked.fit else {}):
+            wanted, found = truth[name], found_in(subjects)
         counts = Counter(tools=len(subjects), labelled=len(wanted), found=len(found), right=len(wanted & found))
-        print(_line(f"{name} ({labels.get('language', 'English')})", counts))
+        print(_line(f"{name} ({part[name].get('language', 'English')})", counts))
         total += counts
     print(_line("All", total))
 

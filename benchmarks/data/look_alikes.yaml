@@ -97,8 +97,6 @@ tuning:
       - list_categories list_favorite_categories
       - prepare_write commit_write
       - get_write_status reconcile_write
-# Set aside for the first score, and then tuned on.
-first_aside:
   atlassian:
     pairs:
       - jira_search > jira_get_project_issues jira_get_board_issues
@@ -160,8 +158,6 @@ first_aside:
       - get_user_activity get_all_managers_activity_report
       - analyze_export_file analyze_tasks_export
       - export_entities_to_json export_task_fields_to_json
-# Set aside for the second score, and then tuned on.
-second_aside:
   word:
     wheel: office_word_mcp_server-1.1.11
     pairs:
@@ -225,7 +221,7 @@ second_aside:
     wheel: kontragentpro_mcp-0.3.0
     pairs:
       - get_company get_company_financials
-# Labelled before the present score was begun, and before any score was run on them.
+# Never fitted on. Once a change of the score is guided by these, move them up and label others.
 set_aside:
   powerpoint:
     wheel: office_powerpoint_mcp_server-2.0.7

@@ -10,16 +10,23 @@ from tests.support.policy import add_catalog, put, shared_data
 from tests.support.upstream import tool
 
 SAMPLE_FORM = ["保存草稿", "提交草稿", "更新草稿", "删除"]
+SAMPLE_FULL_FORM = [
+    "保存业务表单的草稿。草稿不会进入审批流程。返回草稿的编号。",
+    "提交业务表单草稿并发起审批。提交之后不能再修改。",
+    "更新已有的业务表单草稿。只修改传入的字段。",
+    "删除指定的业务表单草稿。删除之后无法恢复。",
+]
 
 
 def alike(notes):
     return [note for note in notes if note.rule == "look_alike"]
 
 
-def form_tools(names, effects=("write", "write", "write", "destructive")):
-    return [tool(*it, form_id="string") for it in zip(names.split(), effects, SAMPLE_FORM, strict=True)]
+def form_tools(names, effects=("write", "write", "write", "destructive"), texts=SAMPLE_FORM):
+    return [tool(*it, form_id="string") for it in zip(names.split(), effects, texts, strict=True)]
 
 
+@pytest.mark.parametrize("texts", [SAMPLE_FORM, SAMPLE_FULL_FORM], ids=["bare", "full"])
 @pytest.mark.parametrize("effects", [("write", "write", "write", "destructive"), (None,) * 4])
 @pytest.mark.parametrize(
     "names",
@@ -30,9 +37,9 @@ def form_tools(names, effects=("write", "write", "write", "destructive")):
         "form_save_draft form_submit_draft form_update_draft form_delete_draft",
     ],
 )
-def test_the_four_tools_of_a_form_are_one_family(names, effects):
+def test_the_four_tools_of_a_form_are_one_family(names, effects, texts):
     others = [tool("get_weather", "read", "查询城市的天气预报"), tool("delete_user", "destructive", "删除")]
-    [note] = alike(lint_catalog([*others, *form_tools(names, effects)]))
+    [note] = alike(lint_catalog([*others, *form_tools(names, effects, texts)]))
     assert [it.name for it in note.subjects] == names.split()
     assert all(name in note.message for name in names.split())
 
@@ -84,7 +91,33 @@ def test_the_score_keeps_its_precision_and_recall_on_the_tuning_catalogs():
             subjects = subjects_of(name, labels, shared_data("catalogs"), None)
             pairs, truth = found_in(subjects), labelled(labels["pairs"], subjects)
             right, found, wanted = right + len(pairs & truth), found + len(pairs), wanted + len(truth)
-    assert right / found > 0.45 and right / wanted > 0.45
+    assert right / found > 0.52 and right / wanted > 0.52
+
+
+def test_a_regular_catalog_gives_only_its_one_real_pair():
+    things = "invoice customer supplier payment refund order shipment warehouse product contract employee sku"
+    actions = {"list_{}s": "read", "get_{}": "read", "create_{}": "write", "update_{}": "write", "delete_{}": "write"}
+    regular = [
+        tool(name, effect, f"{name.replace('_', ' ').capitalize()} in the company's accounting system.", id="string")
+        for pattern, effect in actions.items()
+        for name in map(pattern.format, things.split())
+    ]
+    by_number = tool("get_invoice_by_number", "read", "Looks an invoice up by its printed number.", number="string")
+    [note] = alike(lint_catalog([*regular, by_number]))
+    assert [it.name for it in note.subjects] == ["get_invoice", "get_invoice_by_number"]
+
+
+@pytest.mark.parametrize(
+    "one,other,is_alike",
+    [
+        (("lpush", "Push a value onto the left of a queue."), ("rpush", "Push a value onto a queue's right."), True),
+        (("lock_issue", "Lock an issue's comments."), ("unlock_issue", "Unlock an issue's comments."), False),
+        (("get_image", "Get an image of a page."), ("upload_image", "Upload an image to a page."), False),
+    ],
+)
+def test_spelling_joins_tools_and_opposite_actions_part_them(one, other, is_alike):
+    tools = [tool(name, None, text, key="string") for name, text in (one, other)]
+    assert bool(alike(lint_catalog(tools))) == is_alike
 
 
 def test_a_large_catalog_is_not_compared_pair_by_pair(monkeypatch):

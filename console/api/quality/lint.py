@@ -21,12 +21,15 @@ from registry.services.quality.editing import accept_suggestion, propose_descrip
 
 class LookAlikePairSerializer(Shape):
     tools = strings()
-    score = serializers.FloatField(help_text="From 0 to 1, like the four figures that it is made of.")
+    score = serializers.FloatField(help_text="From 0 to 1, like the five shares that follow.")
     action = serializers.FloatField()
     name = serializers.FloatField()
     wording = serializers.FloatField()
+    coverage = serializers.FloatField(help_text="How much of each name the other's definition has too.")
     parameters = serializers.FloatField()
-    same_thing = serializers.BooleanField()
+    may_write = serializers.BooleanField(help_text="Neither is known only to read.")
+    own_things = serializers.IntegerField(help_text="How many of the two act on a thing that the other does not name.")
+    siblings = serializers.IntegerField(help_text="How many further tools have all the words that the two share.")
     effects_differ = serializers.BooleanField()
     confusions = serializers.IntegerField(help_text="How often agents left one for the other, in the last 30 days.")
     evidence = serializers.CharField()

@@ -103,10 +103,10 @@ def _joined(pairs: Sequence[Pair], most: int) -> tuple[list[list[Pair]], list[Pa
     family: dict[Subject, list[Subject]] = {}
     for pair in pairs:
         small, large = sorted((family.setdefault(it, [it]) for it in (pair.one, pair.other)), key=len)
-        if small is not large and (len(small) + len(large) <= most or pair.wording > 0.99):
+        if small is not large and (len(small) + len(large) <= most or pair.likeness.wording > 0.99):
             large += small
             family |= dict.fromkeys(small, large)
-    inside, left = defaultdict(list), list[Pair]()
+    inside, left = defaultdict[Subject, list[Pair]](list), list[Pair]()
     for pair in pairs:
         (inside[family[pair.one][0]] if family[pair.one] is family[pair.other] else left).append(pair)
     return list(inside.values()), left

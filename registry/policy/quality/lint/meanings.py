@@ -30,6 +30,17 @@ _TRANSLATED = {
     "löschen löscht supprimer supprime eliminar elimina borrar excluir",
     "list": "列出 列表 一覧 목록 список перечислить قائمة auflisten listar",
 }
+# These mean more than the common verb, so they stay words of their own.
+_NARROWER = {
+    "get": "check count describe inspect export analyze compare validate verify preview open calculate "
+    "检查 统计 导出 分析 提取 计算 проверить проверяет экспорт анализ",
+    "create": "append upload import generate post send push publish reply attach register copy clone duplicate fork "
+    "上传 导入 生成 发送 发布 复制 отправить отправляет опубликовать скопировать",
+    "update": "replace rename move assign apply mark format configure convert merge close complete transition resolve "
+    "approve link fill enable disable start stop resize reorder dismiss "
+    "设置 替换 移动 合并 关闭 заменить переименовать переместить назначить закрыть",
+    "delete": "clear cancel purge revoke del pop 清空 清除 取消 撤销 очистить отменить",
+}
 _FILLER = (
     "tool function use allow let lets enable specific specified given particular existing certain provided simply just "
     "information info data detail api endpoint operation system up s "
@@ -48,6 +59,7 @@ _VERBS = _FOREIGN_VERBS | _by_stem(_ENGLISH)
 _EMPTY = frozenset(map(stem_of, plain(_FILLER).split()))
 _UNSPACED = re.compile(f"({'|'.join(sorted(filter(is_unspaced, [*_VERBS, *_EMPTY]), key=len, reverse=True))})")
 VERBS = frozenset(_ENGLISH)
+FAMILIES = _by_stem(_NARROWER) | {verb: verb for verb in VERBS}
 
 
 def _words(text: str) -> list[str]:

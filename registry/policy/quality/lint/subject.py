@@ -83,29 +83,44 @@ class Subject:
         return count_tokens(dumps([self.name, self.definition.get("description"), schema]))
 
 
+class Likeness(NamedTuple):
+    """How near two definitions are. Each share is from 0 to 1."""
+
+    action: float
+    name: float
+    wording: float
+    coverage: float
+    """How much of each name the other's definition has too."""
+    parameters: float
+    may_write: bool
+    """Neither is known only to read."""
+    own_things: int
+    """How many of the two act on a thing that the other does not name."""
+    siblings: int
+    """How many further tools have all the words that the two share."""
+
+
 class Pair(NamedTuple):
-    """Two look-alikes, their score, and what it is made of. Each figure is from 0 to 1."""
+    """Two look-alikes, their score from 0 to 1, and what it is made of."""
 
     one: Subject
     other: Subject
     score: float
-    action: float
-    same_thing: bool
-    name: float
-    wording: float
-    parameters: float
+    likeness: Likeness
     effects_differ: bool
     confusions: int
 
     @property
     def evidence(self) -> str:
-        action = "the same action" if self.action == 1 else "related actions" if self.action > 0.5 else "other actions"
+        near = self.likeness
+        action = "The same action" if near.action == 1 else "Related actions" if near.action > 0.5 else "Other actions"
         parts = [
-            f"Names {self.name:.0%} alike, wording {self.wording:.0%}, parameters {self.parameters:.0%}:",
-            f"{action} on {'the same thing' if self.same_thing else 'different things'}.",
+            f"Names {near.name:.0%} alike, wording {near.wording:.0%}, parameters {near.parameters:.0%};",
+            f"each mentions {near.coverage:.0%} of the other's name, on average.",
+            f"{action}{', on different things' if near.own_things else ''}.",
         ]
         if bare := [it.name for it in (self.one, self.other) if it.said and it.said <= VERBS]:
-            parts = [f"Names {self.name:.0%} alike, parameters {self.parameters:.0%}. Only a verb describes {bare[0]}."]
+            parts = [f"Names {near.name:.0%} alike, parameters {near.parameters:.0%}. Only a verb describes {bare[0]}."]
         if self.effects_differ:
             parts.append(f"Their effects differ: {self.one.effect} and {self.other.effect}.")
         if self.confusions:
@@ -115,8 +130,9 @@ class Pair(NamedTuple):
 
     @property
     def shown(self) -> Json:
-        figures = {part: round(getattr(self, part), 2) for part in ("score", "action", "name", "wording", "parameters")}
-        raised = {"same_thing": self.same_thing, "effects_differ": self.effects_differ, "confusions": self.confusions}
+        parts = {"score": self.score, **self.likeness._asdict()}
+        figures = {part: round(it, 2) if isinstance(it, float) else it for part, it in parts.items()}
+        raised = {"effects_differ": self.effects_differ, "confusions": self.confusions}
         return {"tools": [self.one.name, self.other.name], **figures, **raised, "evidence": self.evidence}
 
 
