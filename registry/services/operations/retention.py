@@ -11,7 +11,18 @@ from django.db.models import DO_NOTHING, SET_NULL, Exists, ForeignObjectRel, Out
 from django.utils import timezone
 
 from registry.calllog import partitions
-from registry.models import Call, Counter, Event, Exposure, FirstCall, ImpactJob, KeptResult, Run, Session
+from registry.models import (
+    Call,
+    Counter,
+    Event,
+    Exposure,
+    FirstCall,
+    ImpactJob,
+    KeptResult,
+    PrivatePayload,
+    Run,
+    Session,
+)
 from registry.policy.rules.entry import MOST_MINUTES
 from registry.services.events.sequencer import number_events
 from registry.services.identity.submissions import prune_submissions
@@ -40,6 +51,8 @@ def prune_log() -> None:
         _delete_before(now - timedelta(days=settings.KEEP_CALL_DAYS), period)
     if settings.KEEP_PAYLOAD_DAYS:
         _empty_before(now - timedelta(days=settings.KEEP_PAYLOAD_DAYS))
+    for days in filter(None, [settings.KEEP_CALL_DAYS, settings.KEEP_PAYLOAD_DAYS]):
+        _delete(PrivatePayload.objects.filter(at__lt=now - timedelta(days=days)))
     _delete(SignIn.objects.filter(expire_date__lt=now))
     _delete(FirstCall.objects.filter(call__started_at__lt=now - _SECOND_CALL_WITHIN))
     _delete(KeptResult.objects.filter(expires_at__lt=now))
