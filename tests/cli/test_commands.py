@@ -116,6 +116,7 @@ def test_a_user_gets_a_password_only_when_one_is_given(client):
         "name": "sample-ada",
         "groups": ["editor", "reviewer"],
         "roles": [],
+        "teams": [],
         "email": "ada@example.com",
         "active": True,
     }

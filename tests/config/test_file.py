@@ -76,7 +76,7 @@ def test_json_escapes_of_emoji_are_read():
         ("command", "comand", "line 4: upstreams.notes.comand: Unknown key 'comand'. Did you mean 'command'?"),
         ("calls", "cals", "line 13: roles.reader.budget.cals: Unknown key 'cals'. Did you mean 'calls'?"),
         ("allow", "Allow", "Did you mean 'allow'?"),
-        ("allow", "zzz", "The keys here are description, allow"),
+        ("allow", "zzz", "The keys here are description, includes, allow"),
         ("notes/find", "ntoes/find", "line 6: tools.ntoes/find: The file has no upstream 'ntoes'. Did you mean"),
         ("notes/find", "find", "upstream/original_name"),
         ("1000", "-1", "line 13: roles.reader.budget.calls"),

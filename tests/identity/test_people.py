@@ -61,6 +61,7 @@ def test_the_last_admin_cannot_step_down(admin, ada):
 
 
 def test_queries_do_not_grow_with_people(admin):
+    records.person("second", "editor")
     few = records.query_count(admin, "/people/")
     for number in range(8):
         records.person(f"person{number}", "editor")

@@ -29,7 +29,7 @@ def test_the_compose_file_has_health_checks_no_default_secret_and_every_setting(
     assert [name for name, service in SERVICES.items() if "healthcheck" not in service] == ["web", "gateway"]
     assert "/readyz" in image and re.search(r"^USER [1-9]", image, re.M)
     secrets = [value for name, value in environment.items() if re.search("KEY|SECRET|PASSWORD", name)]
-    assert len(secrets) == 5 and all(re.fullmatch(r"\$\{\w+:(-|\?.+)\}", value) for value in secrets)
+    assert len(secrets) == 6 and all(re.fullmatch(r"\$\{\w+:(-|\?.+)\}", value) for value in secrets)
     documented = set(re.findall(r"TOOLWEIR_\w+", (ROOT / "docs/settings.md").read_text()))
     assert documented - set(environment) == {"TOOLWEIR_DATA_DIR"}
 

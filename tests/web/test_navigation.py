@@ -8,6 +8,7 @@ from registry.services.access import Actor
 from registry.services.identity.agents import block
 from tests.support import records
 from tests.support.pages import signed_in
+from tests.support.policy import publish, put
 
 pytestmark = pytest.mark.django_db
 
@@ -18,6 +19,8 @@ def links(page, label):
 
 
 def test_each_tab_asks_for_what_its_page_does_and_is_marked_there():
+    put("teams", "payments")
+    publish()
     client = signed_in("admin")
     for place in PLACES:
         for tab in place.tabs:
