@@ -5,12 +5,11 @@ from django.db import connection
 
 from registry.models import AccessRequest, AuditEntry, Delivery
 from registry.selectors.identity.people import held_roles
-from registry.services.access import Actor
 from registry.services.identity.accounts import update_user
-from registry.services.identity.consents import give_consent
 from registry.services.releases.draft import delete_entry
 from tests.support.clients import at_once, outcome_of
 from tests.support.command import apply, toolweir
+from tests.support.oauth import OAuthClient
 from tests.support.pages import words
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
 from tests.support.upstream import tool
@@ -96,24 +95,27 @@ def test_keys_and_clients_end_with_the_grant_of_their_role(server, billing, memb
     owner, kim = member("payments:reviewer"), member()
     first = granted(kim, owner, role="refund-bot", seconds=3600)
     key = kim.post(f"access-requests/{first['id']}/key/")["key"]
-    consent = {"client_id": "sample", "client_name": "Sample", "resource": "r", "role": "refund-bot", "scene": ""}
-    client = give_consent(actor=Actor.of(kim.user), **consent)
+    client = OAuthClient(server, kim.user)
+    tokens = client.tokens("refund-bot")
     owner.post(f"access-requests/{first['id']}/key/", expect=403)
     granted(kim, owner, role="refund-bot", seconds=7200)
     clock.set(2030, 1, 15, 12, 0)
     assert outcome_of(server.client(key).call("billing_echo")) == "ok"
-    clock.set(2030, 1, 15, 12, 45)
-    client.refresh_from_db()
-    assert (status_of(server, key), client.status, held_roles(kim.user)) == (401, "expired", [])
+    clock.set(2030, 1, 15, 12, 25)
+    tokens = client.refresh(tokens)
+    assert client.works(tokens)
+    clock.set(2030, 1, 15, 12, 32)
+    assert (status_of(server, key), client.works(tokens), held_roles(kim.user)) == (401, False, [])
+    assert client.refresh(tokens)["error"] == "invalid_grant"
 
     last = granted(kim, owner, role="refund-bot")
     assert status_of(server, key) == 401
     key = kim.post(f"access-requests/{last['id']}/key/")["key"]
     assert outcome_of(server.client(key).call("billing_echo")) == "ok"
-    client = give_consent(actor=Actor.of(kim.user), **consent)
+    tokens = client.tokens("refund-bot")
+    assert client.works(tokens)
     owner.post(f"access-requests/{last['id']}/revoke/", {})
-    client.refresh_from_db()
-    assert (status_of(server, key), client.status) == (401, "revoked")
+    assert (status_of(server, key), client.works(tokens)) == (401, False)
 
 
 @pytest.mark.both_databases

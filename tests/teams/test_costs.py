@@ -2,8 +2,11 @@ import csv
 import io
 from datetime import UTC, datetime
 from decimal import Decimal
+from importlib import import_module
 
 import pytest
+from django.apps import apps
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from registry.gateway.trial import try_tool
@@ -11,6 +14,7 @@ from registry.models import Delivery, Usage
 from registry.policy.errors import Invalid
 from registry.selectors.limits.usage import AXES
 from registry.selectors.releases.draft import unpublished
+from registry.services.identity.agents import revoke_agent
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.command import toolweir
 from tests.support.pages import signed_in, words
@@ -125,3 +129,20 @@ def test_the_command_prints_last_month_and_refuses_a_misspelt_team(teams):
         assert ",gone,,,,,3,0,0,9,0,0,0" in toolweir("chargeback", *options).stdout
     assert "gone" not in toolweir("chargeback", "--month", "2030-01").stdout
     assert "Did you mean 'payments'?" in toolweir("chargeback", "--team", "paymnets", expect=2).stderr
+
+
+@pytest.mark.both_databases
+def test_earlier_sums_get_their_upstream_and_their_person_where_that_is_certain(teams):
+    for name, people in (("steady", ["kim", "kim"]), ("passed-on", ["kim", None]), ("robot", [None])):
+        for username in people:
+            user = username and User.objects.get_or_create(username=username)[0]
+            key_for("helper", name, username=user and user.username)
+            revoke_agent(actor=OPERATOR, name=name)
+        used = {"role": "helper", "outcome": "ok", "calls": 1, "result_tokens": 0, "duration_ms": 0}
+        Usage.objects.create(hour=timezone.now(), agent=name, tool_key="desk/a/b" * any(people), **used)
+    import_module("registry.migrations.0016_team_usage_and_access_requests").attribute_earlier_usage(apps, None)
+    assert list(Usage.objects.order_by("pk").values_list("person", "upstream", "team")) == [
+        ("kim", "desk", ""),
+        ("", "desk", ""),
+        ("", "", ""),
+    ]

@@ -122,7 +122,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         may_decide=services.may_decide(actor, asked),
         may_end=services.may_end(actor, asked),
         is_own=is_own,
-        agents=asked.agents.filter(revoked_at=None),
+        agents=[it for it in asked.agents.all() if it.status == "active"],
         endpoint=f"{settings.PUBLIC_URL}/mcp",
     )
 
