@@ -20,7 +20,6 @@ from console.web.limits.incidents import after_drafting
 from registry.policy.errors import Invalid
 from registry.policy.limits.anomalies import FEWEST_DAYS
 from registry.policy.limits.budgets import window
-from registry.policy.text.jsontext import Json
 from registry.selectors.limits.usage import (
     AXES,
     FIGURES,
@@ -28,10 +27,11 @@ from registry.selectors.limits.usage import (
     NONE,
     WATCHED,
     Anomaly,
+    Series,
     Slice,
     Span,
     anomalies,
-    hourly,
+    calls_by_hour,
     totals,
 )
 from registry.selectors.teams.owners import team_names
@@ -99,10 +99,11 @@ def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     part = _slice(request, actor)
     rows = sorted(totals(by, span, part), key=lambda row: -row[sort])
     is_watched = by in WATCHED and part.is_whole
-    hours, unusual = hourly(by, span, subject, part), anomalies(by, span, subject) if is_watched else []
+    hours, unusual = calls_by_hour(by, span, subject, part), anomalies(by, span, subject) if is_watched else []
     narrowed = {f"of_{by}": subject} if subject else {}
     this_month = window("month", timezone.now())[0]
-    total = {name: sum(hour[name] for hour in hours) for name in FIGURES}
+    chosen = [row for row in rows if subject in ("", row["subject"] or NONE)]
+    total = {name: sum(row[name] for row in chosen) for name in FIGURES}
     context = {
         "notice": notice,
         "by": by,
@@ -137,13 +138,13 @@ def usage_page(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "limits/usage.html", context, status=400 if notice and period else 200)
 
 
-def _chart(span: Span, hours: list[Json], unusual: list[Anomaly]) -> dict[str, Any]:
+def _chart(span: Span, hours: Series, unusual: list[Anomaly]) -> dict[str, Any]:
     length = (span.until - span.since) // _HOUR
     step = next(it for it in (1, 2, 4, 12, 24, 48, 96) if length <= it * _MOST_COLUMNS) * _HOUR
     starts = [span.since + index * step for index in range(math.ceil((span.until - span.since) / step))]
     calls = [0] * len(starts)
-    for hour in hours:
-        calls[(hour["subject"] - span.since) // step] += hour["calls"]
+    for hour, count in hours:
+        calls[(hour - span.since) // step] += count
     marked = {(anomaly.spike.hour - span.since) // step for anomaly in unusual}
     top = round_ceiling(max(calls))
     ticks = next((count for count in (7, 6, 5, 4) if len(starts) % count == 0), min(len(starts), 6))

@@ -126,9 +126,16 @@ def totals(by: str, span: Span, part: Slice = ALL) -> list[Json]:
     return sorted(_summed(span, [AXES[by]], part.condition), key=lambda row: -row["calls"])
 
 
-def hourly(by: str, span: Span, subject: str = "", part: Slice = ALL) -> list[Json]:
+def hourly(span: Span, part: Slice = ALL) -> list[Json]:
     """FIGURES for each hour that has any, with the hour as `subject`."""
-    return list(_summed(span, ["hour"], part.condition & (_being(by, subject) if subject else Q())))
+    return list(_summed(span, ["hour"], part.condition))
+
+
+def calls_by_hour(by: str, span: Span, subject: str = "", part: Slice = ALL) -> Series:
+    """For a chart. It spares the database the other sums."""
+    wanted = part.condition & (_being(by, subject) if subject else Q())
+    rows = Usage.objects.filter(wanted, hour__gte=span.since, hour__lt=span.until)
+    return [(hour, int(calls)) for hour, calls in rows.values_list("hour").annotate(Sum("calls")).order_by()]
 
 
 def chargeback(span: Span, part: Slice = ALL) -> Iterator[str]:

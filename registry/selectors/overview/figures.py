@@ -35,7 +35,7 @@ class RoleSize:
 def traffic(span: Span, teams: Teams = None, *, step: int = 1) -> list[Traffic]:
     """In periods of `step` hours, oldest first. Quiet ones are kept."""
     periods = [Traffic(span.since + offset * _HOUR) for offset in range(0, (span.until - span.since) // _HOUR, step)]
-    for row in hourly("role", span, part=Slice(teams)):
+    for row in hourly(span, Slice(teams)):
         period = periods[(row["subject"] - span.since) // (step * _HOUR)]
         for name in row.keys() & vars(period):
             setattr(period, name, getattr(period, name) + row[name])
