@@ -17,6 +17,7 @@ STORIES = [
     "sequences",
     "runs",
     "selection",
+    "searching",
     "week",
     # Last, because a later story's release would publish its edit.
     "unpublished",
