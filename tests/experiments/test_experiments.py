@@ -65,6 +65,25 @@ def test_a_tool_is_in_one_experiment_and_others_run_beside_it(start):
     assert served("desk/get_ticket") == {"The get_ticket tool.", "Reads one."}
 
 
+def test_the_live_preview_says_that_some_agents_are_served_other_wording(api, start):
+    start()
+    browser = records.client_of(api.user)
+    assert f"are served other wording of {KEY}" in words(browser.get("/preview/?role=lead&source=live"))
+    assert "other wording" not in words(browser.get("/preview/?role=reader&source=live"))
+
+
+def test_an_estimate_from_too_few_agents_is_given_as_a_guess_after_the_least_that_it_takes(api, start):
+    number = start()["id"]
+    arm_of, arms = Experiment.objects.get().variant.arm_of, {}
+    while len(arms) < 2:
+        log = Log()
+        arms[arm_of(log.session.agent.lock)] = log
+    for log in arms.values():
+        log.refused("create_ticket", due=5).ok("create_ticket", due="2026-01-31")
+    verdict = api.get(f"experiments/{number}/")["verdict"]
+    assert "4 more in the control arm and 4 more in the variant arm. From so few, a first guess" in verdict
+
+
 def test_a_ceiling_holds_for_each_arm_and_each_mix_of_experiments(api, start):
     put("roles", "lead", max_tokens=api.get("preview/?role=lead")["tokens"] + 30)
     publish()

@@ -19,11 +19,12 @@ class ModelVendor(Receiver):
 
     def answer(self, request):
         path = "/v1/messages" if self.is_anthropic else "/v1/chat/completions"
-        header, credential = ("x-api-key", KEY) if self.is_anthropic else ("authorization", f"Bearer {KEY}")
+        bearer = request.headers.get("authorization", "").partition("Bearer ")[2]
+        key = request.headers.get("x-api-key", bearer) if self.is_anthropic else bearer
         if request.path != path:
             return self.error(404, "not_found_error", "Not found")
-        if request.headers.get(header) != credential:
-            return self.error(401, "authentication_error", f"Incorrect API key: {request.headers.get(header)}")
+        if key != KEY:
+            return self.error(401, "authentication_error", f"Incorrect API key: {key}")
         if flaw := next(self._flaws(request), None):
             return self.error(400, "invalid_request_error", flaw)
         if self.answers:

@@ -22,6 +22,7 @@ from registry.policy.schemas.editing import parameters_of
 from registry.policy.tools.client_limits import limit_warnings
 from registry.policy.tools.served import ServedTool
 from registry.policy.tools.surface import Surface
+from registry.selectors.experiments.experiments import are_theirs, experiments_on
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot, suspended_keys
 from registry.selectors.teams.grants import grants
 from registry.selectors.tools.preview import preview_surface, unfit_draft_keys
@@ -72,6 +73,8 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     suspended = unfit_draft_keys() if choice.source == "draft" else suspended_keys()
     suspended &= (draft if choice.source == "draft" else live).tools.keys()
     source = draft if choice.source == "draft" else live
+    tried = experiments_on(seen.by_key) if choice.source == "live" else []
+    context["experiments"] = [(it, are_theirs(it.tools, actor.teams_for(Ability.VIEW))) for it in tried]
     context["is_compact"] = source.roles[choice.role].compact
     context["granted"] = [it for it in grants().filter(role=choice.role) if it.tool_key in seen.by_key]
     context["materials"] = {role: all_grants(source, role, choice.scene) for role in (choice.role, other) if role}

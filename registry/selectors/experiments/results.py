@@ -105,10 +105,11 @@ class Results:
             return "It ended with not enough evidence for either wording."
         if self.more_agents is None and found.low is not None:
             return "Not enough evidence yet: so few calls go wrong that no likely amount of traffic would tell."
-        if self.more_agents is None:
+        if self.more_agents is None or any(map(_short, self.arms)):
             lacking = (f"{short} more in the {it.name} arm" for it in self.arms if (short := _short(it)))
             needed = f"It takes at least {FEWEST_AGENTS} agents in each arm that call these tools"
-            return f"Not enough evidence yet. {needed}: {' and '.join(lacking) or 'and more calls'}."
+            guess = f" From so few, a first guess is {self.more_agents:,} more agents." if self.more_agents else ""
+            return f"Not enough evidence yet. {needed}: {' and '.join(lacking) or 'and more calls'}.{guess}"
         or_calls = f", or about {self.more_calls:,} more calls from these" if self.more_calls else ""
         return f"Not enough evidence yet. It would take roughly {self.more_agents:,} more agents{or_calls}."
 
