@@ -15,7 +15,8 @@ from registry.policy.text.jsontext import Json
 from registry.selectors.quality.health import confusion_counts
 from registry.selectors.quality.slimming import Suggestion, suggestions_for
 from registry.selectors.releases.draft import draft_snapshot
-from registry.services.access import Ability, Actor
+from registry.selectors.teams.teams import notes_of
+from registry.services.access import Ability, Actor, Scope
 from registry.services.quality.editing import accept_suggestion, propose_description
 
 
@@ -75,18 +76,19 @@ class RewriteRequest(Entry):
     tool: ToolKey
 
 
-@listing(NoteSerializer, key="place", role=filters.text("Only this role's tools."))
-def list_lint(role: str | None = None) -> list[Json]:
+@listing(NoteSerializer, key="place", role=filters.text("Only this role's tools."), scope=Scope.TEAMS)
+def list_lint(actor: Actor, role: str | None = None) -> list[Json]:
     """What lint says of the draft, gravest first."""
+    notes = notes_of(actor.teams_for(Ability.VIEW), lint_policy(draft_snapshot(), role, confusion_counts()))
     return [
         {"pairs": []}
         | note.shown
         | {"tool_keys": [it.key for it in note.subjects], "waived": bool(note.waiver), "place": f"{place:09}"}
-        for place, note in enumerate(lint_policy(draft_snapshot(), role, confusion_counts()))
+        for place, note in enumerate(notes)
     ]
 
 
-@operation(Ability.EDIT, takes=RewriteRequest, returns=RewriteSerializer)
+@operation(Ability.EDIT, takes=RewriteRequest, returns=RewriteSerializer, scope=Scope.TEAMS)
 def propose_rewrite(actor: Actor, body: RewriteRequest) -> Json:
     """Ask the configured model for a better description. Nothing is saved."""
     return {"description": propose_description(actor=actor, key=body.tool)}

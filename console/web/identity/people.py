@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.forms.live_form import LiveForm
+from console.web.teams.form import GroupsByTeam, groups_by_team
 from registry.policy.errors import NotFound
 from registry.selectors.approvals.requests import reviewer_groups
 from registry.selectors.identity.agents import keys_made_by
@@ -54,7 +55,7 @@ class MembershipForm(forms.Form):
         choices=lambda: [(group, _described(group)) for group in accounts.group_names()],
         widget=forms.CheckboxSelectMultiple,
         required=False,
-        help_text="With none, a person sees only their own page.",
+        help_text="They cover the whole installation. With none, and in no team, a person sees only their own page.",
     )
     roles = forms.MultipleChoiceField(
         label="Agent roles",
@@ -65,8 +66,8 @@ class MembershipForm(forms.Form):
     )
     teams = forms.MultipleChoiceField(
         label="Within teams",
-        choices=lambda: [(it, it.replace(":", ": ")) for it in possible_memberships()],
-        widget=forms.CheckboxSelectMultiple,
+        choices=groups_by_team,
+        widget=GroupsByTeam,
         required=False,
         help_text="The same groups, over only what that team owns.",
     )

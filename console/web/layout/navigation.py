@@ -110,7 +110,7 @@ PLACES = [
     Place("Teams", "people", at_foot=True, is_shown=_has_teams, tabs=[
         Tab("teams", "Teams", keywords="owners ownership sharing members"),
     ]),
-    Place("Settings", "people", at_foot=True, tabs=[
+    Place("Settings", "settings", at_foot=True, tabs=[
         Tab("people", "People", Ability.ADMINISTER, keywords="users groups invite"),
         Tab("sign-on", "Single sign-on", Ability.ADMINISTER, keywords="sso oidc"),
         Tab("provisioning", "Provisioning", Ability.ADMINISTER, keywords="scim okta entra leavers"),
