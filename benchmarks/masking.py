@@ -9,13 +9,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import django
 
 from registry.policy.masks.mask import mask_of
 from registry.policy.rules.entry import MaskKind
-from registry.policy.text.redaction import loggable_result
+from registry.policy.text.redaction import redact_text
 
 SIZE = 2_000_000
 HOSTILE = (
@@ -56,7 +56,7 @@ def texts() -> dict[str, Callable[[int], str]]:
     return {name: lambda size, unit=unit: (unit * (size // len(unit) + 1))[:size] for name, unit in units.items()}
 
 
-def seconds(work: Callable[[dict[str, object]], object], text: str) -> float:
+def seconds(work: Callable[[dict[str, Any]], object], text: str) -> float:
     start = time.process_time()
     work({"content": [{"type": "text", "text": text}]})
     return time.process_time() - start
@@ -64,7 +64,7 @@ def seconds(work: Callable[[dict[str, object]], object], text: str) -> float:
 
 def main() -> None:
     mask = mask_of(frozenset(get_args(MaskKind)), frozenset(), frozenset({"salary"}))
-    works = (lambda result: mask.message(result, Counter()), loggable_result)
+    works = (lambda result: mask.message(result, Counter()), lambda result: redact_text(result["content"][0]["text"]))
     print("| Text | Masks, MB/s | Growth | Log, MB/s | Growth |\n|---|--:|--:|--:|--:|")
     for name, text_of in texts().items():
         size, cells = SIZE // 5 if name.startswith("hostile") else SIZE, []

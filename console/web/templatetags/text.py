@@ -12,9 +12,11 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from registry.policy.text import jsontext
+from registry.policy.text.redaction import was_too_long
 from registry.policy.text.worddiff import word_diff
 
 register = template.Library()
+register.filter(was_too_long)
 
 _NOT_PLAIN = re.compile(r"[^\t\n\x20-\x7e]")
 _HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}

@@ -102,6 +102,14 @@ def _note(characters: int, opening: str) -> Json:
     return {NOT_LOGGED: f"{characters:,} characters, too long to keep", "opening": opening[:_OPENING]}
 
 
+def was_too_long(logged: str) -> bool:
+    """Whether the log has only the note for these arguments or this result."""
+    return logged.startswith(f'{{"{NOT_LOGGED}"') and list(json.loads(logged))[1:] in (
+        ["opening"],
+        ["opening", "_meta"],
+    )
+
+
 def _told_of_masks(value: Any) -> Json:
     meta = value.get("_meta") if isinstance(value, dict) else None
     told = {name: meta[name] for name in _OF_MASKS if name in meta} if isinstance(meta, dict) else {}

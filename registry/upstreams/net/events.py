@@ -1,7 +1,6 @@
 """Reading a stream of server-sent events."""
 
 import asyncio
-import re
 
 import aiohttp
 
@@ -10,7 +9,6 @@ from registry.upstreams.net import wire
 from registry.upstreams.net.http import read_chunk
 from registry.upstreams.net.shares import BYTES_AS_A_MESSAGE, Pace, Reservation
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
 _PIECE_BYTES, _FEW_LINES = 4096, 64
 _LINES_AS_A_MESSAGE = 8
 
@@ -41,7 +39,9 @@ class EventParser:
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
-        *complete, rest = _LINE_END.split(chunk) if b"\r" in chunk else chunk.split(b"\n")
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *complete, rest = chunk.split(b"\n")
         events = []
         for piece in complete:
             if line := bytes(self._line) + piece:
