@@ -79,7 +79,8 @@ def ask(request: HttpRequest, actor: Actor) -> HttpResponse:
     form.fields["seconds"] = _duration("For how long", "Until it is revoked")
     if form.is_valid():
         with errors_onto(form):
-            made = services.ask_for_access(actor=actor, **{kind: name} | form.cleaned_data)
+            form.cleaned_data[kind] = name
+            made = services.ask_for_access(actor=actor, **form.cleaned_data)
             messages.success(request, "Your request is waiting for its owner.")
             return redirect("access-request", made.pk)
     tools = browse("tool", role=name) if kind == "role" else []
