@@ -81,7 +81,7 @@ class Reader:
         if parts := [it for it in sessions if not self.reads_whole(it)]:
             calls = Call.objects.filter(self._of_upstreams, session__in={it.pk for it in parts}).order_by()
             rows = calls.values("session").annotate(**{SEEN[name]: it for name, it in _FIGURES.items()})
-            figures = {row["session"]: row for row in rows}
+            figures: dict[int, Any] = {row["session"]: row for row in rows}
             for session in parts:
                 row = figures.get(session.pk)
                 vars(session).update({name: row[SEEN[name]] for name in _FIGURES if row}, label="", is_partial=True)

@@ -51,7 +51,7 @@ def sessions(
     Most recently active first. For a team the newest comes first, as activity would tell of calls that are not theirs.
     """
     found = reader.sessions().select_related("agent").order_by(*["-last_at"] * reader.reads_all, "-id")
-    found = found.filter(seen_last_at__gte=since) if since and not reader.reads_all else found
+    found = found.filter(Q(seen_last_at__gte=since)) if since and not reader.reads_all else found
     found = found.filter(**_given(agent__name=agent, role=role, source=source, last_at__gte=since))
     for word in search.split():
         found = found.filter(
