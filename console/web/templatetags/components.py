@@ -1,6 +1,7 @@
 """The console's small parts. Those that repeat on every row skip the template engine, which costs far more."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from django import template
@@ -47,7 +48,11 @@ def icon(name: str) -> SafeString:
 
 @register.simple_tag
 def effect_badge(effect: str | None) -> SafeString:
-    word = str(effect or "unclassified")
+    return _effect_badge(str(effect or "unclassified"))
+
+
+@lru_cache(maxsize=8)
+def _effect_badge(word: str) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', _EFFECT_TONES.get(word, "bad outline"), word)
 
 

@@ -81,7 +81,8 @@ def _agents_by_entry(kind: Kind) -> dict[str, list[str]]:
 def _impact(kind: Kind, draft: Snapshot, name: str, body: Json) -> dict[str, Any]:
     """What `body` would give. Nothing is saved."""
     unfit = unfit_draft_keys()
-    edited = draft.replacing({(kind.section, name): dumps(body)})
+    is_saved = draft.body(kind.section, name) == body  # The draft has its lists worked out already.
+    edited = draft if is_saved else draft.replacing({(kind.section, name): dumps(body)})
     size = kind.size(edited, name, unfit)
     saved = kind.size(draft, name, unfit).seen.held if (kind.section, name) in draft.entries else ()
     before, after = ({served.tool.key for served in listed} for listed in (saved, size.seen.held))

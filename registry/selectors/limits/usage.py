@@ -29,6 +29,7 @@ AXES = {**WATCHED, "team": "team", "person": "person", "upstream": "upstream"}
 FILTERS = {**AXES, "upstream_team": "upstream_team"}
 NONE = "(none)"
 """Stands for an empty subject, in answers and in filters."""
+_ANY = Q()
 _NOT_OK = ~Q(outcome=Outcome.OK)
 _REFUSED = Q(outcome__in=REFUSED_BY_A_RULE)
 _HELD = Q(outcome=Outcome.APPROVAL_PENDING)
@@ -108,11 +109,14 @@ class Anomaly:
     spike: Spike
 
 
-def _summed(span: Span, columns: Sequence[str], wanted: Q) -> Iterator[Json]:
+def _summed(
+    span: Span, columns: Sequence[str], wanted: Q, *, having: Q = _ANY, busiest: int | None = None
+) -> Iterator[Json]:
     """The first of the columns is also the `subject`."""
     rows: QuerySet[Any, Any] = Usage.objects.filter(wanted, hour__gte=span.since, hour__lt=span.until)
     sums = {f"sum_{name}": total for name, total in _SUMS.items()}
-    for *values, time in rows.values_list(*columns).annotate(**sums).order_by(*columns):
+    rows = rows.values_list(*columns).annotate(**sums).filter(having)
+    for *values, time in rows.order_by("-sum_calls", *columns)[:busiest] if busiest else rows.order_by(*columns):
         figures = {name: int(amount or 0) for name, amount in zip(FIGURES, values[len(columns) :], strict=True)}
         yield {"subject": values[0], **dict(zip(columns, values, strict=False)), **figures, "duration_ms": time}
 
@@ -124,6 +128,18 @@ def in_money(row: Json) -> Json:
 def totals(by: str, span: Span, part: Slice = ALL) -> list[Json]:
     """FIGURES for each `subject`, busiest first. An empty subject holds what has none on this axis."""
     return sorted(_summed(span, [AXES[by]], part.condition), key=lambda row: -row["calls"])
+
+
+def most_called_tools(span: Span, part: Slice, limit: int) -> list[Json]:
+    """The head of `totals`, without reading a row for each of thousands of tools."""
+    wanted = part.condition & ~Q(tool_key="")
+    return list(_summed(span, ["tool_key"], wanted, having=Q(sum_calls__gt=0), busiest=limit))
+
+
+def tools_not_all_ok(span: Span, part: Slice) -> list[Json]:
+    """Those of `totals` with a call that was not OK, whoever made it."""
+    found = _summed(span, ["tool_key"], part.condition, having=Q(sum_not_ok__gt=0) | Q(sum_gateway_not_ok__gt=0))
+    return sorted(found, key=lambda row: -row["calls"])
 
 
 def hourly(span: Span, part: Slice = ALL) -> list[Json]:

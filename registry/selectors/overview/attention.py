@@ -14,7 +14,7 @@ from registry.selectors.approvals.requests import pending_count
 from registry.selectors.findings.findings import open_finding_count
 from registry.selectors.identity.agents import block_count
 from registry.selectors.limits.incidents import recent_counts
-from registry.selectors.limits.usage import Slice, Span, totals
+from registry.selectors.limits.usage import Slice, Span, tools_not_all_ok
 from registry.selectors.overview.figures import live_sizes, recent_releases
 from registry.selectors.releases.draft import current_state, live_snapshot
 from registry.selectors.runs.states import waiting_escalations
@@ -92,7 +92,7 @@ def _of_calls(teams: Teams) -> Iterator[Concern]:
         message = f"{_counted(count, 'finding shows', 'findings show')} where tools waste calls and tokens"
         yield Concern("findings", "warning", message, "Each names the cause, and most come with a fix.")
     for row in sorted(
-        totals("tool", Span.of(hours=24), Slice(teams)), key=lambda row: -row["not_ok"] - row["gateway_not_ok"]
+        tools_not_all_ok(Span.of(hours=24), Slice(teams)), key=lambda row: -row["not_ok"] - row["gateway_not_ok"]
     ):
         # Waiting is what a gated call should do.
         failed = row["not_ok"] - row["held"] + row["gateway_not_ok"]

@@ -7,7 +7,7 @@ from registry.models import Release
 from registry.policy.releases.diff import sizes_of
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.surface import surface
-from registry.selectors.limits.usage import Slice, Span, hourly, totals
+from registry.selectors.limits.usage import Slice, Span, hourly, most_called_tools
 from registry.selectors.releases.draft import live_snapshot, suspended_keys
 from registry.selectors.teams.owners import owners
 from registry.selectors.teams.scoped import Teams
@@ -44,8 +44,8 @@ def traffic(span: Span, teams: Teams = None, *, step: int = 1) -> list[Traffic]:
 
 def busiest_tools(span: Span, teams: Teams = None, limit: int = 8) -> list[Json]:
     """The tools that agents called most, each with its figures and `mean_ms`."""
-    called = [row for row in totals("tool", span, Slice(teams)) if row["subject"] and row["calls"]]
-    return [{**row, "mean_ms": row["duration_ms"] / row["calls"]} for row in called[:limit]]
+    called = most_called_tools(span, Slice(teams), limit)
+    return [{**row, "mean_ms": row["duration_ms"] / row["calls"]} for row in called]
 
 
 def recent_releases(limit: int = 20) -> list[Release]:

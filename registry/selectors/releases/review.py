@@ -177,7 +177,7 @@ def review_release(number: int) -> Review:
     release, version = find_release(number), current_state().release_version
     before, after = _stored(number - 1, version), _stored(number, version)
     diff = _diff(before, after, release.suspended_keys("before"), release.suspended_keys("after"))
-    return Review(diff, credits_of(number), restores=release.restores, is_past=True)
+    return Review(diff, _past_credits(number, version), restores=release.restores, is_past=True)
 
 
 def _going_live(live: Snapshot, after: Snapshot) -> Diff:
@@ -197,6 +197,11 @@ _diff = lru_cache(maxsize=1)(Diff)
 @lru_cache(maxsize=2)
 def _with_part(live: Snapshot, draft: Snapshot, part: tuple[tuple[Address, tuple[str, ...] | None], ...]) -> Snapshot:
     return live.replacing(taken(live, draft, dict(part)))
+
+
+@lru_cache(maxsize=1)
+def _past_credits(number: int, version: str) -> Credits:
+    return credits_of(number)
 
 
 @lru_cache(maxsize=2)
