@@ -160,8 +160,8 @@ def test_a_deleted_name_with_a_past_is_free_only_for_its_last_owner(server, memb
     api.delete("upstreams/desk/")
     publish()
     payments, support = member("payments:admin"), member("support:admin")
-    assert "log still has calls" in str(payments.post("roles/", {"name": "helper"}, expect=400))
-    assert "log still has calls" in str(payments.put("upstreams/desk/catalog/", CATALOG, expect=400))
+    assert "log still holds calls" in str(payments.post("roles/", {"name": "helper"}, expect=400))
+    assert "log still holds calls" in str(payments.put("upstreams/desk/catalog/", CATALOG, expect=400))
     support.put("upstreams/desk/catalog/", CATALOG)
     support.post("roles/", {"name": "helper"})
 

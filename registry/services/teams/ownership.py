@@ -19,7 +19,6 @@ from registry.policy.teams.parts import OWN_FIELDS, claiming
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.review import unpublished_of
 from registry.selectors.teams.history import has_calls_of_others
-from registry.selectors.teams.names import has_others_calls
 from registry.selectors.teams.owners import agent_roles, owners
 from registry.services.access import Ability, Actor
 
@@ -157,8 +156,6 @@ def _relying_on(address: Address, team: str, draft: Snapshot, after: Snapshot) -
         for key in draft.texts(within):
             if (owner := draft.owners.of(within, key)) != after.owners.of(within, key):
                 yield f"the {within.removesuffix('s')} {key} of {owner_name(owner)} names it"
-    if has_others_calls(address, team):
-        yield "the log still has calls under it that are not your team's to read"
 
 
 def _calling(upstream: str, team: str, draft: Snapshot) -> Iterator[str]:
