@@ -15,6 +15,7 @@ STORIES = [
     "scripts",
     "rules",
     "sequences",
+    "teams",
     "runs",
     "selection",
     "searching",
