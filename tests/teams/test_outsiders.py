@@ -51,7 +51,9 @@ GUESSES = {
 OF_THEIR_OWN = re.compile(r"/(_new|notifications/add|tokens|discard|rollback|publish|sign-out)/($|\?)")
 """These add to the sender's team, or act on its part of the draft, which test_ownership.py covers."""
 _EACH_TIME = re.compile(
-    r'(csrfmiddlewaretoken|submission)" value="[^"]*"|X-CSRFToken[^}]*|"cursor":\d+|after=\d+|' + MARKER, re.IGNORECASE
+    r'(csrfmiddlewaretoken|submission)" value="[^"]*"|X-CSRFToken[^}]*|"cursor":\d+|after=\d+|<p>Scan this .*|'
+    + MARKER,
+    re.IGNORECASE,
 )
 
 
