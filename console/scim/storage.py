@@ -146,7 +146,7 @@ def _person(user: Any) -> Resource:
     }
     groups = [(group_id(it.group_id), it.group.name) for it in user.scim_memberships.all()]
     modified = known.modified_at if known else user.date_joined
-    return Person.model_validate(
+    person: Resource = Person.model_validate(
         {
             **stored,
             "id": str(user.pk),
@@ -157,6 +157,7 @@ def _person(user: Any) -> Resource:
             "meta": {"resourceType": "User", "created": user.date_joined, "lastModified": modified},
         }
     )
+    return person
 
 
 def _group(group: ScimGroup, parameters: Any) -> Resource:

@@ -65,7 +65,7 @@ def _with(body: Json, accepted: list[Offered]) -> Json:
     return {"examples": examples, "parameters": parameters}
 
 
-def _close(actor: Actor, ids: list[int], status: Status) -> int:
+def _close(actor: Actor, ids: list[int], status: LogSuggestion.Status) -> int:
     """Its digest is enough to keep it from coming back, so no text of a payload stays behind."""
     rows = LogSuggestion.objects.filter(pk__in=ids, status=Status.OPEN)
     tools = sorted(set(rows.values_list("tool_key", flat=True)))

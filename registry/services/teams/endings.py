@@ -63,7 +63,8 @@ def follow_release(actor: Actor, live: Snapshot) -> list[Agent]:
 def follow_person(actor: Actor, user: User) -> None:
     """A leaver's requests and roles end. A tool that they got for a role stays with that role."""
     if not user.is_active:
-        for request in user.access_requests.filter(_open()).exclude(Q(status=Status.APPROVED) & ~Q(tool_key="")):
+        theirs = AccessRequest.objects.filter(_open(), user=user)
+        for request in theirs.exclude(Q(status=Status.APPROVED) & ~Q(tool_key="")):
             close(actor, request, Status.LAPSED, "They were deactivated.")
     rest_clients_on_grants(user)
 

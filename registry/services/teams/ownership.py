@@ -162,7 +162,7 @@ def _calling(upstream: str, team: str, draft: Snapshot) -> Iterator[str]:
     for key in draft.texts("tools"):
         if key in draft.tools and draft.owners.of_tool(key) != team:
             policy = draft.tools[key].policy
-            called = [*(it.tool for it in policy.expand), policy.dry_run and policy.dry_run.tool]
+            called = [*(it.tool for it in policy.expand), policy.dry_run.tool if policy.dry_run else None]
             if upstream in map(upstream_of, filter(None, called)):
                 yield f"{key} calls a tool of it"
 

@@ -40,8 +40,8 @@ def _floats(tensor: Matrix) -> Matrix:
 
 def _gelu(x: Matrix) -> Matrix:
     """By the usual approximation, since numpy has no error function."""
-    gate: Matrix = np.tanh(x * (0.7978846 + 0.0356774 * x * x))
-    return 0.5 * x * (1 + gate)
+    activated: Matrix = 0.5 * x * (1 + np.tanh(x * (0.7978846 + 0.0356774 * x * x)))
+    return activated
 
 
 class Bert:

@@ -84,7 +84,8 @@ class Meanings:
 
     def of_cases(self, requests: Sequence[str]) -> Sequence[list[float]]:
         """Cases are judged again and again, so they go through the cache."""
-        spaces, scores = {request: self._space_for(storable(request)) for request in requests}, {}
+        spaces = {request: self._space_for(storable(request)) for request in requests}
+        scores: dict[str, list[float]] = {}
         for space in self._spaces.values():
             if own := [request for request, it in spaces.items() if it is space]:
                 scores |= dict(zip(own, map(space.scores, _vectors(space.encoder, own)), strict=True))
