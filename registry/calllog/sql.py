@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
-from django.db import connections
+from django.db import DataError, connections
 
 from registry.calllog.drivers import Postgres, Rows, Sqlite, Statement
 
@@ -116,7 +116,8 @@ class Sql:
         try:
             self.run("COMMIT")
         except Exception as error:
-            self.may_have_committed = not _sqlstate(error).startswith(_REFUSED)
+            is_unsent = isinstance(error, DataError | UnicodeEncodeError)  # A value could not be bound.
+            self.may_have_committed = not (is_unsent or _sqlstate(error).startswith(_REFUSED))
             raise
 
     def wait_for_disk(self, waits: bool) -> None:

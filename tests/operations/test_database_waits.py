@@ -169,6 +169,17 @@ def test_while_postgresql_is_silent_everything_answers_503_and_then_goes_on(publ
     assert [arguments["text"] for _, arguments in published.calls] == ["before", "after"]
 
 
+@pytest.mark.postgres
+@pytest.mark.parametrize("value", ["\0", "\ud800"], ids=["nul", "surrogate"])
+def test_a_bad_value_that_would_go_with_the_commit_fails_only_its_own_job(transactional_db, value):
+    jobs = [
+        lambda sql: sql.queue("INSERT INTO registry_counter (key) VALUES ('sample')"),
+        lambda sql: sql.queue("SELECT %s", value),
+    ]
+    (good, bad), _ = database._write_together([database._Write(job, (), None, True) for job in jobs])
+    assert (good, isinstance(bad, Exception), Counter.objects.count()) == (None, True, 1)
+
+
 @pytest.mark.both_databases
 @pytest.mark.parametrize("value", ["it's", "\\'; SELECT 1; --", "%s %b 100%", "é\U0001f600", "", -1, 1.5, None])
 def test_a_value_reaches_the_database_as_it_is(db, value):
