@@ -135,9 +135,10 @@ def test_only_a_working_api_token_signs_in(api_as, catalog):
 
 def test_a_person_with_no_group_gets_only_what_is_their_own(api):
     api.user.groups.clear()
-    others = [(pattern, method) for pattern, method, _ in operations() if not pattern.startswith("me/")]
+    own = re.compile(r"me/|catalogue/|access-requests/(?!.*(approve|reject))")
+    others = [(pattern, method) for pattern, method, _ in operations() if not own.match(pattern)]
     assert {api.send(method, address_of(pattern)).status_code for pattern, method in others} == {403}
-    assert api.get("me/")["groups"] == []
+    assert api.get("me/")["groups"] == api.get("access-requests/")["results"] == []
 
 
 @pytest.mark.parametrize("row,name", [("9" * 18, "a%00b"), ("9" * 5000, "%ED%A0%80"), ("0", "x" * 5000)], ids=range(3))
