@@ -1,5 +1,6 @@
 """The first page: what is served, how it is used, and what needs a person."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -7,7 +8,7 @@ from django.shortcuts import render
 from django.urls import path, reverse
 
 from console.web.access import requires
-from console.web.layout.charts import columns, round_ceiling
+from console.web.layout.charts import columns, midnights, round_ceiling
 from console.web.layout.filters import PERIODS
 from registry.selectors.identity.agents import agents
 from registry.selectors.limits.usage import Span
@@ -62,6 +63,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         },
         "concerns": [(concern, _place(concern)) for concern in concerns(teams)],
         "traffic": _traffic_chart(usage),
+        "days": midnights(span.since, span.until, timedelta(hours=step)) if period != "24h" else [],
         "busiest": busiest_tools(span, teams),
         **_role_rows(role_sizes(releases, teams)),
     }
@@ -85,7 +87,7 @@ def _traffic_chart(usage: list[Traffic]) -> dict[str, Any]:
         "tokens": sum(period.result_tokens for period in usage),
         "axis": [top, top // 2, 0],
         "columns": list(zip(usage, columns(calls, top), columns(errors, top), strict=True)),
-        "ticks": [period.start for period in usage[:: len(usage) // (7 if len(usage) % 7 == 0 else 6)]],
+        "hours": [period.start for period in usage[:: len(usage) // 6]],
     }
 
 

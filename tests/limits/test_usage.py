@@ -1,4 +1,5 @@
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -75,6 +76,13 @@ def test_usage_is_totalled_by_each_axis_with_reported_figures_apart(server, publ
         page = viewer.get(f"/usage/?{query}")
         assert page.status_code == 400 and "These are the last 7 days." in words(page)
     assert query_count(viewer, "/usage/?by=tool") == query_count(viewer, "/usage/?to=2029-01-01")
+
+
+@pytest.mark.parametrize("page", ["/usage/", "/?period=7d"])
+def test_a_day_is_named_where_it_begins(published, clock, page):
+    """The seven days end at 11:00, so the first midnight is 13 of their 168 hours in."""
+    ticks = re.findall(r'<text x="([\d.]+)%" y="12"[^>]*>([^<]+)', signed_in("viewer").get(page).text)
+    assert (len(ticks), ticks[0], ticks[-1]) == (7, ("7.74", "9 Jan"), ("93.45", "15 Jan"))
 
 
 def test_the_budget_drafted_from_an_anomaly_stops_the_same_traffic(server, published, api, clock):

@@ -1,7 +1,9 @@
 """Where the marks of a chart go, in percent, so that one SVG fits any width without stretching its text."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from statistics import median
 
 
@@ -34,6 +36,14 @@ def columns(values: Sequence[int], top: int, *, places: int = 0) -> list[Column]
         Column(round((index + 0.12) * pitch, 2), round(0.76 * pitch, 2), round(100 - height, 2), height)
         for index, height in enumerate(heights)
     ]
+
+
+def midnights(since: datetime, until: datetime, step: timedelta) -> list[tuple[datetime, float]]:
+    """Up to seven, each with its place among columns of one `step`. The period can start at any whole hour."""
+    first, width = since + timedelta(hours=-since.hour % 24), math.ceil((until - since) / step) * step
+    count = math.ceil((until - first) / timedelta(days=1))
+    days = [first + timedelta(days=index) for index in range(0, count, math.ceil(count / 7) or 1)]
+    return [(day, round(100 * (day - since) / width, 2)) for day in days]
 
 
 def waterfall(intervals: Sequence[tuple[float, float]]) -> list[Span]:

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from console.downloads import chargeback_download
 from console.web.access import requires
-from console.web.layout.charts import columns, round_ceiling
+from console.web.layout.charts import columns, midnights, round_ceiling
 from console.web.layout.filters import day_of, day_range
 from console.web.layout.paging import paginate
 from console.web.limits.incidents import after_drafting
@@ -151,8 +151,8 @@ def _chart(span: Span, hours: Series, unusual: list[Anomaly]) -> dict[str, Any]:
     return {
         "axis": [top, top // 2, 0],
         "columns": [(starts[at], calls[at], mark, at in marked) for at, mark in enumerate(columns(calls, top))],
-        "ticks": [starts[index * len(starts) // ticks] for index in range(ticks)],
-        "style": "hour" if length <= 48 else "day",
+        "hours": [starts[index * len(starts) // ticks] for index in range(ticks)],
+        "days": midnights(span.since, span.until, step) if length > 48 else [],
     }
 
 
