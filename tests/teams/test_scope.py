@@ -9,7 +9,7 @@ from registry.models import Delivery
 from registry.selectors.releases.draft import live_snapshot
 from registry.services.access import Ability, Scope
 from tests.support.editing import save, stored
-from tests.support.pages import words
+from tests.support.pages import submit, words
 from tests.support.policy import add_catalog, connect, key_for, person, publish, put
 from tests.support.upstream import tool
 from tests.teams.conftest import make_teams
@@ -59,8 +59,19 @@ def test_every_place_that_a_member_is_offered_opens(teams):
         reverse("tool", args=["billing/find"]),
     ):
         assert client.get(url, follow=True).status_code == 200, url
-    assert "You can look, but not edit" in words(client.get("/roles/helper/"))
+    assert "You can look, but not edit. This belongs to team support" in words(client.get("/roles/helper/"))
     assert "wiki" not in words(client.get("/upstreams/?owner=payments"))
+
+
+def test_a_member_is_not_told_that_their_part_is_the_whole(teams):
+    put("tools", "billing/find", description="New.")
+    publish()
+    client = browser("payments:editor")
+    receipt = words(submit(client, "/releases/1/rollback/"))
+    assert "What belongs to payments is rolled back to release 1, as release 3." in receipt
+    assert "as a rollback of the part of payments to release 1" in receipt
+    trail = words(client.get("/audit/"))
+    assert "Download all that you may read" in trail and "whole trail" not in trail
 
 
 def test_a_team_is_made_shared_and_published_by_page(teams):

@@ -69,7 +69,7 @@ class MembershipForm(forms.Form):
         choices=groups_by_team,
         widget=GroupsByTeam,
         required=False,
-        help_text="The same groups, over only what that team owns.",
+        help_text="Like the console groups, but over only what that team owns.",
     )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

@@ -18,7 +18,7 @@ from registry.services.identity.sign_on import mapped
 
 
 class TokenForm(forms.Form):
-    label = forms.CharField(max_length=100, required=False, help_text="What it is for, such as Okta.")
+    label = forms.CharField(max_length=100, required=False, help_text="What the token is for, such as Okta.")
 
 
 @requires(Ability.ADMINISTER)

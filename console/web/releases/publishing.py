@@ -206,7 +206,11 @@ def rollback(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
             made = publish_or_propose(actor=actor, restores=number, **form.cleaned_data)
             if isinstance(made, Proposal):
                 return _proposed(request, made)
-            messages.success(request, f"Release {number} is live again, as release {made.number}.")
+            if made.teams:
+                done = f"What belongs to {' and '.join(made.teams.split())} is rolled back to release {number}"
+            else:
+                done = f"Release {number} is live again"
+            messages.success(request, f"{done}, as release {made.number}.")
             return redirect("release", made.number)
     review = review_rollback(number, actor.part)
     context = {"release": release, "live": current_state().release_id, "proposal": proposal_for(review)}
