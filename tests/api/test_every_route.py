@@ -45,7 +45,8 @@ def address_of(pattern, row="999", name="absent"):
 
 
 def usual_query(served):
-    return "role=lead&" if "role" in served.query and "limit" not in served.query else ""
+    role = "role=lead&" if "role" in served.query and "limit" not in served.query else ""
+    return role + "arm=variant&" * ("arm" in served.query)
 
 
 def usual_body(served):
@@ -75,9 +76,9 @@ def groups_for(pattern, method):
     if pattern.startswith(("me/", "tokens/")) or (method == "get" and not pattern.startswith(("users/", "groups/"))):
         return set(GROUPS)
     if pattern.startswith("access-requests/") and not pattern.endswith(("approve/", "reject/")):
-        # The editor asked. Anyone may ask, and the owner may revoke.
+        # Anyone may ask, and the owner may revoke. The rest is for the person who asked.
         owners = {"admin", "reviewer"} if pattern.endswith("revoke/") else set()
-        return {"editor", *owners} if "<" in pattern else set(GROUPS)
+        return owners if "<" in pattern else set(GROUPS)
     if pattern.startswith(("approvals/", "access-requests/")):
         return {"admin", "reviewer"}
     if pattern.startswith(("runs/", "escalations/")):
@@ -139,6 +140,10 @@ def test_a_person_with_no_group_gets_only_what_is_their_own(api):
     others = [(pattern, method) for pattern, method, _ in operations() if not own.match(pattern)]
     assert {api.send(method, address_of(pattern)).status_code for pattern, method in others} == {403}
     assert api.get("me/")["groups"] == api.get("access-requests/")["results"] == []
+
+
+def test_a_required_parameter_that_is_left_out_is_named(api):
+    assert api.get("experiments/1/preview/", expect=400)["fields"].keys() == {"arm", "role"}
 
 
 @pytest.mark.parametrize("row,name", [("9" * 18, "a%00b"), ("9" * 5000, "%ED%A0%80"), ("0", "x" * 5000)], ids=range(3))

@@ -19,6 +19,7 @@ LARGEST_NUMBER = 10**18
 
 class _Choice(forms.TypedChoiceField):
     def validate(self, value: str) -> None:
+        forms.Field.validate(self, value)  # Whether it is required.
         known: list[str] = [name for name, _ in self.choices]  # type: ignore[misc, union-attr]
         if value and value not in known:
             hint = did_you_mean(value, known)
