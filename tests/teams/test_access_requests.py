@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from registry.models import AccessRequest, AuditEntry, Delivery
+from registry.models import AccessRequest, AuditEntry, Call, Delivery
 from registry.selectors.identity.people import held_roles
 from registry.services.identity.accounts import update_user
 from registry.services.releases.draft import delete_entry
@@ -72,6 +72,11 @@ def test_a_granted_tool_is_served_under_its_owners_rules_survives_apply_and_expi
     gated = granted(asker, owner, role="helper", tool="billing/delete_note")
     assert bot.names() == ["billing_delete_note", "billing_echo", "desk_find"]
     assert "billing_echo" in words(browser("support:viewer").get("/preview/?role=helper"))
+    assert "access.approved" in asker.column("audit/", "action")
+    bot.call("billing_echo", text="granted")
+    call = Call.objects.get()
+    page = browser("support:viewer").get(f"/sessions/{call.session_id}/?call={call.pk}")
+    assert "had it by a grant of access" in words(page)
     held = bot.call("billing_delete_note", id=1)["_meta"]["toolweir/approval"]
     owner.post(f"approvals/{held}/approve/", {})
     assert outcome_of(bot.call("billing_delete_note", id=1)) == "ok"

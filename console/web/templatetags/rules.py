@@ -11,6 +11,7 @@ from registry.models import Call, Outcome
 from registry.policy.rules.entry import RULES
 from registry.policy.rules.judging import Result
 from registry.selectors.releases.draft import draft_snapshot
+from registry.selectors.teams.grants import was_granted
 
 register = template.Library()
 
@@ -55,7 +56,8 @@ def why(call: Call, *, links: bool = True) -> dict[str, Any]:
 
 def _why_allowed(call: Call, was_judged: bool) -> str:
     policy = f"release {call.release}" if call.release else "the draft"
-    reasons = [f"the role {call.role} had it in {policy}"]
+    how = "by a grant of access" if was_granted(call.role, call.tool_key, call.started_at) else f"in {policy}"
+    reasons = [f"the role {call.role} had it {how}"]
     if call.kind == Call.Kind.DRY_RUN:
         reasons.append("a dry run needs no approval")
     elif call.approval_id:

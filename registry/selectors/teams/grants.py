@@ -30,6 +30,13 @@ def grants() -> QuerySet[AccessRequest]:
     return AccessRequest.objects.filter(standing_as(Status.APPROVED)).order_by("pk")
 
 
+def was_granted(role: str, tool_key: str, at: datetime) -> bool:
+    """Whether the role held this tool by a grant at that moment."""
+    asked = AccessRequest.objects.filter(role=role, tool_key=tool_key, decided_at__lte=at)
+    had_ended = Q(status=Status.REJECTED) | Q(ended_at__lt=at) | Q(expires_at__lt=at)
+    return bool(tool_key) and asked.exclude(had_ended).exists()
+
+
 def role_grants_of(user: User) -> QuerySet[AccessRequest]:
     return grants().filter(user=user, tool_key="")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 
-from registry.models import Agent, Approval, Call, Membership, Release, Run
+from registry.models import AccessRequest, Agent, Approval, Call, Membership, Release, Run
 from registry.policy.config.snapshot import Address
 from registry.policy.rules.entry import RULES
 from registry.policy.scripts.entry import COMPOSITES
@@ -27,7 +27,9 @@ def audited_subjects(teams: frozenset[str]) -> Iterator[tuple[str, Q]]:
         names = {name for policy in known.policies for name in policy.texts(section)}
         yield section.removesuffix("s"), Q(subject__in=[it for it in names if known.of(section, it) in teams])
     requests = Approval.objects.filter(of_tools(teams, "tool_key") | of_roles(teams, "role"))
-    for kind, rows in (("approval", requests), ("run", Run.objects.filter(of_roles(teams, "agent__role")))):
+    runs = Run.objects.filter(of_roles(teams, "agent__role"))
+    asked = AccessRequest.objects.filter(Q(team__in=teams) | Q(role_team__in=teams))
+    for kind, rows in (("approval", requests), ("run", runs), ("access", asked)):
         yield kind, Q(subject__in=rows.order_by().values_list(Cast("pk", TextField())))
 
 
