@@ -30,7 +30,7 @@ def test_a_call_past_the_logs_limit_is_answered_whole_and_its_page_says_what_is_
     long, short = Call.objects.order_by("pk")
     assert long.result_tokens == result_tokens(answer)
     for logged in (long.arguments, long.result):
-        assert "[redacted] Sample prose" in json.loads(logged)["opening"] and SECRET not in logged
+        assert list(json.loads(logged)) == ["toolweir/notLogged"] and SECRET not in logged
     viewer = records.client_of(records.person("pat", "viewer"))
     pages = [viewer.get(f"/sessions/{it.session_id}/?call={it.pk}").content.decode() for it in (long, short)]
     assert "The arguments are too long to keep" in pages[0] and "The result is too long to keep" in pages[0]

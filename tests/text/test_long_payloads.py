@@ -16,7 +16,7 @@ from registry.policy.text.redaction import (
     REDACTED,
     loggable_result,
     logged_arguments,
-    redact,
+    was_too_long,
 )
 from registry.policy.text.tokens import count_in_pieces, count_tokens
 
@@ -31,33 +31,20 @@ def result_of(text):
     "value",
     [
         result_of("DB_PASSWORD=s4mple\n" + FILLER),
-        result_of("our own s4mple-credential " + FILLER),
-        result_of("name,password\n" + "ada,s4mple\n" * 3000 + FILLER),
-        result_of(json.dumps({"file": json.dumps([{"name": "Authorization", "value": "s4mple"}, FILLER])})),
         {"structuredContent": {"rows": [{"token": "s4mple", "about": FILLER[:300]}] * 4000}},
         {"structuredContent": {"value": "s4mple" + FILLER, "name": "password"}, "more": FILLER},
     ],
-    ids=["setting", "known", "table", "nested", "rows", "labelled-after"],
+    ids=["setting", "rows", "labelled-after"],
 )
-def test_past_the_limit_the_opening_is_redacted_as_in_the_whole(value):
-    known = ["s4mple-credential"]
-    whole = dumps(redact(value, known))
-    for note in (loggable_result(value, known), json.loads(logged_arguments(value, known))):
-        assert note[NOT_LOGGED].endswith(" characters, too long to keep")
-        assert "s4mple" not in dumps(note)
-        assert whole.startswith(note["opening"])
+def test_past_the_limit_none_of_the_text_is_kept(value):
+    for note in (loggable_result(value), json.loads(logged_arguments(value))):
+        assert list(note) == [NOT_LOGGED] and was_too_long(dumps(note))
 
 
-def test_the_note_has_an_opening_and_still_says_what_was_hidden():
-    note = loggable_result(result_of("DB_PASSWORD=s4mple\n" + FILLER) | {"_meta": {"toolweir/masked": ["email"]}})
-    assert len(note["opening"]) == 2000 and f"DB_PASSWORD={REDACTED}" in note["opening"]
-    assert note["_meta"] == {"toolweir/masked": ["email"], "toolweir/hiddenOnlyInLog": True}
-
-
-def test_a_secret_that_the_cut_splits_is_not_drawn_into_the_opening():
-    for length in range(31_900, 32_000, 5):
-        text = f"ghp_{'a' * length} s4mple-{'credential' * 10} {FILLER}"
-        assert "s4mple" not in dumps(loggable_result(result_of(text), [f"s4mple-{'credential' * 10}"]))
+def test_the_note_still_says_what_was_masked():
+    note = loggable_result(result_of(FILLER) | {"_meta": {"toolweir/masked": ["email"]}})
+    assert note["_meta"] == {"toolweir/masked": ["email"]} and was_too_long(dumps(note))
+    assert not was_too_long(dumps({NOT_LOGGED: "Payloads are not logged for this upstream."}))
 
 
 def test_the_limit_counts_characters_and_leaves_media_out():

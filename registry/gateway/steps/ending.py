@@ -12,7 +12,7 @@ from registry.policy.masks.rules import notice_of
 from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, result_tokens
 from registry.policy.text.jsontext import Json, dumps, storable
-from registry.policy.text.redaction import for_log, loggable_result, redact_text
+from registry.policy.text.redaction import NOT_LOGGED, for_log, loggable_result, redact_text
 from registry.policy.upstreams.relays import is_question
 
 logger = logging.getLogger(__name__)
@@ -73,8 +73,8 @@ def ending_of(attempt: Attempt, result: Json) -> Ending:
 
 
 def _message_in(logged: Json) -> str:
-    """An error too long for the log has only its opening."""
-    return first_text(logged) if "content" in logged else storable(str(logged.get("opening", "")), 500)
+    """An error too long for the log has only the note that says so."""
+    return first_text(logged) if "content" in logged else storable(str(logged.get(NOT_LOGGED, "")), 500)
 
 
 def _tokens_of(attempt: Attempt, result: Json) -> int:

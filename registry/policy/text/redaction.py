@@ -1,6 +1,7 @@
 """Taking secrets out of what is logged, and the gateway's own credentials out of what upstreams say."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -18,9 +19,7 @@ MIN_SECRET_LENGTH = 8
 MAX_LOGGED_CHARACTERS = 1_000_000
 NOT_LOGGED = "toolweir/notLogged"
 _LONG = 1000
-_OPENING, _SEARCHED_FOR_OPENING, _NEAR_THE_CUT = 2000, 32_000, 12_000
-_CLOSING_QUOTES = r'\\\"\""'
-"""They end the strings that a cut leaves open, three deep, so that their escapes are still read."""
+_NOTE = re.compile(rf'{{"{NOT_LOGGED}":"[\d,]+ characters, too long to keep"')
 _OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
 _SIGNS_OF_MEDIA = compile_pattern('"(?:image|audio|blob)"')
 
@@ -57,14 +56,14 @@ def _redact_text(text: str, secrets: Sequence[str], found: Counter[str]) -> str:
 def logged_arguments(arguments: Any, secrets: Sequence[str] = ()) -> str:
     """As the log keeps them."""
     if (characters := _characters_in(searchable(arguments))) > MAX_LOGGED_CHARACTERS:
-        return dumps(_note(characters, _redacted_opening(arguments, secrets, Counter())))
+        return dumps(_note(characters))
     return for_log(redact(arguments, secrets))
 
 
 def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     """A tool's result, redacted, with a note of type and size in place of each image, sound and blob.
 
-    If that hides what its reader saw, it says so. Past the log's limit, a note with its opening stands for all of it.
+    If that hides what its reader saw, it says so. Past the log's limit, a note stands for all of it.
     """
     found: Counter[str] = Counter()
     blocks = result["content"] if isinstance(result.get("content"), list) else []
@@ -74,8 +73,7 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     if _SIGNS_OF_MEDIA.search(written := searchable(rest)):
         written = searchable(rest := _without_media(rest))
     if (characters := _characters_in(written) + sum(map(len, long.values()))) > MAX_LOGGED_CHARACTERS:
-        logged = _note(characters, _redacted_opening(_with_texts(rest, long), secrets, found))
-        logged |= redact(_told_of_masks(result), secrets)
+        logged = _note(characters) | redact(_told_of_masks(result), secrets)
     elif "content" in (logged := _redact(rest, secrets, found)):
         logged = _with_texts(logged, {index: _redact_text(text, secrets, found) for index, text in long.items()})
     return with_meta(logged, hiddenOnlyInLog=True) if found else logged
@@ -93,50 +91,25 @@ def _characters_in(written: bytes) -> int:
 
 
 def for_log(value: Any) -> str:
-    """Already redacted JSON as the log keeps it: whole, or past the limit a note with its opening."""
+    """Already redacted JSON as the log keeps it: whole, or past the limit a note."""
     text = dumps(value)
-    return text if len(text) <= MAX_LOGGED_CHARACTERS else dumps(_note(len(text), text) | _told_of_masks(value))
+    return text if len(text) <= MAX_LOGGED_CHARACTERS else dumps(_note(len(text)) | _told_of_masks(value))
 
 
-def _note(characters: int, opening: str) -> Json:
-    return {NOT_LOGGED: f"{characters:,} characters, too long to keep", "opening": opening[:_OPENING]}
+def _note(characters: int) -> Json:
+    """With none of the text: what shows its first words to be a secret may lie anywhere in the rest."""
+    return {NOT_LOGGED: f"{characters:,} characters, too long to keep"}
 
 
 def was_too_long(logged: str) -> bool:
-    """Whether the log has only the note for these arguments or this result."""
-    return logged.startswith(f'{{"{NOT_LOGGED}"') and list(json.loads(logged))[1:] in (
-        ["opening"],
-        ["opening", "_meta"],
-    )
+    """Whether the log has only the note for these arguments or this result. Notes of 0.1.0 have an `opening`."""
+    return bool(_NOTE.match(logged)) and json.loads(logged).keys() <= {NOT_LOGGED, "opening", "_meta"}
 
 
 def _told_of_masks(value: Any) -> Json:
     meta = value.get("_meta") if isinstance(value, dict) else None
     told = {name: meta[name] for name in _OF_MASKS if name in meta} if isinstance(meta, dict) else {}
     return {"_meta": told} if told else {}
-
-
-def _redacted_opening(value: Any, secrets: Sequence[str], found: Counter[str]) -> str:
-    """Only its start is searched. A secret that the cut splits may go unnoticed, so nothing near the cut is given."""
-    start, _ = _start_of(value, _SEARCHED_FOR_OPENING)
-    return dumps(_redact(start, secrets, found))[:-_NEAR_THE_CUT]
-
-
-def _start_of(value: Any, room: int) -> tuple[Any, int]:
-    """With the room that is left. A few members after the cut stay too, as one may be the label of what was cut."""
-    if isinstance(value, str) and len(value) > max(room, _LONG):
-        start = value[: max(room, _LONG)]
-        if (escape := start.rfind("\\", -6)) >= 0:
-            start = start[:escape].rstrip("\\")
-        return start + _CLOSING_QUOTES, room - len(start)
-    if not isinstance(value, dict | list):
-        return value, room - len(str(value))
-    kept = {}
-    for name, member in value.items() if isinstance(value, dict) else enumerate(value):
-        if room < -_LONG:
-            break
-        kept[name], room = _start_of(member, room - 1 - (len(name) if isinstance(name, str) else 0))
-    return kept if isinstance(value, dict) else list(kept.values()), room
 
 
 def _has_long_text(block: Any) -> bool:
