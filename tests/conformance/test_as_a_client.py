@@ -1,10 +1,13 @@
 """The official suite's client scenarios. Each server is connected as an admin would, and called through /mcp."""
 
+import asyncio
 import json
 import os
 import subprocess
 import time
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 import httpx2
@@ -15,6 +18,8 @@ from mcp_types import ElicitResult
 from registry.models import SharedConnection
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.upstreams.editing import remove_upstream
+from registry.upstreams.mcp import session
+from registry.upstreams.mcp.streamable import StreamableChannel
 from tests.conformance.test_official_suite import flaws
 from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN, outcome_of, run, sdk_client
@@ -104,6 +109,19 @@ def arguments_for(tool):
     return {name: samples.get(schema["properties"][name].get("type"), {}) for name in schema.get("required", ())}
 
 
+@contextmanager
+def slow_to_listen():
+    """That server asks on its standing stream, so the first call must wait until the stream is open."""
+    listen = StreamableChannel.listen
+
+    async def late(*arguments):
+        await asyncio.sleep(1)
+        await listen(*arguments)
+
+    with mock.patch.object(StreamableChannel, "listen", late), mock.patch.object(session, "_STREAM_SECONDS", 20):
+        yield
+
+
 def checks_of(admin, folder, wanted, *arguments):
     (script := folder / "hand-over").write_text(HAND_OVER)
     command = [
@@ -120,7 +138,8 @@ def checks_of(admin, folder, wanted, *arguments):
                     scenario, url, context = asked.read_text().splitlines()
                     asked.unlink()
                     if scenario in wanted:
-                        admin.play(scenario, url, json.loads(context) or {})
+                        with slow_to_listen() if "elicitation" in scenario else nullcontext():
+                            admin.play(scenario, url, json.loads(context) or {})
                     asked.with_suffix(".ended").write_text("0\n")
                 time.sleep(0.02)
         finally:

@@ -26,6 +26,8 @@ from registry.upstreams.protocol import OnNotice, OnProgress, Target
 
 SEND_SECONDS = 5
 _PING_SECONDS = 1
+_STREAM_SECONDS = 1
+"""A server may hold back the head of its stream until it has something to send."""
 _SETTLE_SECONDS = 0.15
 MAX_RELISTEN_SECONDS = 30
 _NOTICES = (
@@ -49,6 +51,7 @@ class UpstreamSession:
         self._next_id = itertools.count(1).__next__
         self._relays: dict[int, ProgressRelay] = {}
         self._has_listened = False
+        self._stream_tried: asyncio.Event | None = None
         self._may_want_roots = bool(target.owner) and "roots" in target.relay
         self._giving_roots = asyncio.Lock()
         self._requests = 0
@@ -107,6 +110,8 @@ class UpstreamSession:
         self._requests += 1
         try:
             async with self._backchannel.listening(request_id, listener) if listener else contextlib.nullcontext():
+                if self._stream_tried and listener:
+                    await self._await_stream(self._stream_tried)
                 if self._may_want_roots and listener and "roots" in listener.capabilities and not self._terms.envelope:
                     await self._give_roots(request_id)
                 reply = await self._channel.exchange(request, {**self._headers(method, params, mirrored), **trace})
@@ -165,6 +170,23 @@ class UpstreamSession:
                 await self._backchannel.answered(request_id)
                 await asyncio.sleep(_SETTLE_SECONDS)
                 self._may_want_roots = False
+
+    def expect_stream(self) -> None:
+        """Says that `listen` is about to be called."""
+        if not self._terms.envelope and isinstance(self._channel, StreamableChannel):
+            self._stream_tried = asyncio.Event()
+
+    async def _await_stream(self, tried: asyncio.Event) -> None:
+        """Some servers ask their questions on the standing stream, and drop those that come before it is open."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_STREAM_SECONDS):
+                await tried.wait()
+        self._stream_was_tried()
+
+    def _stream_was_tried(self) -> None:
+        if self._stream_tried:
+            self._stream_tried.set()
+            self._stream_tried = None
 
     async def _ping(self) -> None:
         assert self._channel
@@ -246,6 +268,8 @@ class UpstreamSession:
             except Fault as fault:
                 if not fault.sent:
                     self.end(fault)
+            finally:
+                self._stream_was_tried()
             delay = 0.2 if loop.time() - started > 10 else min(delay * 2, MAX_RELISTEN_SECONDS)
             await asyncio.sleep(delay)
 
@@ -292,6 +316,7 @@ class UpstreamSession:
             self._listening()
 
     def _listening(self) -> None:
+        self._stream_was_tried()
         if self._has_listened:
             self._on_tools_changed()  # An announcement may have been missed while no stream was open.
         self._has_listened = True

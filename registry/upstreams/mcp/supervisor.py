@@ -86,6 +86,8 @@ class Supervisor:
             self._closing.start(session.aclose())
             self.report(fault)
             return fault
+        if self.watching:
+            session.expect_stream()
         self._session = session
         self._closing.start(self._close_when_ended(session))
         self._connected.set()
