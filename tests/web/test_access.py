@@ -8,6 +8,7 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from console.web import urls
 from console.web.access import PUBLIC
+from registry.models import AuditEntry
 from registry.services.access import GROUPS, Ability
 from tests.support import records
 from tests.support.furnished import everything_stored, undone, ways_to_submit
@@ -49,8 +50,9 @@ def is_html(page):
 
 def changes_made(client, path, form):
     with undone(path):
-        before = everything_stored(without=BOOKKEEPING)
+        before, last = everything_stored(without=BOOKKEEPING), AuditEntry.objects.latest("pk").pk
         assert client.post(path, form).status_code < 500, (path, form)
+        AuditEntry.objects.filter(action="payloads.read", pk__gt=last).delete()  # The page that answers may show some.
         after = everything_stored(without=BOOKKEEPING)
     return [table for table in before if before[table] != after[table]]
 
