@@ -36,9 +36,11 @@ for number in range({}):
 _READ_LOG = """
 import json
 from registry.models import Call
+from registry.policy.text.redaction import was_too_long
 ids = list(Call.objects.filter(outcome="ok").values_list("pk", flat=True))
 sample = Call.objects.filter(pk__in=ids[:: len(ids) // 200 + 1]).iterator(10)
-print(len(ids), sum(json.loads(call.arguments)["query"] not in call.result for call in sample))
+kept = (call for call in sample if not was_too_long(call.result))
+print(len(ids), sum(json.loads(call.arguments)["query"] not in call.result for call in kept))
 """
 
 
