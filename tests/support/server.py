@@ -10,6 +10,8 @@ from tests.support.upstream import wait_until
 
 
 class Server:
+    _running = 0
+
     def __init__(self):
         from console.asgi import Application
 
@@ -24,11 +26,15 @@ class Server:
         self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
 
     def __enter__(self):
+        # Two uvloops in one process cannot start children at the same moment.
+        self._server.config.loop = "asyncio" if Server._running else "auto"
+        Server._running += 1
         self._thread.start()
         wait_until(lambda: self._server.started)
         return self
 
     def __exit__(self, *exception):
+        Server._running -= 1
         runtime = self.application.endpoint.runtime
         runtime.loop.call_soon_threadsafe(runtime.stop_holding)
         self._server.should_exit = True
