@@ -5,14 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-from aiohttp import ClientResponse
 from yarl import URL
 
 from console.bridge.routing import Routing, modern_version, part
 from registry.policy.text.jsontext import Json, dumps, loads
 from registry.upstreams.faults import Fault
 from registry.upstreams.net.events import Events
-from registry.upstreams.net.http import HttpClient, is_event_stream, read_body
+from registry.upstreams.net.http import HttpClient, Response, is_event_stream, read_body
 
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 LAST_ANSWERS_SECONDS = 60
@@ -118,7 +117,7 @@ class Relay:
     def _is_awaited(self, message: Json) -> bool:
         return _is_request(message) and dumps(message["id"]) in self._requests
 
-    async def _pass_on(self, sent: Json, response: ClientResponse) -> str:
+    async def _pass_on(self, sent: Json, response: Response) -> str:
         """What went wrong, if the client is still owed an answer."""
         async for message in _messages(response):
             if "method" in message:
@@ -158,11 +157,11 @@ class Relay:
             await asyncio.sleep(pause)
             pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
-    async def _request(self, method: str, headers: dict[str, str], body: bytes | None = None) -> ClientResponse:
+    async def _request(self, method: str, headers: dict[str, str], body: bytes | None = None) -> Response:
         return await self._http.send(method, self._url, self._headers | headers, body)
 
 
-async def _messages(response: ClientResponse) -> AsyncIterator[Json]:
+async def _messages(response: Response) -> AsyncIterator[Json]:
     if is_event_stream(response):
         async for _, data in Events(response):
             for message in _decoded(data):

@@ -103,7 +103,7 @@ async def test_the_address_rules_hold_behind_a_proxy(upstream, settings, monkeyp
         upstream.headers.clear()
         async with aclosing(WebClient(Target("notes", "url", url=f"http://{host}/", **fields))) as client:
             try:
-                (await client.request("GET", client.url, {})).release()
+                (await client.request("GET", client.url, {})).close()
             except Fault as fault:
                 assert "may not connect" in fault.cause
                 return False

@@ -102,7 +102,7 @@ class ApiConnection:
             return result() if len(body) <= INLINE_BYTES else await asyncio.to_thread(result)
 
     async def _exchange(self, route: Route, arguments: Json, is_read: bool) -> Answer:
-        from registry.upstreams.net.http import read_body, send_only_once  # aiohttp is slow to load.
+        from registry.upstreams.net.http import read_body  # aiohttp is slow to load.
         from registry.upstreams.net.web import WebClient
 
         if not (server := self._server(route["server"])):
@@ -112,7 +112,7 @@ class ApiConnection:
             bare = replace(
                 self._target, url=server, headers=(), caller_headers=self._target.caller_headers if at_home else None
             )
-            self._clients[server] = WebClient(bare, [send_only_once])
+            self._clients[server] = WebClient(bare)
         client = self._clients[server]
         credentials = credentials_of(self._target, route.get("api_key")) if at_home else Credentials()
         request = build_request(route, arguments, credentials.places)

@@ -2,8 +2,6 @@
 
 import contextlib
 
-import aiohttp
-
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, SessionLost
 from registry.upstreams.mcp.transport import Headers, Peer, Replies, cost_of
@@ -41,7 +39,7 @@ class SseChannel:
             response.close()
             raise
 
-    async def _read(self, response: aiohttp.ClientResponse, events: Events) -> None:
+    async def _read(self, response: http.Response, events: Events) -> None:
         fault: Fault = Dropped("closed the connection")
         try:
             async for kind, data in events:

@@ -6,8 +6,6 @@ import re
 from collections.abc import Callable
 from uuid import uuid4
 
-import aiohttp
-
 from registry.policy.text.jsontext import Json
 from registry.upstreams.faults import Dropped, Fault, RpcError, SessionLost
 from registry.upstreams.mcp import transport
@@ -55,7 +53,7 @@ class StreamableChannel:
             response.close()
             raise
 
-    def _adopt(self, response: aiohttp.ClientResponse, request: Json) -> None:
+    def _adopt(self, response: http.Response, request: Json) -> None:
         if self._client.is_home(response.url):
             self._url = response.url  # Spares each call a redirect from /mcp to /mcp/.
         if request["method"] == "initialize" and (session_id := response.headers.get("mcp-session-id")):
@@ -63,7 +61,7 @@ class StreamableChannel:
         if not self._session:
             self._client.cookies = None  # Any replica will do, and agents share this connection.
 
-    async def _require_session(self, response: aiohttp.ClientResponse, body: bytes = b"") -> None:
+    async def _require_session(self, response: http.Response, body: bytes = b"") -> None:
         """Some servers meet a forgotten session with 401 or 403. A ping tells that from the refusal of one request.
 
         If it is the credential that they refuse, the next handshake says so.
@@ -82,7 +80,7 @@ class StreamableChannel:
         if answer.status == response.status:
             raise SessionLost(refusal.cause, detail=refusal.detail, challenge=refusal.challenge)
 
-    def _reply(self, response: aiohttp.ClientResponse, body: bytes, request: Json) -> Json:
+    def _reply(self, response: http.Response, body: bytes, request: Json) -> Json:
         status = response.status
         try:
             messages = wire.decode(body)
@@ -107,7 +105,7 @@ class StreamableChannel:
     def _names_an_error(messages: list[Json]) -> bool:
         return bool(messages) and "jsonrpc" in messages[0] and "error" in messages[0]
 
-    async def _streamed_reply(self, response: aiohttp.ClientResponse, request: Json, reservation: Reservation) -> Json:
+    async def _streamed_reply(self, response: http.Response, request: Json, reservation: Reservation) -> Json:
         limit = MessageLimit(request)
         while True:
             events = Events(response, self._pace, reservation if limit.applies else None)
@@ -142,7 +140,7 @@ class StreamableChannel:
                 await self._pace.rest(transport.cost_of(data, messages))
         return None
 
-    async def _resume(self, events: Events) -> aiohttp.ClientResponse:
+    async def _resume(self, events: Events) -> http.Response:
         """A server that numbers its events may close the stream and send the rest when asked. Nothing runs twice."""
         if not (self._session and events.parser.last_id):
             raise http.dropped()
@@ -161,7 +159,7 @@ class StreamableChannel:
         if self._session:
             self._session |= {name: value for name, value in headers.items() if name == "mcp-protocol-version"}
         body = wire.encode(message)
-        (await self._client.request("POST", self._url, _POST | self._session | headers, body)).release()
+        (await self._client.request("POST", self._url, _POST | self._session | headers, body)).close()
 
     async def listen(self, headers: Headers, on_open: Callable[[], None]) -> None:
         """Read the legacy era's stream of notifications until it ends."""
@@ -181,12 +179,12 @@ class StreamableChannel:
             if self._session:
                 with contextlib.suppress(Fault, TimeoutError):
                     async with asyncio.timeout(1):
-                        (await self._client.request("DELETE", self._url, self._session)).release()
+                        (await self._client.request("DELETE", self._url, self._session)).close()
         finally:
             await self._client.aclose()
 
 
-async def _drain(response: aiohttp.ClientResponse) -> None:
+async def _drain(response: http.Response) -> None:
     """A connection returns to the pool only once its response has ended."""
     with contextlib.closing(response), contextlib.suppress(Fault, TimeoutError):
         async with asyncio.timeout(1):

@@ -2,11 +2,9 @@
 
 import asyncio
 
-import aiohttp
-
 from registry.upstreams.faults import Fault
 from registry.upstreams.net import wire
-from registry.upstreams.net.http import read_chunk
+from registry.upstreams.net.http import Response, read_chunk
 from registry.upstreams.net.shares import BYTES_AS_A_MESSAGE, Pace, Reservation
 
 _PIECE_BYTES, _FEW_LINES = 4096, 64
@@ -82,9 +80,7 @@ class EventParser:
 class Events:
     """The events of one response, as an asynchronous iterator. It never parses many lines without yielding."""
 
-    def __init__(
-        self, response: aiohttp.ClientResponse, pace: Pace | None = None, reservation: Reservation | None = None
-    ) -> None:
+    def __init__(self, response: Response, pace: Pace | None = None, reservation: Reservation | None = None) -> None:
         self.parser = EventParser()
         self._response, self._pace, self._reservation = response, pace, reservation
         self._ready: list[tuple[bytes, bytes]] = []

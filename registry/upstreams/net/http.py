@@ -1,13 +1,17 @@
-"""The one HTTP client. `toolweir connect` uses it too, so it must not import Django."""
+"""The one HTTP client. `toolweir connect` uses it too, so it must not import Django.
+
+aiohttp connects, pools and parses. Its session is left out: that would cost a tenth of a small call, and would send
+some requests twice by itself.
+"""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from ssl import SSLContext
+import re
+from typing import NamedTuple, Self
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage
 from yarl import URL
 
 from registry.upstreams.faults import Dropped, Fault
@@ -20,39 +24,67 @@ CONNECT_SECONDS = 10
 # its connection closes cannot be sent again.
 KEEP_ALIVE_SECONDS = 4
 _FROM_A_PROXY = (500, 502, 503, 504)
+_WITH_A_BODY = ("POST", "PUT", "PATCH")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+class Response:
+    """Its connection returns to the pool when the body has arrived, and is closed if this is closed before."""
+
+    __slots__ = ("_connection", "content", "headers", "status", "url")
+
+    def __init__(self, url: URL, head: RawResponseMessage, content: aiohttp.StreamReader, connection: Connection):
+        self.url, self.status, self.headers, self.content = url, head.code, head.headers, content
+        self._connection: Connection | None = connection
+        content.on_eof(self._release)
+
+    def _release(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            connection.release()
+
+    def close(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            self.content.set_exception(aiohttp.ClientConnectionError())
+            connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+class _Way(NamedTuple):
+    """To one origin."""
+
+    connector: aiohttp.TCPConnector
+    request: aiohttp.ClientRequest
+    """It is never sent. It tells the connector where to go, and holds the headers that every request has."""
+    is_forwarded: bool
+    """Whether a proxy reads the requests, and is no tunnel."""
 
 
 class HttpClient:
     """Pooled requests that fail only with a Fault, which says whether the request may have arrived.
 
-    It goes through the environment's proxy, follows no redirect, and sets no limit on the time that an answer takes.
+    It goes through the environment's proxy, follows no redirect, keeps no cookie, sends nothing twice, and sets no
+    limit on the time that an answer takes.
     """
 
-    def __init__(
-        self,
-        *,
-        resolver: AbstractResolver | None = None,
-        middlewares: Sequence[aiohttp.ClientMiddlewareType] = (),
-    ) -> None:
+    def __init__(self, *, resolver: AbstractResolver | None = None) -> None:
         self._proxies: dict[tuple[str, str | None, int | None], URL | None] = {}
-        self._new_session = partial(
-            aiohttp.ClientSession,
-            # Agents share this client, so it must remember nothing from one call to the next.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
-            middlewares=middlewares,
-        )
-        self._new_connector = partial(aiohttp.TCPConnector, limit=0, resolver=resolver)
-        self._connector = self._new_connector(keepalive_timeout=KEEP_ALIVE_SECONDS)
-        self._session = self._new_session(connector=self._connector)
-        self._unpooled: aiohttp.ClientSession | None = None
-
-    def _session_for(self, url: URL, proxy: URL | None) -> aiohttp.ClientSession:
-        """Some proxies close after each plain request without saying so, which would leave the next one in doubt."""
-        if not proxy or url.scheme == "https" or self._session.closed:
-            return self._session
-        self._unpooled = self._unpooled or self._new_session(connector=self._new_connector(force_close=True))
-        return self._unpooled
+        self._ways: dict[tuple[str, str | None], _Way] = {}
+        self._timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS)
+        self._pooled = aiohttp.TCPConnector(limit=0, resolver=resolver, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        # Some proxies close after each plain request without saying so, which would leave the next one in doubt.
+        self._unpooled = aiohttp.TCPConnector(limit=0, resolver=resolver, force_close=True)
 
     async def route(self, url: URL) -> URL | None:
         """The proxy to go through, if any."""
@@ -61,72 +93,102 @@ class HttpClient:
             self._proxies[origin] = proxy_for(url)
         return self._proxies[origin]
 
-    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
-        proxy = await self.route(url)
-        with self._as_faults(url, proxy):
-            response = await self._session_for(url, proxy).request(
-                method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=_trust(url, proxy)
+    def _way_to(self, url: URL, proxy: URL | None) -> _Way:
+        if (way := self._ways.get(origin := (url.scheme, url.host_port_subcomponent))) is None:
+            trust = tls.https_context() if "https" in (url.scheme, proxy and proxy.scheme) else True
+            is_forwarded = proxy is not None and url.scheme == "http"
+            request = aiohttp.ClientRequest(
+                "GET",
+                url.origin(),
+                headers={"Connection": "close"} if is_forwarded else None,
+                loop=asyncio.get_running_loop(),
+                proxy=proxy,
+                ssl=trust,
             )
-        if proxy and response.status == 407:
-            response.close()
-            raise _refused_by(proxy, url, response.status)
-        return response
+            way = self._ways[origin] = _Way(self._unpooled if is_forwarded else self._pooled, request, is_forwarded)
+        return way
+
+    async def _connect(self, way: _Way) -> Connection:
+        if way.connector.closed:
+            raise Dropped("was disconnected")
+        try:
+            return await way.connector.connect(way.request, [], self._timeout)
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+
+    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
+        proxy, connection = await self.route(url), None
+        try:
+            connection = await self._connect(way := self._way_to(url, proxy))
+            protocol = connection.protocol
+            assert protocol is not None
+            protocol.set_response_params(skip_payload=method == "HEAD", read_until_eof=True)
+            if protocol.transport and not protocol.transport.is_closing():
+                protocol.transport.write(_head(way, method, url, headers, body) + (body or b""))
+            head, content = await protocol.read()
+            while 100 <= head.code < 200 and head.code != 101:
+                head, content = await protocol.read()
+            if proxy and head.code == 407:
+                raise _refused_by(proxy, url, head.code)
+        except BaseException as error:
+            if connection:
+                connection.close()
+            raise _as_fault(error, url, proxy) from None
+        return Response(url, head, content, connection)
 
     async def reach(self, url: URL) -> None:
         """Opens a connection, TLS included, and sends no request."""
-        proxy, loop = await self.route(url), asyncio.get_running_loop()
-        with self._as_faults(url, proxy):
-            request = aiohttp.ClientRequest("GET", url, loop=loop, proxy=proxy, ssl=_trust(url, proxy))
+        proxy = await self.route(url)
+        try:
             if proxy and url.scheme == "http":
                 # Only the proxy would be reached, so it is asked for an answer that no API acts on.
                 async with asyncio.timeout(CONNECT_SECONDS), await self.send("OPTIONS", url, {}, None) as response:
                     if response.status in _FROM_A_PROXY:
                         raise _refused_by(proxy, url, response.status)
-                return
-            try:
-                async with asyncio.timeout(CONNECT_SECONDS):
-                    connection = await self._connector.connect(request, [], self._session.timeout)
-            except TimeoutError:
-                raise aiohttp.ConnectionTimeoutError from None
-            connection.close()
-
-    @contextmanager
-    def _as_faults(self, url: URL, proxy: URL | None) -> Iterator[None]:
-        try:
-            yield
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise Fault("could not be reached securely", detail=f"{error}\n{tls.ADVICE}") from None
-        except aiohttp.ClientHttpProxyError as error:
-            raise _refused_by(proxy or url, url, error.status) from None
-        except aiohttp.ClientSSLError as error:
-            raise Fault("could not be reached securely", detail=str(error)) from None
-        except aiohttp.ClientConnectorError as error:
-            raise Dropped("could not be reached", detail=f"{_way(url, proxy)}: {error.os_error}") from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Dropped("could not be reached", detail=f"{_way(url, proxy)} did not accept a connection.") from None
-        except ValueError:
-            detail = "Check the URL, and check the headers for line breaks and other control characters."
-            raise Fault("has a URL or a header that cannot be sent", detail=detail) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise dropped(error) from None
-        except RuntimeError:
-            if self._session.closed:
-                raise Dropped("was disconnected") from None
-            raise
+            else:
+                (await self._connect(self._way_to(url, proxy))).close()
+        except Exception as error:
+            raise _as_fault(error, url, proxy) from None
 
     async def aclose(self) -> None:
-        await self._session.close()
-        if self._unpooled:
-            await self._unpooled.close()
+        await self._pooled.close()
+        await self._unpooled.close()
 
 
-def _trust(url: URL, proxy: URL | None) -> SSLContext | bool:
-    return tls.https_context() if "https" in (url.scheme, proxy and proxy.scheme) else True
+def _head(way: _Way, method: str, url: URL, given: dict[str, str], body: bytes | None) -> bytes:
+    headers = way.request.headers.copy()
+    headers.update(given)
+    headers.popall("Transfer-Encoding", None)
+    if body is not None or method in _WITH_A_BODY:
+        headers["Content-Length"] = str(len(body or b""))
+        headers.setdefault("Content-Type", "application/octet-stream")
+    else:
+        headers.popall("Content-Length", None)
+    target = str(url.with_fragment(None)) if way.is_forwarded else url.raw_path_qs
+    lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers.items()), "", ""]
+    if _CONTROL.search("".join(lines)):
+        raise ValueError("a control character")
+    return "\r\n".join(lines).encode()
 
 
-def _way(url: URL, proxy: URL | None) -> str:
-    """An origin leaves out the login."""
-    return f"{url.origin()} through the proxy {proxy.origin()}" if proxy else str(url.origin())
+def _as_fault(error: BaseException, url: URL, proxy: URL | None) -> BaseException:
+    # An origin leaves out the login.
+    way = f"{url.origin()} through the proxy {proxy.origin()}" if proxy else url.origin()
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return Fault("could not be reached securely", detail=f"{error}\n{tls.ADVICE}")
+        case aiohttp.ClientHttpProxyError():
+            return _refused_by(proxy or url, url, error.status)
+        case aiohttp.ClientSSLError():
+            return Fault("could not be reached securely", detail=str(error))
+        case aiohttp.ClientConnectorError():
+            return Dropped("could not be reached", detail=f"{way}: {error.os_error}")
+        case aiohttp.ConnectionTimeoutError():
+            return Dropped("could not be reached", detail=f"{way} did not accept a connection.")
+        case ValueError():
+            detail = "Check the URL, and check the headers for line breaks and other control characters."
+            return Fault("has a URL or a header that cannot be sent", detail=detail)
+    return dropped(error) if isinstance(error, _BROKEN) else error
 
 
 def _refused_by(proxy: URL, url: URL, status: int) -> Dropped:
@@ -135,20 +197,21 @@ def _refused_by(proxy: URL, url: URL, status: int) -> Dropped:
     return Dropped("could not be reached", detail=f"The proxy {proxy.origin()} answered HTTP {status}. {advice}")
 
 
-def dropped(error: Exception | None = None) -> Dropped:
+def dropped(error: BaseException | None = None) -> Dropped:
     # Only the kind of error: aiohttp's own text can quote the URL, and so a key in it.
     return Dropped("closed the connection before it answered", sent=True, detail=type(error).__name__ if error else "")
 
 
-async def read_chunk(response: aiohttp.ClientResponse) -> bytes:
+async def read_chunk(response: Response) -> bytes:
     try:
         return await response.content.readany()
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+    except _BROKEN as error:
         raise dropped(error) from None
 
 
-async def read_body(response: aiohttp.ClientResponse, reservation: Reservation | None = None) -> bytes:
-    if (response.content_length or 0) > wire.MAX_MESSAGE_BYTES:
+async def read_body(response: Response, reservation: Reservation | None = None) -> bytes:
+    declared = response.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > wire.MAX_MESSAGE_BYTES:
         raise Fault(wire.TOO_LARGE, sent=True)
     chunks, size = [], 0
     while chunk := await read_chunk(response):
@@ -161,15 +224,5 @@ async def read_body(response: aiohttp.ClientResponse, reservation: Reservation |
     return b"".join(chunks)
 
 
-def is_event_stream(response: aiohttp.ClientResponse) -> bool:
-    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
-
-
-async def send_only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """A middleware: on these errors aiohttp would send a PUT or a DELETE again by itself."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise dropped(error) from None
+def is_event_stream(response: Response) -> bool:
+    return response.status == 200 and response.content_type == "text/event-stream"

@@ -2,9 +2,9 @@
 
 import asyncio
 import base64
+import re
 import socket
 import time
-from collections.abc import Sequence
 from http import HTTPStatus
 
 import aiohttp
@@ -15,7 +15,7 @@ from registry.policy.errors import Invalid
 from registry.policy.http import Challenge
 from registry.upstreams.faults import BadStatus, Fault
 from registry.upstreams.net import egress
-from registry.upstreams.net.http import HttpClient
+from registry.upstreams.net.http import HttpClient, Response
 from registry.upstreams.protocol import Target, UpstreamError
 
 MAX_REDIRECTS = 5
@@ -23,6 +23,8 @@ SECONDS_BETWEEN_VAIN_RENEWALS = 30
 MAX_COOKIES = 20
 LOOKUP_SECONDS = 3
 SECONDS_BETWEEN_LOOKUPS = 60
+_COOKIE = re.compile(r"\s*([!-:<>-~]+)\s*=([^;]*)")
+_NO_AGE = re.compile(r";\s*max-age\s*=\s*[0-]", re.IGNORECASE)
 _NOT_ALLOWED = "is at an address that Toolweir may not connect to"
 _ADVICE = {
     401: "Check the upstream's credentials.",
@@ -81,7 +83,7 @@ class CheckedResolver(AbstractResolver):
 
 
 class WebClient(HttpClient):
-    def __init__(self, target: Target, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()) -> None:
+    def __init__(self, target: Target) -> None:
         self._from_operator = target.from_operator
         url = self.checked(target.url.strip())
         self.url = url.with_user(None).with_fragment(None)
@@ -95,7 +97,7 @@ class WebClient(HttpClient):
         self.cookies: dict[str, str] | None = None
         """Kept only while this is a dict. By them, a load balancer finds the replica that holds a session."""
         self._resolver = CheckedResolver(aiohttp.ThreadedResolver(), from_operator=target.from_operator)
-        super().__init__(resolver=self._resolver, middlewares=middlewares)
+        super().__init__(resolver=self._resolver)
 
     async def route(self, url: URL) -> URL | None:
         proxy = await super().route(url)
@@ -131,7 +133,7 @@ class WebClient(HttpClient):
         body: bytes | None = None,
         *,
         credentials: dict[str, str] | None = None,
-    ) -> aiohttp.ClientResponse:
+    ) -> Response:
         """The response, its body unread. `url` is `self.url` or comes from `checked`; header names are lower case.
 
         `credentials` are more headers that, like the target's own, never follow a redirect to another origin.
@@ -140,14 +142,14 @@ class WebClient(HttpClient):
         response = await self._follow(method, url, at_home | sent, headers, body)
         # A request that got a 401 was not carried out, so even a write may be sent again.
         if response.status == 401 and self.is_home(response.url) and await self._has_renewed(sent, response):
-            response.release()
+            response.close()
             sent = self._caller_headers.copy()
             response = await self._follow(method, url, at_home | sent, headers, body)
             if response.status == 401:
                 self._vain = (sent, time.monotonic() + SECONDS_BETWEEN_VAIN_RENEWALS)
         return response
 
-    async def _has_renewed(self, refused: dict[str, str], response: aiohttp.ClientResponse) -> bool:
+    async def _has_renewed(self, refused: dict[str, str], response: Response) -> bool:
         """A server that refuses even a new token must not cost a refresh for each request."""
         if not self._renew or (refused == self._vain[0] and time.monotonic() < self._vain[1]):
             return False
@@ -163,7 +165,7 @@ class WebClient(HttpClient):
 
     async def _follow(
         self, method: str, url: URL, at_home: dict[str, str], headers: dict[str, str], body: bytes | None
-    ) -> aiohttp.ClientResponse:
+    ) -> Response:
         for _ in range(MAX_REDIRECTS + 1):
             if self.is_home(url):
                 response = await self.send(method, url, self._with_cookies(at_home), body)
@@ -173,7 +175,7 @@ class WebClient(HttpClient):
             follow = response.status in (307, 308) or (method == "GET" and response.status in (301, 302, 303))
             if not follow or "location" not in response.headers:
                 return response
-            response.release()
+            response.close()
             url = self.checked(response.headers["location"], url)
         raise Fault(f"redirected more than {MAX_REDIRECTS} times")
 
@@ -186,17 +188,18 @@ class WebClient(HttpClient):
         kept = [f"{name}={value}" for name, value in self.cookies.items() if name not in names]
         return headers | {"cookie": "; ".join(given + kept)}
 
-    def _keep_cookies(self, response: aiohttp.ClientResponse) -> None:
-        if self.cookies is None or "set-cookie" not in response.headers:
+    def _keep_cookies(self, response: Response) -> None:
+        if self.cookies is None:
             return
-        for name, cookie in response.cookies.items():
+        for cookie in filter(None, map(_COOKIE.match, response.headers.getall("set-cookie", ()))):
+            name, value = cookie[1], cookie[2].strip()
             self.cookies.pop(name, None)
-            is_withdrawn = not cookie.value or str(cookie["max-age"]).startswith(("0", "-"))
-            if not is_withdrawn and len(self.cookies) < MAX_COOKIES and cookie.coded_value.isascii():
-                self.cookies[name] = cookie.coded_value
+            is_withdrawn = value in ("", '""') or _NO_AGE.search(cookie.string)
+            if not is_withdrawn and len(self.cookies) < MAX_COOKIES and value.isascii() and value.isprintable():
+                self.cookies[name] = value
 
 
-def bad_status(response: aiohttp.ClientResponse, body: bytes = b"") -> BadStatus:
+def bad_status(response: Response, body: bytes = b"") -> BadStatus:
     status = response.status
     phrase = next((f" ({known.phrase})" for known in HTTPStatus if known == status), "")
     cause = f"answered HTTP {status}{phrase}" + (", but not in MCP" if status < 300 else "")
