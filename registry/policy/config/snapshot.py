@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, Self, TypeVar, cast
 
 from registry.policy.config.entries import AgentPolicy, RolePolicy, ScenePolicy, UpstreamPolicy
 from registry.policy.config.fields import Entry
@@ -29,6 +29,12 @@ FORMAT = 1
 Address = tuple[str, str]
 """An entry's section and key."""
 E = TypeVar("E", bound=Entry)
+
+
+@lru_cache(maxsize=10_000)
+def _entry(model: type[Entry], text: str) -> Entry:
+    """Cached as tools are, so that an edit to one entry parses one."""
+    return model.model_validate(json.loads(text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +95,7 @@ class Snapshot:
         return None if text is None else dict(json.loads(text))
 
     def _parsed(self, section: str, model: type[E]) -> dict[str, E]:
-        return {key: model.model_validate(json.loads(body)) for key, body in self.texts(section).items()}
+        return {key: cast(E, _entry(model, body)) for key, body in self.texts(section).items()}
 
     @cached_property
     def upstreams(self) -> Mapping[str, UpstreamPolicy]:

@@ -69,17 +69,29 @@ def opened(*chain: str) -> Snapshot:
     links = [it for it in map(Stored.of, chain) if it]
     if not links:
         return Snapshot.from_text(chain[-1])
-    entries: dict[Address, str] = {}
+    snapshot = _changed({}, links)
+    if snapshot.digest != links[-1].digest:
+        raise ValueError("This release cannot be read: one before it was changed or removed. Restore a backup.")
+    return snapshot
+
+
+def opened_after(known: Snapshot, text: str) -> Snapshot | None:
+    """Without its chain, if `known` is the release before it. Calls wait while a gateway reads a new release."""
+    link = Stored.of(text)
+    if not (link and link.depth and known.entries):
+        return None
+    snapshot = _changed(dict(known.entries), [link])
+    return snapshot if snapshot.digest == link.digest else None
+
+
+def _changed(entries: dict[Address, str], links: Iterable[Stored]) -> Snapshot:
     for link in links:
         for section, key, text in json.loads(zstandard.decompress(base64.b64decode(link.changes))):
             if text is None:
                 entries.pop((section, key), None)
             else:
                 entries[section, key] = text
-    snapshot = Snapshot(dict(sorted(entries.items())))
-    if snapshot.digest != links[-1].digest:
-        raise ValueError("This release cannot be read: one before it was changed or removed. Restore a backup.")
-    return snapshot
+    return Snapshot(dict(sorted(entries.items())))
 
 
 def _packed(snapshot: Snapshot, addresses: Iterable[Address]) -> str:

@@ -37,7 +37,7 @@ from registry.services.experiments.endings import end
 from registry.services.quality.tallies import count_sessions
 from registry.services.releases.entries import write_entries
 from registry.services.releases.publishing import locked_review, make_release
-from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.releases.state import announce_live_change, policy_lock, tools_lock
 
 Status = Experiment.Status
 _SESSIONS_AT_A_LOOK = 1000
@@ -54,7 +54,7 @@ def start_experiment(*, actor: Actor, tools: Collection[str], share: float, revi
     # These count tokens, which are then at hand under the lock.
     _checked_variant(actor, keys)
     draft_digest(actor.part)
-    with policy_lock():
+    with tools_lock():
         if reviewed is not None and reviewed != draft_digest(actor.part):
             raise Conflict("The draft changed while you were looking at it. Nothing was started; look at it again.")
         variant, live, credits = _checked_variant(actor, keys), live_snapshot(), credits_of()

@@ -11,7 +11,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.draft import change_entries, create_entry
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 
 
 def own_diagnosis(actor: Actor, finding_id: int) -> Diagnosis:
@@ -53,7 +53,7 @@ def draft_fix(*, actor: Actor, finding_id: int) -> None:
     """Adds the proposed edit to the draft. Publishing it is a step of its own."""
     require_fix(diagnosis := own_diagnosis(actor, finding_id))
     edits = {key: edit for key, edit in diagnosis.edits.items() if not is_composite(key)}
-    with policy_lock():
+    with tools_lock():
         for key in diagnosis.edits.keys() - edits.keys():
             section, name = address_of(key)
             if draft_snapshot().body(section, name) is None:

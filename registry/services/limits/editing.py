@@ -13,7 +13,7 @@ from registry.selectors.limits.usage import find_anomaly
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.releases.entries import merged_with_draft, write_entries
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 
 
 def draft_rule_for_incident(*, actor: Actor, incident_id: int) -> Remedy:
@@ -33,7 +33,7 @@ def _write(actor: Actor, seen: Snapshot, remedy: Remedy) -> Remedy:
     section, key = remedy.section, remedy.key
     check_key(section, key)
     actor.require_over(Ability.EDIT, section, key)
-    with policy_lock():
+    with tools_lock():
         base = seen.body(section, key) or {}
         body = merged_with_draft(draft_snapshot(), section, key, body=clean(section, remedy.body), base=base)
         write_entries(actor, {(section, key): text_of(section, clean(section, body))})
@@ -43,7 +43,7 @@ def _write(actor: Actor, seen: Snapshot, remedy: Remedy) -> Remedy:
 def save_agent_budget(*, actor: Actor, name: str, body: Json, base: Json | None = None) -> None:
     """An agent has an entry in the draft only while it has a budget. `base` is as for `save_entry`."""
     actor.require_over(Ability.EDIT, "agents", name)
-    with policy_lock():
+    with tools_lock():
         agent_entry(name)
         check_key("agents", name)
         body = clean("agents", body)

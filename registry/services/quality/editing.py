@@ -20,7 +20,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.releases.draft import change_entries, create_entry, set_role_access
 from registry.services.releases.entries import write_entries
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 
 _REWRITE = (
     "Rewrite the description of `tool` so that a language model picks it for the right requests and for no others. "
@@ -43,7 +43,7 @@ def waive_rule(*, actor: Actor, rule: str, keys: Collection[str], reason: str | 
         others = {name: why for name, why in body.get("waive", {}).items() if name != rule}
         return {"waive": others | ({rule: reason.strip()} if reason else {})}
 
-    with policy_lock():
+    with tools_lock():
         draft, waivers = draft_snapshot(), {}
         for name in draft.texts(WAIVERS):
             if (waiver := draft.require(WAIVERS, name))["rule"] == rule:

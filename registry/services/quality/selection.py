@@ -24,7 +24,7 @@ from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.quality.judges import Picks, judge
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import policy_lock, tools_lock
 
 _LOST_AFTER = timedelta(minutes=20)
 _RUNS_KEPT = 20
@@ -80,7 +80,7 @@ def start_run(*, actor: Actor, judged_by: str = SelectionRun.Judge.RANKER) -> Se
         raise Invalid(fields={"judge": "Give ranker or model."})
     if judged_by == SelectionRun.Judge.MODEL:
         ModelEndpoint.required()
-    with policy_lock():
+    with tools_lock():
         if not (count := SelectionCase.objects.count()):
             raise Refused("There are no selection cases. Add some first.")
         fields = {"judge": judged_by, "basis": present_basis()}

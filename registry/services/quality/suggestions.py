@@ -12,7 +12,7 @@ from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.quality.selection import add_cases
 from registry.services.releases.draft import change_entries
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import policy_lock, tools_lock
 
 Kind, Status = LogSuggestion.Kind, LogSuggestion.Status
 
@@ -22,7 +22,7 @@ def accept_suggestions(*, actor: Actor, ids: Collection[int]) -> Counter[str]:
 
     One that is decided already, or that the draft or the cases have by now, is passed over.
     """
-    with policy_lock():
+    with tools_lock():
         chosen = open_suggestions(LogSuggestion.objects.filter(pk__in=_permitted(actor, ids)))
         edits = defaultdict(list)
         for it in chosen:

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from registry.calllog.sql import Sql, marks_for
 from registry.models import Call, Experiment, LogSuggestion, Outcome, Session, TallyProgress, ToolTally
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.findings.types import LoggedCall
@@ -29,6 +30,13 @@ _PROVISIONAL = 25
 """A session's last calls. More than the reading looks ahead, for a first call may yet move to a session of its own."""
 _VALUES_TRIED = 10
 _KEPT = timedelta(days=400)
+# In plain SQL, since a session may name hundreds of tools, and on SQLite every call waits meanwhile.
+_NAMING = ("key", "since", "caller", "role", "release", "tool_key", "instead")
+_ADD = f"UPDATE registry_tooltally SET {', '.join(f'{it} = {it} + %s' for it in COUNTS)} WHERE key = %s"
+_ADD_OR_INSERT = (
+    f"INSERT INTO registry_tooltally AS tally ({', '.join(_NAMING + COUNTS)}) VALUES ({marks_for(_NAMING + COUNTS)})"
+    f" ON CONFLICT (key) DO UPDATE SET {', '.join(f'{it} = tally.{it} + excluded.{it}' for it in COUNTS)}"
+)
 _Sums = dict[str, list[int]]
 """By a row's key: a tally's counts, or the times of a suggestion."""
 
@@ -168,13 +176,16 @@ def _count_piece(number: int) -> tuple[bool, bool]:
 
 def _write(piece: _Piece, change: _Sums) -> None:
     """In the order of the keys, so that two processes cannot wait for each other."""
-    for key, sums in sorted(change.items()):
+    sql, changes = Sql(), sorted(change.items())
+    for key, sums in changes:
         if len(sums) == len(COUNTS) and any(sums):
-            added = {name: F(name) + count for name, count in zip(COUNTS, sums, strict=True)}
-            if not ToolTally.objects.filter(key=key).update(**added) and key in piece.tallies:
-                ToolTally.objects.bulk_create([piece.tallies[key]], ignore_conflicts=True)
-                ToolTally.objects.filter(key=key).update(**added)
-        elif len(sums) == 1:
+            if tally := piece.tallies.get(key):
+                sql.queue(_ADD_OR_INSERT, *(getattr(tally, name) for name in _NAMING), *sums)
+            else:
+                sql.queue(_ADD, *sums, key)
+    sql.send()
+    for key, sums in changes:
+        if len(sums) == 1:
             _write_suggestion(key, sums[0], piece.suggestions.get(key))
 
 

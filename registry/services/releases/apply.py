@@ -1,6 +1,7 @@
 """Applying a config file: reach its upstreams, then make the draft equal it and publish, all or nothing."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ from registry.services.releases.proposals import release_or_proposal
 from registry.services.releases.publishing import work_out
 from registry.services.releases.state import policy_lock
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, store_upstream
+from registry.services.upstreams.listings import confirm_listing
 from registry.services.upstreams.offers import (
     accept_changes,
     read_offers,
@@ -51,7 +53,7 @@ from registry.upstreams.protocol import UpstreamError
 
 FETCHES_AT_ONCE = 16
 _ATTEMPTS = 4
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.02
 """Between transactions, so that a call that waits for SQLite's lock gets its turn."""
 
 Listings = dict[str, list[Any] | UpstreamError]
@@ -130,16 +132,17 @@ def apply_config(
                 State.objects.update(applied=applied)
                 if review.diff.changes:
                     made = release_or_proposal(actor, review, f"Applied {Path(config.name).name}")
-            reports = upstream_reports(names)
+            reports = [] if commits else upstream_reports(names)
             transaction.set_rollback(not commits)
         for name in unchanged if commits else ():
             time.sleep(_PAUSE_SECONDS)
-            _record(actor, wanted, {name: unchanged[name]}, started)
+            with policy_lock():
+                confirm_listing(name, wanted.upstreams[name], unchanged[name])
         if as_expected or check or overwritten:
             blockers = [] if overwritten else review.diff.blockers
             return Applied(
                 review=review,
-                upstreams=reports,
+                upstreams=reports or upstream_reports(names),
                 new_secrets=[
                     it.name for it in prepared if secrets.get((it.name, it.policy.origin), it.values) != it.values
                 ],
@@ -165,13 +168,14 @@ def accept_waiting(*, actor: Actor, names: Collection[str]) -> None:
 
 def upstream_reports(names: Collection[str]) -> list[UpstreamReport]:
     """How these upstreams stand in the draft."""
-    rows, tools = draft_health(), draft_snapshot().tools.values()
+    rows, tools = draft_health(), defaultdict(list)
+    for tool in draft_snapshot().tools.values():
+        tools[tool.upstream].append(tool)
     offers = list(Offer.objects.exclude(change="").defer("definition").order_by("key"))
     reports = []
     for name in names:
         row = rows.get(name) or Upstream(name=name)
-        own = [tool for tool in tools if tool.upstream == name]
-        changes = [offer for offer in offers if offer.upstream_id == name]
+        own, changes = tools[name], [offer for offer in offers if offer.upstream_id == name]
         reports.append(
             UpstreamReport(
                 name=name,
@@ -303,28 +307,32 @@ def _texts(wanted: Snapshot) -> dict[Address, str | None]:
 
 
 def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
-    before = draft_snapshot()
+    before, secrets = draft_snapshot(), upstream_secrets()
     write_entries(actor, _texts(wanted))
-    for upstream in prepared:
-        store_upstream(actor=actor, prepared=upstream)
+    for it in prepared:
+        has_its_secrets = it.values.items() <= secrets.get((it.name, it.policy.origin), {}).items()
+        if it.name not in before.upstreams or not has_its_secrets:
+            store_upstream(actor=actor, prepared=it)
     reconcile(changed_upstreams(before, draft_snapshot()))
 
 
-def _read_syncs(wanted: Snapshot, listings: Listings) -> tuple[Syncs, Syncs]:
-    """Those that say something new, and those that do not, which need not share the release's transaction."""
+def _read_syncs(wanted: Snapshot, listings: Listings) -> tuple[Syncs, dict[str, datetime | None]]:
+    """Those that say something new, and when the others last said it. They need no place in the release."""
     healthy = Listing.objects.filter(error="", upstream__error="").exclude(synced_at=None)
-    known = {(it.upstream_id, it.connection): it.offers for it in healthy}
+    known = {(it.upstream_id, it.connection): it for it in healthy}
     drafted = draft_snapshot().upstreams
     news: Syncs = {}
-    unchanged: Syncs = {}
+    unchanged = {}
     for name, listing in listings.items():
         policy = wanted.upstreams[name]
         if isinstance(listing, UpstreamError):
             news[name] = listing
         else:
-            offered = read_offers(name, policy, listing)
-            is_known = name in drafted and known.get((name, connection_of(policy))) == offers_text(offered)
-            (unchanged if is_known else news)[name] = offered
+            offered, last = read_offers(name, policy, listing), known.get((name, connection_of(policy)))
+            if name in drafted and last and last.offers == offers_text(offered):
+                unchanged[name] = last.synced_at
+            else:
+                news[name] = offered
     return news, unchanged
 
 

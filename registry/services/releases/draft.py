@@ -24,7 +24,7 @@ from registry.selectors.releases.review import Review, credits_of, review_draft,
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 from registry.services.teams.ownership import own_part
 from registry.services.upstreams.offers import reconcile
 
@@ -36,7 +36,7 @@ def create_entry(*, actor: Actor, section: str, key: str, body: Json) -> Json:
     """Add a role or a scene."""
     _require_editable(actor, section)
     check_key(section, key)
-    with policy_lock():
+    with tools_lock():
         if (section, key) in draft_snapshot().entries:
             raise Invalid(fields={"name": f"There is already a {section.removesuffix('s')} {key!r}. Edit that one."})
         return _save(actor, section, {key: body})[key]
@@ -49,7 +49,7 @@ def save_entry(*, actor: Actor, section: str, key: str, body: Json, base: Json |
     changed raises Conflict.
     """
     _require_editable(actor, section)
-    with policy_lock():
+    with tools_lock():
         draft = draft_snapshot()
         _current(draft, section, key)
         actor.require_over(Ability.EDIT, section, key)
@@ -61,7 +61,7 @@ def save_entry(*, actor: Actor, section: str, key: str, body: Json, base: Json |
 def change_entries(*, actor: Actor, section: str, keys: Collection[str], change: Callable[[str, Json], Json]) -> None:
     """Edit many entries, all or none. `change` takes a key and its present body, and gives the fields to set."""
     _require_editable(actor, section)
-    with policy_lock():
+    with tools_lock():
         draft = draft_snapshot()
         bodies = {key: _current(draft, section, key) for key in keys}
         actor.require_over(Ability.EDIT, section, *keys)
@@ -71,7 +71,7 @@ def change_entries(*, actor: Actor, section: str, keys: Collection[str], change:
 def delete_entry(*, actor: Actor, section: str, key: str, reviewed: str | None = None) -> None:
     """Delete a role or a scene, or reset a tool. Once published, keys of a deleted role or scene get no tools."""
     _require_editable(actor, section)
-    with policy_lock():
+    with tools_lock():
         _current(draft_snapshot(), section, key)
         actor.require_over(Ability.EDIT, section, key)
         remove_entries(actor, deleted_with(section, key), reviewed=reviewed)
@@ -131,7 +131,7 @@ def discard_changes(*, actor: Actor, selection: Selection = EVERYTHING, reviewed
     seen = unpublished().digest
     if reviewed and selection.teams and reviewed == review_draft(Selection(teams=selection.teams)).digest:
         reviewed = seen
-    with policy_lock():
+    with tools_lock():
         diff, credits = unpublished(), credits_of()
         if reviewed is not None and reviewed != diff.digest:
             raise Conflict("The draft changed while you were looking at it. Nothing was discarded; review it again.")

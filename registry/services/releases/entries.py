@@ -14,7 +14,7 @@ from registry.policy.releases.diff import Change
 from registry.policy.releases.merge import merge
 from registry.policy.releases.parts import Credits, Part, edited_fields
 from registry.policy.text.jsontext import Json
-from registry.selectors.releases.draft import draft_snapshot, unpublished
+from registry.selectors.releases.draft import draft_snapshot, keep_draft, unpublished
 from registry.selectors.releases.proposals import pending_proposals
 from registry.selectors.releases.review import credits_of, edits_of_others
 from registry.services.access import Actor
@@ -65,6 +65,7 @@ def write_entries(actor: Actor, texts: Mapping[Address, str | None], *, credited
     outdated = [it.pk for it in pending_proposals().filter(restores=None) if is_touched(it.chosen, changed)]
     Proposal.objects.filter(pk__in=outdated).update(status=Proposal.Status.LAPSED, closed_at=now)
     bump("draft_version")
+    keep_draft(draft.replacing(changed))
 
 
 def is_touched(part: Part | None, addresses: Collection[Address]) -> bool:

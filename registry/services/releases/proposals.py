@@ -19,7 +19,7 @@ from registry.services.audit import record
 from registry.services.notifications.outbox import announce
 from registry.services.releases import publishing
 from registry.services.releases.entries import write_entries
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import policy_lock, tools_lock
 from registry.services.teams.ownership import own_part
 
 MAX_TEXT = 2000
@@ -29,7 +29,7 @@ _ANNOUNCED = 10
 def set_second_person(*, actor: Actor, required: bool) -> None:
     """In the draft. Like any edit, it holds once it is published."""
     actor.require(Ability.ADMINISTER)
-    with policy_lock():
+    with tools_lock():
         write_entries(actor, {(SAFEGUARDS, PUBLISHING): dumps({"second_person": True}) if required else None})
 
 

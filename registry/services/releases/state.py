@@ -4,9 +4,10 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from registry.models import State
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 
 
 @contextmanager
@@ -14,6 +15,18 @@ def policy_lock() -> Iterator[None]:
     """A transaction in which nobody else changes the draft, the releases or what the gateway caches."""
     with transaction.atomic():
         State.objects.select_for_update().only("pk").get_or_create(pk=1)
+        yield
+
+
+@contextmanager
+def tools_lock() -> Iterator[None]:
+    """`policy_lock`, for work that reads the draft or the release.
+
+    They are compiled first. In a new process that takes seconds, and on SQLite the lock stops every call.
+    """
+    if not connection.in_atomic_block:
+        _ = draft_snapshot().tools, live_snapshot().tools
+    with policy_lock():
         yield
 
 

@@ -21,7 +21,7 @@ from registry.services.approvals.reviewers import reviewers_besides
 from registry.services.audit import record
 from registry.services.identity.consents import free_name
 from registry.services.identity.retiring import retire_agents
-from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.releases.state import announce_live_change, policy_lock, tools_lock
 from registry.services.teams.endings import close, note, tell
 
 MAX_REASON = 1000
@@ -41,7 +41,7 @@ def ask_for_access(
     if not (reason := _checked(reason)):
         raise Invalid(fields={"reason": "Say what it is for, so that the owner can decide."})
     _check_duration(seconds)
-    with policy_lock():
+    with tools_lock():
         live = live_snapshot()
         if not live.teams:
             raise Refused("Access is asked of a team, and none is published. Ask an admin instead.")
@@ -127,7 +127,7 @@ def decide_access(
     """`seconds` grants it for less time than was asked. The same person's same answer counts once."""
     reason, status = _checked(reason), Status.APPROVED if approves else Status.REJECTED
     _check_duration(seconds)
-    with policy_lock():
+    with tools_lock():
         request = visible_request(actor, pk)
         actor.require(Ability.REVIEW, request.team)
         if not may_decide(actor, request):

@@ -7,7 +7,7 @@ from registry.policy.upstreams.approved.commands import ApprovedServer, Values
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 from registry.services.upstreams.editing import PreparedUpstream, prepare_upstream, require_unused, store_upstream
 from registry.services.upstreams.offers import record_listing
 from registry.upstreams.pool import fetch_tools
@@ -37,7 +37,7 @@ def connect_approved(
         if not prepared.policy.needs_a_token:
             raise
         listing = None
-    with policy_lock():
+    with tools_lock():
         _require_place(server, name, again)
         store_upstream(actor=actor, prepared=prepared)
         record_approved(actor, name, server)

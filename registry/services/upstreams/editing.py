@@ -20,7 +20,7 @@ from registry.services.access import Actor
 from registry.services.audit import record
 from registry.services.releases.draft import change_entries
 from registry.services.releases.entries import merged_with_draft, remove_entries, write_entries
-from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.releases.state import announce_live_change, tools_lock
 from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.api_origins import api_origins
 from registry.services.upstreams.offers import reconcile
@@ -64,7 +64,7 @@ def save_upstream(
     The catalog or document of one that is `uploaded` is a label, and is never opened as a file.
     """
     require_upstream_admin(actor, name)
-    with policy_lock():
+    with tools_lock():
         draft = draft_snapshot()
         if create:
             require_unused(name)
@@ -88,7 +88,7 @@ def require_unused(name: str) -> None:
 def remove_upstream(*, actor: Actor, name: str, reviewed: str | None = None) -> None:
     """Its tools and their overrides go too. Its secrets go when that is published."""
     require_upstream_admin(actor, name)
-    with policy_lock():
+    with tools_lock():
         draft = draft_snapshot()
         draft.require("upstreams", name)
         remove_entries(actor, draft.belonging_to([name]), reviewed=reviewed)
@@ -100,7 +100,7 @@ def classify_tools(*, actor: Actor, effects: Mapping[str, str]) -> int:
 
     One that a colleague or the upstream has classed since the person chose stays as it is.
     """
-    with policy_lock():
+    with tools_lock():
         tools = draft_snapshot().tools
         keys = [key for key in effects if key in tools and tools[key].is_unclassified]
         change_entries(actor=actor, section="tools", keys=keys, change=lambda key, _: {"effect": effects[key]})

@@ -14,7 +14,7 @@ from registry.policy.upstreams.variables import REFERENCE
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.approved import ApprovedList, approved_servers
 from registry.services.access import Ability, Actor
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 from registry.services.teams.ownership import team_to_add_to
 from registry.services.upstreams.approved import FIRST_START_SECONDS, prepare_approved, record_approved
 from registry.services.upstreams.connections import connection_url
@@ -171,7 +171,7 @@ def _stored(
     try:
         if isinstance(listing, UpstreamError):
             upstream = _to_sign_in_to(actor, upstream, listing)
-        with policy_lock():
+        with tools_lock():
             require_unused(upstream.name)
             store_upstream(actor=actor, prepared=upstream)
             if candidate.approved:

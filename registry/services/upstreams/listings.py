@@ -1,5 +1,7 @@
 """What each sync found. The live release and the draft may reach different servers, so each has its own listing."""
 
+from datetime import datetime
+
 from django.utils import timezone
 
 from registry.models import Listing, Upstream
@@ -48,6 +50,16 @@ def _start_from_offers(upstream: Upstream, *, uploaded: bool) -> None:
     upstream.listings.create(
         address=upstream.synced_address, uploaded=uploaded, offers=offers_text(offered), synced_at=upstream.synced_at
     )
+
+
+def confirm_listing(name: str, policy: UpstreamPolicy, synced_at: datetime | None) -> None:
+    """The upstream lists what it did at `synced_at`. Call under `policy_lock`; it takes no work for each tool."""
+    now = timezone.now()
+    same = Listing.objects.filter(upstream=name, connection=connection_of(policy), synced_at=synced_at)
+    if listing := same.defer("offers").first():
+        same.update(synced_at=now)
+        Upstream.objects.filter(name=name, synced_at=synced_at, synced_address=listing.address).update(synced_at=now)
+        record_check(listing, None, reached=not policy.openapi)
 
 
 def record_check(listing: Listing, error: UpstreamError | None, *, reached: bool = True) -> None:

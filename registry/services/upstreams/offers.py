@@ -38,7 +38,7 @@ from registry.selectors.upstreams.inbox import proposals
 from registry.services.access import Ability, Actor
 from registry.services.audit import record
 from registry.services.releases.entries import write_entries
-from registry.services.releases.state import announce_live_change, policy_lock
+from registry.services.releases.state import announce_live_change, tools_lock
 from registry.services.upstreams.listings import current_listings, record_check
 from registry.upstreams.protocol import UpstreamError
 
@@ -69,7 +69,7 @@ def offers_listed(name: str, listing: Sequence[Any], *, is_api: bool) -> dict[st
 
 
 def record_offers(*, actor: Actor, name: str, policy: UpstreamPolicy, offered: Mapping[str, Offered]) -> None:
-    with policy_lock():
+    with tools_lock():
         if (row := _listing_in_use(name, policy)) is None:
             return
         was, draft = offers_in(row.offers), draft_snapshot()
@@ -87,7 +87,7 @@ def record_offers(*, actor: Actor, name: str, policy: UpstreamPolicy, offered: M
 
 def record_outcome(*, name: str, policy: UpstreamPolicy, error: UpstreamError | None) -> None:
     """Whether the upstream could be reached as `policy` says."""
-    with policy_lock():
+    with tools_lock():
         if row := _listing_in_use(name, policy):
             record_check(row, error)
 
@@ -111,7 +111,7 @@ def accept_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
     """Pin these offers in the draft. `seen` maps each key to the digest that the person read, or None for any."""
     actor.require_somewhere(Ability.EDIT)
     actor.require_over(Ability.EDIT, "tools", *seen)
-    with policy_lock():
+    with tools_lock():
         offers = _waiting(seen)
         if unusable := next((offer for offer in offers if offer.problem), None):
             raise Refused(f"{unusable.key} cannot be accepted. {unusable.problem} Tell its owner, or dismiss it.")
@@ -124,7 +124,7 @@ def dismiss_changes(*, actor: Actor, seen: Mapping[str, str | None]) -> None:
     """Keep the pins, and take these out of the inbox until they change again. A suspended tool stays suspended."""
     actor.require_somewhere(Ability.EDIT)
     actor.require_over(Ability.EDIT, "tools", *seen)
-    with policy_lock():
+    with tools_lock():
         for offer in _waiting(seen):
             record(actor, "change.dismissed", offer.key, change=offer.change)
         Offer.objects.filter(key__in=seen).update(dismissed=True)

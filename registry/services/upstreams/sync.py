@@ -22,7 +22,7 @@ from registry.policy.upstreams.openapi.tools import Progress, tools_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.upstreams.status import draft_health, inbox, upstream_secrets
 from registry.services.access import Ability, Actor
-from registry.services.releases.state import policy_lock
+from registry.services.releases.state import tools_lock
 from registry.services.teams.ownership import require_upstream_admin
 from registry.services.upstreams.approved import FIRST_START_SECONDS
 from registry.services.upstreams.editing import prepare_upstream, require_unused, save_upstream, store_upstream
@@ -71,7 +71,7 @@ def _sync(actor: Actor, name: str, policy: UpstreamPolicy, progress: Progress | 
     except UpstreamError as failure:
         error = failure
     offered = None if listing is None else read_offers(name, policy, listing)
-    with policy_lock():
+    with tools_lock():
         if later.exists():
             return
         if offered is not None:
@@ -87,7 +87,7 @@ def connect_upstream(*, actor: Actor, name: str, body: Json, progress: Progress 
     prepared = prepare_upstream(actor=actor, name=name, body=body)
     listing = list_tools(prepared.target, prepared.policy, progress)
     offered = read_offers(name, prepared.policy, listing)
-    with policy_lock():
+    with tools_lock():
         require_unused(name)
         store_upstream(actor=actor, prepared=prepared)
         record_offers(actor=actor, name=name, policy=draft_snapshot().upstreams[name], offered=offered)
@@ -105,7 +105,7 @@ def upload_catalog(
     """Add or replace a saved catalog from an upload. `body["catalog"]` is only a label: the file's name."""
     require_upstream_admin(actor, name)
     offered = offers_listed(name, read_catalog(data), is_api=False)
-    with policy_lock():
+    with tools_lock():
         save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
         record_offers(actor=actor, name=name, policy=draft_snapshot().upstreams[name], offered=offered)
     return _report(name)
@@ -131,7 +131,7 @@ def upload_document(
     body = body | {"openapi": UPLOADED}
     if not body.get("base_url") and is_whole(document.server()):
         body["base_url"] = document.server()
-    with policy_lock():
+    with tools_lock():
         saved = save_upstream(actor=actor, name=name, body=body, base=base, create=create, uploaded=True)
         if saved.auth and lacks_a_place(saved.auth.given, (tool[ROUTE] for tool in listing)):
             raise Invalid(NO_PLACE)
