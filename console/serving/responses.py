@@ -3,7 +3,10 @@
 import asyncio
 from typing import cast
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from registry.gateway.clients.exchange import HAS_ARRIVED
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -11,6 +14,10 @@ class HttpProtocol(HttpToolsProtocol):
         super().on_headers_complete()
         if self.cycle and self.cycle.transport is self.transport:
             self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        cast(Scope, self.scope)[HAS_ARRIVED] = True
 
 
 class _HeadWithBody:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from itertools import repeat
 from operator import add, attrgetter
 from typing import Any, NamedTuple
 
@@ -287,7 +288,7 @@ def _settled(sql: Sql, session_id: int) -> _Settled:
 
 
 def add_usage(sql: Sql, at: datetime, spender: Spender, outcome: Outcome, totals: Mapping[str, float]) -> None:
-    usage, more = sql.shared(_Usage), [totals.get(name, 0) for name in _TOTALS]
+    usage, more = sql.shared(_Usage), list(map(totals.get, _TOTALS, repeat(0)))
     key = (at.replace(minute=0, second=0, microsecond=0), outcome.value, spender)
     usage[key] = list(map(add, usage[key], more)) if key in usage else more
     sql.flush_unless_combining()

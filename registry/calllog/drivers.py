@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress, count, repeat
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,8 +23,10 @@ class Sqlite:
     def send(self, statements: Sequence[Statement]) -> int:
         """Returns how many rows the last one changed."""
         for text, values, then in statements:
-            # The ORM keeps times in SQLite as UTC text without a zone. All of ours are in UTC.
-            bound = [it.isoformat(" ")[:-6] if isinstance(it, datetime) else it for it in values]
+            bound = list(values)
+            for place in compress(count(), map(isinstance, values, repeat(datetime))):
+                # The ORM keeps times in SQLite as UTC text without a zone. All of ours are in UTC.
+                bound[place] = values[place].isoformat(" ")[:-6]
             self._cursor.execute(_with_marks(text), bound)
             if then:
                 then(self._cursor.fetchall())

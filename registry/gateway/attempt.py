@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -238,19 +238,30 @@ class Attempt:
         for attempt in self._inner:
             attempt.stop(why)
 
-    @asynccontextmanager
-    async def stoppable(self) -> AsyncIterator[None]:
-        if self._stopped:
-            raise self._stopped
+    def stoppable(self) -> "_Stoppable":
+        return _Stoppable(self)
+
+
+class _Stoppable:
+    """A class, because each call enters one, and a generator would cost twice as much."""
+
+    __slots__ = ("_attempt", "_wait")
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    async def __aenter__(self) -> None:
+        attempt = self._attempt
+        if attempt._stopped:
+            raise attempt._stopped
         end_turn()
-        left = (self.deadline - timezone.now()).total_seconds() if self.deadline else None
+        left = (attempt.deadline - timezone.now()).total_seconds() if attempt.deadline else None
+        self._wait = attempt._wait = await asyncio.timeout(left).__aenter__()
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self._attempt._wait = None
         try:
-            async with asyncio.timeout(left) as self._wait:
-                yield
+            await self._wait.__aexit__(*failure)
         except TimeoutError:
-            if self._wait is None or not self._wait.expired():
-                raise
             late = "The run's deadline passed, so the call was ended. What it had begun may have taken effect."
-            raise self._stopped or Refusal(Outcome.BUDGET_EXCEEDED, late) from None
-        finally:
-            self._wait = None
+            raise self._attempt._stopped or Refusal(Outcome.BUDGET_EXCEEDED, late) from None

@@ -64,6 +64,10 @@ class Target:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """Values that must appear in no error or log."""
 
+    def __hash__(self) -> int:
+        """Each call looks its connection up. These few tell nearly all targets apart."""
+        return hash((self.name, self.owner, self.conversation, self.caller_headers))
+
     @property
     def all_secrets(self) -> tuple[str, ...]:
         """With those of its caller headers, as they stand now."""

@@ -1,8 +1,8 @@
 """One HTTP request and its answer: plain JSON, or an event stream once there is something to say before the result."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 
 from starlette.types import Message, Receive, Scope, Send
 
@@ -10,6 +10,8 @@ from registry.policy.text.jsontext import Json, dumps
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 BODY_SECONDS = 30
+HAS_ARRIVED = "toolweir.has_arrived"
+"""In the scope once the server holds the rest of the body, which then needs no deadline."""
 _WATCH_AFTER_SECONDS = 0.05
 _PING_SECONDS = 15
 _STREAM_HEADERS = [
@@ -27,6 +29,10 @@ class HttpError(Exception):
         self.status, self.code, self.headers = status, code, headers or {}
 
 
+def _too_large() -> HttpError:
+    return HttpError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less in one call.")
+
+
 class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self._receive, self.send = scope, receive, send
@@ -40,19 +46,26 @@ class Exchange:
     async def read_body(self, on_growth: Callable[[int], None] = lambda size: None) -> bytes:
         """`on_growth` hears how much has arrived, and may raise HttpError."""
         declared = self.headers.get("content-length", "")
-        chunks, size, more = [], 0, True
+        if declared.isdecimal() and int(declared[:20]) > MAX_BODY_BYTES:
+            raise _too_large()
+        if HAS_ARRIVED in self.scope:
+            return await self._read_body(on_growth)
         try:
             async with asyncio.timeout(BODY_SECONDS):
-                while more and max(size, int(declared[:20]) if declared.isdecimal() else 0) <= MAX_BODY_BYTES:
-                    message = await self._receive()
-                    chunks.append(message.get("body", b""))
-                    size, more = size + len(chunks[-1]), message.get("more_body", False)
-                    on_growth(size)
+                return await self._read_body(on_growth)
         except TimeoutError:
             late = f"The request's body did not arrive within {BODY_SECONDS} seconds."
             raise HttpError(408, late, headers={"connection": "close"}) from None
-        if more or size > MAX_BODY_BYTES:
-            raise HttpError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB. Send less in one call.")
+
+    async def _read_body(self, on_growth: Callable[[int], None]) -> bytes:
+        chunks, size, more = [], 0, True
+        while more:
+            message = await self._receive()
+            chunks.append(message.get("body", b""))
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+            on_growth(size)
+            if size > MAX_BODY_BYTES:
+                raise _too_large()
         self._unread = self.body = b"".join(chunks)
         return self._unread
 
@@ -93,23 +106,14 @@ class Exchange:
             body = body and b"event: message\r\ndata: %b\r\n\r\n" % body
         else:
             lines = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-            lines += [(name.encode(), value.encode()) for name, value in (headers or {}).items()]
+            if headers:
+                lines += [(name.encode(), value.encode()) for name, value in headers.items()]
             await self.send({"type": "http.response.start", "status": status, "headers": lines})
         await self.send({"type": "http.response.body", "body": body})
 
-    @contextmanager
-    def watching(self, on_disconnect: Callable[[], None]) -> Iterator[None]:
+    def watching(self, on_disconnect: Callable[[], None]) -> "_Watching":
         """Notices a client that leaves, and keeps proxies from closing a long wait. A quick call pays for neither."""
-        tasks: list[asyncio.Task[None]] = []
-        timer = asyncio.get_running_loop().call_later(
-            _WATCH_AFTER_SECONDS, lambda: tasks.append(asyncio.create_task(self._watch(on_disconnect)))
-        )
-        try:
-            yield
-        finally:
-            timer.cancel()
-            for task in tasks:
-                task.cancel()
+        return _Watching(partial(self._watch, on_disconnect))
 
     async def _watch(self, on_disconnect: Callable[[], None]) -> None:
         while True:
@@ -119,3 +123,20 @@ class Exchange:
                         return on_disconnect()
             except TimeoutError:
                 await self.ping()
+
+
+class _Watching:
+    __slots__ = ("_running", "_watch")
+
+    def __init__(self, watch: Callable[[], Coroutine[None, None, None]]) -> None:
+        self._watch = watch
+
+    def __enter__(self) -> None:
+        self._running: asyncio.TimerHandle | asyncio.Task[None]
+        self._running = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._begin)
+
+    def _begin(self) -> None:
+        self._running = asyncio.create_task(self._watch())
+
+    def __exit__(self, *_: object) -> None:
+        self._running.cancel()

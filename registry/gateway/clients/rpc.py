@@ -58,8 +58,9 @@ class Request:
         if not isinstance(params, dict) or not isinstance(meta := params.get("_meta") or {}, dict):
             return None
         modern = is_modern(exchange)
+        has_repeats = len(exchange.headers) < len(exchange.header_lines)
         if modern and (
-            find_duplicated_routing_header(exchange.header_lines)
+            (has_repeats and find_duplicated_routing_header(exchange.header_lines))
             or isinstance(classify_inbound_request(message, headers=exchange.headers), InboundLadderRejection)
         ):
             return None

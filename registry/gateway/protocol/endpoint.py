@@ -32,6 +32,7 @@ from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.gateway.runtime.targets import owner_of
 from registry.policy.text.jsontext import Json, loads, storable
+from registry.upstreams.net.shares import LargeAnswers
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class Endpoint:
         self._handover = Handover(runtime, self)
         self._conversations = Conversations(runtime.pool.seats.end_conversation)
         self._in_flight = CallsInFlight(runtime)
-        tools, resources = Tools(runtime, self._in_flight), Resources(runtime, self._in_flight)
+        tools, resources = Tools(self._in_flight), Resources(runtime, self._in_flight)
         self._listening = Listening(runtime, resources)
         self._sdk = session_manager(self._listening.listen)
         tasks = Tasks(runtime, tools.call)
@@ -63,12 +64,13 @@ class Endpoint:
         exchange = Exchange(scope, receive, send)
         try:
             check_host_and_origin(exchange)
-            with self._open_requests.entering():
+            with self._open_requests.entering() as opened:
                 request_context = scope[REQUEST_CONTEXT] = await authenticate(self.runtime.view, exchange)
                 agent_id = request_context.caller.agent_id
-                with self._open_requests.entering_as(agent_id), self._open_requests.sharing(agent_id) as hold_body:
-                    await self._turns.take(agent_id)
-                    await self._route(request_context, exchange, hold_body)
+                opened.count_as(agent_id)
+                opened.take_shares(LargeAnswers())
+                await self._turns.take(agent_id)
+                await self._route(request_context, exchange, opened.hold_body)
         except HttpError as error:
             count_turned_away(error.status)
             await exchange.answer(error_body(None, error.code, str(error)), status=error.status, headers=error.headers)
@@ -85,7 +87,10 @@ class Endpoint:
             _require_json(exchange)
             if (size := len(await exchange.read_body(hold_body))) > LARGE_BODY_BYTES:
                 await self._turns.pace_body(request_context.caller.agent_id, size)
-            await self._post(request_context, exchange)
+            message = _message_in(exchange)
+            await (self._dispatch_batch if isinstance(message, list) else self._dispatch)(
+                request_context, exchange, message
+            )
         elif method in ("GET", "DELETE") and legacy and await self._handover.hands_over(request_context, exchange):
             return
         elif method == "GET" and legacy and exchange.can_stream:
@@ -98,16 +103,14 @@ class Endpoint:
         else:
             await self._sdk.handle_request(exchange.scope, exchange.receive_again, exchange.send)
 
-    async def _post(self, request_context: RequestContext, exchange: Exchange) -> None:
+    async def _dispatch_batch(self, request_context: RequestContext, exchange: Exchange, messages: list[Any]) -> None:
         async def handle_part(part: Exchange, message: Any) -> None:
-            with self._open_requests.entering(), self._open_requests.entering_as(request_context.caller.agent_id):
+            with self._open_requests.entering() as opened:
+                opened.count_as(request_context.caller.agent_id)
                 await self._dispatch(request_context, part, message)
 
-        message = _message_in(exchange)
-        if not isinstance(message, list):
-            await self._dispatch(request_context, exchange, message)
-        elif not await self._handover.hands_over(request_context, exchange):
-            await answer_batch(exchange, message, handle_part)
+        if not await self._handover.hands_over(request_context, exchange):
+            await answer_batch(exchange, messages, handle_part)
 
     async def _dispatch(self, request_context: RequestContext, exchange: Exchange, message: Any) -> None:
         send = exchange.send

@@ -1,7 +1,5 @@
 """Requests on their way through the pipeline, so that a client can hear their progress and cancel them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from registry.gateway.attempt import Attempt, Refusal
@@ -9,13 +7,16 @@ from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.questions import Client, client_key
 from registry.gateway.clients.rpc import Request, is_id
 from registry.gateway.clients.sessions import group_call
+from registry.gateway.pipeline import run_call
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.metrics import IN_FLIGHT
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
+from registry.gateway.steps.ending import Ending
 from registry.models import Outcome
 from registry.policy.text.jsontext import Json
 from registry.selectors.identity.provisioning import deactivated_ids
+from registry.upstreams.net.trace import TRACE
 
 _DEACTIVATED = "The person whom you act for was deactivated, so the call was ended. It may have taken effect."
 
@@ -46,20 +47,19 @@ class CallsInFlight:
         attempt.client = Client(request, request_context.credential, self._pending)
         return attempt
 
-    @contextmanager
-    def tracking(self, request_context: RequestContext, request: Request, attempt: Attempt) -> Iterator[None]:
-        key = (client_key(request_context.credential, request.exchange), request.id)
+    async def run(self, request: Request, attempt: Attempt) -> Ending:
+        exchange = request.exchange
+        key = (client_key(attempt.credential, exchange), request.id)
         self._in_flight[key] = attempt
         if attempt.caller.person:
             self._for_people.add(attempt)
         IN_FLIGHT.inc()
+        trace = tracing.adopt(request.meta, exchange.headers)
         try:
-            with (
-                tracing.serving(request.method, request.id, request.meta, request.exchange.headers),
-                request.exchange.watching(attempt.cancel),
-            ):
-                yield
+            with tracing.serving(request.method, request.id, exchange.headers), exchange.watching(attempt.cancel):
+                return await run_call(self._runtime, attempt)
         finally:
+            TRACE.reset(trace)
             IN_FLIGHT.dec()
             self._for_people.discard(attempt)
             if self._in_flight.get(key) is attempt:

@@ -8,7 +8,6 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from registry.gateway.attempt import ProtocolRefusal, Wanted
 from registry.gateway.clients.rpc import Request
-from registry.gateway.pipeline import run_call
 from registry.gateway.protocol.in_flight import CallsInFlight
 from registry.gateway.resources.reading import complete, get_prompt, read_resource
 from registry.gateway.runtime.list_cache import LISTINGS, Listing
@@ -78,8 +77,7 @@ class Resources:
         """These results have no `isError`, so a refusal is a JSON-RPC error that names its outcome."""
         attempt = self._in_flight.attempt(context, request, request.method, params)
         attempt.kind, attempt.wanted, attempt.is_the_agents_own = kind, wanted, may_loop
-        with self._in_flight.tracking(context, request, attempt):
-            ending = await run_call(self._runtime, attempt)
+        ending = await self._in_flight.run(request, attempt)
         if isinstance(refusal := ending.refusal, ProtocolRefusal):
             await request.fail(refusal.code, str(refusal), status=refusal.status, data=refusal.data)
         elif refusal:

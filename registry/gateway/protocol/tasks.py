@@ -49,9 +49,10 @@ def concerns_a_task(message: Any) -> bool:
 
 
 def _wants_a_task(params: Any) -> bool:
-    declared = params
-    for name in ("_meta", CLIENT_CAPABILITIES_META_KEY, "extensions", TASKS):
-        declared = declared.get(name) if isinstance(declared, dict) else None
+    try:
+        declared = params.get("_meta", {}).get(CLIENT_CAPABILITIES_META_KEY, {}).get("extensions", {}).get(TASKS)
+    except AttributeError:  # One of them is no object.
+        declared = None
     return declared is not None or (isinstance(params, dict) and isinstance(params.get("task"), dict))
 
 

@@ -11,9 +11,7 @@ from mcp_types import INVALID_PARAMS
 from registry.gateway.attempt import ProtocolRefusal
 from registry.gateway.clients.rpc import Request
 from registry.gateway.outbound import sized
-from registry.gateway.pipeline import run_call
 from registry.gateway.protocol.in_flight import CallsInFlight
-from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.models import Outcome
 from registry.policy.results.repairs import fitted
@@ -21,8 +19,7 @@ from registry.policy.upstreams.relays import is_question
 
 
 class Tools:
-    def __init__(self, runtime: Runtime, in_flight: CallsInFlight) -> None:
-        self._runtime = runtime
+    def __init__(self, in_flight: CallsInFlight) -> None:
         self._in_flight = in_flight
 
     async def list(self, request_context: RequestContext, request: Request) -> None:
@@ -45,8 +42,7 @@ class Tools:
                 return await request.fail(mismatch.code, mismatch.message, status=400)
 
         attempt = self._in_flight.attempt(request_context, request, name, arguments)
-        with self._in_flight.tracking(request_context, request, attempt):
-            ending = await run_call(self._runtime, attempt)
+        ending = await self._in_flight.run(request, attempt)
         if ending.outcome == Outcome.UNKNOWN_TOOL:
             return await request.fail(INVALID_PARAMS, ending.message)
         if isinstance(refusal := ending.refusal, ProtocolRefusal):

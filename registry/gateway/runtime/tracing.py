@@ -6,7 +6,8 @@ Names and attributes follow OpenTelemetry's conventions for MCP.
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import Token
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ _STATE = re.compile(r"[!-~][ -~]{0,510}[!-~]")
 _W3C = TraceContextTextMapPropagator()
 _OVER_HTTP = {"network.transport": "tcp", "network.protocol.name": "http"}
 _MAX_CHARACTERS = 500
+_NO_SPAN = nullcontext()
 _tracer: trace.Tracer | None = None
 
 
@@ -52,29 +54,32 @@ def exporting() -> Iterator[None]:
         provider.shutdown()
 
 
-@contextmanager
-def serving(method: str, request_id: str | int, meta: Mapping[str, Any], headers: Mapping[str, str]) -> Iterator[None]:
-    token = TRACE.set(_context_in(meta) or _context_in(headers))
-    try:
-        if _tracer is None:
-            yield
-            return
-        attributes = {
-            "jsonrpc.request.id": str(request_id),
-            "mcp.protocol.version": headers.get("mcp-protocol-version", ""),
-            "mcp.session.id": headers.get("mcp-session-id", ""),
-        }
-        with _span(_tracer, method, trace.SpanKind.SERVER, _operation(method) | _OVER_HTTP | attributes):
-            yield
-    finally:
-        TRACE.reset(token)
+def has_spans() -> bool:
+    return _tracer is not None
 
 
-@contextmanager
-def calling(target: Target, method: str, tool: str = "") -> Iterator[None]:
+def adopt(meta: Mapping[str, Any], headers: Mapping[str, str]) -> Token[Mapping[str, str]]:
+    """Makes a request's trace the current one, until `TRACE` is reset."""
+    return TRACE.set(_context_in(meta) or _context_in(headers))
+
+
+def serving(method: str, request_id: str | int, headers: Mapping[str, str]) -> AbstractContextManager[None]:
     if _tracer is None:
-        yield
-        return
+        return _NO_SPAN
+    attributes = {
+        "jsonrpc.request.id": str(request_id),
+        "mcp.protocol.version": headers.get("mcp-protocol-version", ""),
+        "mcp.session.id": headers.get("mcp-session-id", ""),
+    }
+    return _span(_tracer, method, trace.SpanKind.SERVER, _operation(method) | _OVER_HTTP | attributes)
+
+
+def calling(target: Target, method: str, tool: str = "") -> AbstractContextManager[None]:
+    return _calling(_tracer, target, method, tool) if _tracer else _NO_SPAN
+
+
+@contextmanager
+def _calling(tracer: trace.Tracer, target: Target, method: str, tool: str) -> Iterator[None]:
     attributes = _operation(method) | {"gen_ai.tool.name": tool, "toolweir.upstream": target.name}
     if target.kind == "stdio":
         attributes["network.transport"] = "pipe"
@@ -85,7 +90,7 @@ def calling(target: Target, method: str, tool: str = "") -> Iterator[None]:
     else:
         method = "execute_tool"  # An HTTP API speaks no MCP.
         del attributes["mcp.method.name"]
-    with _span(_tracer, f"{method} {tool}".strip(), trace.SpanKind.CLIENT, attributes):
+    with _span(tracer, f"{method} {tool}".strip(), trace.SpanKind.CLIENT, attributes):
         try:
             yield
         except BaseException as error:
@@ -101,14 +106,13 @@ def note_result(result: Json) -> Json:
 
 def note_ending(*, tool: str, prompt: str, agent: str, role: str, outcome: str, code: int | None) -> None:
     """Never a payload or a message, which may quote one. `tool` and `prompt` are empty unless they exist."""
-    if _tracer:
-        span = trace.get_current_span()
-        if target := tool or prompt:
-            span.update_name(f"{'tools/call' if tool else getattr(span, 'name', '')} {target}")
-            span.set_attribute("gen_ai.tool.name" if tool else "gen_ai.prompt.name", target)
-        span.set_attributes({"toolweir.agent": agent, "toolweir.role": role, "toolweir.outcome": outcome})
-        if outcome != "ok":
-            _note_failure("tool_error", code)
+    span = trace.get_current_span()
+    if target := tool or prompt:
+        span.update_name(f"{'tools/call' if tool else getattr(span, 'name', '')} {target}")
+        span.set_attribute("gen_ai.tool.name" if tool else "gen_ai.prompt.name", target)
+    span.set_attributes({"toolweir.agent": agent, "toolweir.role": role, "toolweir.outcome": outcome})
+    if outcome != "ok":
+        _note_failure("tool_error", code)
 
 
 def _note_failure(kind: str, code: int | None) -> None:

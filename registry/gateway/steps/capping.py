@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from registry.gateway.attempt import Attempt
 from registry.gateway.outbound import sized
 from registry.gateway.runtime.database import DATABASE_ERRORS, Database
-from registry.gateway.steps.ledger import is_captured
+from registry.gateway.steps.capture import is_captured
 from registry.policy.results.notices import with_meta
 from registry.policy.results.reading_on import how_to_read_on
 from registry.policy.results.shaping import cap_result, result_tokens, whole_text

@@ -1,8 +1,5 @@
 """The step that calls the upstream. No other code sends an agent's request to one."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from registry.gateway.attempt import CHECK_FIRST, Attempt, ProtocolRefusal, Refusal
@@ -22,19 +19,30 @@ from registry.services.upstreams.connections import connection_url
 from registry.services.upstreams.tokens import NotConnected
 from registry.upstreams.mcp.backchannel import MAX_OPEN_QUESTIONS, Listener
 from registry.upstreams.pool import Pool
-from registry.upstreams.protocol import Interrupted, OnProgress, Rejected, Target, TimedOut, Unavailable, UnfitArguments
+from registry.upstreams.protocol import (
+    Interrupted,
+    OnProgress,
+    Rejected,
+    Target,
+    TimedOut,
+    Unavailable,
+    UnfitArguments,
+    UpstreamError,
+)
 
 _STATE_LOST = (
     "What {} remembered of your earlier calls has been lost, because the gateway process that held it ended. "
     "This call went to a new connection."
 )
+_NOT_ANSWERED = (TimedOut, Interrupted, NotConnected, UnfitArguments, Unavailable)
 _TRY_LATER = "Nothing was changed. Tell the user, or try again later."
 
 
 async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Json:
     """The result, not yet filtered, or for a modern client a question that it must answer first."""
     try:
-        async with _reaching(attempt, is_read=order.tool.effect == "read"):
+        async with attempt.stoppable():
+            attempt.may_have_run = True
             target = await _equip(attempt, order.tool.upstream)
             try:
                 if attempt.wanted:
@@ -59,6 +67,8 @@ async def call_upstream(runtime: Runtime, attempt: Attempt, order: Order) -> Jso
             for visit in visits[:MAX_OPEN_QUESTIONS]:
                 attempt.client.await_completion(target, visit)
         raise ProtocolRefusal(Outcome.ERROR, attempt.outbound.error(error), code=code, data=data) from None
+    except _NOT_ANSWERED as error:
+        raise _refusal_for(attempt, error, is_read=order.tool.effect == "read") from None
 
 
 def _can_open_urls(attempt: Attempt, upstream: str) -> bool:
@@ -139,32 +149,25 @@ async def require_connection(attempt: Attempt, tool: Tool) -> None:
     upstream = attempt.live.snapshot.upstreams.get(tool.upstream)
     if upstream and upstream.is_connected:
         try:
-            async with _reaching(attempt, is_read=True):
+            async with attempt.stoppable():
                 await _equip(attempt, tool.upstream)
+        except _NOT_ANSWERED as error:
+            raise _refusal_for(attempt, error, is_read=True) from None
         finally:
             attempt.may_have_run = False
 
 
-@asynccontextmanager
-async def _reaching(attempt: Attempt, *, is_read: bool) -> AsyncIterator[None]:
-    """Around a request to an upstream: it can be stopped, and a failure tells the model what to do next."""
-    try:
-        async with attempt.stoppable():
-            attempt.may_have_run = True
-            yield
-    except TimedOut as error:
+def _refusal_for(attempt: Attempt, error: UpstreamError, *, is_read: bool) -> Refusal:
+    """It tells the model what to do next."""
+    if isinstance(error, TimedOut):
         advice = "Try again, or ask for less." if is_read else CHECK_FIRST
-        raise Refusal(Outcome.UPSTREAM_TIMEOUT, f"{attempt.outbound.error(error)} {advice}") from None
-    except Interrupted as error:
+        return Refusal(Outcome.UPSTREAM_TIMEOUT, f"{attempt.outbound.error(error)} {advice}")
+    if isinstance(error, Interrupted):
         advice, logged_as = (_TRY_LATER, None) if is_read else (CHECK_FIRST, Outcome.UNKNOWN)
-        message = f"{attempt.outbound.error(error)} {advice}"
-        raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, message, logged_as=logged_as) from None
-    except NotConnected as error:
-        attempt.may_have_run = False
-        raise Refusal(Outcome.BLOCKED, str(error), connect=error.url) from None
-    except UnfitArguments as error:
-        attempt.may_have_run = False
-        raise Refusal(Outcome.INVALID_ARGUMENTS, str(error)) from None
-    except Unavailable as error:
-        attempt.may_have_run = False
-        raise Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{attempt.outbound.error(error)} {_TRY_LATER}") from None
+        return Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{attempt.outbound.error(error)} {advice}", logged_as=logged_as)
+    attempt.may_have_run = False
+    if isinstance(error, NotConnected):
+        return Refusal(Outcome.BLOCKED, str(error), connect=error.url)
+    if isinstance(error, UnfitArguments):
+        return Refusal(Outcome.INVALID_ARGUMENTS, str(error))
+    return Refusal(Outcome.UPSTREAM_UNAVAILABLE, f"{attempt.outbound.error(error)} {_TRY_LATER}")

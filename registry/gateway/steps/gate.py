@@ -14,8 +14,9 @@ from registry.encryption import decrypt
 from registry.gateway.attempt import Attempt, Refusal, StartOver
 from registry.gateway.outbound import sized
 from registry.gateway.runtime.process import Runtime
+from registry.gateway.steps.capture import is_captured, is_private, left_out
 from registry.gateway.steps.ending import Run
-from registry.gateway.steps.ledger import is_captured, is_private, left_out, record_of, write_or_refuse
+from registry.gateway.steps.ledger import record_of, write_or_refuse
 from registry.models import Approval, Call, Outcome
 from registry.policy.approvals.gates import DRY_RUN, Gate
 from registry.policy.results.notices import with_notice

@@ -18,32 +18,25 @@ from registry.gateway.outbound import sized
 from registry.gateway.runtime import tracing
 from registry.gateway.runtime.database import DATABASE_ERRORS, WAITED_IN_VAIN, Database, Touches
 from registry.gateway.runtime.metrics import count_call
+from registry.gateway.steps.capture import is_captured, is_private, left_out, reach_of
 from registry.gateway.steps.ending import Ending, is_truncated
 from registry.gateway.steps.inner_calls import MAX_SECONDS
-from registry.models import Call, Outcome
+from registry.models import Outcome
 from registry.models.payloads import packed
-from registry.policy.config.entries import UpstreamPolicy
-from registry.policy.config.sections import BUILT_IN
 from registry.policy.limits.budgets import Amounts, Meter
 from registry.policy.limits.loops import Result, Step
 from registry.policy.limits.metering import meters_for, teams_of
-from registry.policy.releases.trials import reached_by
-from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.scripts import limits as script_limits
 from registry.policy.text.jsontext import dumps, storable
 from registry.policy.text.redaction import logged_arguments
-from registry.policy.tools.tool import Tool
 from registry.services.approvals.holds import record_result, return_approval
 from registry.services.sessions.admission import Admission, Ticket, admit_call, settle_admitted
-from registry.services.sessions.kept_results import is_unlogged
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _SLACK = timedelta(seconds=30)
 """Beyond the upstream's timeout: time to connect, to shape and to settle."""
-NOT_CAPTURED = '{"toolweir/notLogged":"Payloads are not logged for this upstream."}'
-PRIVATE = '{"toolweir/notLogged":"Only the person that it acted for can read the payloads of this call."}'
 _QUOTING = (Outcome.ERROR, Outcome.INVALID_ARGUMENTS, Outcome.DENIED)
 """Outcomes whose message may quote a payload."""
 
@@ -109,7 +102,7 @@ def _settlement(attempt: Attempt, ending: Ending, ticket: Ticket) -> Settlement:
 
 
 def _note_in_trace(attempt: Attempt, record: CallRecord, ending: Ending) -> None:
-    if attempt.parent:
+    if attempt.parent or not tracing.has_spans():
         return
     wanted, code = attempt.wanted, getattr(ending.refusal, "code", None)
     tracing.note_ending(
@@ -173,47 +166,10 @@ def _touches(attempt: Attempt, budgets: Sequence[Meter]) -> Touches | None:
     return Touches(attempt.grouping.key, [meter.key for meter in budgets])
 
 
-def is_captured(attempt: Attempt) -> bool:
-    """Each upstream whose answers the result may hold has its say: through an expansion, a script or a dry run."""
-    if attempt.served and attempt.served.tool is READ_RESULT:
-        return not is_unlogged(attempt.arguments.get("id"))
-    return not attempt.follows_private and all(it.capture and not it.private_payloads for it in _upstreams(attempt))
-
-
-def is_private(attempt: Attempt) -> bool:
-    """Such a call is logged as one that is not captured, and its payloads are kept apart."""
-    return attempt.follows_private or any(it.private_payloads for it in _upstreams(attempt))
-
-
-def left_out(attempt: Attempt) -> str:
-    """What stands in the log for arguments that are not captured."""
-    return PRIVATE if is_private(attempt) else NOT_CAPTURED
-
-
-def _reached(attempt: Attempt) -> list[Tool]:
-    if attempt.served is None:
-        return []
-    return reached_by(attempt.live.snapshot, attempt.served.tool, dry_runs=attempt.kind == Call.Kind.DRY_RUN)
-
-
-def _upstreams(attempt: Attempt) -> list[UpstreamPolicy]:
-    known = attempt.live.snapshot.upstreams
-    return [known[it.upstream] for it in _reached(attempt) if it.upstream in known]
-
-
-def _sources(attempt: Attempt) -> str:
-    """An agent's script has none: it is no upstream's to read, whatever it calls."""
-    reached = _reached(attempt)
-    if len(reached) < 2 or reached[0].upstream == BUILT_IN:
-        return ""
-    names = {it.upstream for it in reached if not it.composite}
-    return "" if names == {reached[0].upstream} else ",".join(sorted(names))
-
-
 def _private_payloads(attempt: Attempt, ending: Ending) -> tuple[int, str] | None:
     """Whose they are, and the columns that a captured call would have had."""
     person = attempt.caller.person
-    if not (person and all(it.capture for it in _upstreams(attempt))):
+    if not (person and reach_of(attempt).captures):
         return None
     columns = {
         "arguments": logged_arguments(attempt.arguments, attempt.secrets),
@@ -226,7 +182,7 @@ def _private_payloads(attempt: Attempt, ending: Ending) -> tuple[int, str] | Non
 
 
 def _locks(attempt: Attempt, budgets: Sequence[Meter]) -> list[str]:
-    return [attempt.caller.lock, *(meter.key for meter in budgets if meter.shared)]
+    return [attempt.caller.lock] + [meter.key for meter in budgets if meter.shared]
 
 
 def _ticket(attempt: Attempt, spend: Amounts) -> Ticket:
@@ -282,7 +238,7 @@ def _call_record(attempt: Attempt) -> CallRecord:
         supplied=logged_arguments(attempt.supplied, attempt.secrets) if attempt.supplied and captured else "",
         rules=attempt.judgement.logged(reasons=captured) if attempt.judgement else "",
         teams=teams_of(attempt.live.owners, caller.role, tool.key if tool else ""),
-        sources=_sources(attempt),
+        sources=reach_of(attempt).sources,
         started_at=attempt.started_at,
         deadline=timezone.now() + timedelta(seconds=seconds) + _SLACK,
     )

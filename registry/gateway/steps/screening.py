@@ -29,7 +29,7 @@ async def reauthenticate(view: LiveView, attempt: Attempt) -> None:
 
 
 def check_block(attempt: Attempt, kind: Block.Kind, target: str) -> None:
-    reason = attempt.live.blocks.get((kind.value, target))
+    reason = attempt.live.blocks.get((kind, target))
     if reason is not None:
         subject = "this agent" if kind == Block.Kind.AGENT else "this tool"
         because = f" The reason given: {reason}" if reason else ""

@@ -8,6 +8,8 @@ from registry.policy.schemas.editing import parameters_of, remove_parameters
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.tool import Tool
 
+_ASKS_FOR_ONE = re.compile(r"dry[-_ ]?run", re.IGNORECASE)
+
 
 def mapping_problem(snapshot: Snapshot, tool: Tool) -> str | None:
     """Why the tool's dry run cannot be trusted. An upstream that ignored an unknown argument would execute."""
@@ -38,7 +40,7 @@ def _cannot_be_left_out(tool: Tool, mapping: DryRun) -> bool:
 def stray_request(arguments: Json, served_schema: Json) -> str | None:
     """An argument that asks for a dry run under a name that the tool does not take."""
     for name, value in arguments.items():
-        if value and re.fullmatch(r"dry[-_ ]?run", name, re.IGNORECASE) and name not in parameters_of(served_schema):
+        if value and _ASKS_FOR_ONE.fullmatch(name) and name not in parameters_of(served_schema):
             return name
     return None
 

@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import msgspec
 from pydantic import Field, model_validator
 
 from registry.policy.config.fields import AnyCase, Entry, Number
@@ -19,18 +21,18 @@ DEFAULT_AFTER = {"repeat": 5, "error": 4, "runaway": 10, "ping_pong": 6, "reclar
 COOL_OFF_SECONDS = 60
 """Calls this far apart are polling, not a loop; and an enforced rule lifts after it."""
 _TRAIL_LENGTH = 12
+_TIME = attrgetter("at")
 _FRESH_RESULTS_COUNT_LESS = 10
 
+# Those without IGNORECASE are given lower case, which they search several times as fast.
 _PAGING = re.compile(
-    r"page|paging|pagination|cursor|offset|skip|after|before|start|since|next|marker|continuation|^from$|(last|max|min)_?id",
-    re.IGNORECASE,
+    r"page|paging|pagination|cursor|offset|skip|after|before|start|since|next|marker|continuation|^from$|(last|max|min)_?id"
 )
 _PAGING_IN_ADDRESS = re.compile(rf"[?&]\w{{0,20}}({_PAGING.pattern})\w{{0,20}}=[^&]*", re.IGNORECASE)
-_POLLING_TOOL = re.compile(r"status|poll|wait|progress", re.IGNORECASE)
+_POLLING_TOOL = re.compile(r"status|poll|wait|progress")
 _STILL_WORKING = re.compile(
     r"(status|state)\W{1,8}(running|pending|queued|waiting|processing|started|in.?progress)"
-    r"|still (running|working|pending)|not (ready|finished|done) yet",
-    re.IGNORECASE,
+    r"|still (running|working|pending)|not (ready|finished|done) yet"
 )
 
 
@@ -74,7 +76,7 @@ def _mark(text: str) -> int:
 def _unpaged(value: Any) -> Any:
     """Paging also hides inside an object, and in the query of an address."""
     if isinstance(value, dict):
-        return sorted((key, _unpaged(inner)) for key, inner in value.items() if not _PAGING.search(key))
+        return sorted([(key, _unpaged(inner)) for key, inner in value.items() if not _PAGING.search(key.lower())])
     return _PAGING_IN_ADDRESS.sub("", value) if isinstance(value, str) and value.startswith(("http", "/")) else value
 
 
@@ -92,8 +94,9 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, name: str, arguments: Json, *, at: float, is_read: bool, polled: bool | None) -> Self:
-        call, query = (zlib.crc32(searchable([name, it])) for it in (sorted(arguments.items()), _unpaged(arguments)))
-        is_polled = bool(is_read and _POLLING_TOOL.search(name)) if polled is None else polled
+        call = zlib.crc32(searchable([name, sorted(arguments.items())]))
+        query = zlib.crc32(searchable([name, _unpaged(arguments)]))
+        is_polled = bool(is_read and _POLLING_TOOL.search(name.lower())) if polled is None else polled
         return cls(name, _mark(name), call, query, int(at), is_read, is_polled)
 
 
@@ -110,7 +113,7 @@ class Result(NamedTuple):
         for value in arguments.values() if short else ():
             if type(value) in (str, int) and value != "":
                 gist = re.sub(r"\d+", "", gist) if is_error and type(value) is int else gist.replace(str(value), "")
-        is_waiting = short and not is_error and bool(_STILL_WORKING.search(text))
+        is_waiting = short and not is_error and bool(_STILL_WORKING.search(text.lower()))
         exact = _mark(text)
         return cls(exact, _mark(gist) if short else exact, is_error, is_waiting)
 
@@ -137,17 +140,20 @@ class _Mark(NamedTuple):
 
 def _read(trail: str, step: Step) -> list[_Mark]:
     """Newest first, and only what is recent."""
-    return [mark for mark in map(_parsed, _split(trail)) if step.at - mark.at < COOL_OFF_SECONDS]
+    return list(map(_parsed, _recent(trail, step)))
 
 
-def _split(trail: str) -> list[str]:
-    return trail[2:-2].split("],[") if len(trail) > 2 else []
+def _recent(trail: str, step: Step) -> list[str]:
+    texts = trail[2:-2].split("],[") if len(trail) > 2 else []
+    if step.at - min(map(_TIME, map(_parsed, texts)), default=step.at) < COOL_OFF_SECONDS:
+        return texts
+    return [it for it in texts if step.at - _parsed(it).at < COOL_OFF_SECONDS]
 
 
 @lru_cache(maxsize=4096)
 def _parsed(mark: str) -> _Mark:
     """A mark is read at each of the next calls of its session."""
-    return _Mark(*json.loads(f"[{mark}]"))
+    return _Mark._make(msgspec.json.decode(f"[{mark}]"))
 
 
 def is_recent(trail: str, step: Step) -> bool:
@@ -192,7 +198,7 @@ def caught_up(trail: str, others: Sequence[str], step: Step) -> str:
 
 def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[str, list[Loop]]:
     """The trail with this call on it, and the loops that the call completes or continues."""
-    marks = _read(trail, step)
+    marks = list(map(_parsed, kept := _recent(trail, step)))
     own = [mark for mark in marks if mark.tool == step.tool]
     is_new = not any(mark.call == step.call and mark.exact == result.exact for mark in own)
     is_honest_wait = result.is_waiting or step.is_polled
@@ -215,8 +221,7 @@ def advance(trail: str, step: Step, result: Result, rules: LoopRules) -> tuple[s
 
     counts = (repeats, errors, stale, varied)
     mark = _Mark(step.tool, step.call, step.query, result.exact, result.gist, step.at, is_new, *counts)
-    kept = [it for it in _split(trail) if step.at - _parsed(it).at < COOL_OFF_SECONDS][: _TRAIL_LENGTH - 1]
-    text = f"[[{'],['.join([','.join(map(str, mark)).lower(), *kept])}]]"
+    text = f"[[{'],['.join([searchable(mark)[1:-1].decode(), *kept[: _TRAIL_LENGTH - 1]])}]]"
     return text, list(_loops(rules, step, repeats=repeats, errors=errors, runaway=mark.runaway))
 
 

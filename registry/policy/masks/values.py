@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from registry.policy.masks.scanner import Scanner
-from registry.policy.text.jsontext import lenient_dumps
+from registry.policy.text.jsontext import lenient_dumps, searchable
 
 NOT_JSON: Any = object()
 _SHORT = 2000
@@ -38,10 +38,9 @@ def scanned_texts(scanner: Scanner, texts: list[str], found: Counter[str]) -> li
 
 def scanned_value(scanner: Scanner, value: Any, found: Counter[str]) -> Any:
     """Reading its text is many times quicker than walking it. An unchanged value is the same object."""
-    text = lenient_dumps([value])
-    if len(text) < _SHORT and scanner.finds_nothing(text):
+    if len(written := searchable([value])) < _SHORT and scanner.finds_nothing(written.decode(errors="surrogatepass")):
         return value
-    [scanned] = scanner.texts([text], found)
+    [scanned] = scanner.texts([text := lenient_dumps([value])], found)
     if scanned is text:
         return value
     try:

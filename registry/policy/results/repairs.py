@@ -38,12 +38,16 @@ def is_past_repair(result: Json) -> bool:
 
 
 def _without_nulls(holder: Json) -> Json:
+    if None not in holder.values():
+        return dict(holder)
     return {name: value for name, value in holder.items() if value is not None or name not in _NEVER_NULL}
 
 
 def _readable(block: Any) -> Json | None:
     if not isinstance(block, dict):
         return _text(block) if isinstance(block, str) else None
+    if len(block) == 2 and block.get("type") == "text" and isinstance(block.get("text"), str):
+        return block  # As nearly all are.
     block, kind = _without_nulls(block), block.get("type")
     for name in ("annotations", "resource"):
         if isinstance(block.get(name), dict):

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import islice
+from operator import length_hint
 from typing import Any, NoReturn
 
 import msgspec
@@ -17,12 +18,13 @@ import msgspec
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
-_FEW_MEMBERS = 40
+_NEAR_THE_TOP = 3
+_SHORT = 2000
 SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _LENIENT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
-_PLAIN_TYPES = frozenset({dict, list, tuple, str, int, float, bool, type(None)})
+_WRITTEN_ALIKE = frozenset({dict, list, tuple, str, int, bool, type(None)})
 _DECLINED = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError)
 
 
@@ -66,13 +68,18 @@ def _written_natively(value: Any) -> bytes | None:
         written = msgspec.json.encode(value)
     except _DECLINED:
         return None
-    for level in _levels(value):
-        types = set(map(type, level))
-        if not types <= _PLAIN_TYPES:
+    level = [value]
+    while level:
+        if not (_WRITTEN_ALIKE.issuperset(map(type, level)) or _has_only_plain_floats(level)):
             return None
-        if float in types and not all(1e-4 <= abs(it) < 1e16 for it in level if type(it) is float and it):
-            return None
+        level = gc.get_referents(*level)
     return written
+
+
+def _has_only_plain_floats(level: list[Any]) -> bool:
+    """Beside what is written alike."""
+    others = set(map(type, level)) - _WRITTEN_ALIKE
+    return others == {float} and all(1e-4 <= abs(it) < 1e16 for it in level if type(it) is float and it)
 
 
 def _levels(value: Any) -> Iterator[list[Any]]:
@@ -85,14 +92,11 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 def is_longer_than(value: Any, characters: int) -> bool:
     """Roughly, as JSON. A long text or list near the top settles it, and then nothing is written."""
-    pending, left = [value], characters
-    for it in islice(pending, _FEW_MEMBERS):
-        left -= len(it) if isinstance(it, str) else 4 * len(it) if isinstance(it, dict | list) else 0
-        if left < 0:
+    level = [value]
+    for _ in range(_NEAR_THE_TOP):
+        if sum(map(length_hint, level := gc.get_referents(*level))) > characters:
             return True
-        if isinstance(it, dict | list):
-            pending += [*it, *it.values()] if isinstance(it, dict) else it
-    return len(pending) > _FEW_MEMBERS and len(searchable(value)) > characters
+    return len(searchable(value)) > characters
 
 
 def _not_json(text: str) -> NoReturn:
@@ -111,7 +115,7 @@ def loads(text: str | bytes) -> Any:
     """Parse JSON from outside. Raises ValueError for NaN, infinity, bad UTF-8 and nesting past MAX_DEPTH."""
     try:
         value = _parsed(text)
-        too_deep = _deeper_than(value, MAX_DEPTH)
+        too_deep = _may_be_too_deep(text) and _deeper_than(value, MAX_DEPTH)
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -124,6 +128,10 @@ def _parsed(text: str | bytes) -> Any:
         return msgspec.json.decode(text)
     except _DECLINED:  # It may be JSON all the same, with a lone surrogate.
         return _STRICT.decode(text.decode() if isinstance(text, bytes) else text)
+
+
+def _may_be_too_deep(text: str | bytes) -> bool:
+    return isinstance(text, str) or len(text) > _SHORT or text.count(b"{") + text.count(b"[") > MAX_DEPTH
 
 
 def _deeper_than(value: Any, limit: int) -> bool:

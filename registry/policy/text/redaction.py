@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from registry.policy.masks.scanner import Scanner, TooCostly, compile_pattern
+from registry.policy.masks.scanner import Scanner, TooCostly
 from registry.policy.masks.secrets import detectors
 from registry.policy.masks.values import scanned_texts, scanned_value
 from registry.policy.results.notices import with_meta
@@ -21,7 +21,7 @@ NOT_LOGGED = "toolweir/notLogged"
 _LONG = 1000
 _NOTE = re.compile(rf'{{"{NOT_LOGGED}":"[\d,]+ characters, too long to keep"')
 _OF_MASKS = ("toolweir/masked", "toolweir/wouldMask", "toolweir/hiddenOnlyInLog")
-_SIGNS_OF_MEDIA = compile_pattern('"(?:image|audio|blob)"')
+_SIGNS_OF_MEDIA = (b'"image"', b'"audio"', b'"blob"')
 
 
 @cache
@@ -70,11 +70,12 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
     # A long text is read as it is: to write it as JSON and read it back takes longer than the search.
     long = {index: it["text"] for index, it in enumerate(blocks) if _has_long_text(it)}
     rest = _with_texts(result, dict.fromkeys(long, ""))
-    if _SIGNS_OF_MEDIA.search(written := searchable(rest)):
+    written = searchable(rest)
+    if any(map(written.__contains__, _SIGNS_OF_MEDIA)):
         written = searchable(rest := _without_media(rest))
     if (characters := _characters_in(written) + sum(map(len, long.values()))) > MAX_LOGGED_CHARACTERS:
         logged = _note(characters) | redact(_told_of_masks(result), secrets)
-    elif "content" in (logged := _redact(rest, secrets, found)):
+    elif "content" in (logged := _redact(rest, secrets, found)) and long:
         logged = _with_texts(logged, {index: _redact_text(text, secrets, found) for index, text in long.items()})
     return with_meta(logged, hiddenOnlyInLog=True) if found else logged
 
@@ -143,9 +144,10 @@ def spellings(secrets: tuple[str, ...]) -> list[str]:
 
 def without_secrets(value: Any, secrets: Sequence[str], mark: str = REDACTED) -> Any:
     """`value` exactly as it is, but for these literal secrets in any of their spellings. If it has none, itself."""
-    literals = spellings(tuple(secrets))
+    if not (literals := spellings(tuple(secrets))):
+        return value
     # Searching the JSON text is many times quicker than walking the value, and nearly always finds nothing.
-    written = searchable(value) if literals else b""
+    written = searchable(value)
     is_there = any(searchable(literal)[1:-1] in written for literal in literals)
     return _without(value, literals, mark) if is_there else value
 
