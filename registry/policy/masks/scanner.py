@@ -47,7 +47,10 @@ def _options(unicode: bool) -> Any:
 
 
 _PLAIN = r'[^"\\\x00-\x1f\xff]*'
-_ESCAPED_STRING = compile_pattern(rf'(?:^|[\s:,\[({{=])"{_PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{{4}}){_PLAIN})+"')
+_STRING = rf'"{_PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{{4}}){_PLAIN})+"'
+_OPENING_QUOTE = re.compile(rb'"(?<![^\t\n\f\r :,\[({=]")')
+# RE2 reads faster, but each use costs as much as some hundred bytes, and gives up the GIL.
+_SHORT_STRING, _ANY_STRING, _SHORT_BYTES = re.compile(_STRING.encode()), compile_pattern(_STRING), 500
 
 
 @dataclass(frozen=True)
@@ -130,8 +133,18 @@ class Scanner:
 
 def _escaped_strings(data: bytes) -> list[Span]:
     """The inside of each. A field's name is left in view, since it tells what its value is."""
-    spans = (match.span() for match in _ESCAPED_STRING.finditer(data))
-    return [(data.index(b'"', start) + 1, end - 1) for start, end in spans if not data.startswith(b":", end)]
+    spans, reached = [], 0
+    while (slash := data.find(b"\\", reached)) >= 0:
+        quote = data.rfind(b'"', reached, slash)
+        if quote >= 0 and _OPENING_QUOTE.match(data, quote):
+            if found := _SHORT_STRING.match(data, quote, quote + _SHORT_BYTES) or _ANY_STRING.match(data, quote):
+                if not data.startswith(b":", reached := found.end()):
+                    spans.append((quote + 1, reached - 1))
+                continue
+        if not (following := _OPENING_QUOTE.search(data, slash)):
+            break
+        reached = following.start()
+    return spans
 
 
 def _blanked(data: bytes, spans: list[Span]) -> bytes:
