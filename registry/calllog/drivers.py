@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Rows = list[tuple[Any, ...]]
 Statement = tuple[str, Sequence[Any], Callable[[Rows], None] | None]
 """Its text, its values, and what is to be given its rows."""
+_LONG, _DOLLAR_QUOTE = 2000, b"$toolweir$"
+"""Between these nothing is escaped, and PostgreSQL reads a payload several times as fast."""
 
 
 class Sqlite:
@@ -41,7 +43,7 @@ def _with_marks(statement: str) -> str:
 class Postgres:
     """All the statements go in one message, with the BEGIN, and nothing is prepared on the server.
 
-    Values are bound on the client, as they are for the ORM, and libpq quotes each text.
+    Values are bound on the client, as they are for the ORM, and libpq quotes all but long texts.
     """
 
     def __init__(self, connection: "psycopg.Connection[Any]") -> None:
@@ -72,7 +74,10 @@ class Postgres:
     def _literal(self, value: Any) -> bytes:
         kind = type(value)
         if kind is str and "\0" not in value:
-            return self._escape(value.encode())
+            data = value.encode()
+            if len(data) > _LONG and _DOLLAR_QUOTE[:-1] not in data:
+                return b"%b%b%b" % (_DOLLAR_QUOTE, data, _DOLLAR_QUOTE)
+            return self._escape(data)
         if kind is int or kind is bool or (kind is float and math.isfinite(value)):
             return b" %a" % value  # The space keeps a minus sign from making a comment of the one before it.
         if value is None:

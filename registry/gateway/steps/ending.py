@@ -8,6 +8,7 @@ from registry.gateway.attempt import CHECK_FIRST, Attempt, Refusal
 from registry.gateway.outbound import sized
 from registry.models import Outcome
 from registry.models.payloads import packed
+from registry.policy.limits.loops import Result
 from registry.policy.masks.rules import notice_of
 from registry.policy.results.notices import with_meta, with_notice
 from registry.policy.results.shaping import TRUNCATED, result_tokens
@@ -29,6 +30,8 @@ class Ending:
     refusal: Refusal | None = None
     stored: str | bytes = ""
     """`logged` as the database takes it, where that has been worked out ahead."""
+    for_loops: Result | None = None
+    """Likewise, as the loop rules take it."""
     call_id: int | None = None
     """Known once it is settled; None if it could not be logged."""
 
@@ -69,7 +72,8 @@ def ending_of(attempt: Attempt, result: Json) -> Ending:
         )
     outcome, message = (Outcome.ERROR, _message_in(logged)) if result.get("isError") else (Outcome.OK, "")
     text = for_log(logged)
-    return Ending(result, outcome, message, text, _tokens_of(attempt, result), stored=packed(text))
+    for_loops = Result.of(text, attempt.arguments, is_error=outcome != Outcome.OK)
+    return Ending(result, outcome, message, text, _tokens_of(attempt, result), stored=packed(text), for_loops=for_loops)
 
 
 def _message_in(logged: Json) -> str:

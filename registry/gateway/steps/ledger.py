@@ -122,8 +122,7 @@ async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple
     _note_in_trace(attempt, record, ending)
     if isinstance(ending.refusal, CannotLog) and not admitted:
         return None, []  # Nothing ran, and logging the refusal would mean the same wait again.
-    is_error = ending.outcome != Outcome.OK
-    result = Result.of(ending.logged, attempt.arguments, is_error=is_error) if ticket.step else None
+    result = ticket.step and (ending.for_loops or Result.of(ending.logged, attempt.arguments, is_error=True))
     private = await asyncio.to_thread(_private_payloads, attempt, ending) if is_private(attempt) else None
 
     def write(sql: Sql) -> tuple[int, list[str]]:
