@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from mcp_types import INTERNAL_ERROR, PARSE_ERROR
@@ -68,7 +69,7 @@ class Endpoint:
                 request_context = scope[REQUEST_CONTEXT] = await authenticate(self.runtime.view, exchange)
                 agent_id = request_context.caller.agent_id
                 opened.count_as(agent_id)
-                opened.take_shares(LargeAnswers())
+                opened.take_shares(LargeAnswers(partial(self._turns.pace, agent_id)))
                 await self._turns.take(agent_id)
                 await self._route(request_context, exchange, opened.hold_body)
         except HttpError as error:
@@ -86,7 +87,7 @@ class Endpoint:
         if method == "POST":
             _require_json(exchange)
             if (size := len(await exchange.read_body(hold_body))) > LARGE_BODY_BYTES:
-                await self._turns.pace_body(request_context.caller.agent_id, size)
+                await self._turns.pace(request_context.caller.agent_id, size)
             message = _message_in(exchange)
             await (self._dispatch_batch if isinstance(message, list) else self._dispatch)(
                 request_context, exchange, message

@@ -21,7 +21,7 @@ TURN_SECONDS = 0.025
 """A request that has neither ended nor begun to wait by then is waiting all the same: for its body, or as a stream."""
 COMPANY_SECONDS = 2
 """An agent takes turns only if another has made a request this recently."""
-BODY_BYTES_A_SECOND = 20 * 1024 * 1024
+BYTES_A_SECOND = 40 * 1024 * 1024
 THREADS = 16
 THREADS_FOR_ONE_PARTY = 2
 
@@ -47,7 +47,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._turns: dict[int | None, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, TURNS_FOR_ONE_AGENT))
-        self._paces: dict[int | None, Pace] = defaultdict(partial(Pace, BODY_BYTES_A_SECOND))
+        self._paces: dict[int | None, Pace] = defaultdict(partial(Pace, BYTES_A_SECOND))
         self._last_agent: int | None = None
         self._last_at = self._another_at = float("-inf")
 
@@ -64,10 +64,10 @@ class Turns:
             await self._turns[agent_id].acquire()
             _TURN.set(_Turn(self._turns[agent_id]))
 
-    async def pace_body(self, agent_id: int | None, size: int) -> None:
-        """Before a large body is parsed: waits out the agent's earlier ones."""
+    async def pace(self, agent_id: int | None, size: float) -> None:
+        """Before work on a large request or answer: waits out the agent's earlier ones."""
         if self._has_company(agent_id):
-            await asyncio.sleep(max(self._paces[agent_id].spend(size) - size / BODY_BYTES_A_SECOND, 0))
+            await asyncio.sleep(max(self._paces[agent_id].spend(size) - size / BYTES_A_SECOND, 0))
 
 
 def end_turn() -> None:

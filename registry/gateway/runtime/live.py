@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 
 from django.utils import timezone
 
@@ -97,6 +97,16 @@ def load_live(draft: Snapshot | None = None) -> Live:
     )
 
 
+@dataclass(frozen=True)
+class _CallerOf:
+    """A read that equals its like, so that an agent's many requests after a change share one."""
+
+    key_hash: str
+
+    def __call__(self) -> Caller | None:
+        return find_caller(self.key_hash)
+
+
 class LiveView:
     def __init__(self, database: Database, on_change: Callable[[Live], None]) -> None:
         self._database = database
@@ -117,7 +127,7 @@ class LiveView:
 
     async def authenticate(self, live: Live, credential: str) -> Caller | None:
         key_hash = token_hash(credential)
-        caller = live.callers.get(key_hash) or await self._database.read(partial(find_caller, key_hash))
+        caller = live.callers.get(key_hash) or await self._database.read(_CallerOf(key_hash))
         if caller is None or (caller.expires_at and caller.expires_at <= timezone.now()):
             return None
         if len(live.callers) >= MAX_KEPT_CALLERS:

@@ -102,6 +102,8 @@ class Events:
             else:
                 raise StopAsyncIteration
             self._ready = self.parser.feed(self._pieces.pop())[::-1]
+        if self._reservation:
+            await self._reservation.complete(len(self._ready[-1][1]))
         return self._ready.pop()
 
 

@@ -221,6 +221,8 @@ async def read_body(response: Response, reservation: Reservation | None = None) 
             raise Fault(wire.TOO_LARGE, sent=True)
         if reservation:
             await reservation.grow_to(size)
+    if reservation:
+        await reservation.complete(size)
     return b"".join(chunks)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -14,6 +15,8 @@ LARGE_BYTES = 256 * 1024
 MAX_HELD_BYTES = 32 * 1024 * 1024
 """Of one upstream's large answers. The oldest may go on past it, so that one always ends."""
 _SHORTEST_REST_SECONDS = 0.01
+_READING = 0.2
+"""What it costs to read a byte, against all else that is done with it."""
 
 
 class Pace:
@@ -43,7 +46,9 @@ def pace_of(upstream: str) -> Pace:
 class LargeAnswers:
     """Those of one request to the gateway. They count until it is answered: until then they are in memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, pace: Callable[[float], Awaitable[None]] | None = None) -> None:
+        self.pace = pace
+        """Takes bytes that are about to be worked on, and returns when it is their agent's turn."""
         self.kept: dict[str, Reservation] = {}
         """The last from each upstream: a script has done with the earlier ones."""
         self.rank: int | None = None
@@ -56,6 +61,11 @@ class LargeAnswers:
 
 
 LARGE_ANSWERS: ContextVar[LargeAnswers | None] = ContextVar("large_answers", default=None)
+
+
+async def _pace(size: float) -> None:
+    if (request := LARGE_ANSWERS.get()) and request.pace:
+        await request.pace(size)
 
 
 class _Room:
@@ -94,11 +104,17 @@ class Reservation:
         """Returns once more may be read."""
         if size <= LARGE_BYTES:
             return
+        await _pace(max(size - self._size, 0) * _READING)
         self._size, room = size, self._room or self._join()
         while sum(it._size for it in room.reservations) > MAX_HELD_BYTES and any(
             it._rank < self._rank for it in room.reservations
         ):
             await room.freed.wait()
+
+    async def complete(self, size: int) -> None:
+        """Returns once it may be parsed."""
+        if size > LARGE_BYTES:
+            await _pace(size)
 
     def _join(self) -> _Room:
         # A request keeps one rank at every upstream, so that no two can wait for each other.
