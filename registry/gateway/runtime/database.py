@@ -31,7 +31,8 @@ DATABASE_ERRORS = (DatabaseError, InterfaceError)
 _LIVE_VERSION = "SELECT live_version FROM registry_state"
 _LONGEST_PAUSE = 0.25
 _FEW_SESSIONS = 2
-_SQLITE_WAITS = "PRAGMA busy_timeout = 250"
+_SQLITE_WAITS = "PRAGMA busy_timeout = 8"
+"""Past this, SQLite sleeps 10 ms or more between its tries, which is longer than most transactions take."""
 # The second setting frees our locks if this process is the one that stalls.
 _POSTGRES_WAITS = "SET LOCAL lock_timeout = '20ms'", "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 

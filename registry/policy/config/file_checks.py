@@ -52,9 +52,10 @@ def misplaced_overrides(
     earlier = after.replacing({("tools", key): before.entries.get(("tools", key)) for key in overrides})
     for key in overrides:
         if tool := after.tools.get(key):
-            known = override_problems(earlier, earlier.tools[key])
+            problems = override_problems(after, tool)
+            known = override_problems(earlier, earlier.tools[key]) if problems else []
             excused = tuple(f"There is no tool {other!r}." for other in references(tool) if may_exist(other))
-            for path, message in override_problems(after, tool):
+            for path, message in problems:
                 if (path, message) not in known and not message.startswith(excused):
                     yield ("tools", key, *path), message
         elif not may_exist(key):

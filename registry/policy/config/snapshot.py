@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from registry.policy.config.entries import AgentPolicy, RolePolicy, ScenePolicy, UpstreamPolicy
 from registry.policy.config.fields import Entry
@@ -59,9 +60,17 @@ class Snapshot:
         return dumps({"format": FORMAT, "sections": sections})
 
     def replacing(self, changes: Mapping[Address, str | None]) -> Self:
-        """A copy with these entries replaced; None removes one."""
-        entries = {address: body for address, body in {**self.entries, **changes}.items() if body is not None}
-        return type(self)(entries, granted=self.granted)
+        """A copy with these entries replaced; None removes one.
+
+        While one is in use, the same changes give it again, so what was compiled to check them serves to write them.
+        """
+        if not (changed := frozenset(it for it in changes.items() if self.entries.get(it[0]) != it[1])):
+            return self
+        made: MutableMapping[object, Self] = self.memo.setdefault("replaced", WeakValueDictionary())
+        if (copy := made.get(changed)) is None:
+            entries = {address: body for address, body in {**self.entries, **changes}.items() if body is not None}
+            copy = made[changed] = type(self)(entries, granted=self.granted)
+        return copy
 
     def granting(self, role: str, tool_key: str) -> Self:
         """A copy with one more grant. It shares all that is compiled, which no grant alters, but the surfaces."""
@@ -158,10 +167,12 @@ class Snapshot:
     def tools(self) -> Mapping[str, Tool]:
         """Every accepted tool, hidden ones too, in key order: a rename or a re-sync moves none. Composites follow."""
         overrides = self.texts("tools")
+        gated = {key: self.includes.gating(text) for key, text in overrides.items()}
+        prefixes = {name: it.prefix for name, it in self.upstreams.items()}
         tools = {
-            key: self._resolved(key, overrides.get(key, "{}"))
-            for key in self.texts(DEFINITIONS)
-            if upstream_of(key) in self.upstreams and not is_instructions(key)
+            key: resolve_tool(key, definition, gated.get(key, "{}"), prefixes[upstream])
+            for key, definition in self.texts(DEFINITIONS).items()
+            if (upstream := upstream_of(key)) in prefixes and not is_instructions(key)
         }
         names = list(self.composites) if COMPOSITE not in self.upstreams else []
         # Wording may name any tool, so every tool must be known before it is read.
@@ -217,7 +228,8 @@ class Snapshot:
 
     def belonging_to(self, upstreams: Iterable[str]) -> list[Address]:
         """The entries of these upstreams and of their tools."""
-        names = set(upstreams)
+        if not (names := set(upstreams)):
+            return []
         return [
             (section, key)
             for section, key in self.entries

@@ -94,8 +94,9 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, name: str, arguments: Json, *, at: float, is_read: bool, polled: bool | None) -> Self:
-        call = zlib.crc32(searchable([name, sorted(arguments.items())]))
-        query = zlib.crc32(searchable([name, _unpaged(arguments)]))
+        whole, unpaged = sorted(arguments.items()), _unpaged(arguments)
+        call = zlib.crc32(searchable([name, whole]))
+        query = call if unpaged == whole else zlib.crc32(searchable([name, unpaged]))
         is_polled = bool(is_read and _POLLING_TOOL.search(name.lower())) if polled is None else polled
         return cls(name, _mark(name), call, query, int(at), is_read, is_polled)
 

@@ -136,14 +136,15 @@ def _escaped_strings(data: bytes) -> list[Span]:
     spans, reached = [], 0
     while (slash := data.find(b"\\", reached)) >= 0:
         quote = data.rfind(b'"', reached, slash)
-        if quote >= 0 and _OPENING_QUOTE.match(data, quote):
-            if found := _SHORT_STRING.match(data, quote, quote + _SHORT_BYTES) or _ANY_STRING.match(data, quote):
-                if not data.startswith(b":", reached := found.end()):
-                    spans.append((quote + 1, reached - 1))
-                continue
-        if not (following := _OPENING_QUOTE.search(data, slash)):
-            break
-        reached = following.start()
+        opens = quote >= 0 and _OPENING_QUOTE.match(data, quote)
+        if found := opens and (
+            _SHORT_STRING.match(data, quote, quote + _SHORT_BYTES) or _ANY_STRING.match(data, quote)
+        ):
+            if not data.startswith(b":", reached := found.end()):
+                spans.append((quote + 1, reached - 1))
+        else:
+            following = _OPENING_QUOTE.search(data, slash)
+            reached = following.start() if following else len(data)
     return spans
 
 

@@ -313,7 +313,8 @@ def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream
         has_its_secrets = it.values.items() <= secrets.get((it.name, it.policy.origin), {}).items()
         if it.name not in before.upstreams or not has_its_secrets:
             store_upstream(actor=actor, prepared=it)
-    reconcile(changed_upstreams(before, draft_snapshot()))
+    if changed := changed_upstreams(before, draft_snapshot()):
+        reconcile(changed)
 
 
 def _read_syncs(wanted: Snapshot, listings: Listings) -> tuple[Syncs, dict[str, datetime | None]]:

@@ -226,7 +226,8 @@ def make_release(actor: Actor, review: Review, note: str, *, proposer: str = "")
         write_entries(actor, {address: _following(address, diff, draft) for address in following}, credited=False)
         credit_rollback(release, diff)
     Upstream.objects.bulk_create([Upstream(name=name) for name in diff.after.upstreams], ignore_conflicts=True)
-    reconcile(changed_upstreams(diff.before, diff.after))
+    if changed := changed_upstreams(diff.before, diff.after):
+        reconcile(changed)
     end_overtaken_experiments(actor, diff, release.number)
     if resting := follow_release(actor, diff.after):
         retire_agents(actor, resting)
