@@ -7,8 +7,8 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from types import FrameType
 from typing import cast
@@ -27,7 +27,7 @@ from registry.gateway.runtime import tracing
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.process import Runtime
 from registry.upstreams.mcp.borrowing import lend
-from registry.upstreams.net.ipc import PrivatePort
+from registry.upstreams.net.ipc import BROKEN, PrivatePort, read_frame, write_frame
 
 _NO_CONSOLE = "This server runs only the gateway. Have the proxy send everything but /mcp to the console's server."
 _NO_GATEWAY = "This server runs only the console. Have the proxy send /mcp to the gateway's server."
@@ -49,8 +49,11 @@ class Application:
         serves_agents: bool = True,
         runs_jobs: bool = False,
         lends_at: PrivatePort | None = None,
+        syncs_at: PrivatePort | None = None,
     ) -> None:
-        """`lends_at` is where other processes ask to use this one's connections to upstreams."""
+        """`lends_at` is where other processes ask to use this one's connections to upstreams, and `syncs_at`
+        where this one asks for a sync."""
+        self._syncs_at = syncs_at
         self._serves_agents, self._runs_jobs, self._lends_at = serves_agents, runs_jobs, lends_at
         self._pages = RequestLimits(pages) if pages else _not_here(_NO_CONSOLE)
         self._requests = CrossOrigin(self._route)
@@ -86,6 +89,8 @@ class Application:
                 stack.enter_context(running_jobs())
             if self._lends_at:
                 await stack.enter_async_context(self._lends_at.accepting(partial(_lend, runtime), grace=0))
+            if self._syncs_at:
+                runtime.sync = partial(_sync_at, self._syncs_at, runtime.sync)
             _on_stop_signal(runtime.stop_holding)
             _end_with_parent()
             gc.freeze()  # What is loaded by now stays for good, so the collector need not walk it again.
@@ -103,6 +108,17 @@ async def _lend(runtime: Runtime, reader: asyncio.StreamReader, writer: asyncio.
     with suppress(*DATABASE_ERRORS):
         await runtime.view.current()  # The borrower may have published a moment ago.
     await lend(runtime.pool.to_lend, reader, writer)
+
+
+async def _sync_at(port: PrivatePort, here: Callable[[str], Awaitable[None]], upstream: str) -> None:
+    """A tool that turned destructive must be suspended soon, so it is done here if it cannot be done there."""
+    try:
+        reader, writer = await port.connect()
+        with closing(writer):
+            write_frame(writer, {"upstream": upstream})
+            await read_frame(reader)
+    except BROKEN:
+        await here(upstream)
 
 
 def _end_with_parent() -> None:

@@ -20,10 +20,12 @@ from console.serving.relay import ConsoleRelay, answer_relayed
 from console.serving.supervisor import Member, Supervisor
 from registry.gateway.runtime import tracing
 from registry.policy.text.tokens import load_vocabulary
+from registry.services.upstreams.sync import sync_in_background
 from registry.upstreams.mcp.borrowing import BorrowedConnection
-from registry.upstreams.net.ipc import PrivatePort
+from registry.upstreams.net.ipc import Handler, PrivatePort, read_frame, write_frame
 
 CONSOLE_IDLE_SECONDS = 300
+SYNC_IDLE_SECONDS = 30
 
 
 def serve_apart(
@@ -36,10 +38,10 @@ def serve_apart(
     beside: Callable[[], None] | None,
 ) -> bool:
     """Until stopped; False if it could not start. `beside` runs once, in a process of its own."""
-    to_console, to_gateway = PrivatePort(), PrivatePort()
+    to_console, to_gateway, to_sync = PrivatePort(), PrivatePort(), PrivatePort()
     pages = None if only == "gateway" else ConsoleRelay(to_console)
-    config = configure(Application(pages, serves_agents=only != "console", lends_at=to_gateway))
-    others = []
+    config = configure(Application(pages, serves_agents=only != "console", lends_at=to_gateway, syncs_at=to_sync))
+    others = [Member("sync", partial(_run_sync, to_sync, to_gateway), is_needed_by=to_sync)]
     if pages:
         others.append(Member("console", partial(_run_console, to_console, to_gateway), is_needed_by=to_console))
     if pages and not settings.CELERY_BROKER_URL:
@@ -70,26 +72,36 @@ def _run_gateway(config: uvicorn.Config, listener: socket.socket) -> None:
 
 def _run_console(requests: PrivatePort, gateway: PrivatePort) -> None:
     BorrowedConnection.gateway = gateway
+    pages = cache(django_application)  # Loaded by a request, so that a failure is that request's answer.
     with tracing.exporting():
-        asyncio.run(_answer_until_idle(requests))
+        asyncio.run(_answer_until_idle(requests, lambda *ends: answer_relayed(pages(), *ends), CONSOLE_IDLE_SECONDS))
     os._exit(0)  # No thread may keep it, since the next is started only once it is gone.
 
 
-async def _answer_until_idle(requests: PrivatePort) -> None:
-    pages = cache(django_application)  # Loaded by a request, so that a failure is that request's answer.
+def _run_sync(requests: PrivatePort, gateway: PrivatePort) -> None:
+    async def sync(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        await asyncio.to_thread(sync_in_background, (await read_frame(reader))[0]["upstream"])
+        write_frame(writer, {})
+
+    BorrowedConnection.gateway, BorrowedConnection.borrows_all = gateway, True
+    asyncio.run(_answer_until_idle(requests, sync, SYNC_IDLE_SECONDS))
+    os._exit(0)
+
+
+async def _answer_until_idle(requests: PrivatePort, handler: Handler, idle_seconds: float) -> None:
     at_work, used_at = 0, time.monotonic()
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         nonlocal at_work, used_at
         at_work += 1
         try:
-            await answer_relayed(pages(), reader, writer)
+            await handler(reader, writer)
         finally:
             at_work, used_at = at_work - 1, time.monotonic()
 
     async with requests.accepting(answer, grace=None):
-        while at_work or time.monotonic() < used_at + CONSOLE_IDLE_SECONDS:  # noqa: ASYNC110 - a rare wake
-            await asyncio.sleep(CONSOLE_IDLE_SECONDS / 10)
+        while at_work or time.monotonic() < used_at + idle_seconds:  # noqa: ASYNC110 - a rare wake
+            await asyncio.sleep(idle_seconds / 10)
 
 
 def _run_jobs(gateway: PrivatePort) -> None:

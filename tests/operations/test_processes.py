@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.clients import RawClient, outcome_of
 from tests.support.processes import Installation
-from tests.support.upstream import wait_until
+from tests.support.upstream import FakeUpstream, wait_until
 from tests.support.wire import fetch
 from tests.upstreams.test_isolation import has_ended, note, notebook  # noqa: F401
 
@@ -99,3 +99,20 @@ def test_what_the_processes_share_holds_nothing_of_the_console(site):
         "whitenoise",
     }
     assert heavy.isdisjoint(loaded.split())
+
+
+def test_an_announced_change_is_synced_apart_from_calls_and_in_the_session_that_heard_of_it(tmp_path):
+    with Installation(tmp_path) as site, FakeUpstream(era="legacy") as upstream:
+        site.apply({"upstreams": {"notes": {"url": upstream.url}}, "roles": {"reader": {"allow": ["*:read"]}}})
+        key, server = site.key("bot", "reader"), site.serve("--only", "gateway")
+        client = RawClient(server.mcp_url, key)
+        assert outcome_of(client.call("notes_echo", text="before")) == "ok"
+        sessions = {it.get("Mcp-Session-Id") for it in upstream.headers}
+        assert members(server).keys() == {"gateway"}
+
+        upstream.tools = [it for it in upstream.tools if it["name"] != "echo"]
+        upstream.announce_change()
+        wait_until(lambda: "notes_echo" not in client.names())
+        assert members(server).keys() == {"gateway", "sync"}
+        assert {it.get("Mcp-Session-Id") for it in upstream.headers} == sessions
+        assert "Traceback" not in server.output

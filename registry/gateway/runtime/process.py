@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 from registry.gateway.clients.questions import PendingQuestions
@@ -48,6 +49,8 @@ class Runtime:
         self.pending = PendingQuestions()
         self.waiting = WaitingRoom(self.database)
         self.script_slots = ScriptSlots()
+        self.sync: Callable[[str], Awaitable[None]] = partial(asyncio.to_thread, sync_in_background)
+        """For an upstream that announces a change. A server with several processes puts one of them here."""
         self.is_stopping = False
         self.on_stop: set[Callable[[], None]] = set()
         self.on_live_change: set[Callable[[], None]] = set()
@@ -167,7 +170,7 @@ class Runtime:
         try:
             while self._announced[name]:
                 self._announced[name] = False
-                await asyncio.to_thread(sync_in_background, name)
+                await self.sync(name)
                 await asyncio.sleep(RESYNC_SECONDS)
         finally:
             del self._announced[name]

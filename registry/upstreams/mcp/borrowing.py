@@ -22,11 +22,13 @@ class BorrowedConnection(McpConnection):
 
     gateway: ClassVar[PrivatePort | None] = None
     """Set in the processes that run beside a gateway."""
+    borrows_all: ClassVar[bool] = False
+    """Set where announced changes are synced, since a server may show one only to the session that it told."""
 
     @classmethod
     def suits(cls, target: Target) -> bool:
         """A second connection to a shared URL does no harm, and keeps the work out of the gateway."""
-        return cls.gateway is not None and (target.kind == "stdio" or bool(target.owner))
+        return cls.gateway is not None and (cls.borrows_all or target.kind == "stdio" or bool(target.owner))
 
     async def request(self, method: str, params: Json, **options: Any) -> Json:
         listener, plain = options.get("listener"), options | {"on_progress": None, "listener": None}
