@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from django.db import connections
 
-from registry.services.operations.jobs import JOBS, claim_turn
+from registry.services.operations.jobs import JOBS, claim_turn, run_if_due
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +32,7 @@ def _repeat(name: str, stopping: threading.Event) -> None:
     while not stopping.wait(pause):
         pause = min(job.every.total_seconds(), 60)
         try:
-            if job.has_work() and claim_turn(name):
-                job.run()
+            run_if_due(name, claim_turn)
         except Exception:
             logger.exception("The job %s failed. It runs again at its next turn.", name)
         finally:

@@ -1,10 +1,8 @@
 from celery import shared_task
 
-from registry.services.operations.jobs import JOBS, note_turn
+from registry.services.operations.jobs import note_turn, run_if_due
 
 
 @shared_task(name="toolweir.run_job")
 def run_job(name: str) -> None:
-    if JOBS[name].has_work():
-        note_turn(name)
-        JOBS[name].run()
+    run_if_due(name, note_turn)

@@ -4,6 +4,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Self
 
+BACKGROUND_SECONDS = 300
+"""For jobs, some of which read a month of the log in one statement."""
+
 
 @dataclass(slots=True)
 class Patience:

@@ -10,7 +10,7 @@ from django.db import DataError, connections
 from registry.calllog.drivers import Postgres, Rows, Sqlite, Statement
 
 _LOCK_NOT_AVAILABLE, _DEADLOCK = "55P03", "40P01"
-_REFUSED = ("22", "23", "40", "42", "55")
+_REFUSED = ("22", "23", "40", "42", "54", "55")
 """The classes of SQLSTATE after which a transaction has certainly not committed."""
 
 
@@ -157,6 +157,11 @@ def is_busy(error: Exception) -> bool:
     """Whether a statement gave up waiting for another transaction."""
     code = getattr(error.__cause__, "sqlite_errorcode", 0)
     return code & 0xFF == sqlite3.SQLITE_BUSY or _sqlstate(error) in (_LOCK_NOT_AVAILABLE, _DEADLOCK)
+
+
+def is_past_a_limit(error: Exception) -> bool:
+    """Such as a value too long for its index. psycopg classes it with lost connections."""
+    return _sqlstate(error).startswith("54")
 
 
 def marks_for(values: Collection[Any]) -> str:

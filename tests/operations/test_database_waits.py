@@ -5,15 +5,18 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import timedelta
+from random import Random
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
 from console import database_waits
 from registry.calllog.sql import Sql
 from registry.gateway.runtime import database
 from registry.models import Agent, Call, Counter, Session
 from registry.services.identity.accounts import create_api_token, create_user
+from registry.services.operations import jobs
 from tests.support.clients import at_once, outcome_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 from tests.support.server import Server
@@ -170,13 +173,13 @@ def test_while_postgresql_is_silent_everything_answers_503_and_then_goes_on(publ
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("value", ["\0", "\ud800"], ids=["nul", "surrogate"])
+@pytest.mark.parametrize("value", ["\0", "\ud800", Random(1).randbytes(9000).hex()], ids=["nul", "surrogate", "long"])
 def test_a_bad_value_that_would_go_with_the_commit_fails_only_its_own_job(transactional_db, value):
-    jobs = [
+    writes = [
         lambda sql: sql.queue("INSERT INTO registry_counter (key) VALUES ('sample')"),
-        lambda sql: sql.queue("SELECT %s", value),
+        lambda sql: sql.queue("INSERT INTO registry_counter (key) VALUES (%s)", value),
     ]
-    (good, bad), _ = database._write_together([database._Write(job, (), None, True) for job in jobs])
+    (good, bad), _ = database._write_together([database._Write(job, (), None, True) for job in writes])
     assert (good, isinstance(bad, Exception), Counter.objects.count()) == (None, True, 1)
 
 
@@ -184,3 +187,19 @@ def test_a_bad_value_that_would_go_with_the_commit_fails_only_its_own_job(transa
 @pytest.mark.parametrize("value", ["it's", "\\'; SELECT 1; --", "%s %b 100%", "é\U0001f600", "", -1, 1.5, None])
 def test_a_value_reaches_the_database_as_it_is(db, value):
     assert Sql().row("SELECT %s, 1 -%s", value, -1) == (value, 2)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("part", ["it's \\", "%s", "$", "$$", "$toolweir", "$toolweir$; SELECT 1; --", "é"])
+def test_a_long_text_reaches_the_database_as_it_is(db, part):
+    text = f"{part}{'a' * 5000}{part}"
+    assert Sql().row("SELECT %s, %s", text, text) == (text, text)
+
+
+@pytest.mark.postgres
+def test_a_job_does_not_wait_for_ever(transactional_db, monkeypatch):
+    monkeypatch.setattr(jobs, "BACKGROUND_SECONDS", 0.2)
+    monkeypatch.setitem(jobs.JOBS, "stuck", jobs.Job(timedelta(), lambda: Sql().run("SELECT pg_sleep(600)")))
+    with pytest.raises(OperationalError, match="did not answer"):
+        jobs.run_if_due("stuck", lambda _: True)
+    connection.close()

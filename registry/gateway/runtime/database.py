@@ -17,7 +17,7 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from registry.calllog.calls import preload_sessions
 from registry.calllog.counters import preload_counters
 from registry.calllog.patience import Patience
-from registry.calllog.sql import Sql, is_busy
+from registry.calllog.sql import Sql, is_busy, is_past_a_limit
 from registry.gateway.runtime.batches import Batches, Unanswered
 
 logger = logging.getLogger(__name__)
@@ -201,7 +201,9 @@ def _commit_together(writes: Sequence[_Write], *, again: bool = True) -> dict[_W
         others = [write for write in writes if write not in held]
         return {**held, **(_commit_together(others) if others else {})}
     except Exception as error:
-        is_lost = isinstance(error, OperationalError | InterfaceError) and not is_busy(error)
+        is_lost = isinstance(error, OperationalError | InterfaceError) and not (
+            is_busy(error) or is_past_a_limit(error)
+        )
         if is_lost:
             connections.close_all()
         # A commit that failed may still have happened, so only what failed before it is tried again.

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from registry.calllog.patience import BACKGROUND_SECONDS, Patience
 from registry.models import JobTurn
 from registry.services.approvals.decisions import close_lapsed_requests
 from registry.services.events.pushing import has_events_to_push, push_events
@@ -49,9 +50,16 @@ JOBS: dict[str, Job] = {
 }
 
 
-def note_turn(name: str) -> None:
+def run_if_due(name: str, takes_turn: Callable[[str], bool]) -> None:
+    with Patience(BACKGROUND_SECONDS):
+        if JOBS[name].has_work() and takes_turn(name):
+            JOBS[name].run()
+
+
+def note_turn(name: str) -> bool:
     """For a job that Celery scheduled, so that `toolweir doctor` can tell that jobs run."""
     JobTurn.objects.update_or_create(name=name, defaults={"due_at": timezone.now() + JOBS[name].every})
+    return True
 
 
 def claim_turn(name: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connections
 from django.utils import timezone
 
+from registry.calllog.patience import BACKGROUND_SECONDS, Patience
 from registry.models import Listing, Offer, Upstream
 from registry.policy.config.entries import UPLOADED, UpstreamPolicy
 from registry.policy.errors import Invalid, NotFound
@@ -152,7 +153,8 @@ def sync_stale_upstreams() -> None:
 def sync_in_background(name: str) -> None:
     """For a thread of its own: nobody is there to be told of a failure."""
     try:
-        sync_upstream(actor=Actor.system(), name=name)
+        with Patience(BACKGROUND_SECONDS):
+            sync_upstream(actor=Actor.system(), name=name)
     except NotFound:
         logger.info("The upstream %s was removed before it was synced.", name)
     except Exception:
