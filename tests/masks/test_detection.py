@@ -253,3 +253,15 @@ def test_a_number_is_found_when_its_groups_are_joined_by_spaces_that_do_not_brea
     card, phone, price = (it.replace(" ", space) for it in ("4111 1111 1111 1111", "+33 6 12 34 56 78", "1 200 €"))
     assert masked(f"{card}, {phone}") == "[masked:card], [masked:phone]"
     assert masked(price) == price
+
+
+def test_escaped_strings_are_found_as_one_pattern_over_the_whole_text_finds_them():
+    whole, dice = re.compile(rf"(?:^|[\t\n\f\r :,\[({{=])({scanner._STRING})".encode()), random.Random(0)
+    pieces = [b'"', b'"', b' "', b"\\", b'\\"', b"\\n", b"\\u00e9", b"a", b"x" * 300, b":", b" ", b"\n", b"\xff", b"{"]
+    texts = [b"".join(dice.choices(pieces, k=dice.randrange(1, 16))) for _ in range(5000)]
+    expected = [
+        [(it.start(1) + 1, it.end() - 1) for it in whole.finditer(text) if not text.startswith(b":", it.end())]
+        for text in texts
+    ]
+    assert sum(map(bool, expected)) > 200
+    assert list(map(scanner._escaped_strings, texts)) == expected

@@ -3,13 +3,15 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 from registry.gateway import outbound
 from registry.gateway.protocol import concurrency
-from registry.gateway.runtime import fairness
+from registry.gateway.runtime import fairness, live
 from registry.gateway.steps import ending
+from registry.upstreams.net import shares
 from tests.operations.test_limits import agent
-from tests.support.clients import outcome_of, text_of
+from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.upstream import wait_until
 from tests.support.wire import post_without_reading
 
@@ -98,3 +100,30 @@ def test_a_long_relayed_message_is_filtered_off_the_loop(monkeypatch):
     monkeypatch.setattr(outbound, "without_secrets", lambda *a: where.append(threading.current_thread()) or clean(*a))
     said = asyncio.run(outbound.Outbound(("sample-secret",)).relayed({"data": "sample-secret " * 5000}))
     assert ("sample-secret" in said["data"], threading.current_thread() in where) == (False, False)
+
+
+def test_an_agents_large_answers_are_spaced_only_while_others_are_calling(server, published, monkeypatch):
+    monkeypatch.setattr(fairness, "COMPANY_SECONDS", 600)
+    spent, size = [], 2 * shares.LARGE_BYTES
+    server.application.endpoint._turns._paces.default_factory = lambda: Mock(spend=lambda it: spent.append(it) or 0)
+    busy = agent(server, "busy")
+
+    assert (outcome_of(busy.call("notes_big", size=size)), spent) == ("ok", [])
+    assert (outcome_of(agent(server, "other").call("notes_big", size=1000)), spent) == ("ok", [])
+    assert outcome_of(busy.call("notes_big", size=size)) == "ok"
+    assert size < sum(spent) < 2 * size
+
+
+def test_an_agents_many_requests_after_a_change_share_the_reading_of_its_key(server, published, monkeypatch):
+    asked, find, endpoint = [], live.find_caller, server.application.endpoint
+
+    def once_all_wait(key_hash):
+        if not asked:
+            wait_until(lambda: endpoint._open_requests._open == 12)
+        asked.append(key_hash)
+        return find(key_hash)
+
+    busy = agent(server, "busy")
+    monkeypatch.setattr(live, "find_caller", once_all_wait)
+    assert len(set(at_once(12, lambda _: len(busy.names())))) == 1
+    assert len(asked) < 6

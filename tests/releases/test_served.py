@@ -6,9 +6,13 @@ from unittest import mock
 import pytest
 from django.db import connection
 
+from registry.models import Upstream
 from registry.policy.tools import surface
+from registry.policy.tools import tool as tools
+from registry.selectors.releases import draft as snapshots
 from registry.services.releases.apply import accept_waiting
-from registry.services.releases.draft import delete_entry
+from registry.services.releases.draft import delete_entry, save_entry
+from registry.services.upstreams import offers
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.clients import RawClient
 from tests.support.command import apply
@@ -242,3 +246,28 @@ def test_no_list_is_built_or_counted_under_the_write_lock(api, api_as, upstream,
         proposal = api.post("proposals/", {"restores": 1, "digest": digest})
         api_as("reviewer").post(f"proposals/{proposal['id']}/approve/", {})
     assert locked and not any(locked)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_in_a_new_process_an_edit_compiles_only_its_own_tool_under_the_write_lock(upstream):
+    connect("notes", upstream)
+    publish()
+    for kept in (snapshots._live, snapshots._drafts):
+        kept.clear()
+    tools.resolve_tool.cache_clear()
+    locked, mend = [], tools.mend
+    with mock.patch.object(tools, "mend", lambda it: locked.append(connection.in_atomic_block) or mend(it)):
+        save_entry(actor=OPERATOR, section="tools", key="notes/echo", body={"title": "Echo"})
+    assert (locked.count(True), locked.count(False)) == (1, len(upstream.tools))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_applying_again_notes_the_check_and_reads_no_offer(upstream, folder):
+    config = {"upstreams": {"notes": {"url": upstream.url}}}
+    apply(config)
+    first = Upstream.objects.get()
+    with mock.patch.object(offers, "_reconcile", side_effect=AssertionError):
+        apply(config | {"roles": {"lead": {"allow": ["*"]}}})
+    again = Upstream.objects.get()
+    assert (again.checked_at > first.checked_at, again.synced_at > first.synced_at) == (True, True)
+    assert again.listings.get().synced_at == again.synced_at

@@ -70,3 +70,13 @@ def test_a_small_release_stays_small_and_rolls_back_to_one_in_the_first_format(d
     assert [release_snapshot(number).digest for number in range(1, 6)] == [*digests, digests[0]]
     sizes = [len(release.snapshot) for release in Release.objects.order_by("number")]
     assert sizes[1] < sizes[0] and max(sizes[2:]) < sizes[0] / 50
+
+
+def test_a_release_is_read_from_the_one_before_it_and_never_wrongly_from_another():
+    dice = random.Random(1)
+    snapshots, texts = history(dice, 80)
+    for number in range(2, 80):
+        read = storage.opened_after(snapshots[number - 1], texts[number])
+        assert (read and read.entries) == (snapshots[number].entries if storage.depth_of(texts[number]) else None)
+        guessed = storage.opened_after(dice.choice(snapshots), texts[number])
+        assert guessed is None or guessed.entries == snapshots[number].entries
