@@ -126,7 +126,7 @@ async def connect(endpoint: Endpoint, seconds: float = 0, agent: int = 0) -> Asy
             writer.close()
 
 
-async def _call_for(endpoint: Endpoint, seconds: float, connections: int, case: Case = ECHO) -> list[float]:
+async def call_for(endpoint: Endpoint, seconds: float, connections: int, case: Case = ECHO) -> list[float]:
     durations: list[float] = []
     deadline = time.perf_counter() + seconds
 
@@ -141,12 +141,12 @@ async def _call_for(endpoint: Endpoint, seconds: float, connections: int, case: 
 
 async def calls_per_second(endpoint: Endpoint, seconds: float, connections: int, case: Case = ECHO) -> float:
     start = time.perf_counter()
-    durations = await _call_for(endpoint, seconds, connections, case)
+    durations = await call_for(endpoint, seconds, connections, case)
     return len(durations) / (time.perf_counter() - start)
 
 
 async def median_call_ms(endpoint: Endpoint, seconds: float, case: Case = ECHO) -> float:
-    return 1000 * statistics.median(await _call_for(endpoint, seconds, 1, case))
+    return 1000 * statistics.median(await call_for(endpoint, seconds, 1, case))
 
 
 async def median_list_ms(endpoint: Endpoint, times: int) -> float:

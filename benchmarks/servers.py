@@ -108,7 +108,9 @@ def fastmcp(upstream_url: str) -> Iterator[Server]:
 
 
 @contextmanager
-def toolweir(name: str, upstream_url: str, database_url: str = "", agents: int = 1) -> Iterator[Server]:
+def toolweir(
+    name: str, upstream_url: str, database_url: str = "", agents: int = 1, workers: int = 1
+) -> Iterator[Server]:
     """Toolweir as a user would set it up. On the way out, checks that its log holds every call that it answered."""
     with tempfile.TemporaryDirectory(prefix="toolweir-bench-") as folder:
         environment = {"TOOLWEIR_DATA_DIR": folder, "DATABASE_URL": database_url}
@@ -119,7 +121,7 @@ def toolweir(name: str, upstream_url: str, database_url: str = "", agents: int =
             if database_url
             else sqlite3.connect(Path(folder) / "toolweir.sqlite3")
         )
-        with closing(database), serve(name, environment, key) as server:
+        with closing(database), serve(name, environment, key, workers) as server:
             server.endpoint.other_keys = other_keys
             yield replace(server, log=Log(database.execute))
 
@@ -149,8 +151,8 @@ def set_up(environment: dict[str, str], upstream_url: str) -> str:
     return output([TOOLWEIR, "key", "create", "benchmark", "--role", "reader"], environment)
 
 
-def serve(name: str, environment: dict[str, str], key: str) -> AbstractContextManager[Server]:
-    return _running(name, [TOOLWEIR, "serve", "--port"], environment, key)
+def serve(name: str, environment: dict[str, str], key: str, workers: int = 1) -> AbstractContextManager[Server]:
+    return _running(name, [TOOLWEIR, "serve", "--workers", str(workers), "--port"], environment, key)
 
 
 @contextmanager
