@@ -36,14 +36,14 @@ async def answering(*answers):
                 writer.write((answer := left.pop(0)).removesuffix(HANG_UP))
                 if answer.endswith(HANG_UP):
                     return
-        except (asyncio.IncompleteReadError, OSError):
+        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, OSError):
             return
         finally:
             writer.close()
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, aclosing(HttpClient()) as client:
         url = URL(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/a%20b?c=d#e")
-        seen.send = lambda method="GET", headers=None: client.send(method, url, headers or {}, None)
+        seen.send = lambda method="GET", headers=None, body=None: client.send(method, url, headers or {}, body)
         yield seen
 
 
@@ -68,10 +68,10 @@ async def test_each_framing_is_read_and_its_connection_kept_if_it_can_be(answer,
 async def test_a_request_has_the_usual_headers_once_and_frames_its_own_body():
     async with answering(OK + b"Content-Length: 5\r\n\r\n", HELLO) as server:
         assert await read_body(await server.send("HEAD", {"content-length": "9"})) == b""
-        await read_body(await server.send("POST", {"accept": "text/plain", "transfer-encoding": "chunked"}))
-    head, post = (it.lower().split("\r\n") for it in server.heads)
+        await read_body(await server.send("DELETE", {"accept": "text/plain", "transfer-encoding": "chunked"}))
+    head, delete = (it.lower().split("\r\n") for it in server.heads)
     assert (head[0], [it for it in head if it.startswith("content-")]) == ("head /a%20b?c=d http/1.1", [])
-    told = [it for it in post if it.startswith(("accept:", "content-length:", "transfer-encoding:"))]
+    told = [it for it in delete if it.startswith(("accept:", "content-length:", "transfer-encoding:"))]
     assert told == ["accept: text/plain", "content-length: 0"]
 
 
@@ -100,4 +100,11 @@ async def test_the_rest_of_an_abandoned_answer_reaches_no_later_request():
         assert await read_body(await server.send()) == b"hello"
         with pytest.raises(Dropped):
             await reading
+    assert server.connections == 2
+
+
+async def test_a_connection_whose_request_was_answered_before_it_was_sent_whole_is_not_kept():
+    async with answering(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", HELLO) as server:
+        assert (await server.send("POST", body=bytes(40_000_000))).status == 413
+        assert await read_body(await server.send()) == b"hello"
     assert server.connections == 2

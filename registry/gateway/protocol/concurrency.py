@@ -48,6 +48,7 @@ class OpenRequest:
     def __init__(self, among: OpenRequests) -> None:
         self._among, self._held = among, 0
         self._agent_id: int | None = None
+        self._is_counted = False
         self._shares: tuple[Token[str | None], LargeAnswers] | None = None
 
     def __enter__(self) -> Self:
@@ -55,7 +56,7 @@ class OpenRequest:
         return self
 
     def count_as(self, agent_id: int | None) -> None:
-        self._agent_id = agent_id
+        self._agent_id, self._is_counted = agent_id, True
         self._among._by_agent[agent_id] += 1
         self._among.require_room(agent_id, spare=_FOR_ENDING_OTHERS)
 
@@ -82,7 +83,7 @@ class OpenRequest:
 
     def __exit__(self, *_: object) -> None:
         self._among._open -= 1
-        if self._agent_id is not None:
+        if self._is_counted:
             self._among._by_agent[self._agent_id] -= 1
         if self._held:
             self._hold(0)

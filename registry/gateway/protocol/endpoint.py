@@ -1,5 +1,6 @@
 """The ASGI application at /mcp and /mcp/<scene>: Streamable HTTP in both eras, with no state that pins a client."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -69,7 +70,7 @@ class Endpoint:
                 request_context = scope[REQUEST_CONTEXT] = await authenticate(self.runtime.view, exchange)
                 agent_id = request_context.caller.agent_id
                 opened.count_as(agent_id)
-                opened.take_shares(LargeAnswers(partial(self._turns.pace, agent_id)))
+                opened.take_shares(LargeAnswers(agent_id, partial(self._turns.delay, agent_id)))
                 await self._turns.take(agent_id)
                 await self._route(request_context, exchange, opened.hold_body)
         except HttpError as error:
@@ -87,7 +88,7 @@ class Endpoint:
         if method == "POST":
             _require_json(exchange)
             if (size := len(await exchange.read_body(hold_body))) > LARGE_BODY_BYTES:
-                await self._turns.pace(request_context.caller.agent_id, size)
+                await asyncio.sleep(self._turns.delay(request_context.caller.agent_id, size))
             message = _message_in(exchange)
             await (self._dispatch_batch if isinstance(message, list) else self._dispatch)(
                 request_context, exchange, message

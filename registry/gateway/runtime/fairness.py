@@ -64,10 +64,9 @@ class Turns:
             await self._turns[agent_id].acquire()
             _TURN.set(_Turn(self._turns[agent_id]))
 
-    async def pace(self, agent_id: int | None, size: float) -> None:
-        """Before work on a large request or answer: waits out the agent's earlier ones."""
-        if self._has_company(agent_id):
-            await asyncio.sleep(max(self._paces[agent_id].spend(size) - size / BYTES_A_SECOND, 0))
+    def delay(self, agent_id: int | None, size: float) -> float:
+        """Before work on a large request or answer: the seconds that wait out the agent's earlier ones."""
+        return max(self._paces[agent_id].spend(size) - size / BYTES_A_SECOND, 0) if self._has_company(agent_id) else 0
 
 
 def end_turn() -> None:

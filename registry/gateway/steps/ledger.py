@@ -122,7 +122,8 @@ async def _settle(database: Database, attempt: Attempt, ending: Ending) -> tuple
     _note_in_trace(attempt, record, ending)
     if isinstance(ending.refusal, CannotLog) and not admitted:
         return None, []  # Nothing ran, and logging the refusal would mean the same wait again.
-    result = ticket.step and (ending.for_loops or Result.of(ending.logged, attempt.arguments, is_error=True))
+    is_error = ending.outcome != Outcome.OK
+    result = ticket.step and (ending.for_loops or Result.of(ending.logged, attempt.arguments, is_error=is_error))
     private = await asyncio.to_thread(_private_payloads, attempt, ending) if is_private(attempt) else None
 
     def write(sql: Sql) -> tuple[int, list[str]]:

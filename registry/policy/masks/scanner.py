@@ -48,9 +48,10 @@ def _options(unicode: bool) -> Any:
 
 _PLAIN = r'[^"\\\x00-\x1f\xff]*'
 _STRING = rf'"{_PLAIN}(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{{4}}){_PLAIN})+"'
-_OPENING_QUOTE = re.compile(rb'"(?<![^\t\n\f\r :,\[({=]")')
+_BEFORE_A_STRING = r"\t\n\f\r :,\[({="
+_ESCAPED_STRING = compile_pattern(f"(?:^|[{_BEFORE_A_STRING}]){_STRING}")
 # RE2 reads faster, but each use costs as much as some hundred bytes, and gives up the GIL.
-_SHORT_STRING, _ANY_STRING, _SHORT_BYTES = re.compile(_STRING.encode()), compile_pattern(_STRING), 500
+_SHORT_STRING, _SHORT_BYTES = re.compile(f"(?<![^{_BEFORE_A_STRING}]){_STRING}".encode()), 500
 
 
 @dataclass(frozen=True)
@@ -135,16 +136,15 @@ def _escaped_strings(data: bytes) -> list[Span]:
     """The inside of each. A field's name is left in view, since it tells what its value is."""
     spans, reached = [], 0
     while (slash := data.find(b"\\", reached)) >= 0:
-        quote = data.rfind(b'"', reached, slash)
-        opens = quote >= 0 and _OPENING_QUOTE.match(data, quote)
-        if found := opens and (
-            _SHORT_STRING.match(data, quote, quote + _SHORT_BYTES) or _ANY_STRING.match(data, quote)
-        ):
-            if not data.startswith(b":", reached := found.end()):
-                spans.append((quote + 1, reached - 1))
-        else:
-            following = _OPENING_QUOTE.search(data, slash)
-            reached = following.start() if following else len(data)
+        quote = max(data.rfind(b'"', reached, slash), reached)
+        found = _SHORT_STRING.match(data, quote, quote + _SHORT_BYTES) or _ESCAPED_STRING.search(
+            data, max(quote - 1, reached)
+        )
+        if not found:
+            break
+        start, reached = found.span()
+        if not data.startswith(b":", reached):
+            spans.append((data.index(b'"', start) + 1, reached - 1))
     return spans
 
 

@@ -18,7 +18,7 @@ import msgspec
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
-_NEAR_THE_TOP = 3
+_NEAR_THE_TOP = 4
 _SHORT = 2000
 SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

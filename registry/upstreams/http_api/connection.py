@@ -127,7 +127,7 @@ class ApiConnection:
             response = await client.request(request.method, url, sent, request.body, credentials=secret)
             async with response:
                 headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
-                with Reservation(self._target.name) as reservation:
+                with Reservation(self._target.name, self._target.timeout) as reservation:
                     body = b"" if request.method == "HEAD" else await read_body(response, reservation)
                 return response.status, headers, body
 

@@ -30,7 +30,7 @@ class StreamableChannel:
         self._client = web.WebClient(target)
         self._url = self._client.url
         self._session: Headers = {}
-        self._name, self._pace = target.name, pace_of(target.name)
+        self._target, self._pace = target, pace_of(target.name)
         self._tasks = Tasks()
 
     async def open(self) -> None:
@@ -43,7 +43,7 @@ class StreamableChannel:
         try:
             if response.status == 200 and request["method"] in ("initialize", "server/discover"):
                 self._adopt(response, request)
-            with Reservation(self._name) as reservation:
+            with Reservation(self._target.name, self._target.timeout) as reservation:
                 if http.is_event_stream(response):
                     return await self._streamed_reply(response, request, reservation)
                 body = await http.read_body(response, reservation)

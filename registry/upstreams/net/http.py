@@ -24,7 +24,7 @@ CONNECT_SECONDS = 10
 # its connection closes cannot be sent again.
 KEEP_ALIVE_SECONDS = 4
 _FROM_A_PROXY = (500, 502, 503, 504)
-_WITH_A_BODY = ("POST", "PUT", "PATCH")
+_WITH_A_BODY, _WITHOUT_ONE = ("POST", "PUT", "PATCH"), ("GET", "HEAD", "OPTIONS", "TRACE")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
@@ -42,13 +42,16 @@ class Response:
     def _release(self) -> None:
         if connection := self._connection:
             self._connection = None
-            connection.release()
+            if _is_still_sending(connection):  # The server answered early, and may never read the rest.
+                _close(connection)
+            else:
+                connection.release()
 
     def close(self) -> None:
         if connection := self._connection:
             self._connection = None
             self.content.set_exception(aiohttp.ClientConnectionError())
-            connection.close()
+            _close(connection)
 
     async def __aenter__(self) -> Self:
         return self
@@ -59,6 +62,18 @@ class Response:
     @property
     def content_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _is_still_sending(connection: Connection) -> bool:
+    transport = connection.transport
+    return transport is not None and not transport.is_closing() and transport.get_write_buffer_size() > 0
+
+
+def _close(connection: Connection) -> None:
+    """A transport that is merely closed goes on sending what it holds."""
+    if connection.transport and _is_still_sending(connection):
+        connection.transport.abort()
+    connection.close()
 
 
 class _Way(NamedTuple):
@@ -132,7 +147,7 @@ class HttpClient:
                 raise _refused_by(proxy, url, head.code)
         except BaseException as error:
             if connection:
-                connection.close()
+                _close(connection)
             raise _as_fault(error, url, proxy) from None
         return Response(url, head, content, connection)
 
@@ -159,12 +174,13 @@ def _head(way: _Way, method: str, url: URL, given: dict[str, str], body: bytes |
     headers = way.request.headers.copy()
     headers.update(given)
     headers.popall("Transfer-Encoding", None)
-    if body is not None or method in _WITH_A_BODY:
-        headers["Content-Length"] = str(len(body or b""))
-        headers.setdefault("Content-Type", "application/octet-stream")
-    else:
+    if body is None and method in _WITHOUT_ONE:
         headers.popall("Content-Length", None)
-    target = str(url.with_fragment(None)) if way.is_forwarded else url.raw_path_qs
+    else:
+        headers["Content-Length"] = str(len(body or b""))
+    if body is not None or method in _WITH_A_BODY:
+        headers.setdefault("Content-Type", "application/octet-stream")
+    target = str(url.with_user(None).with_fragment(None)) if way.is_forwarded else url.raw_path_qs
     lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers.items()), "", ""]
     if _CONTROL.search("".join(lines)):
         raise ValueError("a control character")

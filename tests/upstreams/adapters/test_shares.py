@@ -149,3 +149,19 @@ async def test_an_answer_nested_too_deep_is_called_that(pool, upstream):
     upstream.handlers["echo"] = lambda call: {"content": [], "structuredContent": json.loads("[" * 150 + "]" * 150)}
     with pytest.raises(Interrupted, match="nested more than 100 levels deep"):
         await call(pool.connection(url_target(upstream)), "echo")
+
+
+async def held_back(agent_id, timeout, seconds):
+    LARGE_ANSWERS.set(LargeAnswers(agent_id, lambda size: seconds))
+    with Reservation("sample", timeout) as reservation:
+        await reservation.complete(2 * shares.LARGE_BYTES)
+
+
+async def test_an_answer_is_paced_for_a_small_part_of_its_timeout_at_most():
+    await asyncio.wait_for(held_back(1, timeout=0.1, seconds=3600), 600)
+
+
+async def test_a_paced_answer_goes_on_once_another_agents_may_need_its_memory():
+    paced = [asyncio.create_task(held_back(1, timeout=36_000, seconds=3600)) for _ in range(2)]
+    assert not (await asyncio.wait(paced, timeout=0.05))[0]
+    await asyncio.wait_for(asyncio.gather(*paced, held_back(2, timeout=36_000, seconds=3600)), 600)
