@@ -1,9 +1,12 @@
+import random
+
 import pytest
 
 from registry.policy.config.sections import clean
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.resources.access import grants
+from registry.policy.teams.sharing import held_by, tools_held_by
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
 from tests.support.upstream import tool
@@ -124,3 +127,20 @@ def test_what_cannot_be_published(sections, said):
 )
 def test_a_rule_is_a_teams_only_if_it_binds_nothing_else(rule, owner):
     assert policy(rules={"r": rule}).owners.of("rules", "r") == owner
+
+
+def test_passing_over_whole_upstreams_loses_no_tool_that_a_role_holds():
+    dice, sizes = random.Random(0), set()
+    patterns = ["*", "*:read", "Desk:*", "wiki.x:read", "special", "*/find", "d*/ch*", "wiki/find", "billing/*", "w*"]
+    for _ in range(300):
+        role = {"allow": dice.sample(patterns, dice.randrange(3)), "deny": dice.sample(patterns, dice.randrange(2))}
+        made = policy(
+            roles={"helper": role | {"includes": dice.sample(["reader"], dice.randrange(2))}},
+            teams=sharing(tools=[dice.choice(["billing:read", "billing/change"])], roles=["helper"]),
+            tools={"wiki/find": dice.choice([{"tags": ["x"]}, {"permission": "special"}])},
+        )
+        made = made.granting("helper", dice.choice(list(made.tools))) if dice.random() < 0.3 else made
+        held = tools_held_by(made, "helper")
+        assert held == list(filter(held_by(made, "helper"), made.tools.values()))
+        sizes.add(len(held))
+    assert len(sizes) > 4

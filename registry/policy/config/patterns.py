@@ -46,6 +46,17 @@ def granted_by(role: RolePolicy) -> Callable[[Tool], bool]:
     return holds
 
 
+def may_be_granted_by(role: RolePolicy) -> Callable[[str, Iterable[tuple[str, ...]]], bool]:
+    """Whether the role may hold any tool of an upstream whose tools have these permissions. In doubt it may."""
+    allows, starts = _over_permissions(role.allow), {it.partition("*")[0] for it in role.allow if "/" in it}
+
+    def may_hold(upstream: str, permissions: Iterable[tuple[str, ...]]) -> bool:
+        prefix = f"{upstream}/"
+        return any(map(allows, permissions)) or any(it.startswith(prefix) or prefix.startswith(it) for it in starts)
+
+    return may_hold
+
+
 def denied_by(patterns: Iterable[str]) -> Callable[[Tool], bool]:
     denies, denies_key = _over_permissions(patterns), _over_keys(patterns)
     return lambda tool: denies(tool.deniable_as) or denies_key(tool.key)

@@ -1,9 +1,12 @@
 """What a role's patterns can reach: the installation's tools, its own team's, and what other teams share with it."""
 
 from collections.abc import Callable
+from itertools import groupby
+from operator import attrgetter
 
 from registry.policy.config.entries import RolePolicy
-from registry.policy.config.patterns import denied_by, granted_by
+from registry.policy.config.patterns import denied_by, granted_by, may_be_granted_by
+from registry.policy.config.sections import upstream_of
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.tools.tool import Tool
 
@@ -58,3 +61,18 @@ def held_by(snapshot: Snapshot, role: str) -> Test:
         if role in snapshot.roles:
             kept[role] = holds
     return holds
+
+
+def tools_held_by(snapshot: Snapshot, role: str) -> list[Tool]:
+    """In order. Most roles hold nothing of most upstreams, which are passed over whole."""
+    if (groups := snapshot.memo.get("by upstream")) is None:
+        parts = [list(tools) for _, tools in groupby(snapshot.tools.values(), attrgetter("upstream"))]
+        groups = snapshot.memo["by upstream"] = [(it, set(map(attrgetter("permissions"), it))) for it in parts]
+    holds, may_hold = held_by(snapshot, role), may_be_granted_by(snapshot.includes.patterns(role))
+    by_grant = {upstream_of(key) for holder, key in snapshot.granted if holder == role}
+    return [
+        tool
+        for tools, permissions in groups
+        if tools[0].composite or tools[0].upstream in by_grant or may_hold(tools[0].upstream, permissions)
+        for tool in filter(holds, tools)
+    ]

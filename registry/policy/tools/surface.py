@@ -12,7 +12,7 @@ from registry.policy.resources.apps import is_for_views, view_of
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.runs.tools import RUN_TOOLS
 from registry.policy.scripts.agent_tool import script_tool
-from registry.policy.teams.sharing import held_by
+from registry.policy.teams.sharing import tools_held_by
 from registry.policy.text.jsontext import Json
 from registry.policy.text.tokens import count_tokens
 from registry.policy.tools.mentions import linked
@@ -102,8 +102,7 @@ def surface(
     if kept is not None:
         return kept
 
-    tools = [tool for tool in snapshot.tools.values() if not tool.policy.hidden and tool.key not in suspended]
-    tools = list(filter(held_by(snapshot, role), tools))
+    tools = [tool for tool in tools_held_by(snapshot, role) if not tool.policy.hidden and tool.key not in suspended]
     for name in scenes:
         tools = list(filter(selected_by(snapshot.scenes.get(name, ScenePolicy())), tools))
     tools = with_what_they_use(tools)
