@@ -12,10 +12,10 @@ import click
 import psycopg
 import uvloop
 
-from benchmarks import cases, load, report, servers
-from benchmarks.cases import Case
-from benchmarks.report import Figures, Round
-from benchmarks.upstream import PROTOCOL, TOOL_COUNT
+from benchmarks.rig import cases, load, report, servers
+from benchmarks.rig.cases import Case
+from benchmarks.rig.report import Figures, Round
+from benchmarks.rig.upstream import PROTOCOL, TOOL_COUNT
 
 
 @click.command()

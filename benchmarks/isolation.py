@@ -17,9 +17,9 @@ import click
 import psycopg
 import uvloop
 
-from benchmarks import load, servers
-from benchmarks.disturbances import DISTURBANCES, Site
-from benchmarks.load import BenchmarkError, Connection, Endpoint
+from benchmarks.rig import load, servers
+from benchmarks.rig.disturbances import DISTURBANCES, Site
+from benchmarks.rig.load import BenchmarkError, Connection, Endpoint
 
 TARGET = 3
 _MAX_OPEN = 200
@@ -54,7 +54,7 @@ def main(only: tuple[str, ...], seconds: float, rate: int, tools: int, sqlite: b
             if database_url:
                 databases["PostgreSQL"] = stack.enter_context(servers.scratch_database(database_url))
             quiet = stack.enter_context(servers.upstream())
-            noisy = stack.enter_context(servers.upstream("benchmarks.noisy_upstream:app"))
+            noisy = stack.enter_context(servers.upstream("benchmarks.rig.noisy_upstream:app"))
             os.setpriority(os.PRIO_PROCESS, noisy.pid, 10)
             for database, url in databases.items():
                 click.echo(

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import servers
-from benchmarks.large_site import ROLES, TOOLS_IN_EACH, definitions
+from benchmarks.rig import servers
+from benchmarks.rig.large_site import ROLES, TOOLS_IN_EACH, definitions
 
 UPSTREAMS = 3000 // TOOLS_IN_EACH
 

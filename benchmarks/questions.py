@@ -22,8 +22,8 @@ from typing import Any
 
 import httpx2
 
-from benchmarks import sample_servers
-from benchmarks.servers import ROOT, TOOLWEIR, output, scratch_database
+from benchmarks.rig import sample_servers
+from benchmarks.rig.servers import ROOT, TOOLWEIR, output, scratch_database
 from tests.support.clients import RawClient, text_of
 
 Ask = Callable[..., str]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import django
 
-from benchmarks import processes, servers
-from benchmarks.large_site import definitions
 from benchmarks.publishing import write_site
+from benchmarks.rig import processes, servers
+from benchmarks.rig.large_site import definitions
 
 
 def publish_many(count: int) -> None:

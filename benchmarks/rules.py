@@ -10,9 +10,9 @@ from typing import Any
 
 import uvloop
 
-from benchmarks import load, servers, upstream
-from benchmarks.cases import ECHO
-from benchmarks.processes import cpu_seconds
+from benchmarks.rig import load, servers, upstream
+from benchmarks.rig.cases import ECHO
+from benchmarks.rig.processes import cpu_seconds
 
 ROUNDS, SECONDS, TARGET = 15, 0.7, 0.05
 CONDITIONS: list[dict[str, Any]] = [

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import httpx2
 import uvloop
 
-from benchmarks import large_site, load, servers
+from benchmarks.rig import large_site, load, servers
 
 PAGE_MS = 300
 PEOPLE = {"admin": ["--group", "admin"], "member": ["--team", "team2:admin"]}
@@ -42,7 +42,7 @@ def build(environment: Environment, upstream_url: str, options: argparse.Namespa
         config[section] |= entries
     (folder / "large.json").write_text(json.dumps(config))
     servers.output([servers.TOOLWEIR, "apply", str(folder / "large.json")], environment)
-    servers.output([sys.executable, "-m", "benchmarks.large_site", str(options.calls)], environment)
+    servers.output([sys.executable, "-m", "benchmarks.rig.large_site", str(options.calls)], environment)
     for name, rights in PEOPLE.items():
         servers.output([servers.TOOLWEIR, "user", "create", f"sample-{name}", *rights], environment)
     return key

@@ -16,7 +16,7 @@ from typing import Any
 
 import uvloop
 
-from benchmarks import load, servers
+from benchmarks.rig import load, servers
 
 ROWS = 300
 ROUNDS = 9

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import psycopg
 
-from benchmarks import servers
-from benchmarks.load import BenchmarkError
+from benchmarks.rig import servers
+from benchmarks.rig.load import BenchmarkError
 
 _SAMPLE = min((servers.ROOT / "tests/compatibility/releases").iterdir()) / "postgresql.sql.gz"
 _COPIED = (

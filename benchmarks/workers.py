@@ -7,7 +7,7 @@ from statistics import median, quantiles
 
 import uvloop
 
-from benchmarks import cases, load, servers
+from benchmarks.rig import cases, load, servers
 
 ROUNDS, SECONDS = 5, 2
 

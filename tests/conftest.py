@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 pytest_plugins = [
     "tests.support.api",

@@ -8,7 +8,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.services.identity.agents import block
 from tests.support import records
 from tests.support.policy import OPERATOR, add_catalog, add_shared_catalogs, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 DETAILS = {
     "agents": "id",

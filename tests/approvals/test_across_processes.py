@@ -7,7 +7,7 @@ import pytest
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.pages import fields, words
 from tests.support.processes import Installation
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 pytestmark = pytest.mark.both_databases
 

@@ -12,7 +12,7 @@ from tests.support.pages import words
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.records import client_of
 from tests.support.runs import Caller
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from registry.policy.text.jsontext import dumps
 from tests.support.editing import HTMX, form_of, marked, opened, save, stored
 from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 KEY, URL = "bank/pay", "/tools/bank/pay"

@@ -22,7 +22,7 @@ from registry.services.releases.state import bump
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
 from tests.support.runs import Caller
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 
 
 @pytest.fixture

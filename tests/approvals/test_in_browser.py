@@ -6,10 +6,10 @@ from registry.models import Approval, Call
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
 from registry.services.identity.agents import block, unblock
-from tests.support import real_servers
 from tests.support.browser import sign_in
 from tests.support.clients import text_of
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
+from tests.support.upstreams import real_servers
 
 PATIENCE = {"timeout": 30_000}
 

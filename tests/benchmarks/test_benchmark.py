@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from benchmarks import cases, load, payloads, processes, report, servers
+from benchmarks.rig import cases, load, payloads, processes, report, servers
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from console.client_settings import client_settings
-from tests.support import upstream_sdk
 from tests.support.clients import LEGACY, MODERN, run
 from tests.support.command import toolweir
 from tests.support.policy import key_for, publish, put
 from tests.support.processes import COMMAND, PATIENCE, ROOT
-from tests.support.upstream import wait_until
+from tests.support.upstreams import sdk as upstream_sdk
+from tests.support.upstreams.fake import wait_until
 
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 CHANGED = "notifications/tools/list_changed"

@@ -14,7 +14,7 @@ from registry.selectors.upstreams.status import upstream_secrets
 from tests.support.command import as_json, served_names, toolweir
 from tests.support.policy import PASSWORD, add_catalog, connect, publish, put
 from tests.support.processes import ROOT
-from tests.support.upstream import stdio_command, tool
+from tests.support.upstreams.fake import stdio_command, tool
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("folder")]
 

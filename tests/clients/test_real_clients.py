@@ -12,11 +12,11 @@ import pytest
 
 from console.client_settings import client_settings
 from registry.models import Call
-from tests.support import real_servers
-from tests.support.coding_agents import AGENTS
+from tests.support.outside.coding_agents import AGENTS
+from tests.support.outside.stand_in_model import DONE, StandInModel
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import PATIENCE
-from tests.support.stand_in_model import DONE, StandInModel
+from tests.support.upstreams import real_servers
 
 TOOL = "files_read_text_file"
 

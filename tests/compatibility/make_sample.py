@@ -29,7 +29,7 @@ from tests.compatibility.world import HERE, ORIGIN, PASSWORD, SECRETS, Browser
 from tests.support.clients import LEGACY, RawClient, outcome_of
 from tests.support.processes import ROOT, Installation
 from tests.support.runs import Caller
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 from tests.support.wire import fetch
 
 # A month apart, so that there is a finished monthly report.

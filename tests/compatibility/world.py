@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.http_api import Received, pets
-from tests.support.upstream import FakeUpstream, stdio_command, tool, wait_until
+from tests.support.upstreams.fake import FakeUpstream, stdio_command, tool, wait_until
+from tests.support.upstreams.http_api import Received, pets
 from tests.support.wire import fetch
 
 HERE = Path(__file__).parent

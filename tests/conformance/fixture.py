@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.library import ROOTS, Library, form, sample
-from tests.support.upstream import PNG, text
+from tests.support.upstreams.fake import PNG, text
+from tests.support.upstreams.library import ROOTS, Library, form, sample
 
 _IMAGE = {"type": "image", "data": PNG, "mimeType": "image/png"}
 _CHOICES = [{"const": "one", "title": "One"}, {"const": "two", "title": "Two"}]

@@ -21,10 +21,10 @@ from registry.services.upstreams.editing import remove_upstream
 from registry.upstreams.mcp import session
 from registry.upstreams.mcp.streamable import StreamableChannel
 from tests.conformance.test_official_suite import flaws
-from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN, outcome_of, run, sdk_client
 from tests.support.pages import signed_in
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
+from tests.support.upstreams import real_servers
 
 PUBLIC_URL = "https://conformance-test.local"
 """The suite expects a metadata document there. Nothing connects to it."""

@@ -11,9 +11,9 @@ from django.db import connection
 
 from tests.conformance.fixture import conformance_upstream
 from tests.conformance.proxy import adding_key
-from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN
 from tests.support.policy import connect, key_for, publish, put
+from tests.support.upstreams import real_servers
 
 RELAYS = ["logging", "subscriptions", "elicitation", "sampling", "roots"]
 HURRIED = "server-stateless"

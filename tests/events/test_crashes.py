@@ -9,9 +9,9 @@ import httpx2
 import pytest
 
 from tests.support.clients import RawClient
+from tests.support.outside.receivers import Receiver
 from tests.support.processes import Installation
-from tests.support.receivers import Receiver
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 
 
 @pytest.mark.postgres

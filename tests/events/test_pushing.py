@@ -11,8 +11,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from registry.models import Destination
 from registry.services.events import pushing
 from tests.support import records
+from tests.support.outside.receivers import Receiver
 from tests.support.pages import signed_in, words
-from tests.support.receivers import Receiver
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from registry.models import Experiment
 from registry.services.experiments import experiments
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import streaming
+from tests.support.upstreams.talking import streaming
 
 NEW = "Returns the text. Give it as a string."
 

@@ -15,7 +15,7 @@ from tests.support import records
 from tests.support.clients import at_once, text_of
 from tests.support.pages import MARKUP, fields, signed_in, words
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 TASKS = [{"id": 100 + n, "title": f"Task {n}"} for n in range(12)]
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from registry.models import Session
-from tests.support.gitea import gitea
 from tests.support.policy import connect, key_for, person, publish, put
+from tests.support.upstreams.gitea import gitea
 
 
 def answer(result):

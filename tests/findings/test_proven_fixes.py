@@ -8,7 +8,7 @@ from registry.services.releases.publishing import roll_back
 from tests.support.clients import text_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 NAMES = ["Acorn", "Birch", "Cedar", "Dune", "Elm", "Fjord"]
 CUSTOMERS = "SELECT name FROM customers"

@@ -9,7 +9,7 @@ from registry.services.identity.accounts import update_user
 from registry.services.identity.agents import block, revoke_agent, set_agent_expiry, unblock
 from tests.support.clients import LEGACY, outcome_of, text_of
 from tests.support.policy import OPERATOR, key_for, person
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer twk_wrong", "Basic abc"])

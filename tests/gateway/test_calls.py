@@ -12,7 +12,7 @@ from registry.services.access import Actor
 from registry.services.sessions import admission
 from tests.support.clients import LEGACY, MODERN, at_once, outcome_of, run, sdk_client, text_of
 from tests.support.policy import connect, key_for, person, publish, put
-from tests.support.upstream import PNG, FakeUpstream, RpcError, tool, wait_until
+from tests.support.upstreams.fake import PNG, FakeUpstream, RpcError, tool, wait_until
 
 pytestmark = pytest.mark.both_databases
 ERAS = pytest.mark.parametrize("era", [MODERN, LEGACY])

@@ -11,7 +11,7 @@ from registry.gateway.steps import ledger
 from registry.models import Call
 from tests.support.clients import LEGACY, MODERN, outcome_of, text_of
 from tests.support.policy import connect, key_for, publish, put
-from tests.support.upstream import RpcError, text, wait_until
+from tests.support.upstreams.fake import RpcError, text, wait_until
 
 TOKEN = "planted/token+1"
 

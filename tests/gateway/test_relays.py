@@ -9,12 +9,12 @@ from mcp_types import CreateMessageResult, ElicitResult, TextContent
 from registry.models import Approval, Call
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
-from tests.support import real_servers
 from tests.support.clients import LEGACY, at_once, outcome_of, run, sdk_client, text_of
-from tests.support.library import Library, form, sample
 from tests.support.policy import key_for, person, publish, put
-from tests.support.talking import serve, streaming
-from tests.support.upstream import wait_until
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import wait_until
+from tests.support.upstreams.library import Library, form, sample
+from tests.support.upstreams.talking import serve, streaming
 
 BOTH = pytest.mark.parametrize("library", ["modern", "legacy"], indirect=True)
 CAN_ANSWER = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}

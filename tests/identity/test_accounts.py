@@ -7,12 +7,12 @@ from django.core import mail
 from django.test import Client
 
 from registry.services.identity.second_factors import generator
-from tests.support.gitea import PASSWORD as GITEA_PASSWORD
-from tests.support.gitea import gitea
 from tests.support.pages import signed_in, words
 from tests.support.policy import PASSWORD, person
 from tests.support.processes import Installation, free_port
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
+from tests.support.upstreams.gitea import PASSWORD as GITEA_PASSWORD
+from tests.support.upstreams.gitea import gitea
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

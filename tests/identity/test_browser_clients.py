@@ -6,8 +6,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from console import environment
 from tests.support.clients import LEGACY
+from tests.support.outside.receivers import Receiver
 from tests.support.policy import key_for
-from tests.support.receivers import Receiver
 
 APP = "https://app.example.com"
 CLIENT = """async ([url, key, version]) => {

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from tests.support.certificates import self_signed
 from tests.support.oauth import OAuthClient
+from tests.support.outside.certificates import self_signed
 from tests.support.pages import words
 from tests.support.policy import person
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from tests.support.clients import outcome_of, text_of
 from tests.support.pages import words
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.records import client_of
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

@@ -16,9 +16,9 @@ from registry.models import Agent, Approval, Call, Run
 from registry.services.identity.consents import forget_unused_clients
 from tests.support.clients import at_once, outcome_of
 from tests.support.oauth import REDIRECT, OAuthClient, query_of
+from tests.support.outside.receivers import Receiver
 from tests.support.pages import MARKUP, elements, words
 from tests.support.policy import PASSWORD, key_for, person, publish, put
-from tests.support.receivers import Receiver
 
 
 @pytest.fixture

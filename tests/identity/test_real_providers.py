@@ -11,12 +11,12 @@ import httpx2
 import jwt
 import pytest
 
-from tests.support import real_servers
 from tests.support.browser import sign_in
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import key_for, person, publish, put
 from tests.support.processes import Installation, free_port
-from tests.support.upstream import wait_until
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import wait_until
 
 
 @contextmanager

@@ -21,12 +21,12 @@ from tests.api.test_every_route import operations
 from tests.support.browser import sign_in
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.command import toolweir
-from tests.support.gitea import PASSWORD, gitea
 from tests.support.oauth import query_of
+from tests.support.outside.receivers import Receiver
 from tests.support.pages import submit, words
 from tests.support.policy import connect, key_for, person, publish, put
 from tests.support.processes import Installation
-from tests.support.receivers import Receiver
+from tests.support.upstreams.gitea import PASSWORD, gitea
 from tests.web.test_access import guarded
 
 SECRET = "sample-client-secret-0123"

@@ -14,8 +14,8 @@ from tests.support.command import toolweir
 from tests.support.oauth import query_of
 from tests.support.pages import MARKUP, elements, fields, signed_in, submit, words
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
-from tests.support.protected import Protected
-from tests.support.upstream import FakeUpstream, wait_until
+from tests.support.upstreams.fake import FakeUpstream, wait_until
+from tests.support.upstreams.protected import Protected
 
 ADD, SHARED, OWN = "/upstreams/-/add/", "/upstreams/notes/connection/", "/me/connections/notes/"
 SECRET = "sample-client-secret-0123"

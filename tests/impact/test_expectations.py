@@ -5,7 +5,7 @@ import pytest
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.command import apply, as_json, toolweir
 from tests.support.policy import put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 

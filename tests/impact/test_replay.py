@@ -12,7 +12,7 @@ from tests.support.clients import outcome_of
 from tests.support.command import apply
 from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 TOOLS = [
     tool("read", "read", path="string", token="string"),

@@ -11,7 +11,7 @@ from tests.support.clients import outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.runs import Caller
-from tests.support.upstream import text, tool
+from tests.support.upstreams.fake import text, tool
 
 HANDLERS = {
     "get": lambda call: "the same old answer",

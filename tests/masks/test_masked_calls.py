@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from registry.models import Call
 from registry.policy.errors import Invalid
-from tests.support import real_servers
 from tests.support.clients import LEGACY, MODERN, outcome_of, run, sdk_client, text_of
 from tests.support.editing import marked, save, stored
-from tests.support.library import Library
 from tests.support.pages import signed_in
 from tests.support.policy import connect, key_for, publish, put
-from tests.support.upstream import RpcError, text, tool
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import RpcError, text, tool
+from tests.support.upstreams.library import Library
 
 KINDS = ["secret", "email", "phone", "card", "iban", "us_ssn", "ip"]
 EMAIL, KEY = "ada@example.com", "ghp_s4mple0123456789abcdefgh"

@@ -16,8 +16,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.real_servers import unavailable
-from tests.support.upstream import FakeUpstream, wait_until
+from tests.support.upstreams.fake import FakeUpstream, wait_until
+from tests.support.upstreams.real_servers import unavailable
 
 
 @pytest.fixture

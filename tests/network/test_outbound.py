@@ -24,10 +24,10 @@ from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import Target, Unavailable
 from tests.notifications.test_channels import sweep
 from tests.support.clients import text_of
+from tests.support.outside.receivers import MailServer
 from tests.support.policy import key_for, publish, put
 from tests.support.processes import free_port
-from tests.support.receivers import MailServer
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 
 @pytest.fixture

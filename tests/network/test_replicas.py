@@ -4,8 +4,8 @@ import pytest
 
 from registry.upstreams.protocol import Unavailable
 from tests.support.processes import free_port
-from tests.support.upstream import FakeUpstream
-from tests.support.upstream_kit import RecordingPool, eventually, say, url_target
+from tests.support.upstreams.fake import FakeUpstream
+from tests.support.upstreams.kit import RecordingPool, eventually, say, url_target
 
 pytestmark = pytest.mark.anyio
 

@@ -13,9 +13,9 @@ from registry.outside import receivers
 from registry.services.notifications.deliveries import PAUSES, claim, prune_deliveries, send_due_deliveries
 from registry.services.notifications.outbox import announce
 from tests.support import pages
+from tests.support.outside.receivers import MailServer, Receiver
 from tests.support.policy import key_for, person
-from tests.support.receivers import MailServer, Receiver
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -20,7 +20,7 @@ from registry.services.operations import jobs
 from tests.support.clients import at_once, outcome_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 from tests.support.server import Server
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 from tests.support.wire import fetch
 
 ECHO = {"name": "notes_echo", "arguments": {"text": "meanwhile"}}

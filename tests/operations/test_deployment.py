@@ -15,9 +15,9 @@ import pytest
 import yaml
 
 from tests.support.clients import RawClient, outcome_of, text_of
+from tests.support.outside.receivers import Receiver
 from tests.support.processes import PATIENCE, ROOT, Installation, Server, free_port
-from tests.support.receivers import Receiver
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 from tests.support.wire import fetch
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

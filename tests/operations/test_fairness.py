@@ -12,7 +12,7 @@ from registry.gateway.steps import ending
 from registry.upstreams.net import shares
 from tests.operations.test_limits import agent
 from tests.support.clients import at_once, outcome_of, text_of
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 from tests.support.wire import post_without_reading
 
 

@@ -19,7 +19,7 @@ import pytest
 from tests.operations.test_processes import members
 from tests.support.clients import RawClient, at_once, outcome_of, text_of
 from tests.support.processes import PATIENCE, ROOT, Installation, free_port
-from tests.support.upstream import FakeUpstream, stdio_command, wait_until
+from tests.support.upstreams.fake import FakeUpstream, stdio_command, wait_until
 from tests.support.wire import fetch, post_without_reading
 
 LEAD = {"lead": {"allow": ["*"]}}

@@ -16,9 +16,9 @@ from registry.models import JobTurn
 from registry.services.operations import jobs
 from registry.services.operations.jobs import JOBS, Job, claim_turn
 from tests.support.clients import RawClient, at_once
+from tests.support.outside.receivers import MailServer, Receiver
 from tests.support.processes import PATIENCE, Installation
-from tests.support.receivers import MailServer, Receiver
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 
 OFTEN = timedelta(milliseconds=10)
 STALE = "UPDATE registry_listing SET checked_at = '2020-01-01 00:00:00'"

@@ -12,7 +12,7 @@ from registry.services.identity.agents import create_agent
 from tests.support.clients import LEGACY, RawClient, outcome_of
 from tests.support.policy import connect, publish, put
 from tests.support.records import OPERATOR
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 from tests.support.wire import fetch, post_without_reading, status_of
 
 

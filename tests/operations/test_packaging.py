@@ -17,7 +17,7 @@ from console.sample.stories.playing import STORIES
 from tests.support.clients import RawClient, outcome_of, text_of
 from tests.support.pages import elements, fields, words
 from tests.support.processes import ROOT, Installation, Server
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 
 def uv(*arguments):

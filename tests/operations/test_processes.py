@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.clients import RawClient, outcome_of
 from tests.support.processes import Installation
-from tests.support.upstream import FakeUpstream, wait_until
+from tests.support.upstreams.fake import FakeUpstream, wait_until
 from tests.support.wire import fetch
 from tests.upstreams.test_isolation import has_ended, note, notebook  # noqa: F401
 

@@ -7,7 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.clients import RawClient, at_once
-from tests.support.receivers import Receiver
+from tests.support.outside.receivers import Receiver
 from tests.support.wire import fetch
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"

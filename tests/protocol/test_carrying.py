@@ -7,10 +7,10 @@ from registry.models import Call, KeptResult
 from registry.policy.config.checks import warnings
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.clients import LEGACY, MODERN, outcome_of, text_of
-from tests.support.library import Library, form
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import change, listening, serve, streaming
-from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
+from tests.support.upstreams.fake import FakeUpstream, RpcError, text, tool, wait_until
+from tests.support.upstreams.library import Library, form
+from tests.support.upstreams.talking import change, listening, serve, streaming
 from tests.support.wire import post_without_reading
 
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"

@@ -3,8 +3,8 @@
 from registry.models import Offer
 from tests.support.clients import LEGACY, outcome_of
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import serve
-from tests.support.upstream import FakeUpstream, tool
+from tests.support.upstreams.fake import FakeUpstream, tool
+from tests.support.upstreams.talking import serve
 
 REGION = {"type": "string", "x-mcp-header": "Region"}
 

@@ -6,7 +6,7 @@ from registry.services.upstreams.offers import accept_changes
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.clients import LEGACY, MODERN, run, sdk_client
 from tests.support.policy import OPERATOR, key_for, person, publish, put
-from tests.support.talking import change, serve
+from tests.support.upstreams.talking import change, serve
 
 KEY = "docs/(instructions)"
 

@@ -7,8 +7,8 @@ from registry.policy.tools.served import serve as served
 from registry.policy.tools.tool import resolve_tool
 from tests.support.clients import outcome_of
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import serve
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
+from tests.support.upstreams.talking import serve
 
 TEXT = {"type": "string"}
 X = {"type": "object", "properties": {"$x": TEXT}, "required": ["$x"], "additionalProperties": False}

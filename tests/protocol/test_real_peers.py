@@ -2,12 +2,12 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.support import real_servers
 from tests.support.clients import text_of
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import PATIENCE
-from tests.support.talking import serve
-from tests.support.upstream import tool
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import tool
+from tests.support.upstreams.talking import serve
 
 SDK = real_servers.TOOLS / "node-servers" / "node_modules" / "@modelcontextprotocol" / "sdk"
 

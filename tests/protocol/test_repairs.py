@@ -9,8 +9,8 @@ from registry.policy.schemas.validators import compile_schema
 from registry.selectors.upstreams.status import upstream_status
 from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import key_for, publish, put
-from tests.support.talking import serve
-from tests.support.upstream import text, tool
+from tests.support.upstreams.fake import text, tool
+from tests.support.upstreams.talking import serve
 
 ODD = {"filter[name]": "string", "$top": "integer", "$skip": "integer", "tags": "array"}
 TEXT = {"type": "string"}

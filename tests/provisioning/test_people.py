@@ -19,7 +19,7 @@ from tests.support.clients import LEGACY, outcome_of
 from tests.support.oauth import OAuthClient
 from tests.support.pages import signed_in, words
 from tests.support.policy import OPERATOR, PASSWORD, key_for, person, publish, put
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 
 DEACTIVATE = {"op": "Replace", "path": "active", "value": "False"}
 

@@ -5,7 +5,7 @@ from registry.policy.findings.types import LoggedCall
 from registry.policy.quality.suggestions import proposed_description
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.tool import resolve_tool
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 def failed(message):

@@ -13,9 +13,9 @@ from registry.selectors.quality.embeddings.sources import ENGLISH, MULTILINGUAL,
 from registry.selectors.tools import search
 from registry.services.operations.checkup import check_installation
 from tests.support.command import as_json, toolweir
+from tests.support.outside.receivers import Receiver
 from tests.support.policy import key_for, publish, put, shared_data
-from tests.support.receivers import Receiver
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 KEY = "sample-embeddings-key-123"
 TOOLS = [tool("forecast", "read", "Tells the weather."), tool("reserve", "write", "Books a table.")]

@@ -3,7 +3,7 @@ import pytest
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.pages import signed_in, values, words
 from tests.support.policy import add_catalog, add_shared_catalogs, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 

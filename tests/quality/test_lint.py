@@ -10,7 +10,7 @@ from tests.support.command import as_json, toolweir
 from tests.support.pages import MARKUP, elements, fields, signed_in, words
 from tests.support.policy import add_catalog, publish, put, shared_data
 from tests.support.processes import Installation
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 SOUND = "Returns the weather forecast for the next days."
 FORMS = [

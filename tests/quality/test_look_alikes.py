@@ -7,7 +7,7 @@ from registry.policy.quality.lint.policy import lint_policy
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.pages import fields, signed_in, words
 from tests.support.policy import add_catalog, put, shared_data
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 SAMPLE_FORM = ["保存草稿", "提交草稿", "更新草稿", "删除"]
 SAMPLE_FULL_FORM = [

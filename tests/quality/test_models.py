@@ -8,7 +8,7 @@ from registry.outside import language_model
 from registry.selectors.releases.draft import draft_snapshot
 from tests.quality.test_selection import town, work  # noqa: F401
 from tests.support.command import as_json, toolweir
-from tests.support.model_vendor import KEY, ModelVendor, reply
+from tests.support.outside.model_vendor import KEY, ModelVendor, reply
 from tests.support.pages import elements, signed_in, submit, words
 from tests.support.policy import publish, put
 

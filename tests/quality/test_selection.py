@@ -14,7 +14,7 @@ from tests.support import records
 from tests.support.command import as_json, toolweir
 from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, publish, put, shared_data
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 CLEAN = 'request,tool\n"Rain in Orléans, today?",forecast\nBook a table,reserve\n'
 TOOLS = [tool("forecast", "read", "Tells the weather."), tool("reserve", "write", "Books a restaurant table.")]

@@ -6,7 +6,7 @@ from registry.selectors.quality.selection import present_run
 from registry.services.quality.selection import add_cases, do_waiting_runs, start_run
 from tests.support.pages import elements, fields, signed_in, values, words
 from tests.support.policy import OPERATOR, add_catalog, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 def test_a_case_for_an_unknown_tool_marks_the_field_and_offers_the_names(db):

@@ -12,7 +12,7 @@ from registry.services.releases.draft import change_entries, create_entry
 from registry.upstreams.mcp import supervisor
 from tests.support.command import apply, as_json, served_names, toolweir
 from tests.support.policy import person, publish
-from tests.support.upstream import stdio_command, tool
+from tests.support.upstreams.fake import stdio_command, tool
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("folder")]
 SECRET = "sample-secret-4711"

@@ -12,7 +12,7 @@ from tests.support.command import toolweir
 from tests.support.editing import save, stored
 from tests.support.pages import elements, fields, submit, values, words
 from tests.support.policy import add_catalog, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 ECHO, ENTRY = "tools/notes/echo/", {"section": "tools", "key": "notes/echo"}

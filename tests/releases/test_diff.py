@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.text.jsontext import dumps
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None)
 EFFECTS = {"find": "read", "save": "write", "wipe": "destructive"}

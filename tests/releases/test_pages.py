@@ -12,7 +12,7 @@ from registry.services.upstreams.editing import remove_upstream, save_upstream
 from registry.services.upstreams.sync import upload_catalog
 from tests.support.pages import MARKUP, elements, fields, query_count, signed_in, submit, values, words
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 

@@ -14,7 +14,7 @@ from registry.services.releases.proposals import approve_proposal
 from tests.support import pages
 from tests.support.clients import at_once
 from tests.support.policy import person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 WIDER = {"allow": ["*:read", "*:write"]}
 pytestmark = pytest.mark.django_db(transaction=True)

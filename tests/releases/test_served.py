@@ -18,7 +18,7 @@ from tests.support.clients import RawClient
 from tests.support.command import apply
 from tests.support.pages import signed_in, words
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 NAMES = ["find", "list", "save", "wipe", "plain"]
 ROLES, SCENES = ["one", "two"], ["", "narrow"]

@@ -12,7 +12,7 @@ from registry.policy.releases.diff import Diff
 from registry.policy.releases.widenings import classes_of
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 HOURLY = {"calls": 10, "per": "hour"}
 ENFORCED = {"loops": {"repeat": "enforce"}}

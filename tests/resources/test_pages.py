@@ -5,10 +5,10 @@ from django.test import Client
 
 from registry.selectors.releases.draft import draft_snapshot
 from registry.services.identity.accounts import create_api_token
-from tests.support.library import Library
 from tests.support.pages import MARKUP, signed_in
 from tests.support.policy import OPERATOR, key_for, person, publish
-from tests.support.talking import serve
+from tests.support.upstreams.library import Library
+from tests.support.upstreams.talking import serve
 
 FORM = "/upstreams/docs/features/"
 

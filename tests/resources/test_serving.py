@@ -7,10 +7,10 @@ from registry.gateway.runtime import list_cache
 from registry.models import Call
 from registry.services.identity.agents import block
 from tests.support.clients import LEGACY, MODERN, run, sdk_client
-from tests.support.library import Library
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
-from tests.support.talking import ERAS, change, listening, serve
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
+from tests.support.upstreams.library import Library
+from tests.support.upstreams.talking import ERAS, change, listening, serve
 
 GUIDE, SECRET = "file:///docs/guide.md", "file:///docs/secret.md"
 HERE = "toolweir://docs/"

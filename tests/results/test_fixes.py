@@ -11,7 +11,7 @@ from registry.selectors.tools.matrix import inventory, preview_tool
 from registry.services.identity.identities import set_identity
 from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
-from tests.support.upstream import RpcError, text, tool
+from tests.support.upstreams.fake import RpcError, text, tool
 
 PEOPLE = ["sam.a", "sam.b", "kim"]
 TASKS = [

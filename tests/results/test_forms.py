@@ -8,7 +8,7 @@ from registry.policy.results.forms.reading import as_data, readings
 from registry.policy.results.script_helpers import match_rows, narrow, only, read_rows
 from tests.support.clients import text_of
 from tests.support.policy import connect, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 FORMS = {
     "markdown": "Found 2:\n\n| id | name | pay |\n|:--|---|--:|\n| 1 | **Ada L** | 900 |\n| 2 | Bo | 800 |\n",

@@ -7,10 +7,10 @@ from registry.policy.results.completeness import more_follows
 from registry.policy.results.notices import NOTICE, with_notice, with_room_for_notice
 from registry.policy.results.rows import data_of
 from registry.policy.schemas.validators import compile_schema
-from tests.support import real_servers
 from tests.support.clients import run, sdk_client
 from tests.support.policy import connect, key_for, publish, put
-from tests.support.upstream import text, tool
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import text, tool
 
 CLOSED = {"type": "object", "properties": {"n": {"type": "integer"}}, "additionalProperties": False}
 TYPESCRIPT_CLIENT = """

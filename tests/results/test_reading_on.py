@@ -17,7 +17,7 @@ from registry.services.operations.retention import prune_log
 from registry.services.sessions import kept_results
 from tests.support.clients import outcome_of, text_of
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
-from tests.support.upstream import text, tool
+from tests.support.upstreams.fake import text, tool
 
 READ = "toolweir_read_result"
 LOG = "".join(f"{n:04} 周报 job {n * 7919} went well\n" for n in range(300)) + "The Needle is here\n"

@@ -8,7 +8,7 @@ from registry.policy.results.shaping import TRUNCATED, cap_result, result_tokens
 from registry.policy.schemas.validators import compile_schema
 from tests.support.clients import text_of
 from tests.support.strategies import json_values, quick
-from tests.support.upstream import PNG, text
+from tests.support.upstreams.fake import PNG, text
 
 long_texts = st.builds(lambda word, times: f"{word} " * times, st.text(max_size=6), st.integers(0, 150))
 caps = st.integers(60, 400)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.policy import connect, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

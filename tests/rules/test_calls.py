@@ -8,8 +8,8 @@ from registry.policy.errors import Forbidden
 from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
 from tests.support.clients import outcome_of, text_of
-from tests.support.library import Library
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
+from tests.support.upstreams.library import Library
 
 
 def enforce(name, rule):

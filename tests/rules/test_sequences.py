@@ -11,7 +11,7 @@ from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import Installation
 from tests.support.runs import Caller
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
 
 pytestmark = pytest.mark.both_databases
 TOOLS = [

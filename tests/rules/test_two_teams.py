@@ -10,11 +10,11 @@ import pytest
 
 from registry.gateway.trial import try_tool
 from registry.models import Call
-from tests.support import real_servers
 from tests.support.clients import outcome_of, text_of
 from tests.support.databases import postgres_url
-from tests.support.gitea import gitea
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.gitea import gitea
 
 pytestmark = pytest.mark.postgres
 TEAMS = ("red", "blue")

@@ -5,7 +5,7 @@ from registry.policy.config.sections import DEFINITIONS, clean
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.releases.diff import Diff
 from registry.policy.text.jsontext import dumps
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 FOLDER = {"argument": ["path"], "within": ["/srv/a"]}
 SQL = {"argument": ["sql"], "sql": ["read_only"], "tables": ["a", "b"]}

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from registry.models import Call, Escalation, Run, RunEvent
-from tests.support import real_servers
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.processes import ROOT
-from tests.support.upstream import wait_until
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import wait_until
 
 EXAMPLES = ROOT / "examples"
 

@@ -9,7 +9,7 @@ from registry.services.runs.escalations import sweep_runs
 from tests.support.clients import at_once, outcome_of
 from tests.support.policy import OPERATOR, key_for, person, publish, put
 from tests.support.runs import Caller
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 
 def decisions(run, count, parameter="region"):

@@ -8,7 +8,7 @@ from registry.services.runs.escalations import sweep_runs
 from tests.support.clients import outcome_of, text_of
 from tests.support.policy import OPERATOR, key_for, publish, put
 from tests.support.runs import Caller
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 pytestmark = pytest.mark.both_databases
 

@@ -9,7 +9,7 @@ from registry.models import RememberedReply, Run, RunEvent
 from registry.outside import validator as asking
 from tests.support.clients import at_once, outcome_of, text_of
 from tests.support.policy import publish, put
-from tests.support.upstream import FakeUpstream, wait_until
+from tests.support.upstreams.fake import FakeUpstream, wait_until
 
 REFUND = {
     "type": "object",

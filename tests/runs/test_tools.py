@@ -4,7 +4,7 @@ from registry.models import Call, Escalation
 from tests.support.clients import outcome_of, run, sdk_client
 from tests.support.policy import publish, put
 from tests.support.runs import RunClient
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 
 def own(names):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.policy import connect, publish, put
-from tests.support.upstream import RpcError, tool
+from tests.support.upstreams.fake import RpcError, tool
 
 OWNERS = {1: "sample-ana", 2: "sample-bo", 3: "sample-ana"}
 SCRIPT = """\

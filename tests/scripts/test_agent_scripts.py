@@ -15,7 +15,7 @@ from registry.policy.scripts import limits
 from registry.services.identity.agents import block
 from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
-from tests.support.upstream import text, wait_until
+from tests.support.upstreams.fake import text, wait_until
 
 RUN = "toolweir_run_script"
 LOOP = 'import asyncio\nlen(await asyncio.gather(*[call("t_get", {"id": n}) for n in range(%d)]))'
@@ -282,7 +282,7 @@ def test_a_sandbox_is_reaped_when_something_else_has_taken_the_signal_for_ended_
     code = """
 import asyncio, os, signal, threading
 from registry.outside.sandbox import run_script
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 for _ in range(4):
     asyncio.run(run_script("1", {}, None))

@@ -10,7 +10,7 @@ from registry.services.upstreams.editing import remove_upstream
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.clients import outcome_of, text_of
 from tests.support.policy import OPERATOR, connect, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

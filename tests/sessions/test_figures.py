@@ -21,7 +21,7 @@ from tests.support import records
 from tests.support.clients import at_once, outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import connect, key_for, person, publish, put
-from tests.support.upstream import RpcError, tool
+from tests.support.upstreams.fake import RpcError, tool
 
 pytestmark = pytest.mark.both_databases
 EXPANSION = {"tool": "t/detail", "join": {"id": "id"}, "fields": {"owner": "owner"}}

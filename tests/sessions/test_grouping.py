@@ -8,7 +8,7 @@ from django.db.models import F
 from registry.models import Approval, Call, Session
 from tests.support.clients import LEGACY, at_once
 from tests.support.policy import key_for
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 pytestmark = pytest.mark.both_databases
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"

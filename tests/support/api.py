@@ -7,7 +7,7 @@ from django.test import Client
 
 from registry.services.identity.accounts import create_api_token
 from tests.support.policy import OPERATOR, add_catalog, person, publish, put
-from tests.support.upstream import default_tools
+from tests.support.upstreams.fake import default_tools
 
 
 class Api:

@@ -15,11 +15,11 @@ from django.test import Client
 from django.utils import timezone
 
 from tests.support.editing import form_of
+from tests.support.outside.receivers import Receiver
 from tests.support.pages import elements
 from tests.support.policy import publish, put
-from tests.support.receivers import Receiver
 from tests.support.runs import Caller
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 _PART = re.compile(r"<[^>]+>")
 _TYPED = dict.fromkeys(["name", "username", "description", "reason", "note", "answer", "label", "handle"], "Sample")

@@ -6,7 +6,7 @@ import threading
 import uvicorn
 
 from tests.support.clients import RawClient
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
 
 
 class Server:

@@ -9,7 +9,7 @@ from registry.models import Session
 from registry.services.quality.tallies import count_sessions
 from tests.support import records
 from tests.support.policy import add_catalog, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 _numbers = itertools.count(1)
 

@@ -3,7 +3,7 @@ import pytest
 from registry.services.identity.accounts import create_api_token
 from tests.support.api import Api
 from tests.support.policy import OPERATOR, add_catalog, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 def make_teams():

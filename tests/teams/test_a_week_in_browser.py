@@ -11,7 +11,7 @@ from registry.models import AuditEntry, Call
 from tests.support.browser import sign_in
 from tests.support.clients import run, sdk_client
 from tests.support.policy import connect, key_for, person, publish, put
-from tests.support.upstream import FakeUpstream, tool
+from tests.support.upstreams.fake import FakeUpstream, tool
 
 TOOLS = [
     tool("find", "read", "Finds a record.", text="string"),

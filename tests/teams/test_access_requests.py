@@ -12,7 +12,7 @@ from tests.support.command import apply, toolweir
 from tests.support.oauth import OAuthClient
 from tests.support.pages import words
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 from tests.teams.conftest import make_teams
 from tests.teams.test_scope import browser
 

@@ -3,7 +3,7 @@ import json
 import yaml
 
 from tests.support.command import apply, as_json, served_names, toolweir
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 CONFIG = """
 upstreams:

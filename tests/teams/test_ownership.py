@@ -7,7 +7,7 @@ from registry.services.access import Actor
 from registry.services.identity.sign_on import map_group, sign_on
 from registry.services.upstreams.importing import import_servers
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.usefixtures("teams")
 CATALOG = {"tools": [tool("find", "read", id="string")]}

@@ -7,7 +7,7 @@ from registry.services.operations.retention import prune_log
 from tests.support import records
 from tests.support.pages import words
 from tests.support.policy import connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 from tests.teams.test_scope import browser
 
 EXPANSION = [{"tool": "desk/note", "join": {"id": "id"}, "fields": {"note": "note"}}]

@@ -11,7 +11,7 @@ from registry.services.access import Ability, Scope
 from tests.support.editing import save, stored
 from tests.support.pages import submit, words
 from tests.support.policy import add_catalog, connect, key_for, person, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 from tests.teams.conftest import make_teams
 from tests.web.test_access import routes
 

@@ -9,7 +9,7 @@ from registry.policy.resources.access import grants
 from registry.policy.teams.sharing import held_by, tools_held_by
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 PAYMENTS = {"upstreams": ["billing"], "roles": ["bot"]}
 

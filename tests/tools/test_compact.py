@@ -15,7 +15,7 @@ from tests.support.clients import run, sdk_client
 from tests.support.command import toolweir
 from tests.support.pages import signed_in, submit, words
 from tests.support.policy import add_catalog, add_shared_catalogs, connect, key_for, publish, put, shared_data
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 DRAFT_7, DRAFT_2020 = "http://json-schema.org/draft-07/schema#", "https://json-schema.org/draft/2020-12/schema"
 NULL, TEXT = {"type": "null"}, {"type": "string"}

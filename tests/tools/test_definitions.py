@@ -7,7 +7,7 @@ from registry.policy.schemas.validators import compile_schema
 from registry.policy.tools.client_limits import limit_warnings
 from registry.policy.tools.definitions import Unusable, contract, hinted_effect, mend, suggest_effect
 from tests.support.strategies import json_values, quick
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 anything = json_values(st.sampled_from(["object", "string", "a", "#/nowhere"]), leaves=4)
 keywords = st.dictionaries(st.sampled_from(["type", "properties", "required", "anyOf", "$ref"]), anything, max_size=2)

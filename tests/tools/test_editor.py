@@ -8,7 +8,7 @@ from tests.support.clients import at_once
 from tests.support.editing import HTMX, form_of, marked, opened, save, stored
 from tests.support.pages import MARKUP, elements, signed_in, words
 from tests.support.policy import add_catalog, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 URL, IMPACT = "/tools/notes/find", "/tool-outlook/notes/find"

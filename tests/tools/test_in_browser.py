@@ -9,7 +9,7 @@ from tests.support.browser import sign_in
 from tests.support.clients import sdk_client
 from tests.support.editing import stored
 from tests.support.policy import add_catalog, key_for, person
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

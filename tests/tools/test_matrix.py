@@ -5,7 +5,7 @@ from registry.selectors.tools.preview import preview_surface
 from tests.support.editing import HTMX, opened, stored
 from tests.support.pages import elements, query_count, signed_in, values, words
 from tests.support.policy import add_catalog, add_shared_catalogs, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 

@@ -9,7 +9,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.tools.preview import preview_surface
 from tests.support.policy import add_catalog, put
 from tests.support.strategies import quick
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.mark.parametrize(

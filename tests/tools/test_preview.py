@@ -6,7 +6,7 @@ from registry.selectors.tools.preview import preview_surface
 from tests.support.clients import RawClient
 from tests.support.pages import MARKUP, elements, signed_in, words
 from tests.support.policy import add_catalog, add_shared_catalogs, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from registry.selectors.tools.preview import preview_surface
 from tests.support.editing import HTMX, form_of, marked, opened, save, stored
 from tests.support.pages import signed_in, words
 from tests.support.policy import add_catalog, key_for, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 READER = "/roles/reader/"

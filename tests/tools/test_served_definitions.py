@@ -9,7 +9,7 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.clients import outcome_of, run, sdk_client, text_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put, shared_data
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 
 @pytest.fixture

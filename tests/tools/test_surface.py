@@ -10,7 +10,7 @@ from registry.policy.releases.merge import merge
 from registry.policy.text.jsontext import dumps
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import served_name
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 quick = settings(derandomize=True, max_examples=100, deadline=None)
 EFFECTS = {"hr/list": "read", "hr/salary": "read", "hr/hire": "write", "hr/fire": "destructive", "wiki/get": "read"}

@@ -7,7 +7,7 @@ from registry.services.upstreams.editing import save_upstream
 from registry.services.upstreams.listings import record_health
 from registry.upstreams.protocol import Unavailable
 from tests.support.policy import OPERATOR
-from tests.support.upstream import stdio_command, tool
+from tests.support.upstreams.fake import stdio_command, tool
 
 
 def test_an_upstream_is_added_and_synced_and_its_secret_is_never_shown(api, upstream):

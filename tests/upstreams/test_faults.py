@@ -2,7 +2,7 @@ from registry.models import Offer, Upstream
 from registry.services.upstreams.offers import accept_changes
 from tests.support.clients import at_once, outcome_of
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
-from tests.support.upstream import FakeUpstream, tool, wait_until
+from tests.support.upstreams.fake import FakeUpstream, tool, wait_until
 
 
 def test_an_announced_change_reaches_the_inbox_and_suspends_only_what_no_longer_fits(server, published):

@@ -5,7 +5,7 @@ from registry.selectors.tools.preview import preview_surface
 from registry.selectors.upstreams.status import inbox
 from tests.support.pages import MARKUP, elements, signed_in, values, words
 from tests.support.policy import connect, publish, put
-from tests.support.upstream import tool
+from tests.support.upstreams.fake import tool
 
 pytestmark = pytest.mark.django_db
 FIND = tool("find", "read", "Finds open notes.", query="string")

@@ -4,11 +4,11 @@ import sys
 import httpx2
 import pytest
 
-from tests.support import real_servers
 from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import key_for, publish
-from tests.support.talking import change, serve
-from tests.support.upstream import FakeUpstream, wait_until
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.fake import FakeUpstream, wait_until
+from tests.support.upstreams.talking import change, serve
 
 # It remembers what it is told for as long as its process lives.
 NOTEBOOK = """

@@ -17,10 +17,10 @@ from registry.services.upstreams.offers import accept_changes, dismiss_changes
 from registry.services.upstreams.sync import connect_upstream, sync_upstream, upload_document
 from registry.upstreams.protocol import Unavailable
 from tests.support.command import apply, served_names
-from tests.support.http_api import FakeApi, pets
 from tests.support.pages import elements, signed_in, words
 from tests.support.policy import OPERATOR, add_catalog, connect, publish, put
-from tests.support.upstream import FakeUpstream, tool
+from tests.support.upstreams.fake import FakeUpstream, tool
+from tests.support.upstreams.http_api import FakeApi, pets
 
 pytestmark = pytest.mark.django_db
 FIND, WIPE = tool("find", "read"), tool("find", "destructive")

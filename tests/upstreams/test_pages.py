@@ -9,7 +9,7 @@ from registry.selectors.upstreams.status import inbox, upstream_secrets
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.pages import MARKUP, elements, fields, signed_in, submit, words
 from tests.support.policy import OPERATOR, add_catalog, connect, publish, put
-from tests.support.upstream import FakeUpstream, stdio_command, tool
+from tests.support.upstreams.fake import FakeUpstream, stdio_command, tool
 
 pytestmark = pytest.mark.django_db
 ADD, EDIT = "/upstreams/-/add/", "/upstreams/notes/edit/"

@@ -7,10 +7,10 @@ import subprocess
 import pytest
 from mcp import MCPError
 
-from tests.support import real_servers
 from tests.support.clients import at_once, run, sdk_client, text_of
 from tests.support.command import apply, as_json, toolweir
 from tests.support.processes import PATIENCE
+from tests.support.upstreams import real_servers
 
 WRITERS = {"files_write_file", "files_move_file", "memory_create_entities", "git_git_commit", "git_git_reset"}
 

@@ -7,7 +7,7 @@ from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.upstreams.targets import target_of
 from tests.support.policy import connect, publish
-from tests.support.upstream import stdio_command
+from tests.support.upstreams.fake import stdio_command
 
 RANDOM = "hunter5q7Zr2LmX9vB4nK1p"
 

@@ -14,8 +14,8 @@ from tests.support.clients import LEGACY, RawClient, at_once, outcome_of, run, t
 from tests.support.policy import key_for
 from tests.support.processes import Installation
 from tests.support.server import Server
-from tests.support.talking import ERAS, serve
-from tests.support.upstream import wait_until
+from tests.support.upstreams.fake import wait_until
+from tests.support.upstreams.talking import ERAS, serve
 from tests.upstreams.test_isolation import has_ended, note, notebook  # noqa: F401
 
 # ruff: noqa: F811

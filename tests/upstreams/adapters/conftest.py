@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.upstream import FakeUpstream
-from tests.support.upstream_kit import RecordingPool
+from tests.support.upstreams.fake import FakeUpstream
+from tests.support.upstreams.kit import RecordingPool
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 
 from registry.upstreams.net import wire
 from registry.upstreams.protocol import Interrupted, Rejected, TimedOut, Unavailable
-from tests.support.upstream import PNG, Drop, RpcError, tool
-from tests.support.upstream_kit import call, eventually, say, url_target
+from tests.support.upstreams.fake import PNG, Drop, RpcError, tool
+from tests.support.upstreams.kit import call, eventually, say, url_target
 
 pytestmark = pytest.mark.anyio
 

@@ -7,7 +7,7 @@ from registry.policy.errors import Invalid
 from registry.upstreams.catalog import MAX_CATALOG_BYTES, read_catalog
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import Target, Unavailable
-from tests.support.upstream_kit import call
+from tests.support.upstreams.kit import call
 
 TOOLS = [{"name": "größe", "z": 2**70, "inputSchema": {}}, "malformed"]
 CATALOGS = Path(__file__).parents[4] / "shared/data/catalogs"

@@ -12,8 +12,8 @@ from registry.upstreams.faults import Fault
 from registry.upstreams.net.egress import check_address, check_url
 from registry.upstreams.net.web import CheckedResolver, WebClient
 from registry.upstreams.protocol import Target, Unavailable
-from tests.support.upstream import FakeUpstream
-from tests.support.upstream_kit import call, url_target
+from tests.support.upstreams.fake import FakeUpstream
+from tests.support.upstreams.kit import call, url_target
 
 METADATA = [
     *["169.254.169.254", "169.254.169.254.", "2852039166", "0xa9fea9fe", "0251.0376.0251.0376", "169.254.43518"],

@@ -5,8 +5,8 @@ import pytest
 from registry.upstreams.net import wire
 from registry.upstreams.pool import fetch_tools
 from registry.upstreams.protocol import Interrupted
-from tests.support.upstream import tool
-from tests.support.upstream_kit import url_target
+from tests.support.upstreams.fake import tool
+from tests.support.upstreams.kit import url_target
 
 
 def test_every_page_arrives_as_sent_with_its_malformed_entries(upstream):

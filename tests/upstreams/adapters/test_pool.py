@@ -9,8 +9,8 @@ import pytest
 from registry.upstreams.mcp import supervisor
 from registry.upstreams.pool import Pool, fetch_tools
 from registry.upstreams.protocol import Unavailable
-from tests.support.upstream import FakeUpstream
-from tests.support.upstream_kit import call, eventually, say, url_target
+from tests.support.upstreams.fake import FakeUpstream
+from tests.support.upstreams.kit import call, eventually, say, url_target
 
 pytestmark = pytest.mark.anyio
 

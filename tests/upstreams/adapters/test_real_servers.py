@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from registry.upstreams.protocol import Target
-from tests.support import real_servers
-from tests.support.upstream_kit import call, eventually, say
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.kit import call, eventually, say
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from registry.upstreams.protocol import Target, UpstreamError
-from tests.support import upstream_sdk
-from tests.support.upstream_kit import call, eventually, say
+from tests.support.upstreams import sdk as upstream_sdk
+from tests.support.upstreams.kit import call, eventually, say
 
 pytestmark = pytest.mark.anyio
 

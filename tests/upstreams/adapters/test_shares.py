@@ -10,7 +10,7 @@ from registry.upstreams.mcp import transport
 from registry.upstreams.net import shares
 from registry.upstreams.net.shares import LARGE_ANSWERS, LargeAnswers, Reservation
 from registry.upstreams.protocol import Interrupted
-from tests.support.upstream_kit import StdioLog, call, eventually, say, stdio_target, url_target
+from tests.support.upstreams.kit import StdioLog, call, eventually, say, stdio_target, url_target
 
 pytestmark = pytest.mark.anyio
 

@@ -9,8 +9,8 @@ from registry.upstreams.mcp import stdio, supervisor
 from registry.upstreams.net import wire
 from registry.upstreams.pool import open_connection
 from registry.upstreams.protocol import Interrupted, TimedOut, Unavailable
-from tests.support.upstream import stdio_command
-from tests.support.upstream_kit import RecordingPool, StdioLog, call, eventually, say, stdio_target
+from tests.support.upstreams.fake import stdio_command
+from tests.support.upstreams.kit import RecordingPool, StdioLog, call, eventually, say, stdio_target
 
 pytestmark = pytest.mark.anyio
 

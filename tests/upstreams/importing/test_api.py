@@ -1,7 +1,7 @@
 import json
 
 from registry.selectors.releases.draft import draft_snapshot
-from tests.support.protected import Protected
+from tests.support.upstreams.protected import Protected
 
 ADDRESS = "upstreams/-/import/"
 

@@ -13,7 +13,7 @@ from registry.services.upstreams.editing import save_upstream
 from tests.support.clients import outcome_of
 from tests.support.pages import signed_in, words
 from tests.support.policy import key_for, person, publish, put
-from tests.support.talking import serve
+from tests.support.upstreams.talking import serve
 from tests.upstreams.test_isolation import note, notebook  # noqa: F401
 
 # ruff: noqa: F811

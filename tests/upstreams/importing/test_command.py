@@ -6,7 +6,7 @@ import yaml
 
 from registry.selectors.releases.draft import live_snapshot
 from tests.support.command import apply, served_names, toolweir
-from tests.support.upstream import stdio_command
+from tests.support.upstreams.fake import stdio_command
 
 pytestmark = pytest.mark.usefixtures("folder")
 SECRET = "sample secret's $value"

@@ -5,7 +5,7 @@ import pytest
 from registry.models import AuditEntry, DraftEntry
 from registry.selectors.releases.draft import draft_snapshot
 from tests.support.pages import MARKUP, elements, signed_in, values, words
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 pytestmark = pytest.mark.django_db
 PAGE = "/upstreams/-/import/"

@@ -1,6 +1,6 @@
 import yaml
 
-from tests.support.http_api import FakeApi, pets
+from tests.support.upstreams.http_api import FakeApi, pets
 
 
 def test_an_api_is_added_by_url_and_its_secret_is_not_shown(api):

@@ -11,8 +11,8 @@ from registry.policy.upstreams.openapi.tools import tools_of
 from registry.selectors.releases.draft import draft_snapshot, unpublished
 from registry.services.upstreams.sync import upload_document
 from tests.support.clients import outcome_of
-from tests.support.http_api import FakeApi
 from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
+from tests.support.upstreams.http_api import FakeApi
 
 
 def document(*parameters, **more):

@@ -9,9 +9,9 @@ from registry.selectors.releases.draft import draft_snapshot
 from registry.services.releases.apply import accept_waiting
 from registry.services.upstreams.sync import sync_upstream
 from tests.support.clients import outcome_of, text_of
-from tests.support.http_api import HANG, HANG_UP, FakeApi
 from tests.support.policy import OPERATOR, add_catalog, connect, key_for, publish, put
-from tests.support.upstream import tool, wait_until
+from tests.support.upstreams.fake import tool, wait_until
+from tests.support.upstreams.http_api import HANG, HANG_UP, FakeApi
 
 SECRET = "sample-secret+1"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(8)

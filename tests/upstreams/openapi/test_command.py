@@ -1,7 +1,7 @@
 import json
 
-from tests.support.http_api import document, pets
 from tests.support.processes import Installation
+from tests.support.upstreams.http_api import document, pets
 
 CONFIG = """
 upstreams:

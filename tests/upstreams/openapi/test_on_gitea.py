@@ -5,8 +5,8 @@ from registry.services.access import Actor
 from registry.services.approvals.decisions import approve_request
 from registry.services.releases.apply import apply_config
 from tests.support.clients import outcome_of, run, sdk_client, text_of
-from tests.support.gitea import gitea
 from tests.support.policy import OPERATOR, key_for, person
+from tests.support.upstreams.gitea import gitea
 
 CONFIG = b"""
 upstreams:

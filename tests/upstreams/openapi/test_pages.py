@@ -7,9 +7,9 @@ from console.web.upstreams.importing import watched_by
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.status import upstream_secrets
 from registry.services.access import Actor
-from tests.support.http_api import FakeApi, pets
 from tests.support.pages import MARKUP, elements, signed_in, submit, words
 from tests.support.policy import person
+from tests.support.upstreams.http_api import FakeApi, pets
 
 ADD, EDIT = "/upstreams/-/add/?kind=openapi", "/upstreams/pets/edit/"
 pytestmark = pytest.mark.django_db

@@ -13,7 +13,7 @@ from registry.policy.upstreams.openapi.route import ROUTE
 from registry.policy.upstreams.openapi.styles import FORM, MULTIPART, Unsendable
 from registry.policy.upstreams.openapi.tools import tools_of
 from tests.support.clients import text_of
-from tests.support.http_api import body_of, parameter
+from tests.support.upstreams.http_api import body_of, parameter
 
 LIST, OBJECT = ["a", "b,c"], {"R": 1, "G": True}
 

@@ -13,8 +13,8 @@ from registry.policy.upstreams.offers import read_listing
 from registry.policy.upstreams.openapi.document import MAX_DOCUMENT_BYTES, read_document
 from registry.policy.upstreams.openapi.route import ROUTE, skip_reason
 from registry.policy.upstreams.openapi.tools import MAX_OPERATIONS, tools_of
-from tests.support.http_api import body_of, document, parameter, pets, ref
 from tests.support.policy import shared_data
+from tests.support.upstreams.http_api import body_of, document, parameter, pets, ref
 
 
 def imported(source):

@@ -19,10 +19,10 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from benchmarks import processes
-from benchmarks.load import BenchmarkError, Endpoint, connect
+from benchmarks.rig import processes
+from benchmarks.rig.load import BenchmarkError, Endpoint, connect
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 FASTMCP_PYTHON = ROOT / ".tools" / "fastmcp" / "bin" / "python"
 TOOLWEIR = str(Path(sys.executable).with_name("toolweir"))
 _START_TIMEOUT = 90
@@ -90,7 +90,7 @@ class Server:
 
 
 @contextmanager
-def upstream(app: str = "benchmarks.upstream:app") -> Iterator[Server]:
+def upstream(app: str = "benchmarks.rig.upstream:app") -> Iterator[Server]:
     command = [sys.executable, "-m", "uvicorn", app, "--lifespan", "off", "--no-access-log"]
     with _running("direct", [*command, "--timeout-keep-alive", "600", "--port"], {}) as server:
         yield server
@@ -101,7 +101,7 @@ def fastmcp(upstream_url: str) -> Iterator[Server]:
     if not FASTMCP_PYTHON.exists():
         raise BenchmarkError("FastMCP is not installed. `make bench` installs it.")
     version = output([str(FASTMCP_PYTHON), "-c", "import fastmcp.server; print(fastmcp.__version__)"], {})
-    command = [str(FASTMCP_PYTHON), str(ROOT / "benchmarks" / "fastmcp_proxy.py"), upstream_url]
+    command = [str(FASTMCP_PYTHON), str(Path(__file__).with_name("fastmcp_proxy.py")), upstream_url]
     environment = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
     with _running(f"FastMCP {version} proxy", command, environment) as server:
         yield server

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from benchmarks import upstream
+from benchmarks.rig import upstream
 
 TALK, OVERSIZED, SLOW_TOKENS = "talk", "oversized", "slow tokens"
 TOKEN_SECONDS = 2

@@ -10,9 +10,9 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.servers import ROOT
-from tests.support import real_servers
-from tests.support.gitea import gitea
+from benchmarks.rig.servers import ROOT
+from tests.support.upstreams import real_servers
+from tests.support.upstreams.gitea import gitea
 
 REPOSITORIES = ("shop", "billing", "search", "mailer", "ledger", "catalog", "docs")
 _TOPICS = (

@@ -15,8 +15,8 @@ import itertools
 import json
 import queue
 
-from tests.support.upstream import FakeUpstream, RpcError, text, tool, wait_until
-from tests.support.upstream_script import VERSION_KEY, Call
+from tests.support.upstreams.fake import FakeUpstream, RpcError, text, tool, wait_until
+from tests.support.upstreams.script import VERSION_KEY, Call
 
 _CAPABILITIES = {
     "tools": {"listChanged": True},

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from benchmarks import payloads
+from benchmarks.rig import payloads
 
 TOOL_COUNT = 250
 PROTOCOL = "2026-07-28"

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.support.receivers import Receiver
+from tests.support.outside.receivers import Receiver
 
 KEY = "sample-model-key-123"
 _STOPS = {"done": "end_turn", "tool": "tool_use", "cut": "max_tokens", "declined": "refusal"}

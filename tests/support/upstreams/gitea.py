@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx2
 
-from tests.support.real_servers import TOOLS, unavailable
+from tests.support.upstreams.real_servers import TOOLS, unavailable
 
 PROGRAMS = TOOLS / "gitea" / "bin"
 PASSWORD = "sample-password-1"

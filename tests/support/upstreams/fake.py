@@ -18,7 +18,7 @@ A handler takes a `Call` (`arguments`, `progress(...)`, `wait(seconds)`) and ret
 `RpcError` or `Drop`. `upstream.methods["tools/list"] = lambda params: {...}` replaces a whole method, and
 `upstream.intercept = lambda request: (status, headers, body) or None` a whole HTTP response.
 
-`stdio_command(*flags)` is the command line of the same server over stdio; see upstream_stdio.py for the flags.
+`stdio_command(*flags)` is the command line of the same server over stdio; see stdio.py for the flags.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.support.upstream_script import (
+from tests.support.upstreams.script import (
     MODERN,
     PNG,
     Drop,
@@ -49,7 +49,7 @@ __all__ = ["PNG", "Drop", "FakeUpstream", "RpcError", "default_tools", "stdio_co
 
 
 def stdio_command(*flags):
-    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("upstream_stdio.py")), *map(str, flags)]
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("stdio.py")), *map(str, flags)]
 
 
 def wait_until(condition, seconds=120):

@@ -12,9 +12,9 @@ from typing import Any
 
 import httptools
 
-from benchmarks import payloads
-from benchmarks.cases import ECHO, Case
-from benchmarks.upstream import PROTOCOL, TOOL_COUNT, TOOLS, answer
+from benchmarks.rig import payloads
+from benchmarks.rig.cases import ECHO, Case
+from benchmarks.rig.upstream import PROTOCOL, TOOL_COUNT, TOOLS, answer
 
 MAX_CALLS = 100_000  # in one measurement
 REPLY_TIMEOUT = 30

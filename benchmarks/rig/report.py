@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.cases import Case
+from benchmarks.rig.cases import Case
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+TOOLS = Path(__file__).resolve().parents[3] / ".tools"
 _HERE = Path(__file__).parent
 _NODE_PROGRAMS = TOOLS / "node-servers" / "node_modules" / ".bin"
 _PYTHON_PROGRAMS = TOOLS / "python-servers" / "bin"

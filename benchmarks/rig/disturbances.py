@@ -12,11 +12,11 @@ from typing import Any
 import httpx2
 import psycopg
 
-from benchmarks import load, payloads, servers
-from benchmarks.large_site import ROLES, TOOLS_IN_EACH, definitions
-from benchmarks.load import BenchmarkError, Endpoint
-from benchmarks.noisy_upstream import OVERSIZED, SLOW_TOKENS, TALK, TOKEN_SECONDS
-from benchmarks.upstream import TOOLS
+from benchmarks.rig import load, payloads, servers
+from benchmarks.rig.large_site import ROLES, TOOLS_IN_EACH, definitions
+from benchmarks.rig.load import BenchmarkError, Endpoint
+from benchmarks.rig.noisy_upstream import OVERSIZED, SLOW_TOKENS, TALK, TOKEN_SECONDS
+from benchmarks.rig.upstream import TOOLS
 
 TOKEN_ENDPOINTS = 6
 _PATIENCE = 300
@@ -47,7 +47,10 @@ class Site:
         loud = {
             "noisy": {"url": self.noisy_url, "timeout": _PATIENCE},
             "talker": {"url": self.noisy_url, "timeout": 3},
-            "child": {"command": ["nice", sys.executable, "-m", "benchmarks.noisy_upstream"], "cwd": str(servers.ROOT)},
+            "child": {
+                "command": ["nice", sys.executable, "-m", "benchmarks.rig.noisy_upstream"],
+                "cwd": str(servers.ROOT),
+            },
             **{f"token{number}": with_tokens for number in range(TOKEN_ENDPOINTS)},
         }
         budget = {"calls": 10**9, "result_tokens": 10**12, "per": "day"}

@@ -1,4 +1,4 @@
-"""A large sample installation. To fill a database that has its policy: python -m benchmarks.large_site CALLS"""
+"""A large sample installation. To fill a database that has its policy: python -m benchmarks.rig.large_site CALLS"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The fake upstream over stdio, on the standard library alone. `upstream.stdio_command(...)` gives its command line.
+"""The fake upstream over stdio, on the standard library alone. `fake.stdio_command(...)` gives its command line.
 
 Beside the default tools it answers three that it does not list: `process` (its pid, cwd and environment), `announce`
 (says that the list changed) and `stderr` (writes `text`, `times` times over, to stderr).
@@ -14,9 +14,9 @@ import threading
 import time
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[2]))
+sys.path.append(str(Path(__file__).parents[3]))
 
-from tests.support.upstream_script import Drop, Script, acknowledgement, list_changed
+from tests.support.upstreams.script import Drop, Script, acknowledgement, list_changed
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--era", default="legacy", choices=["legacy", "modern", "both"])

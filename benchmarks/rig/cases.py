@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks.payloads import SHAPES
+from benchmarks.rig.payloads import SHAPES
 
 
 @dataclass(frozen=True)

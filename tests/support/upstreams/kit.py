@@ -7,7 +7,7 @@ import time
 
 from registry.upstreams.pool import Pool
 from registry.upstreams.protocol import Target
-from tests.support.upstream import stdio_command
+from tests.support.upstreams.fake import stdio_command
 
 
 def url_target(upstream, **fields):

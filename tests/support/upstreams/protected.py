@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from tests.support.oauth import query_of
 from tests.support.pages import values
-from tests.support.upstream import FakeUpstream
+from tests.support.upstreams.fake import FakeUpstream
 
 
 def _json(body, status=200):

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.real_servers import TOOLS
+from tests.support.upstreams.real_servers import TOOLS
 
 PROMPT = "Use the tool."
 _KEY = "made-up-key"

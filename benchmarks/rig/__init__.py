@@ -1,0 +1,1 @@
+"""What the benchmarks share: servers, load, sample data and reports."""
