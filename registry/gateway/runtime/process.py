@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 from registry.gateway.clients.questions import PendingQuestions
@@ -49,7 +48,7 @@ class Runtime:
         self.pending = PendingQuestions()
         self.waiting = WaitingRoom(self.database)
         self.script_slots = ScriptSlots()
-        self.sync: Callable[[str], Awaitable[None]] = partial(asyncio.to_thread, sync_in_background)
+        self.sync: Callable[[str], Awaitable[None]] = lambda name: asyncio.to_thread(sync_in_background, name)
         """For an upstream that announces a change. A server with several processes puts one of them here."""
         self.is_stopping = False
         self.on_stop: set[Callable[[], None]] = set()
