@@ -62,6 +62,7 @@ class AccessRequestSerializer(ModelShape):
 class AccessReviewSerializer(Shape):
     obstacle = serializers.CharField(help_text="Why it gives nothing now, even if approved; or empty.")
     deciders = strings(help_text="Who may decide it.")
+    replaces = serializers.IntegerField(allow_null=True, help_text="The grant that approving it would end.")
 
 
 class GrantKeySerializer(Shape):
@@ -112,7 +113,12 @@ def get_access_request(actor: Actor, id: int) -> AccessRequest:
 def review_access_request(actor: Actor, id: int) -> Json:
     """What stands in its way, and who decides."""
     request = services.visible_request(actor, id)
-    return {"obstacle": services.obstacle(request), "deciders": services.possible_deciders(request)}
+    earlier = services.replaced_by(request)
+    return {
+        "obstacle": services.obstacle(request),
+        "deciders": services.possible_deciders(request),
+        "replaces": earlier and earlier.pk,
+    }
 
 
 @operation(Ability.REVIEW, takes=AccessApproval, returns=AccessRequestSerializer, scope=Scope.TEAMS)

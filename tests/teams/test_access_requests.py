@@ -201,3 +201,22 @@ def test_a_grant_lapses_with_its_role_its_owner_or_its_person_and_a_request_foll
         ("lapsed", "payments", "The role was removed."),
         ("lapsed", "support", "They were deactivated."),
     ]
+
+
+def test_whoever_decides_a_renewal_is_told_of_the_longer_grant_that_it_ends(billing, member):
+    owner, kim = member("payments:reviewer"), member()
+    first = granted(kim, owner, role="refund-bot", seconds=30 * 86_400)
+    renewal = ask(kim, role="refund-bot", seconds=3600)["id"]
+    assert owner.get(f"access-requests/{renewal}/review/")["replaces"] == first["id"]
+    page = words(browser("payments:reviewer").get(AccessRequest.objects.get(pk=renewal).url))
+    assert f"Request {first['id']}" in page and "Approving ends that one" in page
+    owner.post(f"access-requests/{renewal}/approve/", {})
+    assert owner.get(f"access-requests/{renewal}/review/")["replaces"] is None
+
+
+def test_the_replay_counts_calls_to_a_granted_tool(server, billing, member, api):
+    granted(member("support:admin"), member("payments:admin"), role="helper", tool="billing/echo")
+    assert outcome_of(server.client(key_for("helper")).call("billing_echo", text="granted")) == "ok"
+    put("rules", "polite", tools=["billing/echo"], require=[{"argument": "text", "one_of": ["please"]}])
+    changed = api.get("draft/impact/")["changed"]
+    assert [(it["was"], it["would_be"], it["calls"]) for it in changed] == [("ok", "denied", 1)]

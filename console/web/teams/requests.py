@@ -119,6 +119,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         tools=tools[:_TOOLS_SHOWN],
         tool_count=len(tools),
         obstacle=services.obstacle(asked),
+        replaces=services.replaced_by(asked),
         deciders=services.possible_deciders(asked),
         may_decide=services.may_decide(actor, asked),
         may_end=services.may_end(actor, asked),

@@ -103,6 +103,11 @@ def obstacle(request: AccessRequest) -> str:
     return next(obstacles(served().snapshot, request.role, request.tool_key), "")
 
 
+def replaced_by(request: AccessRequest) -> AccessRequest | None:
+    """The grant that approving it would end, even if that one would last longer."""
+    return _for_the_same(grants(), request).last() if request.status == Status.PENDING else None
+
+
 def _may_decide_their_own() -> bool:
     return is_solo() and not live_snapshot().second_person
 
