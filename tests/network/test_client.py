@@ -9,7 +9,7 @@ import pytest
 from yarl import URL
 
 from registry.upstreams.faults import Dropped, Fault
-from registry.upstreams.net.http import HttpClient, read_body
+from registry.upstreams.net.http import HttpClient, is_event_stream, read_body
 
 pytestmark = pytest.mark.anyio
 
@@ -108,3 +108,9 @@ async def test_a_connection_whose_request_was_answered_before_it_was_sent_whole_
         assert (await server.send("POST", body=bytes(40_000_000))).status == 413
         assert await read_body(await server.send()) == b"hello"
     assert server.connections == 2
+
+
+@pytest.mark.parametrize("rest", [b"", b"; charset=utf-8", b" charset=utf-8", b", text/event-stream"])
+async def test_an_event_stream_is_known_by_how_its_type_begins(rest):
+    async with answering(OK + b"Content-Type: Text/Event-Stream%b\r\nContent-Length: 0\r\n\r\n" % rest) as server:
+        assert is_event_stream(await server.send())

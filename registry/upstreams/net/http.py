@@ -243,4 +243,4 @@ async def read_body(response: Response, reservation: Reservation | None = None) 
 
 
 def is_event_stream(response: Response) -> bool:
-    return response.status == 200 and response.content_type == "text/event-stream"
+    return response.status == 200 and response.content_type.startswith("text/event-stream")
