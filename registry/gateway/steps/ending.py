@@ -72,7 +72,9 @@ def ending_of(attempt: Attempt, result: Json) -> Ending:
         )
     outcome, message = (Outcome.ERROR, _message_in(logged)) if result.get("isError") else (Outcome.OK, "")
     text = for_log(logged)
-    for_loops = Result.of(text, attempt.arguments, is_error=outcome != Outcome.OK)
+    for_loops = (
+        Result.of(text, attempt.arguments, is_error=outcome != Outcome.OK) if attempt.is_the_agents_own else None
+    )
     return Ending(result, outcome, message, text, _tokens_of(attempt, result), stored=packed(text), for_loops=for_loops)
 
 

@@ -34,7 +34,7 @@ _STATE_LOST = (
     "What {} remembered of your earlier calls has been lost, because the gateway process that held it ended. "
     "This call went to a new connection."
 )
-_NOT_ANSWERED = (TimedOut, Interrupted, NotConnected, UnfitArguments, Unavailable)
+_NOT_ANSWERED = (TimedOut, Interrupted, Unavailable)
 _TRY_LATER = "Nothing was changed. Tell the user, or try again later."
 
 
@@ -153,8 +153,6 @@ async def require_connection(attempt: Attempt, tool: Tool) -> None:
                 await _equip(attempt, tool.upstream)
         except _NOT_ANSWERED as error:
             raise _refusal_for(attempt, error, is_read=True) from None
-        finally:
-            attempt.may_have_run = False
 
 
 def _refusal_for(attempt: Attempt, error: UpstreamError, *, is_read: bool) -> Refusal:

@@ -68,11 +68,9 @@ def _written_natively(value: Any) -> bytes | None:
         written = msgspec.json.encode(value)
     except _DECLINED:
         return None
-    level = [value]
-    while level:
+    for level in _levels(value):
         if not (_WRITTEN_ALIKE.issuperset(map(type, level)) or _has_only_plain_floats(level)):
             return None
-        level = gc.get_referents(*level)
     return written
 
 
@@ -92,9 +90,8 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 def is_longer_than(value: Any, characters: int) -> bool:
     """Roughly, as JSON. A long text or list near the top settles it, and then nothing is written."""
-    level = [value]
-    for _ in range(_NEAR_THE_TOP):
-        if sum(map(length_hint, level := gc.get_referents(*level))) > characters:
+    for level in islice(_levels(value), 1, 1 + _NEAR_THE_TOP):
+        if sum(map(length_hint, level)) > characters:
             return True
     return len(searchable(value)) > characters
 

@@ -75,7 +75,7 @@ def loggable_result(result: Json, secrets: Sequence[str] = ()) -> Json:
         written = searchable(rest := _without_media(rest))
     if (characters := _characters_in(written) + sum(map(len, long.values()))) > MAX_LOGGED_CHARACTERS:
         logged = _note(characters) | redact(_told_of_masks(result), secrets)
-    elif "content" in (logged := _redact(rest, secrets, found)) and long:
+    elif "content" in (logged := _redact(rest, secrets, found)):
         logged = _with_texts(logged, {index: _redact_text(text, secrets, found) for index, text in long.items()})
     return with_meta(logged, hiddenOnlyInLog=True) if found else logged
 

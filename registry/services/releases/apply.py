@@ -118,7 +118,7 @@ def apply_config(
         with policy_lock():
             before, secrets = draft_snapshot(), upstream_secrets()
             overwritten = "" if force else _overwritten(before, wanted)
-            _write_draft(actor, wanted, prepared)
+            _write_draft(actor, wanted, prepared, secrets)
             _record(actor, wanted, news, started)
             if accept:
                 accept_waiting(actor=actor, names=names)
@@ -306,8 +306,13 @@ def _texts(wanted: Snapshot) -> dict[Address, str | None]:
     return {**texts, **wanted.entries}
 
 
-def _write_draft(actor: Actor, wanted: Snapshot, prepared: list[PreparedUpstream]) -> None:
-    before, secrets = draft_snapshot(), upstream_secrets()
+def _write_draft(
+    actor: Actor,
+    wanted: Snapshot,
+    prepared: list[PreparedUpstream],
+    secrets: Mapping[tuple[str, str], Mapping[str, str]],
+) -> None:
+    before = draft_snapshot()
     write_entries(actor, _texts(wanted))
     for it in prepared:
         has_its_secrets = it.values.items() <= secrets.get((it.name, it.policy.origin), {}).items()
