@@ -145,8 +145,7 @@ TEMPLATES = [
     }
 ]
 FORM_RENDERER = "console.web.forms.base.Renderer"
-# A cookie cannot hold a long refusal.
-MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+MESSAGE_STORAGE = "console.web.forms.notices.NoticeStorage"
 
 STATIC_URL = f"{PUBLIC_PATH}/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]

@@ -15,6 +15,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from console.web.forms.lapses import keep, restore
+from console.web.forms.notices import is_htmx
 from console.web.forms.repeats import once
 from console.web.forms.tickets import FIELD, shown_to
 from registry.policy.config.snapshot import Address
@@ -124,10 +125,6 @@ def form_expired(request: HttpRequest, reason: str = "") -> HttpResponseBase:
 
 def _declared(request: HttpRequest, name: str) -> object:
     return getattr(request.resolver_match and request.resolver_match.func, name, None)
-
-
-def is_htmx(request: HttpRequest) -> bool:
-    return request.headers.get("HX-Request") == "true"
 
 
 def back(request: HttpRequest, fallback: str = "/") -> HttpResponseRedirect:

@@ -28,6 +28,7 @@ from tests.support.pages import elements, words
 pytestmark = pytest.mark.django_db
 PASSWORD = "a long sample phrase"
 TOOL = "/tools/notes/read"
+HTMX = {"HX-Request": "true"}
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +91,30 @@ def test_a_second_click_reports_the_success_of_the_first(ada):
     assert words(second).count("Release 2 is live") == 1
     assert SENT_TWICE in words(second)
     assert "notice error" not in second.text
+
+
+@pytest.mark.parametrize(
+    ("method", "address"), [("post", "/tool-outlook/notes/read"), ("get", "/approvals/")], ids=["preview", "poll"]
+)
+def test_a_request_in_the_background_leaves_the_receipt_to_the_next_page(ada, method, address):
+    form = opened(ada, TOOL) | {"description": "Reads."}
+    ada.post(TOOL, form)
+    del form["submission"]
+    between = getattr(ada, method)(address, form if method == "post" else {}, headers=HTMX)
+    assert between.status_code == 200
+    assert "Saved to the draft" not in between.text + between.get("HX-Trigger", "")
+    assert words(ada.get(TOOL)).count("Saved to the draft") == 1
+    assert "Saved to the draft" not in words(ada.get(TOOL))
+
+
+def test_a_form_that_htmx_sends_twice_adds_its_receipt_once_to_those_that_wait(ada):
+    ada.post(TOOL, opened(ada, TOOL) | {"description": "Reads."})
+    records.agent()
+    form = form_of(ada.get("/blocks/", headers=HTMX)) | {"kind": "agent", "target": "bot"}
+    for _ in range(2):
+        assert "HX-Redirect" in ada.post("/blocks/", form, headers=HTMX)
+    page = words(ada.get(TOOL))
+    assert [page.count(text) for text in ("Saved to the draft", "bot is blocked", SENT_TWICE)] == [1, 1, 1]
 
 
 @pytest.mark.django_db(transaction=True)

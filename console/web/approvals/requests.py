@@ -7,8 +7,9 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from console.web.access import is_htmx, requires
+from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
+from console.web.forms.notices import is_htmx
 from console.web.identity.me import my_request, or_own
 from console.web.layout.filters import PERIODS, is_filtered, period_start, search_text
 from console.web.layout.paging import paginate

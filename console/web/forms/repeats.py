@@ -12,6 +12,7 @@ from django.contrib.sessions.backends.base import UpdateError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.middleware.csrf import rotate_token
 
+from console.web.forms.notices import is_htmx
 from console.web.forms.tickets import FIELD, fingerprint, sent_from
 from registry.policy.text.jsontext import Json
 from registry.services.identity import submissions
@@ -108,7 +109,7 @@ def _replay(request: HttpRequest, answer: Json) -> HttpResponse:
 
 def _decline(request: HttpRequest, earlier: Earlier) -> HttpResponse:
     level, text = (messages.INFO, SENT_BEFORE) if earlier.is_settled else (messages.WARNING, UNFINISHED)
-    if "HX-Request" in request.headers:
+    if is_htmx(request):
         return HttpResponse(text, status=409, content_type="text/plain; charset=utf-8")
     messages.add_message(request, level, text)
     return HttpResponseRedirect(sent_from(request))

@@ -11,7 +11,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path, reverse
 
-from console.web.access import is_htmx, requires
+from console.web.access import requires
+from console.web.forms.notices import is_htmx
 from console.web.layout.filters import search_text
 from console.web.layout.navigation import Navigation
 from registry.models import Release, Run, Session

@@ -13,8 +13,9 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.downloads import csv_download
-from console.web.access import back, is_htmx, requires
+from console.web.access import back, requires
 from console.web.forms.base import errors_onto, render_form
+from console.web.forms.notices import is_htmx
 from console.web.layout.filters import search_text
 from console.web.layout.paging import paginate, whole_number
 from registry.outside.language_model import ModelEndpoint
