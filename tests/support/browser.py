@@ -1,6 +1,7 @@
 """Playwright fixtures on the system's Chromium. A script error or a breach of the content policy fails the test."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from django.conf import settings
@@ -10,6 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=120_000)
+# A click is lost if the scripts have not run yet, or if a part that loads later moves its target between press and release.
+MARK_LOADED = "addEventListener('load', () => document.documentElement.toggleAttribute('data-loaded', true))"
+STILL_LOADING = "html:not([data-loaded]), html:has([hx-trigger=load].htmx-request)"
 
 
 # Playwright keeps an event loop running in this thread, so it must stop before another module starts its own.
@@ -24,11 +28,14 @@ def browser():
         chromium.close()
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def window_of(browser):
+    """A page with cookies of its own. Each action and expectation first waits until it has loaded."""
     context = browser.new_context(viewport={"width": 1366, "height": 860}, locale="en-GB")
     context.set_default_timeout(120_000)
+    context.add_init_script(MARK_LOADED)
     page = context.new_page()
+    page.add_locator_handler(page.locator(STILL_LOADING), lambda: None)
     problems = []
 
     def note(message):
@@ -46,6 +53,18 @@ def page(browser):
     yield page
     context.close()
     assert not problems
+
+
+@pytest.fixture
+def page(browser):
+    with window_of(browser) as page:
+        yield page
+
+
+@pytest.fixture
+def other_page(browser):
+    with window_of(browser) as page:
+        yield page
 
 
 def sign_in(page, base_url, user):
