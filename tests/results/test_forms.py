@@ -150,3 +150,48 @@ def test_narrowing_tells_nothing_of_a_field_that_select_hides(staff):
     assert ask(where={"pay": 900})["isError"] and ask(fields=["pay"])["isError"]
     (row,) = json.loads(text_of(ask(where={"name": "b*"}, fields=["*", "text"])))["rows"]
     assert row == {"name": "Bo", "desk": "D2", "text": "# Profile\n\nDesk: D2\nLikes tea."}
+
+
+@pytest.fixture
+def fixed(server, upstream):
+    """Gives a way to call a list tool with these fixes, whose pages are these answers."""
+    upstream.tools = [tool("list"), tool("paged", cursor="string"), tool("get", id="integer", required=["id"])]
+    connect("t", upstream)
+    put("roles", "reader", allow=["*:read"])
+
+    def with_fixes(name="list", **fixes):
+        put("tools", f"t/{name}", filters={"who": {"field": "name"}}, **fixes)
+        publish()
+        client = server.client(key_for("reader"))
+
+        def ask(*pages, **arguments):
+            upstream.handlers[name] = lambda call: pages[int(call.arguments.get("cursor", 0))]
+            return client.call(f"t_{name}", **arguments)
+
+        return ask
+
+    return with_fixes
+
+
+def data_in(result):
+    return json.loads(result["content"][0]["text"])
+
+
+def test_paging_fields_around_rows_in_another_form_decide_whether_a_search_is_complete(fixed):
+    ask = fixed()
+    table = {"columns": ["id", "name"], "rows": [[1, "Ada"]]}
+    for answer, is_complete in [
+        ("items:\n  - id: 1\n    name: Ada\nhas_more: true\n", False),
+        ("{'items': [{'id': 1, 'name': 'Ada'}], 'meta': {'next_cursor': 'abc'}}", False),
+        (json.dumps(table | {"total_count": 40}), False),
+        (json.dumps(table | {"total_count": 1, "truncated": False}), True),
+    ]:
+        assert data_in(ask(answer, who="Bo"))["complete"] is is_complete, answer
+
+
+@pytest.mark.parametrize("rows", [{}, {"rows": "items"}])
+def test_a_cursor_around_rows_in_another_form_is_followed(fixed, rows):
+    ask = fixed("paged", pages={"cursor": "cursor", "next": "after"}, **rows)
+    pages = [f"items:\n  - id: {n}\n    name: P{n}\nafter: {after}\n" for n, after in enumerate(["'1'", "'2'", "null"])]
+    found = data_in(ask(*pages, who="P2"))
+    assert (found["complete"], found["searched"], found["rows"]) == (True, 3, [{"id": 2, "name": "P2"}])

@@ -56,10 +56,11 @@ async def apply_fixes(attempt: Attempt, plan: Plan, result: Json, run: Run) -> J
     if result.get("isError"):
         return result
     sent, fixes = result, plan.request.fixes
-    result = await sized(sent, lambda: plan.request.readable(sent))
+    read = await sized(sent, lambda: plan.request.readable(sent))
+    result = read.result
     original = await sized(result, lambda: data_of(result))
     try:
-        data = await fixed_data(plan.request, result, original, InnerCalls(attempt, run, raw=True))
+        data = await fixed_data(plan.request, read, original, InnerCalls(attempt, run, raw=True))
     except UnknownField as error:
         raise Refusal(
             Outcome.INVALID_ARGUMENTS, f"{plan.order.tool.name} ran, but could not be narrowed. {error}"

@@ -36,6 +36,8 @@ _SAYS_MORE = re.compile(
 )
 _TOTAL_HEADER = re.compile(r"^(?:(?:x-)?total(?:-count)?: |content-range: [^\n/]*/)(\d{1,15})$", re.MULTILINE)
 _LAST_HEADER = re.compile(r"^(?:link: |(?:x-)?has-?more: false)", re.MULTILINE)
+OF_THE_LIST = "Of the list: "
+"""Opens our own note of the paging fields that stood around rows in another form, each under its dotted path."""
 _LONGEST_NOTE = 10_000
 _LAST_WORDS = 300
 _MAX_SAID = 8
@@ -93,7 +95,12 @@ def more_follows(result: Json, data: Any, arguments: Json) -> bool | None:
     is_first = not any(_is_past_the_start(_plain(name), value) for name, value in arguments.items())
     signs: list[bool] = []
     for note in _notes(result):
-        if note.lstrip().startswith(("{", "[")):
+        if note.startswith(OF_THE_LIST):
+            with suppress(ValueError, AttributeError):
+                fields = {path.rpartition(".")[2]: it for path, it in loads(note[len(OF_THE_LIST) :]).items()}
+                note = str(fields.pop("note", ""))
+                signs += _signs(fields, _row_count(data) if is_first else None)
+        elif note.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
                 signs += _signs(loads(note), None)
                 continue

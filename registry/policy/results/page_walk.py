@@ -45,7 +45,10 @@ class Walk:
 
     def _after(self, table: Table) -> Any:
         pages, length = self.pages, len(table.rows)
-        more = pick(pages.next, table.data) if pages.next else length and length >= self._longest
+        if pages.next:
+            more = pick(pages.next, table.data) or pick(pages.next, table.around)
+        else:
+            more = length and length >= self._longest
         # A page shorter than was asked for proves nothing, since upstreams lower the size without a word.
         if not more or table.is_single:
             return None

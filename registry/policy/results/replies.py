@@ -1,6 +1,6 @@
 """The calls that a fix makes, and their answers. The gateway makes them of upstreams, and a replay of the log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from registry.policy.results.completeness import Gaps
@@ -30,10 +30,11 @@ class Reply:
 
     def page_like(self, earlier: Table) -> Table:
         """Its rows, from where an earlier page had them."""
-        data = data_of(as_json(self.result, expecting=earlier.rows[0] if earlier.rows else ()))
-        if (page := Table.at(data, earlier.path)) is None and not is_empty(self.result):
+        at = ".".join(earlier.path) or None
+        read = as_json(self.result, at=at, expecting=earlier.rows[0] if earlier.rows else ())
+        if (page := Table.at(data_of(read.result), earlier.path)) is None and not is_empty(self.result):
             raise InnerFailure("it has no rows.")
-        return page or Table([], earlier.path, [])
+        return replace(page, around=read.around) if page else Table([], earlier.path, [])
 
 
 class Calls(Protocol):

@@ -67,6 +67,8 @@ class Table:
     rows: list[Json]
     is_single: bool = False
     """The data is one record, not a list."""
+    around: Any = None
+    """See `Readable`."""
 
     @classmethod
     def at(cls, data: Any, path: tuple[str, ...]) -> Self | None:

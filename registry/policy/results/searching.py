@@ -7,7 +7,7 @@ from typing import Any, Self
 from registry.policy.results.completeness import is_about_paging, more_follows
 from registry.policy.results.expanding import expand
 from registry.policy.results.fixes import CannotApply, Fixes, Pages
-from registry.policy.results.forms.conversion import as_json
+from registry.policy.results.forms.conversion import Readable, as_json
 from registry.policy.results.narrowing import containing, only, require_known, with_fields
 from registry.policy.results.page_walk import PAGING_PARAMETER, Walk, first_arguments
 from registry.policy.results.replies import Calls, InnerFailure
@@ -54,9 +54,11 @@ class Request:
     def needs_rows(self) -> bool:
         return self.searches or bool(self.fixes.expansions or self.fixes.selects or self.narrowing.get("fields"))
 
-    def readable(self, result: Json) -> Json:
+    def readable(self, result: Json) -> Readable:
         """The result as JSON, if it is a table or list in text and its rows are needed."""
-        return as_json(result, at=self.fixes.rows, expecting=self.fixes.expected_fields) if self.needs_rows else result
+        if not self.needs_rows:
+            return Readable(result)
+        return as_json(result, at=self.fixes.rows, expecting=self.fixes.expected_fields)
 
     def where(self, *, is_added: bool) -> Json:
         added = self.fixes.added_fields
@@ -64,13 +66,14 @@ class Request:
         return {path: value for path, value in asked if (path.partition(".")[0] in added) == is_added}
 
 
-async def fixed_data(request: Request, result: Json, data: Any, calls: Calls) -> Any:
-    fixes = request.fixes
+async def fixed_data(request: Request, read: Readable, data: Any, calls: Calls) -> Any:
+    fixes, result = request.fixes, read.result
     if not request.needs_rows:
         return data
     table = _table(fixes, result, data)
     if request.searches:
-        return await _search(request, table, more_follows(result, data, request.arguments), calls)
+        has_more = more_follows(result, data, request.arguments)
+        return await _search(request, replace(table, around=read.around), has_more, calls)
     if table is _NO_ROWS:
         return data
     if fixes.expansions:

@@ -69,8 +69,8 @@ class Log:
         """What the gateway would answer for a tool with `expand`, `filters` and the like."""
         served = self.served(key)
         request = Request.of(served.tool, served.fixes, arguments, None)
-        result = request.readable((await self.make(key, request.arguments)).result)
-        return await fixed_data(request, result, data_of(result), self)
+        read = request.readable((await self.make(key, request.arguments)).result)
+        return await fixed_data(request, read, data_of(read.result), self)
 
 
 def _wrong_values(call: LoggedCall, arguments: Json) -> Iterator[Any]:

@@ -1,8 +1,11 @@
 """A result whose rows are in text, or in JSON that is no list of objects, rewritten so that every fix can read it."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
+from registry.policy.results.completeness import OF_THE_LIST
 from registry.policy.results.forms.lines import says_nothing
 from registry.policy.results.forms.reading import Rows, as_record, readings, text_in, text_of_result
 from registry.policy.results.rows import data_of, find_table, is_empty
@@ -11,15 +14,22 @@ from registry.policy.text.jsontext import Json, dumps
 _MOST_READINGS = 16
 
 
-def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] = ()) -> Json:
+@dataclass(frozen=True)
+class Readable:
+    result: Json
+    around: Any = None
+    """The data from which the rows were taken, which may hold the next cursor. It is never passed on."""
+
+
+def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] = ()) -> Readable:
     """Of the text around the rows, only what it says of paging is kept. Unchanged where no rows can be read."""
     data = data_of(result)
     answer = text_of_result(result) if data is None else data
     text = text_in(answer)
     if is_empty(result) or (text is None and find_table(data, at=at, expecting=expecting)):
-        return result
+        return Readable(result)
     if text and isinstance(data, dict) and not data.keys().isdisjoint(expecting):
-        return result  # A record with one field.
+        return Readable(result)  # A record with one field.
 
     def fit(found: Rows) -> int:
         return sum(any(name in row for row in found.rows[:20]) for name in expecting)
@@ -27,13 +37,13 @@ def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] =
     found = [it for it in islice(readings(answer), _MOST_READINGS) if at in (None, "@") or it.at == at]
     best = max(found, key=lambda it: (fit(it), bool(it.rows)), default=None)
     if best and (fit(best) or not expecting or not best.rows):
-        return _holding(result, _placed(best.rows, at), best.paging)
+        return Readable(_holding(result, _placed(best.rows, at), best.paging), best.around)
     if text is None:
-        return result
+        return Readable(result)
     if says_nothing(text):
-        return _holding(result, _placed([], at), {})
+        return Readable(_holding(result, _placed([], at), {}))
     record = as_record(text)
-    return _holding(result, record, {}) if isinstance(record, dict) and record.keys() & expecting else result
+    return Readable(_holding(result, record, {}) if isinstance(record, dict) and record.keys() & expecting else result)
 
 
 def _placed(rows: object, at: str | None) -> object:
@@ -43,7 +53,7 @@ def _placed(rows: object, at: str | None) -> object:
 
 
 def _holding(result: Json, data: object, paging: Json) -> Json:
-    notes = [paging["note"]] if list(paging) == ["note"] else [f"Of the list: {dumps(paging)}"] if paging else []
+    notes = [paging["note"]] if list(paging) == ["note"] else [OF_THE_LIST + dumps(paging)] if paging else []
     media = [it for it in result.get("content", ()) if isinstance(it, dict) and it.get("type") != "text"]
     texts = [{"type": "text", "text": text} for text in (dumps(data), *notes)]
     return {name: value for name, value in result.items() if name != "structuredContent"} | {"content": texts + media}
