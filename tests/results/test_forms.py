@@ -195,3 +195,9 @@ def test_a_cursor_around_rows_in_another_form_is_followed(fixed, rows):
     pages = [f"items:\n  - id: {n}\n    name: P{n}\nafter: {after}\n" for n, after in enumerate(["'1'", "'2'", "null"])]
     found = data_in(ask(*pages, who="P2"))
     assert (found["complete"], found["searched"], found["rows"]) == (True, 3, [{"id": 2, "name": "P2"}])
+
+
+def test_rows_that_come_in_several_blocks_are_one_list(fixed):
+    blocks = [{"type": "text", "text": json.dumps([{"name": name}])} for name in ("Ada", "Bo")]
+    found = data_in(fixed()({"content": blocks}, who="Bo"))
+    assert (found["searched"], found["rows"]) == (2, [{"name": "Bo"}])

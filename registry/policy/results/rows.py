@@ -36,6 +36,8 @@ def data_of(result: Json) -> Any:
     values = [value for value in map(_parsed, result.get("content") or ()) if value is not None]
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
         return values  # A block for each row.
+    if len(values) > 1 and all(map(_is_rows, values)):
+        return [row for rows in values for row in rows]  # A block for each batch.
     return values[0] if values else structured
 
 
