@@ -91,6 +91,12 @@ def test_strict_clients_accept_structured_content_that_tells_of_a_cut_and_a_warn
         ("Some text.\n\nContent truncated. Call again with a start_index of 5000.", True),
         ("The file was truncated last week.\nIt is whole now.", None),
         ("a\nb\nShowing 12 of 12 results. No more results available.", None),
+        ("Showing 2 of 40 files:\n\n- a.py\n- b.py", True),
+        ("Showing 2 of 2 files:\n\n- a.py\n- b.py", None),
+        ("a\nb\nPage 1 of 4", True),
+        ("a\nb\nPage 4 of 4", None),
+        ("a\nb\nNext cursor: abc", True),
+        ("a\nb\nNext cursor: None", None),
     ],
 )
 def test_what_an_upstream_says_of_further_rows_is_understood(sent, says):

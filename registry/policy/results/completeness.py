@@ -29,9 +29,11 @@ _COUNTS = _names("total count")
 _AROUND_ROWS = _COUNTS | _names("size next previous prev more links meta pagination paging pageinfo totalpages ok")
 _PAGING_FIELDS = _POSITIONS | _SIZES | _HAS_MORE | _IS_LAST | _IS_CUT | _NEXT | _TOTALS | _AROUND_ROWS
 
+_A_PART = r"\bshowing (?:\w+ ){0,2}(?:\d+ ?- ?)?(\d+) (?:\w+ ){0,2}of (?!\1\b)\d|\bpage (\d+) of (?!\2\b)\d"
+_SAYS_A_PART = re.compile(_A_PART, re.IGNORECASE)
 _SAYS_MORE = re.compile(
     r"(?<!no )\bmore (?:\w+ ){0,2}(?:follow|available|remain)|(?<!no )\bnext page\b|(?<!not )\btruncated\b"
-    r"|\band \d+ more\b|\bshowing (?:\w+ ){0,2}(?:\d+ ?- ?)?(\d+) (?:\w+ ){0,2}of (?!\1\b)\d",
+    rf"|\band \d+ more\b|\bnext[ _]?cursor: (?!null\b|none\b)\S|{_A_PART}",
     re.IGNORECASE,
 )
 _TOTAL_HEADER = re.compile(r"^(?:(?:x-)?total(?:-count)?: |content-range: [^\n/]*/)(\d{1,15})$", re.MULTILINE)
@@ -135,10 +137,12 @@ def _row_count(data: Any) -> int | None:
 
 
 def _notes(result: Json) -> Iterator[str]:
-    """The text beside the first block, and the last line of that one if it is prose."""
+    """The text beside the first block, and if that one is prose, its last line and a count in its first."""
     texts = [it["text"] for it in result.get("content", ()) if isinstance(it, dict) and isinstance(it.get("text"), str)]
     if texts and not texts[0].lstrip().startswith(("{", "[")):
         yield texts[0][-_LAST_WORDS:].rstrip().rpartition("\n")[2]
+        if count := _SAYS_A_PART.search(texts[0][:_LAST_WORDS].lstrip().partition("\n")[0]):
+            yield count[0]
     yield from (text for text in texts[1:][-2:] if len(text) <= _LONGEST_NOTE)
 
 
