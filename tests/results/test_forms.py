@@ -201,3 +201,33 @@ def test_rows_that_come_in_several_blocks_are_one_list(fixed):
     blocks = [{"type": "text", "text": json.dumps([{"name": name}])} for name in ("Ada", "Bo")]
     found = data_in(fixed()({"content": blocks}, who="Bo"))
     assert (found["searched"], found["rows"]) == (2, [{"name": "Bo"}])
+
+
+BROKEN = [
+    "id,name,note\n1,Ada,ok\n2,Bo,late, again",
+    "id\tname\tnote\n1\tAda\tok\n2\tBo",
+    'id,name,note\n1,Ada,"5 inch\n2,Bo,ok',
+    "| id | name | note |\n|---|---|---|\n| 1 | Ada | one\n\ntwo |\n| 2 | Bo | ok |",
+    '{"id": 1, "name": "Ada"}\n{"id": 3, "name": "Cy"}\n{"id": 2, "name": "Bo", "note": "cut of',
+]
+TWO_LISTS = [
+    "| id | name |\n|-|-|\n| 1 | Ada |\n| 3 | Cy |\n\nClosed:\n| id | name | on |\n|-|-|-|\n| 2 | Bo | May |",
+    "open:\n  - id: 1\n    name: Ada\nclosed:\n  - id: 2\n    name: Bo\n",
+    'Open: [{"id": 1, "name": "Ada"}]\nClosed: [{"id": 2, "name": "Bo"}]',
+    "<table><tr><th>id<th>name<tr><td>1<td>Ada</table><table><tr><th>id<th>name<tr><td>2<td>Bo</table>",
+]
+
+
+def test_rows_that_were_left_unread_never_pass_for_a_complete_search(fixed):
+    ask = fixed()
+    for answer in BROKEN + TWO_LISTS:
+        result = ask(answer, who="Bo")
+        assert result.get("isError") or data_in(result)["complete"] is False, answer
+    for answer in (*FORMS.values(), FORMS["csv"] + "2 of 2 rows, 1,000 ms"):
+        assert data_in(ask(answer, who="Bo"))["complete"] is True, answer
+
+
+@pytest.mark.parametrize("answer", BROKEN)
+def test_a_script_is_never_given_rows_with_some_left_unread(answer):
+    with pytest.raises(ValueError, match="upstream's"):
+        read_rows(answer, ["name"])

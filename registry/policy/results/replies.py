@@ -34,6 +34,8 @@ class Reply:
         read = as_json(self.result, at=at, expecting=earlier.rows[0] if earlier.rows else ())
         if (page := Table.at(data_of(read.result), earlier.path)) is None and not is_empty(self.result):
             raise InnerFailure("it has no rows.")
+        if read.gap:
+            raise InnerFailure(read.gap)
         return replace(page, around=read.around) if page else Table([], earlier.path, [])
 
 

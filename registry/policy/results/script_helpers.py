@@ -17,6 +17,8 @@ def read_rows(answer: Any, need: Sequence[str] = (), at: str | None = None) -> l
     found = rows_with(answer, [need] if isinstance(need, str) else need, at)
     if found is None:
         raise ValueError(_changed(answer, f"rows with {', '.join(need)}" if need else "rows"))
+    if found.strays:
+        raise ValueError(f"A line of the upstream's list could not be read as a row: {storable(found.strays[0], 200)}")
     return found.rows
 
 

@@ -71,6 +71,8 @@ async def fixed_data(request: Request, read: Readable, data: Any, calls: Calls) 
     if not request.needs_rows:
         return data
     table = _table(fixes, result, data)
+    if read.gap:
+        calls.gaps.add(read.gap)
     if request.searches:
         has_more = more_follows(result, data, request.arguments)
         return await _search(request, replace(table, around=read.around), has_more, calls)

@@ -19,6 +19,8 @@ class Readable:
     result: Json
     around: Any = None
     """The data from which the rows were taken, which may hold the next cursor. It is never passed on."""
+    gap: str | None = None
+    """Why the answer may hold more rows than were read in it."""
 
 
 def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] = ()) -> Readable:
@@ -37,13 +39,24 @@ def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] =
     found = [it for it in islice(readings(answer), _MOST_READINGS) if at in (None, "@") or it.at == at]
     best = max(found, key=lambda it: (fit(it), bool(it.rows)), default=None)
     if best and (fit(best) or not expecting or not best.rows):
-        return Readable(_holding(result, _placed(best.rows, at), best.paging), best.around)
+        return Readable(_holding(result, _placed(best.rows, at), best.paging), best.around, _gap(best, found, at))
     if text is None:
         return Readable(result)
     if says_nothing(text):
         return Readable(_holding(result, _placed([], at), {}))
     record = as_record(text)
     return Readable(_holding(result, record, {}) if isinstance(record, dict) and record.keys() & expecting else result)
+
+
+def _gap(best: Rows, found: list[Rows], at: str | None) -> str | None:
+    """Unless the policy says where the rows are, a second list with the same fields may be rows too."""
+    if best.strays:
+        return "Some lines of the upstream's list could not be read as rows, and are left out."
+    own = best.rows[0].keys() if best.rows and not at else None
+    others = (it.rows for it in found if it.form == best.form != "markup" and it.rows and it.rows[0] not in best.rows)
+    if own and any(rows[0].keys() <= own or rows[0].keys() >= own for rows in others if len(rows[0]) > 1):
+        return "The upstream's answer has a second list with these fields, which is left out."
+    return None
 
 
 def _placed(rows: object, at: str | None) -> object:

@@ -22,6 +22,8 @@ class Found:
     """The text around it."""
     place: str = ""
     """Tells it from others of the same form in one text."""
+    strays: Sequence[str] = ()
+    """Lines of the rest that look like its rows, and could not be read as such."""
 
 
 def named(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:

@@ -28,7 +28,9 @@ def literals(text: str) -> Iterator[Found]:
     spans = list(_spans(text))
     records = [span for span in spans if isinstance(span[2], dict) or text[span[0]] == "("]
     if len(records) > 1:
-        yield Found("objects", [value for _, _, value in records], _without(text, records))
+        rest = _without(text, records)
+        strays = [line for line in rest.splitlines() if line.startswith(('{"', "{'"))]
+        yield Found("objects", [value for _, _, value in records], rest, strays=strays)
     for span in sorted(spans, key=lambda span: span[0] - span[1])[:3]:
         start, end, value = span
         is_rows = isinstance(value, list) and any(isinstance(item, dict | list) for item in value)

@@ -1,7 +1,7 @@
 """The rows in any answer: JSON of any layout, or text in any form that a reader knows."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,6 +41,8 @@ class Rows:
     """The data that holds them."""
     rest: str = ""
     """The text beside them."""
+    strays: Sequence[str] = ()
+    """See `Found`."""
 
     def has(self, fields: Collection[str]) -> bool:
         some = self.rows[:50]
@@ -102,7 +104,7 @@ def readings(answer: Any) -> Iterator[Rows]:
         return
     for found in found_in(text):
         for rows in _in_data(found.data, found.form):
-            yield replace(rows, at=found.place or rows.at, rest=found.rest)
+            yield replace(rows, at=found.place or rows.at, rest=found.rest, strays=found.strays)
 
 
 def _in_data(data: Any, form: str) -> Iterator[Rows]:

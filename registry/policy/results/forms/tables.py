@@ -33,6 +33,7 @@ def barred(text: str) -> Iterator[Found]:
     """Tables with the same header, such as one for each section, are one."""
     lines = text.splitlines()
     tables: dict[tuple[str, ...], tuple[list[Json], list[int]]] = {}
+    strays: list[str] = []
     for run in _runs(lines, lambda line: _BAR.search(line) or _RULE.fullmatch(line)):
         # A row of dashes for "nothing" is a row: only the lines around the header, or with corners, are rules.
         is_rule = [bool(_RULE.fullmatch(lines[at])) and not re.search(r"\|\s+-\s+\|", lines[at]) for at in run]
@@ -42,6 +43,8 @@ def barred(text: str) -> Iterator[Found]:
         is_framed = bool(_BAR.match(lines[filled[0]].strip()))
         header, *rows = (_cells(lines[at], is_framed=is_framed) for at in filled)
         if not any(is_rule) and not (rows and _is_header(header) and {len(header)} == set(map(len, rows))):
+            # A line break in a cell cuts the rows after it off from their header.
+            strays += [lines[at] for at in filled if tables and _BAR.match(lines[at].strip())]
             continue
         if rows and filled[1] == filled[0] + 1 and any(is_rule) and all(map(_SQL_TYPE.fullmatch, rows[0])):
             rows = rows[1:]  # DuckDB gives each column's type under its name.
@@ -49,7 +52,7 @@ def barred(text: str) -> Iterator[Found]:
         kept += named([it.strip("*`") for it in header], ([_unmarked(cell) for cell in row] for row in rows))
         used += run
     for kept, used in sorted(tables.values(), key=lambda table: -len(table[0]))[:8]:
-        yield Found("table", kept, others(lines, used))
+        yield Found("table", kept, others(lines, used), strays=strays)
 
 
 def _unmarked(cell: str) -> str:
@@ -74,7 +77,8 @@ def separated(text: str) -> Iterator[Found]:
 
 
 def _separated_from(lines: list[str], start: int, separator: str) -> Found | None:
-    reader = csv.reader((f"{line}\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True)
+    # Only a quote that is never closed takes the blank line at the end into its row, as it does all the rows after it.
+    reader = csv.reader((f"{line}\n" for line in [*lines[start:], ""]), delimiter=separator, skipinitialspace=True)
     rows, end = [], start + 1
     try:
         header = [cell.strip() for cell in next(reader)]
@@ -91,7 +95,11 @@ def _separated_from(lines: list[str], start: int, separator: str) -> Found | Non
     # A table that goes on after a ragged row has not been understood, and half of it must not pass for all.
     if sum(separator in line for line in lines[end:]) > (1 if rows else 0) or (not rows and ", " in lines[start]):
         return None
-    return Found("CSV", named(header, rows), others(lines, range(start, end)))
+    if end > len(lines):
+        return None
+    in_a_row = re.compile(rf"{separator}(?! |\d{{3}} [a-z])")  # Unlike the commas of "1,000 rows, 3 ms".
+    strays = [line for line in lines[end:] if in_a_row.search(line)]
+    return Found("CSV", named(header, rows), others(lines, range(start, end)), strays=strays)
 
 
 def aligned(text: str) -> Iterator[Found]:
