@@ -231,3 +231,13 @@ def test_rows_that_were_left_unread_never_pass_for_a_complete_search(fixed):
 def test_a_script_is_never_given_rows_with_some_left_unread(answer):
     with pytest.raises(ValueError, match="upstream's"):
         read_rows(answer, ["name"])
+
+
+def test_select_passes_on_no_unread_row_as_a_note_about_paging(fixed):
+    ask = fixed(select=["name"])
+    for answer in (
+        "name,pay,note\nAda,900,ok\nBo,800,wants more, soon",
+        "| name | pay |\n|-|-|\n| Ada | 900 |\n| Cy | 700 |\n\n| name | pay | review |\n|-|-|-|\n| Bo | 800 | next May |",
+    ):
+        said = text_of(ask(answer + "\nShowing 2 of 40"))
+        assert "800" not in said and "Showing 2 of 40" in said and "[Incomplete" in said

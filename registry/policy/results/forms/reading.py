@@ -25,6 +25,7 @@ _COLUMNS = re.compile(r"(?i)columns?(_?names)?|headers?|fields|keys|meta|schema"
 _OF_PAGING = re.compile(
     r"(?i)next|\bmore\b|has_?more|total|cursor|\bpages?\b|truncat|remaining|incomplete|continu|\d+ of \d+|omitted"
 )
+_OF_ROWS = re.compile(r"^\s*+[|│┃║].*[|│┃║].*[|│┃║]|\[\s*+[{(]")
 _MAX_NESTING = 4
 _MOST_TEXT = 4_000_000
 
@@ -52,7 +53,10 @@ class Rows:
     def paging(self) -> Json:
         """What the answer says, outside its rows, of there being more."""
         said = dict(_scalars(self.around))
-        notes = [line.strip() for line in self.rest.splitlines() if len(line) < 200 and _OF_PAGING.search(line)]
+        # A row that was not read may well hold the word "more", beside the fields that `select` leaves out.
+        strays = set(self.strays)
+        short = (line for line in self.rest.splitlines() if len(line) < 200 and line not in strays)
+        notes = [line.strip() for line in short if _OF_PAGING.search(line) and not _OF_ROWS.search(line)]
         return said | ({"note": storable(" ".join(notes), 400)} if notes else {})
 
 
