@@ -241,3 +241,11 @@ def test_select_passes_on_no_unread_row_as_a_note_about_paging(fixed):
     ):
         said = text_of(ask(answer + "\nShowing 2 of 40"))
         assert "800" not in said and "Showing 2 of 40" in said and "[Incomplete" in said
+
+
+def test_a_detail_of_another_form_is_not_taken_for_an_empty_one(fixed, upstream):
+    details = ['[{"file": "a.py"}]', "[]", "No files found.", "Rate limit exceeded", '{"files": [{"file": "z.py"}]}']
+    upstream.handlers["get"] = lambda call: details[call.arguments["id"]]
+    ask = fixed(expand=[{"tool": "t/get", "join": {"id": "id"}, "fields": {"name": "[].file"}}])
+    found = data_in(ask(json.dumps([{"id": n} for n in range(5)]), who="z.py"))
+    assert (found["complete"], [row["id"] for row in found.get("undecided", ())]) == (False, [3, 4])

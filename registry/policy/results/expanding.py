@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from registry.policy.results.fixes import CannotApply, Expansion, Fixes, Pages
+from registry.policy.results.forms.lines import says_nothing
 from registry.policy.results.forms.reading import as_data, as_record, text_in, text_of_result
 from registry.policy.results.page_walk import Walk, first_arguments
 from registry.policy.results.paths import first_field, pick
@@ -25,6 +26,8 @@ class _Detail:
     """Why they may rest on only part of the detail."""
     lacks: frozenset[str] = frozenset()
     """The fields that it has no place for, as opposed to a place that is empty."""
+    misfits: frozenset[str] = frozenset()
+    """The fields whose path is for a list where it is a record, or the other way round."""
 
 
 async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: Calls) -> list[Json]:
@@ -47,6 +50,7 @@ async def expand(fixes: Fixes, arguments: Json, rows: list[Json], calls: Calls) 
                 marks.append(mark)
         fetched = await asyncio.gather(*(_fetch(expansion, it, calls) for it in wanted.values()))
         _require_fields(expansion, fetched)
+        fetched = [_misfit(expansion, it, calls) if it.misfits else it for it in fetched]
         details = dict(zip(wanted, fetched, strict=True))
         outcomes = (details[it] if isinstance(it, str) else it for it in marks)
         rows = [_joined(expansion, row, outcome) for row, outcome in zip(rows, outcomes, strict=True)]
@@ -90,14 +94,25 @@ def _of_text(expansion: Expansion, text: str, wrapper: Any, gap: str | None) -> 
     detail = _picked(expansion, (wrapper or {}) | read if isinstance(read, dict) else read, gap)
     whole = {name: as_data(wrapper or text) for name, path in expansion.fields.items() if path == "@"}
     wrapped = {name: text for name, path in expansion.fields.items() if path in (wrapper or ())}
-    return replace(detail, fields=detail.fields | wrapped | whole)
+    misfits = frozenset() if says_nothing(text) else detail.misfits.difference(wrapped)
+    return replace(detail, fields=detail.fields | wrapped | whole, misfits=misfits)
 
 
 def _picked(expansion: Expansion, data: Any, gap: str | None) -> _Detail:
     fields = {name: pick(path, data) for name, path in expansion.fields.items()}
     starts = {name: first_field(path) for name, path in expansion.fields.items() if fields[name] is None}
     lacks = (name for name, start in starts.items() if start and isinstance(data, dict) and start not in data)
-    return _Detail(fields, gap=gap, lacks=frozenset(lacks))
+    if isinstance(data, list):
+        misfits = [name for name, start in starts.items() if start]
+    else:
+        misfits = [name for name in starts if expansion.fields[name].startswith("[")]
+    return _Detail(fields, gap=gap, lacks=frozenset(lacks), misfits=frozenset(misfits if data else ()))
+
+
+def _misfit(expansion: Expansion, detail: _Detail, calls: Calls) -> _Detail:
+    """Such as an apology in prose where a list should be, which must not pass for an empty list."""
+    paths = " or ".join(path for name, path in expansion.fields.items() if name in detail.misfits)
+    return _unfetched(expansion, f"the detail is in a form that {paths} does not fit.", calls)
 
 
 async def _all_pages(key: str, pages: Pages, arguments: Json, calls: Calls) -> tuple[Any, str | None]:
