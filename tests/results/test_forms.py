@@ -249,3 +249,10 @@ def test_a_detail_of_another_form_is_not_taken_for_an_empty_one(fixed, upstream)
     ask = fixed(expand=[{"tool": "t/get", "join": {"id": "id"}, "fields": {"name": "[].file"}}])
     found = data_in(ask(json.dumps([{"id": n} for n in range(5)]), who="z.py"))
     assert (found["complete"], [row["id"] for row in found.get("undecided", ())]) == (False, [3, 4])
+
+
+def test_a_file_is_one_row_whatever_its_name_looks_like():
+    for names in (["a.md", "todo:"], ["todo:"], ["red, green, blue.md"]):
+        listing = "\n".join(f"[FILE] {name}" for name in names)
+        assert [row["name"] for row in read_rows(listing, ["name"])] == names
+    assert read_rows("/srv/red, green, blue.md") == [{"line": "/srv/red, green, blue.md"}]

@@ -37,8 +37,12 @@ def says_nothing(text: str) -> bool:
     """How servers put an empty list: with no text, a heading alone, or "No results"."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     return len(lines) <= 2 and all(
-        len(line) < 200 and (line.endswith(":") or line in ("[]", "{}", "()") or _says_none(line)) for line in lines
+        len(line) < 200 and (_is_a_title(line) or line in ("[]", "{}", "()") or _says_none(line)) for line in lines
     )
+
+
+def _is_a_title(line: str) -> bool:
+    return line.endswith(":") and not _TAGGED.match(line)
 
 
 def _says_none(line: str) -> bool:
@@ -145,11 +149,13 @@ def plain_lines(text: str) -> Iterator[Found]:
 
 
 def _is_about_the_list(line: str) -> bool:
-    return line.endswith(":") or bool(_HEADING.match(line) or _ABOUT_THE_LIST.match(line))
+    return _is_a_title(line) or bool(_HEADING.match(line) or _ABOUT_THE_LIST.match(line))
 
 
 def _enumerated(line: str) -> list[str]:
     """The items of "Tables: a, b, c"."""
+    if _TAGGED.match(line) or line.startswith("/"):
+        return []  # One file, with commas in its name.
     values = [_bare(value) for value in line.rpartition(": ")[2].removesuffix(".").split(",")]
     return values if len(values) > 2 and all(value and value.count(" ") < 3 for value in values) else []
 
