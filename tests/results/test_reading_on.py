@@ -202,3 +202,9 @@ def test_pages_add_up_to_the_text_and_searches_reach_every_match(piece, times):
             seen |= {int(start) + it.start() for it in re.finditer("Zq", excerpt)}
         more = re.search(r"again with `offset` (\d+)", found)
     assert seen == {it.start() for it in re.finditer("Zq", whole)}
+
+
+@pytest.mark.parametrize("search", ["Zoë", "ZOË", "иван", "😀"])
+def test_a_search_finds_text_that_json_spells_with_escapes(search):
+    kept = json.dumps(["Zoë", "Иван", "😀"], indent=1) + "\nZoë Иван 😀"
+    assert "[2 matches" in text_of(matches_in(kept, search, 0, length=len(kept), max_tokens=500))

@@ -1,5 +1,8 @@
 """Reading on in a result that was cut, or searching it: the tool that does so, and the pages that it gives."""
 
+import json
+import re
+
 from registry.policy.results.notices import with_notice
 from registry.policy.text.jsontext import Json, dumps, storable
 from registry.policy.text.tokens import count_tokens
@@ -53,27 +56,35 @@ def page_of(text: str, result_id: str, offset: int, *, length: int, max_tokens: 
 
 
 def matches_in(text: str, search: str, offset: int, *, length: int, max_tokens: int) -> Json:
-    folded, wanted = _folded(text), _folded(search)
+    # A cut shows JSON's \u escapes as the characters that they spell, so those are what an agent searches for.
+    cases = (search, search.lower(), search.upper(), search.title())
+    spellings = {_folded(it) for it in (search, *(_escaped(case) for case in cases if len(case) == len(search)))}
+    folded, wanted = _folded(text), re.compile("|".join(map(re.escape, sorted(spellings))))
     room, start = _room(max_tokens), offset
     lines: list[str] = []
-    while (at := folded.find(wanted, start)) >= 0:
-        first, last = _around(text, at, at + len(wanted), not_before=start)
+    while match := wanted.search(folded, start):
+        first, last = _around(text, *match.span(), not_before=start)
         line = f"[offset {first}] {text[first:last]}"
         room -= count_tokens(storable(line)) + 1
         if room < 0 and lines:
             break
         lines.append(line)
         # A match that begins in this excerpt and ends after it belongs to the next one.
-        start = max(at + len(wanted), last - len(wanted) + 1)
-    count, where = folded.count(wanted, offset), f" from offset {offset}" if offset else ""
+        start = max(match.end(), last - max(map(len, spellings)) + 1)
+    count = sum(folded.count(it, offset) for it in spellings)
+    where = f" from offset {offset}" if offset else ""
     said = [f"{count:,} {'match' if count == 1 else 'matches'}{where} in {len(text):,} characters."]
-    said += [f"Not all are shown: search again with `offset` {start}."] if at >= 0 else []
+    said += [f"Not all are shown: search again with `offset` {start}."] if match else []
     said += ["To read at a place, give its `offset` and no `search`."] if lines else []
     return _told("\n".join(lines), " ".join(filter(None, [*said, _not_kept(text, length)])))
 
 
 def _room(max_tokens: int) -> int:
     return max(max_tokens, _SMALLEST_PAGE) - _NOTICE_TOKENS
+
+
+def _escaped(text: str) -> str:
+    return "".join(it if it.isascii() else json.dumps(it)[1:-1] for it in text)
 
 
 def _folded(text: str) -> str:
