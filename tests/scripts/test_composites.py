@@ -229,3 +229,13 @@ def test_an_upstream_that_is_named_composite_keeps_working(server, tracker, comp
     assert outcome_of(server.client(key_for("reader")).call("composite_get", id=1)) == "ok"
     with pytest.raises(Invalid, match="An upstream is named composite"):
         put("composites", "get", **composite)
+
+
+def test_a_field_that_the_agent_misspells_is_not_blamed_on_the_upstream(server, tracker, composite):
+    script = 'narrow(await call("t/list", {}), None, fields)'
+    fields = {"type": "array", "items": {"type": "string"}, "description": "Only these fields."}
+    put("composites", "tasks", **composite | {"script": script, "uses": ["t/list"], "parameters": {"fields": fields}})
+    publish()
+
+    said = text_of(server.client(key_for("reader")).call("tasks", fields=["number"]))
+    assert "The rows have id" in said and "Check the arguments" in said and "editor" not in said

@@ -16,6 +16,7 @@ from registry.gateway.steps.screening import reauthenticate
 from registry.models import Outcome
 from registry.outside.sandbox import Output, ScriptFailed, run_script
 from registry.policy.errors import did_you_mean
+from registry.policy.results.narrowing import no_row_has
 from registry.policy.results.replies import InnerFailure
 from registry.policy.results.script_helpers import text_of
 from registry.policy.scripts import emptiness
@@ -186,9 +187,10 @@ class _Script:
                 final.outcome, f"{tool.name} could not finish, so there is no result. {final.message}", **meta
             )
         if tool.composite:
+            misspelt = (no_row_has(name) for name in self._attempt.arguments)
             advice = (
                 "Check the arguments that you gave."
-                if any(it[:200] in failure.cause for it in self._failures)
+                if any(it[:200] in failure.cause for it in (*self._failures, *misspelt))
                 else "An upstream's format may have changed: tell the user that an editor should check this tool."
             )
             instead = ", ".join(it.name for it in tool.uses)

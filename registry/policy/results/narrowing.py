@@ -59,7 +59,11 @@ def require_known(rows: Sequence[Json], parameter: str, paths: Sequence[str]) ->
     for path in paths:
         if whole and not any(_knows(row, path) for row in whole):
             known = ", ".join(list(dict.fromkeys(name for row in whole[:50] for name in row))[:60])
-            raise UnknownField(f"{parameter}: no row has {storable(path, 80)!r}. The rows have {storable(known, 800)}.")
+            raise UnknownField(f"{no_row_has(parameter)} {storable(path, 80)!r}. The rows have {storable(known, 800)}.")
+
+
+def no_row_has(parameter: str) -> str:
+    return f"{parameter}: no row has"
 
 
 def _knows(value: Any, path: str) -> bool:
