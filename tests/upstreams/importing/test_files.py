@@ -294,3 +294,14 @@ def test_a_server_behind_mcp_remote_is_reached_by_its_url(launch):
     assert server.body == {"url": URL, "transport": "sse", "headers": {"Authorization": "Bearer ${A_TOKEN}"}}
     assert (secrets, "--ignore-tool" in server.notes[0]) == ({"A_TOKEN": "sesame"}, True)
     assert "command" in one(command="other", args=["mcp-remote", URL])[0].body
+
+
+def test_gemini_clis_variables_are_references_and_its_tool_lists_are_warned_of():
+    server, secrets = one(command="a", env={"API_KEY": "$MY_KEY", "PASSWORD": "$ESAME1"}, excludeTools=["erase"])
+    assert (server.body["env"], secrets) == (
+        {"API_KEY": "${MY_KEY}", "PASSWORD": "${PASSWORD}"},
+        {"PASSWORD": "$ESAME1"},
+    )
+    assert "Limit them with a role" in server.notes[0]
+    server, secrets = one(httpUrl=URL, headers={"Authorization": "Bearer $MY_KEY"})
+    assert (server.body["headers"], secrets) == ({"Authorization": "Bearer ${MY_KEY}"}, {})

@@ -18,13 +18,15 @@ from registry.policy.upstreams.variables import REFERENCE, expand, origin_of
 _CLIENT_VARIABLE = re.compile(r"\$\{([^{}]{1,300})\}")
 _OTHER_SPELLINGS = re.compile(r"\$\{\{ *(?:secrets|inputs|env)\.([\w./-]+) *\}\}|(?<!\$)\{env:(\w+)\}")
 _FROM_A_FILE = re.compile(r"(?<!\$)\{file:([^{}]{1,300})\}")
+_BARE_VARIABLE = re.compile(r"\A((?:Bearer )?)\$([A-Z]+(?:_[A-Z0-9]+)+)\Z")
+"""Gemini CLI's spelling. It needs an underscore, so that a password that starts with $ stays a secret."""
 _TRANSPORTS = {"", "stdio", "local", "remote", "http", "streamablehttp", "sse"}
 _BRIDGE = re.compile(r"(?i)(?:.*[/\\])?mcp-remote(?:@[\w.^~-]+|\.cmd)?")
 _LAUNCHER = re.compile(r"(?i)(?:.*[/\\])?(?:npx|bunx|pnpm|pnpx|yarn|npm|cmd|node)(?:\.cmd|\.exe)?|dlx|exec|/c|-.*")
 _BRIDGE_OWN = {"--allow-http", "--debug", "--silent", "--enable-proxy", "--host", "--auth-timeout", "-y"}
 _TOOL_LISTS = "The client was limited to some of its tools. Limit them with a role."
 _ADVICE = {
-    **dict.fromkeys(("enabled_tools", "disabled_tools", "disabledTools"), _TOOL_LISTS),
+    **dict.fromkeys(("enabled_tools", "disabled_tools", "disabledTools", "includeTools", "excludeTools"), _TOOL_LISTS),
     **dict.fromkeys(("oauth", "auth"), "The client's OAuth settings are left out. Toolweir signs in by itself."),
     "envFile": "Its envFile is not read. Add those variables to `env`.",
     "headersHelper": "Its headersHelper is not run. Add those headers to `headers`.",
@@ -203,6 +205,7 @@ class _Reader:
             raise Invalid(f"Its {key} holds something that is not text.")
         if isinstance(value, str):
             value = _OTHER_SPELLINGS.sub(lambda match: f"${{{match[1] or match[2]}}}", value)
+            value = _BARE_VARIABLE.sub(r"\1${\2}", value)
             value = _FROM_A_FILE.sub(lambda match: f"${{{variable_name(PurePath(match[1]).name)}}}", value)
         text = str(value).lower() if isinstance(value, bool) else _CLIENT_VARIABLE.sub(self._variable, str(value))
         if "$${" in text:
