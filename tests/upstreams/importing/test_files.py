@@ -305,3 +305,9 @@ def test_gemini_clis_variables_are_references_and_its_tool_lists_are_warned_of()
     assert "Limit them with a role" in server.notes[0]
     server, secrets = one(httpUrl=URL, headers={"Authorization": "Bearer $MY_KEY"})
     assert (server.body["headers"], secrets) == ({"Authorization": "Bearer ${MY_KEY}"}, {})
+
+
+def test_a_codex_server_is_not_lost_over_a_long_timeout_or_a_variable_with_a_source():
+    server, _ = one(command="a", tool_timeout_sec=7200, env_vars=["LANG", {"name": "TOKEN", "source": "local"}])
+    assert server.body == {"command": ["a"], "env": {"LANG": "${LANG}", "TOKEN": "${TOKEN}"}, "timeout": 3600}
+    assert "cut to 3,600 seconds" in server.notes[0]

@@ -32,6 +32,7 @@ _ADVICE = {
     "headersHelper": "Its headersHelper is not run. Add those headers to `headers`.",
 }
 _MAX_WORDS = 500
+_MAX_TIMEOUT = 3600
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,12 @@ def _concealed(name: str, body: Json, secrets: Secrets) -> Json:
 
 
 def _in_common_form(entry: Json) -> Json:
-    """Zed may nest the command, opencode lists it with its arguments, and Continue nests the headers."""
+    """Zed may nest the command, opencode lists it with its arguments, and Continue nests the headers.
+
+    Codex may give a variable to pass on as a table, with its source.
+    """
+    if isinstance(names := entry.get("env_vars"), list):
+        entry = entry | {"env_vars": [it.get("name") if isinstance(it, dict) else it for it in names]}
     command, options = entry.get("command"), entry.get("requestOptions")
     if isinstance(command, dict):
         entry = entry | command | {"command": command.get("path")}
@@ -138,7 +144,10 @@ class _Reader:
             raise Invalid("It comes from one of the client's extensions, and has neither a command nor a url here.")
         else:
             raise Invalid("It has neither a command nor a url.")
-        return clean("upstreams", body | {"timeout": entry.get("tool_timeout_sec")})
+        if isinstance(timeout := entry.get("tool_timeout_sec"), int | float) and timeout > _MAX_TIMEOUT:
+            self.notes.append(f"Its timeout is cut to {_MAX_TIMEOUT:,} seconds, the longest that a call may take.")
+            timeout = _MAX_TIMEOUT
+        return clean("upstreams", body | {"timeout": timeout})
 
     def _stdio(self, entry: Json) -> Json:
         command, arguments = self._text(entry["command"], "command").strip(), self._texts(entry, "args")
