@@ -112,7 +112,8 @@ def waiting_for_second_person(url: str) -> Failure:
     return Failure(f"Not published yet. The changes are in the draft, and go live once a reviewer approves them: {url}")
 
 
-def say_upstreams(reports: Collection[UpstreamReport]) -> None:
+def say_upstreams(reports: Collection[UpstreamReport], *, are_new: bool = False) -> None:
+    """A command that has added an upstream leaves it alone when it is run again."""
     for report in reports:
         say(
             f"{report.name}: {counted(report.tools, 'tool')}, {report.unclassified:,} unclassified, "
@@ -121,7 +122,9 @@ def say_upstreams(reports: Collection[UpstreamReport]) -> None:
         if report.error:
             warn(f"{report.name} is down. {report.error}\n{report.error_detail}")
             if not report.tools:
-                say(f"{report.name} has no tools until it answers. Mend the cause, and run the command again.")
+                sync, remove = (f"`toolweir upstream {verb} {report.name}`" for verb in ("sync", "remove"))
+                step = f"{sync}. To add it with other settings, first run {remove}" if are_new else "the command again"
+                say(f"{report.name} has no tools until it answers. Mend the cause, and run {step}.")
         for key, problem in list(report.set_aside.items())[:_LISTED]:
             warn(f"{key} is set aside. {problem}")
     if unclassified := sum(report.unclassified for report in reports):

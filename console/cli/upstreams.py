@@ -130,7 +130,7 @@ def report_added(sign_ins: dict[str, str]) -> bool:
     from registry.selectors.releases.draft import draft_snapshot
 
     names = [name for name, page in sign_ins.items() if not page]
-    is_up = not names or sync_and_report(names, accept=False)
+    is_up = not names or sync_and_report(names, accept=False, are_new=True)
     for name, page in sign_ins.items():
         if page:
             say(f"{name}: Each person signs in to it. Its tools are listed once an admin has, at {page}")
@@ -140,7 +140,7 @@ def report_added(sign_ins: dict[str, str]) -> bool:
     return is_up
 
 
-def sync_and_report(names: list[str], *, accept: bool) -> bool:
+def sync_and_report(names: list[str], *, accept: bool, are_new: bool = False) -> bool:
     from console.cli.reports import say_upstreams
     from registry.services.access import Actor
     from registry.services.releases.apply import accept_waiting, upstream_reports
@@ -150,7 +150,7 @@ def sync_and_report(names: list[str], *, accept: bool) -> bool:
     if accept:
         accept_waiting(actor=Actor.operator(), names=names)
     reports = upstream_reports(names)
-    say_upstreams(reports)
+    say_upstreams(reports, are_new=are_new)
     for error in filter(None, (report.live_error for report in synced)):
         note(f"The live server is down. {error}")
     return not any(report.error or report.live_error for report in synced)

@@ -85,3 +85,12 @@ def test_add_puts_servers_beside_what_is_there_and_can_be_run_again(folder, upst
     assert "Added 1 server" in toolweir("import", "mcp.json", "--add", env={"TEAM": "blue"}).stdout
     toolweir("publish")
     assert {"local_echo", "kept_echo", "asks_echo"} < set(served_names("reader"))
+
+
+@pytest.mark.django_db
+def test_the_advice_for_an_added_server_that_is_down_works(folder):
+    (folder / "mcp.json").write_text(json.dumps({"servers": {"late": {"command": str(folder / "run")}}}))
+    assert "run `toolweir upstream sync late`" in toolweir("import", "mcp.json", "--add", expect=1).stdout
+    (folder / "run").write_text(f"#!/bin/sh\nexec {shlex.join(stdio_command())}\n")
+    (folder / "run").chmod(0o700)
+    assert "late: 0 tools" not in toolweir("upstream", "sync", "late").stdout
