@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from console.web.access import requires
 from console.web.forms.base import errors_onto, posted, render_form
 from console.web.upstreams.forms import PLAIN
-from registry.policy.upstreams.approved.commands import ApprovedServer, Setting
+from registry.policy.upstreams.approved.commands import ApprovedServer, Setting, Values
 from registry.selectors.releases.draft import draft_snapshot
 from registry.selectors.upstreams.approved import approved_servers
 from registry.selectors.upstreams.status import upstream_status
@@ -26,8 +26,12 @@ def _field(setting: Setting) -> forms.Field:
     it = setting.input
     is_needed = it.is_required and it.default is None
     notes = ["" if is_needed else "Optional.", it.description and f"{it.description.rstrip('.')}."]
-    notes += ["One on a line." * it.is_repeated, "Stored encrypted." * it.is_secret]
+    how_many = "Tick any number." if setting.choices else "One on a line."
+    notes += [how_many * it.is_repeated, "Stored encrypted." * it.is_secret]
     common: dict[str, Any] = {"label": setting.key, "required": False, "help_text": " ".join(filter(None, notes))}
+    if setting.choices and it.is_repeated:
+        choices, ticked = [(one, one) for one in setting.choices], [it.default] if it.default else []
+        return forms.MultipleChoiceField(choices=choices, initial=ticked, widget=forms.CheckboxSelectMultiple, **common)
     if setting.choices:
         can_be_blank = it.default is None and not (is_needed and len(setting.choices) == 1)
         blank = [("", "Choose one" if is_needed else "Not set")] if can_be_blank else []
@@ -62,7 +66,7 @@ class ApprovedForm(forms.Form):
                 help_text="With each person's own, a value above is optional, and is used only to list the tools.",
             )
 
-    def values(self) -> dict[str, str]:
+    def values(self) -> Values:
         return {
             name.removeprefix("values."): it for name, it in self.cleaned_data.items() if name.startswith("values.")
         }

@@ -192,3 +192,14 @@ def test_each_person_has_a_child_with_their_own_token_and_nobody_gets_the_shared
     for user, client, token in ((ben, bens, "bens-own-token"), (ada, adas, "adas-next-token")):
         connect_with_token(actor=Actor.of(user), name="docs", token=token)
         assert note(client, "c").items() >= {"notes": ["c"], "reversed": token[::-1]}.items()
+
+
+@pytest.mark.django_db
+def test_the_page_takes_several_choices_for_a_repeated_setting(listed, settings, notebook):
+    folders = FOLDER | {"choices": ["/a", "/b", "/c"]}
+    notes = entry(registryType="local", runtimeHint=notebook[0], identifier=notebook[-1], packageArguments=[folders])
+    settings.APPROVED_SERVERS.write_text(json.dumps(notes))
+    admin, page = signed_in("admin"), f"/{ADDRESS}?server={NAME}"
+    assert list(admin.post(page, {"name": "docs"}).context["form"].errors) == ["values.folder"]
+    assert admin.post(page, {"name": "docs", "values.folder": ["/a", "/c"]}).status_code == 302
+    assert list(draft_snapshot().upstreams["docs"].command[-2:]) == ["/a", "/c"]
