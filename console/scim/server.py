@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 _MOST_FILTER = 2000
 _ENTRAS_FILTER = re.compile(r'(\w+)\[([^\]]+)\]\.(\w+ eq "(?:[^"\\]|\\.)*")', re.IGNORECASE)
+_ENTRAS_MANAGER_FILTER = re.compile(r'^(id eq "[^"]*" and )manager(?= eq )', re.IGNORECASE)
+_MANAGER = f"{scim.EnterpriseUser.__schema__}:manager"
 
 
 class _Service(ScimService):
@@ -78,6 +80,7 @@ def _answer(request: HttpRequest, address: str, actor: Actor) -> ScimResponse:
         raise scim.InvalidFilterException(detail=f"A filter has up to {_MOST_FILTER:,} characters.")
     if "filter" in query:  # Entra asks for emails[type eq "work"].value eq "...", which the RFC's grammar lacks.
         query["filter"] = _ENTRAS_FILTER.sub(r"\1[(\2) and \3]", query["filter"])
+        query["filter"] = _ENTRAS_MANAGER_FILTER.sub(rf"\1{_MANAGER}.value", query["filter"])
     # Any body is read as JSON: providers differ in what they call it.
     body = _tidied(request.body, method) if method in ("POST", "PUT", "PATCH") and request.body else b""
     asked = ScimRequest(method, scim_url(), f"/{address}", query, body=body)
@@ -101,9 +104,20 @@ def _tidied(body: bytes, method: str) -> bytes:
             document["schemas"] = [str(scim.PatchOp.__schema__)]
         operations = _field(document, "operations")
         for operation in operations if isinstance(operations, list) else ():
+            if str(_field(operation, "path")).lower() in ("manager", _MANAGER.lower()):
+                _tidy_manager(operation)
             if str(_field(operation, "op")).lower() == "remove":
                 _tidy_removal(operation)
     return dumps(document).encode()
+
+
+def _tidy_manager(operation: dict[str, Any]) -> None:
+    """Entra may name it without its schema, and give it as a list of one."""
+    for key, value in operation.items():
+        if key.lower() == "path":
+            operation[key] = _MANAGER
+        elif key.lower() == "value" and isinstance(value, list) and len(value) == 1:
+            operation[key] = value[0]
 
 
 def _tidy_removal(operation: dict[str, Any]) -> None:

@@ -165,3 +165,14 @@ def test_bad_input_is_refused_in_scims_own_form_and_changes_nothing(provider):
     assert provider.send("GET", "Groups")["totalResults"] == 0
     both = [{"op": "replace", "path": "title", "value": "Lead"}, {"op": "replace", "path": "active", "value": "maybe"}]
     assert provider.patch(ada, *both, expect=400) == ada
+
+
+@pytest.mark.parametrize("path", ["manager", f"{ENTERPRISE}:manager"])
+def test_entra_sets_a_manager_and_checks_the_reference(provider, path):
+    ada, boss = provider.user("ada"), provider.user("boss")
+    check = f'id eq "{ada["id"]}" and manager eq "{boss["id"]}"'
+    assert provider.find("Users", check) == []
+    provider.patch(ada, {"op": "Add", "path": path, "value": [{"$ref": boss["meta"]["location"], "value": boss["id"]}]})
+    assert provider.find("Users", check) == [ada["id"]]
+    provider.patch(ada, {"op": "Remove", "path": path, "value": [{"$ref": None, "value": boss["id"]}]})
+    assert provider.find("Users", check) == []
