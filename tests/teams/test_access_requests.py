@@ -220,3 +220,23 @@ def test_the_replay_counts_calls_to_a_granted_tool(server, billing, member, api)
     put("rules", "polite", tools=["billing/echo"], require=[{"argument": "text", "one_of": ["please"]}])
     changed = api.get("draft/impact/")["changed"]
     assert [(it["was"], it["would_be"], it["calls"]) for it in changed] == [("ok", "denied", 1)]
+
+
+@pytest.mark.both_databases
+def test_the_feed_names_the_team_of_a_request_and_of_a_release_and_shows_it_to_colleagues(server, billing, member, api):
+    owner, colleague, asker = member("payments:admin"), member("payments:viewer"), member("support:editor")
+    granted(asker, owner, role="helper", tool="billing/delete_note")
+    held = server.client(key_for("helper")).call("billing_delete_note", id=1)["_meta"]["toolweir/approval"]
+    owner.post(f"approvals/{held}/reject/", {})
+    owner.patch("tools/billing/echo/", {"use_when": "You want an echo."})
+    owner.post("releases/", {"digest": owner.get("draft/")["digest"]})
+
+    def teams_in_feed(reader):
+        return {it["action"]: it["team"] for it in reader.get("events/")["results"] if it["type"] == "audit"}
+
+    theirs = dict.fromkeys(
+        ["access.requested", "access.approved", "approval.rejected", "release.published"], "payments"
+    )
+    assert theirs.items() <= teams_in_feed(api).items()
+    assert theirs.items() <= teams_in_feed(colleague).items()
+    assert "release.published" not in teams_in_feed(asker)

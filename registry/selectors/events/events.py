@@ -7,11 +7,13 @@ from typing import Any
 
 from registry.models import AuditEntry, Call, Event, Outcome, Release
 from registry.models.proposals import OPERATOR
+from registry.policy.audit.actions import NUMBERED
 from registry.policy.limits.budgets import money_text
 from registry.policy.rules.judging import Result
 from registry.policy.teams.owners import Owners
 from registry.policy.text.jsontext import Json
 from registry.selectors.releases.draft import current_state, live_snapshot, release_snapshot
+from registry.selectors.teams.history import owners_of_numbered
 from registry.selectors.teams.owners import agent_roles, owners
 
 PAYLOADS = ("arguments", "supplied", "result")
@@ -92,7 +94,16 @@ def _teams_of(entries: Collection[AuditEntry]) -> dict[int, str | None]:
     if not (entries and (now := owners()).claims):
         return dict.fromkeys(it.pk for it in entries)
     roles = agent_roles() if any(it.subject_kind == "agent" for it in entries) else {}
-    return {it.pk: now.of(f"{it.subject_kind}s", it.subject, agent_roles=roles) for it in entries}
+    numbered = {
+        kind: owners_of_numbered(kind, [it.subject for it in entries if it.subject_kind == kind])
+        for kind in {it.subject_kind for it in entries}.intersection(NUMBERED)
+    }
+    return {
+        it.pk: numbered[it.subject_kind].get(it.subject)
+        if it.subject_kind in numbered
+        else now.of(f"{it.subject_kind}s", it.subject, agent_roles=roles)
+        for it in entries
+    }
 
 
 def _of_entry(event: Event, entry: AuditEntry) -> Json:

@@ -1,8 +1,8 @@
 """What was a team's: its part of the audit trail, and the names under which calls were logged."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from django.db.models import Q, TextField
+from django.db.models import Model, Q, TextField
 from django.db.models.functions import Cast
 
 from registry.models import AccessRequest, Agent, Approval, Call, Membership, Release, Run
@@ -29,8 +29,25 @@ def audited_subjects(teams: frozenset[str]) -> Iterator[tuple[str, Q]]:
     requests = Approval.objects.filter(of_tools(teams, "tool_key") | of_roles(teams, "role"))
     runs = Run.objects.filter(of_roles(teams, "agent__role"))
     asked = AccessRequest.objects.filter(Q(team__in=teams) | Q(role_team__in=teams))
-    for kind, rows in (("approval", requests), ("run", runs), ("access", asked)):
+    releases = Release.objects.filter(teams__in=teams)
+    for kind, rows in (("approval", requests), ("run", runs), ("access", asked), ("release", releases)):
         yield kind, Q(subject__in=rows.order_by().values_list(Cast("pk", TextField())))
+
+
+def owners_of_numbered(kind: str, subjects: Collection[str]) -> dict[str, str | None]:
+    """For the kinds of subject that are no entries of the policy. A request is its decider's."""
+    known, numbers = owners(), [it for it in subjects if it.isdecimal()]
+    ways: dict[str, tuple[type[Model], str, Callable[[str], str | None]]] = {
+        "approval": (Approval, "tool_key", known.of_tool),
+        "run": (Run, "agent__role", known.of_role),
+        "access": (AccessRequest, "team", lambda team: team or None),
+        "release": (Release, "teams", lambda teams: teams if len(teams.split()) == 1 else None),
+    }
+    if kind not in ways:
+        return {}
+    model, column, owner = ways[kind]
+    rows = model._default_manager.filter(pk__in=numbers).values_list("pk", column)
+    return {str(pk): owner(value) for pk, value in rows}
 
 
 def has_calls_of_others(address: Address, team: str) -> bool:
