@@ -38,7 +38,7 @@ def say_review(review: Review, viewer: str) -> None:
         say(f"Widens access: {widening}")
     if diff.needs_second_person:
         say("This needs a second person.")
-    for warning in (*review.shortfalls, *diff.warnings):
+    for warning in (*review.shortfalls, *review.warnings):
         warn(warning)
 
 

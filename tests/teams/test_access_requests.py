@@ -240,3 +240,29 @@ def test_the_feed_names_the_team_of_a_request_and_of_a_release_and_shows_it_to_c
     assert theirs.items() <= teams_in_feed(api).items()
     assert theirs.items() <= teams_in_feed(colleague).items()
     assert "release.published" not in teams_in_feed(asker)
+
+
+def test_a_review_says_what_its_lists_leave_out_about_a_granted_tool(teams, member):
+    owner = member("payments:admin")
+    pk = granted(member("support:editor"), owner, role="helper", tool="billing/find")["id"]
+
+    def warnings():
+        return owner.get("draft/")["warnings"]
+
+    assert warnings() == []
+    owner.patch("tools/billing/find/", {"use_when": "You have a number."})
+    assert warnings() == [
+        f"The change to billing_find also reaches the role helper, which holds it by access request {pk}."
+    ]
+    owner.patch("tools/billing/find/", {"hidden": True})
+    assert f"Role helper loses billing_find, which it holds by access request {pk}." in warnings()
+    owner.delete("tools/billing/find/")
+    owner.patch("teams/payments/", {"shares": [{"tools": ["billing:read"], "teams": ["support"]}]})
+    publish()
+    owner.patch("teams/payments/", {"shares": []})
+    kept = f"Role helper keeps billing_find by access request {pk}. Revoke that to take it away."
+    assert warnings() == [kept]
+    assert kept in words(browser("payments:admin").get("/publish/"))
+    assert kept in toolweir("publish", "--check").stderr
+    owner.post(f"access-requests/{pk}/revoke/", {})
+    assert warnings() == []

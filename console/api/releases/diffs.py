@@ -80,7 +80,7 @@ class DiffSerializer(Shape):
             "blockers": diff.blockers,
             "widenings": diff.widenings,
             "needs_second_person": diff.needs_second_person,
-            "warnings": [*instance.shortfalls, *diff.warnings],
+            "warnings": [*instance.shortfalls, *instance.warnings],
             "authors": instance.authors,
             "suspended": diff.withheld,
             "roles": list(map(_role, diff.roles)),

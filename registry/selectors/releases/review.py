@@ -28,6 +28,7 @@ from registry.selectors.releases.draft import (
 )
 from registry.selectors.releases.history import find_release
 from registry.selectors.releases.suspension import suspended_under
+from registry.selectors.teams.grants import grant_warnings
 from registry.selectors.teams.owners import agent_roles, owners
 
 RECENT_DAYS = 7
@@ -85,6 +86,10 @@ class Review:
             if self.part is None or self.restores
             else shortfalls(self.diff.before, draft_snapshot(), self.diff.after)
         )
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*(() if self.is_past else grant_warnings(self.diff, self.teams)), *self.diff.warnings]
 
     @cached_property
     def agents(self) -> list[AffectedAgents]:

@@ -1,6 +1,7 @@
 """Requests for access, and the grants that are in force."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.contrib.auth.models import User
@@ -10,6 +11,7 @@ from django.utils import timezone
 from registry.models import AccessRequest
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import NotFound
+from registry.policy.releases.diff import Diff
 from registry.policy.teams.grants import ToolGrant, with_grants
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.teams.scoped import Teams
@@ -53,6 +55,26 @@ def served(snapshot: Snapshot | None = None) -> Served:
     rows = list(grants().exclude(tool_key="").values_list("expires_at", *ToolGrant._fields))
     granted = with_grants(snapshot or live_snapshot(), tuple(ToolGrant(*row[1:]) for row in rows))
     return Served(granted, min((row[0] for row in rows if row[0]), default=None))
+
+
+def grant_warnings(diff: Diff, teams: Teams) -> Iterator[str]:
+    """Where a review's lists, which compare policies, are not what a role with a grant is served."""
+    theirs = Q() if teams is None else Q(team__in=teams) | Q(role_team__in=teams)
+    if not (rows := list(grants().filter(theirs).exclude(tool_key="").values_list("pk", "role", "tool_key"))):
+        return
+    really = replace(diff, before=served(diff.before).snapshot, after=served(diff.after).snapshot)
+    for pk, role, key in rows:
+        listed, real = diff.of(role), really.of(role)
+        was, now = real.before.by_key.get(key), real.after.by_key.get(key)
+        if was is None:
+            continue
+        name, is_listed = was.tool.name, key in listed.before.by_key
+        if is_listed and now and key not in listed.after.by_key:
+            yield f"Role {role} keeps {name} by access request {pk}. Revoke that to take it away."
+        elif not is_listed and now is None:
+            yield f"Role {role} loses {name}, which it holds by access request {pk}."
+        elif not is_listed and now and now.text != was.text:
+            yield f"The change to {name} also reaches the role {role}, which holds it by access request {pk}."
 
 
 def pending_access(teams: Teams = None) -> QuerySet[AccessRequest]:
