@@ -266,3 +266,12 @@ def test_a_review_says_what_its_lists_leave_out_about_a_granted_tool(teams, memb
     assert kept in toolweir("publish", "--check").stderr
     owner.post(f"access-requests/{pk}/revoke/", {})
     assert warnings() == []
+
+
+def test_the_matrix_finds_a_granted_tool_under_its_role_and_marks_it(teams, member):
+    owner, client = member("payments:admin"), browser("payments:viewer")
+    pk = granted(member("support:editor"), owner, role="helper", tool="billing/find")["id"]
+    shown = words(client.get("/tools/?role=helper&upstream=billing"))
+    assert ("billing_find" in shown, "granted to helper" in shown, "billing_change" in shown) == (True, True, False)
+    owner.post(f"access-requests/{pk}/revoke/", {})
+    assert "granted to" not in words(client.get("/tools/"))

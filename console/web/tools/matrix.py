@@ -44,6 +44,8 @@ class Row:
     access_url: str
     cells: list[tuple[str, bool]]
     owner: str | None
+    granted_to: list[str]
+    """The roles that hold it on request, which no cell shows or changes."""
 
     @property
     def is_absent(self) -> bool:
@@ -61,6 +63,7 @@ def _row(known: Inventory, tool: Tool, columns: Mapping[str, Callable[[Tool], bo
         access_url=reverse("tool-access", args=[tool.key]),
         cells=[(role, holds(tool)) for role, holds in columns.items()],
         owner=known.draft.owners.of_tool(tool.key),
+        granted_to=known.granted_to(tool),
     )
 
 

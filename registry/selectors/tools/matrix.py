@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from registry.models import Block
@@ -18,6 +19,7 @@ from registry.policy.tools.served import ServedTool, serve
 from registry.policy.tools.surface import surface
 from registry.policy.tools.tool import Tool
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
+from registry.selectors.teams import grants
 from registry.selectors.tools.preview import unfit_draft_keys
 
 
@@ -36,6 +38,14 @@ class Inventory:
     def tokens(self, tool: Tool) -> int:
         """With every reference kept: the most that the tool costs any role."""
         return serve(tool, self.draft.tools).tokens
+
+    @cached_property
+    def with_grants(self) -> Snapshot:
+        return grants.served(self.draft).snapshot
+
+    def granted_to(self, tool: Tool) -> list[str]:
+        policy = self.with_grants
+        return sorted(role for role, key in policy.granted if key == tool.key and held_by(policy, role)(tool))
 
     def is_blocked(self, tool: Tool) -> bool:
         return any(
@@ -96,7 +106,7 @@ def find_tools(
     if tag:
         tests.append(lambda tool: tag in tool.tags)
     if role:
-        tests.append(held_by(draft, role))
+        tests.append(held_by(known.with_grants, role))
     if scene:
         tests.append(selected_by(draft.scenes[scene]) if scene in draft.scenes else lambda _: False)
     if owner:
