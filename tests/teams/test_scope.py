@@ -137,3 +137,11 @@ def test_a_team_is_shown_lint_of_its_own_tools_and_acts_only_on_those(teams):
     both = "/quality/look-alikes/?tool=billing/find&tool=desk/find"
     save(client, both, {"t0-description": "Finds invoices.", "t1-description": "Finds nothing."})
     assert (stored("billing/find")["description"], stored("desk/find")) == ("Finds invoices.", {})
+
+
+def test_adding_a_team_under_a_deleted_ones_name_says_who_is_back_in_it(teams, api):
+    former, admin = person(None, teams=["support:admin"]), browser(group="admin")
+    api.delete("teams/support/")
+    publish()
+    said = words(submit(admin, "/teams/_new/", name="support"))
+    assert f"its people have their groups in it again: {former.username}." in said

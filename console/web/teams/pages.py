@@ -100,6 +100,9 @@ def team_add(request: HttpRequest, actor: Actor) -> HttpResponse:
         with form.refusals():
             name = form.cleaned_data["name"]
             create_entry(actor=actor, section=TEAMS, key=name, body=form.body)
+            if former := ", ".join(it.username for it in members_of(name) if it.active):
+                back = f"An earlier team had this name, and its people have their groups in it again: {former}."
+                messages.warning(request, f"{back} Remove those who should not.")
             return after_saving(request, actor, TEAMS, name, reverse("team", args=[name]))
     return render_form(request, "teams/editor.html", form, name="")
 
