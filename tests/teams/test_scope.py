@@ -145,3 +145,10 @@ def test_adding_a_team_under_a_deleted_ones_name_says_who_is_back_in_it(teams, a
     publish()
     said = words(submit(admin, "/teams/_new/", name="support"))
     assert f"its people have their groups in it again: {former.username}." in said
+
+
+def test_an_agents_page_offers_its_budget_only_to_those_who_can_open_it(teams, api):
+    page = f"/agents/{api.post('agents/', {'name': 'bot', 'role': 'helper'})['id']}/"
+    for client in (browser("support:admin"), browser(group="viewer")):
+        opens = client.get("/budgets/agents/bot/").status_code == 200
+        assert ("/budgets/agents/bot/" in client.get(page).text) == opens
