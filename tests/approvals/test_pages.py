@@ -7,7 +7,7 @@ from registry.models import Approval, Call
 from registry.services.identity.agents import block
 from tests.support.clients import outcome_of, text_of
 from tests.support.pages import MARKUP, elements, query_count, signed_in, values, words
-from tests.support.policy import OPERATOR, key_for, person, publish, put
+from tests.support.policy import OPERATOR, connect, key_for, person, publish, put
 from tests.support.records import client_of
 
 
@@ -37,6 +37,16 @@ def decide(client, address, decision, reason=""):
 
 def links(response):
     return [link["href"] for link in elements(response, "a")]
+
+
+def test_a_tool_that_has_only_a_name_and_a_schema_can_be_decided(server, upstream, reviewer):
+    upstream.tools = [{"name": "delete_note", "inputSchema": {"type": "object"}}]
+    connect("notes", upstream)
+    put("roles", "lead", allow=["*"])
+    put("tools", "notes/delete_note", effect="destructive")
+    publish()
+    assert decide(reviewer, ask(server.client(key_for("lead"))), "approve").status_code == 200
+    assert Approval.objects.get().status == "approved"
 
 
 def test_a_request_shows_who_asks_what_will_be_sent_and_what_led_there(agent, reviewer, owner):
