@@ -98,6 +98,19 @@ def test_a_team_rolls_back_and_discards_only_its_own(member):
     assert (changes(payments), changes(support)) == ([], [("roles", "helper")])
 
 
+def test_only_a_teams_admin_rolls_back_to_a_share(member):
+    admin, editor = member("payments:admin"), member("payments:editor")
+    for shares in ([{"tools": ["billing:read"], "teams": ["support"]}], []):
+        admin.patch("teams/payments/", {"shares": shares})
+        publish_part(editor)
+    assert "would share billing:read with team support" in editor.post("releases/2/rollback/", {}, expect=403)["detail"]
+    assert not live_snapshot().teams["payments"].shares
+    admin.post("releases/2/rollback/", {})
+    assert live_snapshot().teams["payments"].shares
+    editor.post("releases/3/rollback/", {})
+    assert not live_snapshot().teams["payments"].shares
+
+
 def test_the_installations_rules_cannot_be_changed_or_shed(member):
     put("rules", "writes", tools=["*:write"], action="confirm")
     put("rules", "cards", tools=["billing/*"], mask=["card"], locked=True)

@@ -1,6 +1,6 @@
 """How a change to a team or to includes widens access, beyond what roles gain at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from registry.policy.config.widening import Edit
 from registry.policy.teams.entry import EVERYONE, Share
@@ -29,10 +29,15 @@ def of_includes(edit: Edit) -> Iterator[str]:
 
 def of_shares(edit: Edit) -> Iterator[str]:
     """Even if no role gains a tool today: the other side can then take it without asking again."""
-    had = {it for share in edit.was for it in _offers(share)}
-    for share in edit.now:
+    for share in further_shares(edit.was, edit.now):
+        yield f"Team {edit.key} shares {', '.join(share.tools)} with {audience(share)}."
+
+
+def further_shares(was: Iterable[Share], now: Iterable[Share]) -> Iterator[Share]:
+    had = {it for share in was for it in _offers(share)}
+    for share in now:
         if any(it not in had and (it[0], "team", EVERYONE) not in had for it in _offers(share)):
-            yield f"Team {edit.key} shares {', '.join(share.tools)} with {audience(share)}."
+            yield share
 
 
 def _offers(share: Share) -> list[tuple[str, str, str]]:

@@ -37,7 +37,7 @@ from registry.services.releases.credits import credit_release, credit_rollback
 from registry.services.releases.entries import is_touched, write_entries
 from registry.services.releases.state import announce_live_change, bump, policy_lock
 from registry.services.teams.endings import follow_release
-from registry.services.teams.ownership import own_part, require_no_rule_shed
+from registry.services.teams.ownership import own_part, require_no_rule_shed, require_no_share_reopened
 from registry.services.upstreams.offers import reconcile
 
 _READS = 20
@@ -172,6 +172,8 @@ def require_publishable(actor: Actor, review: Review) -> None:
     actor.require_in_all(Ability.PUBLISH, review.teams)
     if not actor.can(Ability.PUBLISH):
         require_no_rule_shed(diff.before, diff.after)
+        if review.restores is not None:
+            require_no_share_reopened(actor, diff.before, diff.after)
     _require_sound(diff)
 
 

@@ -16,6 +16,7 @@ from registry.policy.teams.checks import bound_strangers, shed_rules
 from registry.policy.teams.entry import CLAIMED, TEAMS
 from registry.policy.teams.owners import Owners, owner_name
 from registry.policy.teams.parts import OWN_FIELDS, claiming
+from registry.policy.teams.widenings import audience, further_shares
 from registry.selectors.releases.draft import live_snapshot
 from registry.selectors.releases.review import unpublished_of
 from registry.selectors.teams.history import has_calls_of_others
@@ -184,6 +185,15 @@ def require_no_rule_shed(before: Snapshot, after: Snapshot) -> None:
     binding = [name for name in before.texts(RULES) if known.of(RULES, name) is None]
     if shed := next(shed_rules(before, after, binding), None):
         raise Forbidden(f"{shed} Ask an editor of the whole installation.")
+
+
+def require_no_share_reopened(actor: Actor, before: Snapshot, after: Snapshot) -> None:
+    """Only a team's admin drafts a share, so only they roll back to one."""
+    for name in before.teams.keys() & after.teams.keys():
+        share = next(further_shares(before.teams[name].shares, after.teams[name].shares), None)
+        if share and not actor.can(Ability.ADMINISTER, name):
+            shared = f"{', '.join(share.tools)} with {audience(share)}"
+            raise Forbidden(f"This rollback would share {shared} again. Ask an admin of team {name} to make it.")
 
 
 def _require_own_reach(actor: Actor, draft: Snapshot, after: Snapshot, changed: Collection[Address]) -> None:
