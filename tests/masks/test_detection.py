@@ -265,3 +265,14 @@ def test_escaped_strings_are_found_as_one_pattern_over_the_whole_text_finds_them
     ]
     assert sum(map(bool, expected)) > 200
     assert list(map(scanner._escaped_strings, texts)) == expected
+
+
+@pytest.mark.parametrize(
+    "secret", [{"credentials": {"db": "s4mpleValue9"}}, {"name": "token", "value": "s4mpleValue9"}]
+)
+def test_a_masked_number_in_a_list_leaves_json_whole_and_uncovers_no_secret_beside_it(secret):
+    value = {"cards": [4111111111111111, 7], "note": "a, 4111111111111111, b", **secret}
+    text = json.dumps(value)
+    for found in (structured(value), json.loads(masked(text)), json.loads(structured({"content": text})["content"])):
+        assert "s4mple" not in json.dumps(found)
+        assert (found["cards"], found["note"]) == (["[masked:card]", 7], "a, [masked:card], b")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from registry.policy.masks.scanner import Detector, Span
+from registry.policy.masks.scanner import NOT_JSON, Detector, Span, parsed
 from registry.policy.masks.tables import column_detector
-from registry.policy.masks.values import NOT_JSON, parsed, written_like
+from registry.policy.masks.values import written_like
 
 KIND = "field"
 _COLUMNS, _ROWS = ("columns", "fields", "headers", "header", "cols"), ("rows", "data", "values", "records")

@@ -10,8 +10,8 @@ from typing import Any
 
 from registry.policy.masks import fields, secrets
 from registry.policy.masks.patterns import PLACEHOLDER, placeholder
-from registry.policy.masks.scanner import Detector, Scanner, TooCostly
-from registry.policy.masks.values import NOT_JSON, parsed, scanned_leaves, scanned_texts, scanned_value, written_like
+from registry.policy.masks.scanner import NOT_JSON, Detector, Scanner, TooCostly, parsed
+from registry.policy.masks.values import scanned_leaves, scanned_texts, scanned_value, written_like
 
 _DATA = frozenset({"structuredContent", "_meta", "data", "input", "metadata"})
 """The fields of a message that hold the upstream's own JSON. Fields of the protocol are never dropped."""

@@ -17,6 +17,9 @@ Span = tuple[int, int]
 Judge = Callable[[bytes, int, int], Sequence[Span]]
 """Given the text and a candidate in it: the parts to hide, in order. They may lie beyond the candidate."""
 
+NOT_JSON: Any = object()
+_OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
+_STRING_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(\[(?:masked:[\w-]++|redacted)])', re.DOTALL)
 _BETWEEN = b"\n\xff\n"
 """Joins texts, so that one pass reads them all. UTF-8 never has the byte 0xff."""
 _MAX_NESTING = 8
@@ -28,6 +31,19 @@ _FIXED_SPACE = re.compile(r"[\xa0\u202f](?<=[\d)].)(?=[\d(])")
 
 class TooCostly(Exception):
     """Each search is linear, but a pattern that reads far past each of its many matches is not."""
+
+
+def parsed(text: str) -> Any:
+    """The object or list that the text is, or NOT_JSON."""
+    try:
+        return json.loads(text.lstrip("\ufeff"), strict=False) if _OPENS_JSON.match(text) else NOT_JSON
+    except ValueError:
+        return NOT_JSON
+
+
+def with_quoted_marks(written: str) -> str:
+    """JSON in which a placeholder took the place of a number in a list, as JSON again."""
+    return _STRING_OR_MARK.sub(lambda found: f'"{found[0]}"' if found[1] else found[0], written)
 
 
 def compile_pattern(pattern: str, *, unicode: bool = False) -> Any:
@@ -119,7 +135,10 @@ class Scanner:
             quoted, spelled, self._rewritten(spelled, found, deadline, nesting), strict=True
         ):
             if new is not old:
-                literal = json.dumps(new, ensure_ascii=data[start:end].isascii())
+                is_broken = parsed(new) is NOT_JSON and parsed(old) is not NOT_JSON
+                literal = json.dumps(
+                    with_quoted_marks(new) if is_broken else new, ensure_ascii=data[start:end].isascii()
+                )
                 yield start, end, "", literal[1:-1].encode(errors="surrogatepass")
 
     def _present(self, view: bytes) -> Sequence[Detector]:

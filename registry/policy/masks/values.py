@@ -4,22 +4,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from registry.policy.masks.scanner import Scanner
+from registry.policy.masks.scanner import NOT_JSON, Scanner, parsed, with_quoted_marks
 from registry.policy.text.jsontext import lenient_dumps, searchable
 
-NOT_JSON: Any = object()
 _SHORT = 2000
-_OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
-
-
-def parsed(text: str) -> Any:
-    """The object or list that the text is, or NOT_JSON."""
-    try:
-        return json.loads(text.lstrip("\ufeff"), strict=False) if _OPENS_JSON.match(text) else NOT_JSON
-    except ValueError:
-        return NOT_JSON
 
 
 def written_like(text: str, value: Any) -> str:
@@ -32,7 +23,9 @@ def scanned_texts(scanner: Scanner, texts: list[str], found: Counter[str]) -> li
     scanned = scanner.texts(texts, found)
     for index, (old, new) in enumerate(zip(texts, scanned, strict=True)):
         if new is not old and parsed(new) is NOT_JSON and (value := parsed(old)) is not NOT_JSON:
-            scanned[index] = written_like(old, scanned_leaves(scanner, value, Counter(), named=True))
+            scanned[index] = with_quoted_marks(new)
+            if parsed(scanned[index]) is NOT_JSON:
+                scanned[index] = written_like(old, scanned_leaves(scanner, value, Counter(), named=True))
     return scanned
 
 
@@ -43,10 +36,10 @@ def scanned_value(scanner: Scanner, value: Any, found: Counter[str]) -> Any:
     [scanned] = scanner.texts([text := lenient_dumps([value])], found)
     if scanned is text:
         return value
-    try:
-        return json.loads(scanned, object_pairs_hook=_with_distinct_keys)[0]
-    except ValueError:
-        return scanned_leaves(scanner, value, Counter(), named=True)
+    for mended in (str, with_quoted_marks):
+        with suppress(ValueError):
+            return json.loads(mended(scanned), object_pairs_hook=_with_distinct_keys)[0]
+    return scanned_leaves(scanner, value, Counter(), named=True)
 
 
 def scanned_leaves(scanner: Scanner, value: Any, found: Counter[str], *, named: bool = False) -> Any:
