@@ -276,3 +276,55 @@ def test_a_masked_number_in_a_list_leaves_json_whole_and_uncovers_no_secret_besi
     for found in (structured(value), json.loads(masked(text)), json.loads(structured({"content": text})["content"])):
         assert "s4mple" not in json.dumps(found)
         assert (found["cards"], found["note"]) == (["[masked:card]", 7], "a, [masked:card], b")
+
+
+def _table_as_servers_write_it(heading, cell):
+    names, rows = ["user", heading, "seen"], [["Ada, [x]", cell, 7], ["Bo", None, 8]]
+    table = {"columns": names, "rows": rows}
+    tables = [
+        table,
+        {"result": {"rows": rows, "rowCount": 2, "fields": [{"name": it, "modifiers": []} for it in names]}},
+        {"meta": [{"name": it} for it in names], "data": rows},
+        {"ColumnNames": names, "Results": rows},
+        {"range": "A1:C3", "values": [names, *rows]},
+    ]
+    for it in tables:
+        yield json.dumps(structured(it, "salary"))
+        yield json.dumps(json.loads(masked(json.dumps(it, indent=2), "salary")))
+        yield json.dumps(json.loads(structured({"content": json.dumps(it)}, "salary")["content"]))
+    yield masked(f"Here's the answer (1 of 2):\n{json.dumps(table)}\n---\n{json.dumps(table)[:-20]}", "salary")
+    yield masked(printed := repr({"columns": names, "rows": list(map(tuple, rows))}), "salary")
+    yield structured({"result": printed}, "salary")["result"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("password", "s4mple91234"),
+        ("api_key", 's4"\\mple91234'),
+        ("passcode", 891234),
+        ("phone", 2025591234),
+        ("SSN", "123491234"),
+        ("salary", 91234.5),
+        ("salary", {"base": [91234]}),
+    ],
+)
+def test_a_cell_of_a_row_in_json_is_known_by_its_columns_name(heading, cell):
+    for found in _table_as_servers_write_it(heading, cell):
+        assert "91234" not in found and "Ada, [x]" in found and " 7" in found
+
+
+def test_a_printed_table_that_breaks_off_is_cut_at_no_characters_middle():
+    opening = "\"{'columns': ['salary'], 'rows': [("
+    assert masked(opening + "é", "salary") == opening + "[masked:field]"
+
+
+def test_the_log_hides_a_secret_column_and_other_lists_of_lists_are_left_alone():
+    table = {"columns": ["user", "password"], "rows": [["Ada", "s4mple"], ["Bo", None]]}
+    assert redact(table)["rows"] == [["Ada", "[redacted]"], ["Bo", None]]
+    for innocent in (
+        {"columns": ["user", "max_token"], "rows": [["password", "s4mple99"]]},
+        {"a": {"fields": ["user", "password"]}, "b": {"rows": [["Ada", "s4mple99"]]}},
+        {"columns": ["name", "type"], "values": [["password", "text"], ["user", "text"]]},
+    ):
+        assert structured(innocent) == innocent

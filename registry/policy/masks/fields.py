@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from registry.policy.masks.json_tables import json_column_detector
 from registry.policy.masks.scanner import NOT_JSON, Detector, Span, parsed
 from registry.policy.masks.tables import column_detector
 from registry.policy.masks.values import written_like
@@ -51,6 +52,7 @@ class Fields:
         self.detectors = [
             Detector(KIND, pattern, self._value_in_text),
             column_detector(KIND, f"(?i:{cues})", self.covers, lambda *_: True),
+            json_column_detector(KIND, f"(?i:{cues})", self.covers, lambda *_: True),
         ]
 
     def _covers(self, name: str, parent: str = "") -> bool:

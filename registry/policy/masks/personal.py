@@ -8,6 +8,7 @@ from functools import cache
 import phonenumbers
 from stdnum import iban, luhn
 
+from registry.policy.masks.json_tables import json_column_detector
 from registry.policy.masks.scanner import Detector, Span
 from registry.policy.masks.tables import column_detector
 
@@ -204,16 +205,19 @@ _WITH_TRUNK_PREFIX = r"(?:\(0[1-9]\d{0,3}\)|\b0[1-9]\d{1,2}) \d{2,4}(?: \d{2,4})
 _A_NUMBER = re.compile(rb"'?[+(]*\d(?:[ ()./-]{0,3}+\d){6,18}+(?: ?(?:x|ext\.? ?)\d{1,6})?")
 
 
-def _column(kind: str, names: str) -> Detector:
+def _columns(kind: str, names: str) -> list[Detector]:
     """In a table, the word that tells what a number is stands far above it."""
     heading = re.compile(rf"(?:{names})(?:[ _-]?(?:number|num|no))?[ _-]?\d?$", re.IGNORECASE)
-    return column_detector(kind, f"(?i:{names})", heading.search, lambda _, cell: _A_NUMBER.fullmatch(cell))
+    return [
+        detector(kind, f"(?i:{names})", heading.search, lambda _, cell: _A_NUMBER.fullmatch(cell))
+        for detector in (column_detector, json_column_detector)
+    ]
 
 
 DETECTORS = (
-    _column("phone", r"phone|\btel\b|mobile|\bcell\b|fax"),
-    _column("us_ssn", r"ssn|social.?security"),
-    _column("card", r"card|\bcc|\bpan\b"),
+    *_columns("phone", r"phone|\btel\b|mobile|\bcell\b|fax"),
+    *_columns("us_ssn", r"ssn|social.?security"),
+    *_columns("card", r"card|\bcc|\bpan\b"),
     Detector("email", _EMAIL, _email),
     Detector("card", _CARD, _card),
     Detector("iban", _IBAN, _iban),

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
+from registry.policy.masks.json_tables import json_column_detector
 from registry.policy.masks.scanner import Detector, Span
 from registry.policy.masks.tables import column_detector
 
@@ -247,5 +248,6 @@ def detectors(*, strict: bool) -> list[Detector]:
             partial(_tagged, strict=strict),
         ),
         Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting),
+        json_column_detector(KIND, rf"""{_NAME}["']""", names_a_secret, is_secret_value),
         column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value, after_cue=_AFTER_A_HEADING),
     ]
