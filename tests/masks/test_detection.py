@@ -328,3 +328,31 @@ def test_the_log_hides_a_secret_column_and_other_lists_of_lists_are_left_alone()
         {"columns": ["name", "type"], "values": [["password", "text"], ["user", "text"]]},
     ):
         assert structured(innocent) == innocent
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "db:\n  password: >-\n    s4mple\n    more\n  port: 5\n",
+            "db:\n  password: >-\n    [masked:secret]\n  port: 5\n",
+        ),
+        (
+            "- api_key: | # old\r\n    s4mple\r\n  port: 5\r\n",
+            "- api_key: | # old\r\n    [masked:secret]\r\n  port: 5\r\n",
+        ),
+        ("+password: |\n+  s4mple\n+port: 5\n", "+password: |\n+  [masked:secret]\n+port: 5\n"),
+        ("password: |\n  ${PASSWORD}\n", "password: |\n  ${PASSWORD}\n"),
+        ("-salary: 91234\n+salary: 91235\n", "-salary: [masked:field]\n+salary: [masked:field]\n"),
+        ("salary: |\n  91234\nport: 5\n", "salary: |\n  [masked:field]\nport: 5\n"),
+        (
+            "salary: &pay # yearly\n  a: 1\n\n  b: 91234\n\nport: 5\n",
+            "salary: &pay # yearly\n  [masked:field]\n\nport: 5\n",
+        ),
+        ("+a:\n+  salary:\n+    base: 91234\n+  port: 5\n", "+a:\n+  salary:\n+    [masked:field]\n+  port: 5\n"),
+        (" salary:\n-  base: 91234\n+  base: 91235\n port: 5\n", " salary:\n-  [masked:field]\n port: 5\n"),
+        ("- salary:\n  - 91234\n- port: 5\n", "- salary:\n  [masked:field]\n- port: 5\n"),
+    ],
+)
+def test_what_yaml_writes_below_a_name_goes_with_it(text, expected):
+    assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from registry.policy.masks.blocks import indented_block
 from registry.policy.masks.json_tables import json_column_detector
 from registry.policy.masks.scanner import NOT_JSON, Detector, Span, parsed
 from registry.policy.masks.tables import column_detector
@@ -121,7 +122,8 @@ class Fields:
         backwards = _NAME_BACKWARDS.match(text[max(0, end - 200) : end][::-1])
         if not backwards or (backwards[1] and not backwards[3]):
             return ()
-        words = backwards[2][::-1].decode(errors="replace").split(" ")
+        name = backwards[2][::-1].lstrip(b"- ")  # A list's dash, or a diff's.
+        words = name.decode(errors="replace").split(" ")
         if not any(self.covers(" ".join(words[first:])) for first in range(len(words))):
             return ()
         if b"[masked:" in text[end : end + 10]:
@@ -131,9 +133,11 @@ class Fields:
             return [(end, closing if closing >= 0 else len(text))]
         if text[end : end + 1] in (b"[", b"{"):
             return [(end, _closing_bracket(text, end))]
+        if block := indented_block(text, end - backwards.start(2) - len(name), end):
+            return block
         if value := _VALUE.match(text, end):
             return [value.span(2) if value[1] else (value.start(3), value.start(3) + len(value[3].rstrip()))]
-        return _indented_block(text, end - backwards.end(), end)
+        return ()
 
 
 def _closing_bracket(text: bytes, start: int) -> int:
@@ -143,10 +147,3 @@ def _closing_bracket(text: bytes, start: int) -> int:
         if depth == 0 or found[0] == b"\xff":
             return found.end()
     return len(text)
-
-
-def _indented_block(text: bytes, name_start: int, end: int) -> Sequence[Span]:
-    """What YAML nests under a name."""
-    indent = len(text[max(0, name_start - 80) : name_start].rpartition(b"\n")[2])
-    block = re.compile(rb"(?:\r?\n(?:[ \t]{%d,}|[ \t]{%d}- )[^\r\n\xff]*+)++" % (indent + 1, indent)).match(text, end)
-    return [(block.end() - len(block[0].lstrip()), block.end())] if block else ()

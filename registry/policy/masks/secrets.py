@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
+from registry.policy.masks.blocks import indented_block
 from registry.policy.masks.json_tables import json_column_detector
 from registry.policy.masks.scanner import Detector, Span
 from registry.policy.masks.tables import column_detector
@@ -87,6 +88,8 @@ def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
     if is_key and text[end : end + 1] in (b"[", b"{"):
         return _strings_in(text, end) if strict else [(end, _closing_bracket(text, end))]
     name_start = end - backwards.end()
+    if text[end : end + 1] in (b"|", b">") and (block := indented_block(text, name_start, end)):
+        return () if _NO_VALUE.match(text, block[0][0]) or (strict and _STAND_IN.match(text, block[0][0])) else block
     opens_line = not is_key and _LINE_OPENING.search(text[max(0, name_start - 40) : name_start])
     bare = _BARE.match(text, end, end + 300)
     if opens_line and separator == b"=" and name.isupper() and text[end - 2 : end - 1].isalnum():
