@@ -356,3 +356,20 @@ def test_the_log_hides_a_secret_column_and_other_lists_of_lists_are_left_alone()
 )
 def test_what_yaml_writes_below_a_name_goes_with_it(text, expected):
     assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("@@ -0,0 +1,2 @@\n+name,salary\n+Ada,91234\n", "@@ -0,0 +1,2 @@\n+name,salary\n+Ada,[masked:field]\n"),
+        ("-password,name,id\n-s4mple,Ada,1\n", "-password,name,id\n-[masked:secret],Ada,1\n"),
+        ("| salary |\n|---:|\n| 91234 |\n", "| salary |\n|---:|\n| [masked:field] |\n"),
+        (
+            "+----------+\n| password |\n+----------+\n| s4mple |\n",
+            "+----------+\n| password |\n+----------+\n| [masked:secret] |\n",
+        ),
+        ("| password |\n| username |\n", "| password |\n| username |\n"),
+    ],
+)
+def test_a_table_is_read_in_a_diff_and_with_one_column(text, expected):
+    assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected

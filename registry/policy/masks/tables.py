@@ -15,6 +15,8 @@ _REST = r"[^\n\xff={}]*"
 _HEADING = re.compile(r"""\ufeff?\s*["'*`]*([^\W\d][\w ./#-]{0,60}?)(?: [(\[].{1,20}[)\]])?["'*`]*\s*""")
 _CODE = re.compile(r"[+-]?\s*(?:from [\w.]+ )?import |[+-]?\s.*[,;]$")
 _ROW_ABOVE = re.compile(rb"\|[^\n|]*\w[^\n|]*\|\s*\Z")
+_IN_A_DIFF = re.compile(r'[+-][\w"]')
+_RULED = re.compile(rb"[ +-]?[|+][ :]*---")
 _NO_DATA = re.compile(rb"[\s:+=-]*|\[masked:[\w-]+]")
 
 
@@ -37,10 +39,12 @@ def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object],
     delimiter = max(",;\t|", key=line.count)
     if delimiter == "|" and _ROW_ABOVE.search(text[max(0, start - 300) : start]):
         return ()  # It is itself a row, below other headings.
-    cells = re.findall(rf'(?:^|[{delimiter}])( *"[^"]*+"|[^{delimiter}]*+)', line)
+    margin = line[0].encode() if _IN_A_DIFF.match(line) else b""
+    cells = re.findall(rf'(?:^|[{delimiter}])( *"[^"]*+"|[^{delimiter}]*+)', line[len(margin) :])
     headings = [(found := _HEADING.fullmatch(cell[:100])) and found[1] for cell in cells]
     columns = {index: heading for index, heading in enumerate(headings) if heading and names(heading)}
-    if not columns or sum(bool(it) and it.count(" ") < 4 for it in headings if it) < max(2, len(cells) // 2):
+    fewest = 1 if delimiter == "|" and _RULED.match(text, end) else 2
+    if not columns or sum(bool(it) and it.count(" ") < 4 for it in headings if it) < max(fewest, len(cells) // 2):
         return ()
     row, position, strays, spans = _row(delimiter, len(cells), tuple(columns)), end, 0, list[Span]()
     numbered, has_begun = list(enumerate(columns.values(), 1)), False
@@ -55,7 +59,7 @@ def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object],
             continue
         for number, heading in numbered:
             cell = found_row[number] or b""
-            bare = cell.strip().strip(b'"')
+            bare = (cell.removeprefix(margin) if margin and number == 1 else cell).strip().strip(b'"')
             if hides(heading, bare) and not _NO_DATA.fullmatch(bare):
                 first = found_row.start(number) + cell.index(bare)
                 spans.append((first, first + len(bare)))
