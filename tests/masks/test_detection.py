@@ -373,3 +373,26 @@ def test_what_yaml_writes_below_a_name_goes_with_it(text, expected):
 )
 def test_a_table_is_read_in_a_diff_and_with_one_column(text, expected):
     assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '{"Env": ["POSTGRES_PASSWORD=sample-words", "PORT=5"]}',
+            '{"Env": ["POSTGRES_PASSWORD=[masked:secret]", "PORT=5"]}',
+        ),
+        ('  - "DB_PASSWORD=s4mple&more"\n', '  - "DB_PASSWORD=[masked:secret]"\n'),
+        ("DB_PASSWORD=sample&more", "DB_PASSWORD=[masked:secret]"),
+        (
+            '["DB_PASSWORD=${DB_PASSWORD}", "API_TOKEN=", "PORT=5"]',
+            '["DB_PASSWORD=${DB_PASSWORD}", "API_TOKEN=", "PORT=5"]',
+        ),
+        (
+            "DB_PASSWORD_PROD=s4mple\nGITHUB_TOKEN_2=s4mple\nTOKEN_URL=/a/b\n",
+            "DB_PASSWORD_PROD=[masked:secret]\nGITHUB_TOKEN_2=[masked:secret]\nTOKEN_URL=/a/b\n",
+        ),
+    ],
+)
+def test_a_setting_is_found_in_a_list_of_them_and_with_its_environment_in_its_name(text, expected):
+    assert masked(text) == structured({"content": text})["content"] == expected

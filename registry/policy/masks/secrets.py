@@ -29,11 +29,15 @@ _HARMLESS_TOKEN = re.compile(
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
 _NAME = rf"(?i:(?:{_ENDINGS}){_SUFFIX}|token|[_.-]pass|{'|'.join(_WORDS)})"
 
+_OF_A_STAGE = r"_(?:PROD|PRODUCTION|STAGE|STAGING|DEV|DEVELOPMENT|TEST|QA|LIVE|LOCAL|OLD|NEW|\d+)"
+_ENDS_IN_A_STAGE = re.compile(f"{_OF_A_STAGE}$")
+
 _NAME_BACKWARDS = re.compile(rb"""[ \t]*(>=|[:=])[ \t]*(["']\\*|)((?:yek |gnirts )?[\w.-]*)""", re.IGNORECASE)
 _QUOTE = re.compile(rb"""\\{0,7}+["']""")
 _BARE = re.compile(rb"""(?:(?:Basic|Bearer|Token|token) +)?[^\s"'&,;<>\\(){}\[\]\xff]++""")
 _REST_OF_LINE = re.compile(rb"""[^\r\n"'\\\xff]+""")
 _REST_OF_SETTING = re.compile(rb"(?:[^\s\xff]++|[ \t]++(?![#\s]))++")
+_REST_OF_QUOTED_SETTING = re.compile(rb'[^\s"\\\xff]++')
 _QUOTE_OR_END = re.compile(rb"""(?<!\\)\\*+["']|(?<!\\)\n|\xff""")
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\\xff]++|\\.)*+"?(\s*+:)?|[\[\]{}\xff]', re.DOTALL)
 _ENDS_A_STRING = re.compile(rb"\s*(?:[,:}\])]|\Z|\xff)")
@@ -54,7 +58,7 @@ _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 @lru_cache(maxsize=4096)
 def names_a_secret(name: str) -> bool:
-    words = _NOT_ALPHANUMERIC.split(name.lower())
+    words = _NOT_ALPHANUMERIC.split(_ENDS_IN_A_STAGE.sub("", name).lower())
     joined = "".join(words)
     if joined.endswith("token"):
         return not _HARMLESS_TOKEN.search(joined)
@@ -92,8 +96,9 @@ def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
         return () if _NO_VALUE.match(text, block[0][0]) or (strict and _STAND_IN.match(text, block[0][0])) else block
     opens_line = not is_key and _LINE_OPENING.search(text[max(0, name_start - 40) : name_start])
     bare = _BARE.match(text, end, end + 300)
-    if opens_line and separator == b"=" and name.isupper() and text[end - 2 : end - 1].isalnum():
-        setting = _REST_OF_SETTING.match(text, end)
+    opens_string = not is_key and text[name_start - 1 : name_start] == b'"'
+    if (opens_line or opens_string) and separator == b"=" and name.isupper() and text[end - 2 : end - 1].isalnum():
+        setting = (_REST_OF_QUOTED_SETTING if opens_string else _REST_OF_SETTING).match(text, end)
         is_code = setting and setting[0].endswith((b",", b")", b"]")) and (not bare or _CODE.fullmatch(bare[0]))
         is_spared = strict and (is_code or not setting or _STAND_IN.match(setting[0]) or len(setting[0]) < 3)
         return [setting.span()] if setting and not is_spared else ()
@@ -239,7 +244,9 @@ def detectors(*, strict: bool) -> list[Detector]:
         Detector(KIND, r"\bsk-[\w-]{16,}", _with_a_digit if strict else None),
         Detector(KIND, r"(?i)\bbearer +[\w.~+/-]{8,}=*", _bearer),
         Detector(KIND, r"""://[^\s/?#"'<>\\\xff]+@""", partial(_user_info, strict=strict)),
-        Detector(KIND, rf"""{_NAME}(?:\\*["'])?[ \t]*(?:=>|[:=])[ \t]*""", partial(_named, strict=strict)),
+        Detector(
+            KIND, rf"""{_NAME}(?:{_OF_A_STAGE})?(?:\\*["'])?[ \t]*(?:=>|[:=])[ \t]*""", partial(_named, strict=strict)
+        ),
         Detector(
             KIND,
             rf'{_LABEL},?{_OTHER_FIELDS}\s*{_VALUE}|{_VALUE}"[^"\xff]*",{_OTHER_FIELDS}\s*"{_LABEL}',
