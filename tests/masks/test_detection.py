@@ -396,3 +396,26 @@ def test_a_table_is_read_in_a_diff_and_with_one_column(text, expected):
 )
 def test_a_setting_is_found_in_a_list_of_them_and_with_its_environment_in_its_name(text, expected):
     assert masked(text) == structured({"content": text})["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("User(password=b's4mple', id=1)", "User(password=b'[masked:secret]', id=1)"),
+        ("{b'api_key': b's4mple'}", "{b'api_key': b'[masked:secret]'}"),
+        ('password = """s4mple"""\n', 'password = """[masked:secret]"""\n'),
+        ('api_keys = ["s4mple-1", "s4mple-2"]\n', 'api_keys = ["[masked:secret]", "[masked:secret]"]\n'),
+        ('secrets = ["db_password", "api_key"]\n', 'secrets = ["db_password", "api_key"]\n'),
+        ("**Password:** s4mple9\n", "**Password:** [masked:secret]\n"),
+        ("- **API key**: `s4mple9`\n", "- **API key**: `[masked:secret]`\n"),
+        ("**Password:** the one you chose\n- `token`: `str`\n", "**Password:** the one you chose\n- `token`: `str`\n"),
+        (
+            "db.password=!s4mple\nhash_password: $2b$12$s4mple\n",
+            "db.password=[masked:secret]\nhash_password: [masked:secret]\n",
+        ),
+        (".. _`Bearer Token`: https://example.com/rfc6750", ".. _`Bearer Token`: https://example.com/rfc6750"),
+        ("password: !secret db\npassword = @password\n", "password: !secret db\npassword = @password\n"),
+    ],
+)
+def test_a_secret_goes_as_bytes_in_a_list_in_markdown_and_with_a_sign_first(text, expected):
+    assert masked(text) == structured({"content": text})["content"] == expected

@@ -34,6 +34,8 @@ _ENDS_IN_A_STAGE = re.compile(f"{_OF_A_STAGE}$")
 
 _NAME_BACKWARDS = re.compile(rb"""[ \t]*(>=|[:=])[ \t]*(["']\\*|)((?:yek |gnirts )?[\w.-]*)""", re.IGNORECASE)
 _QUOTE = re.compile(rb"""\\{0,7}+["']""")
+_BEFORE_A_QUOTE = re.compile(rb"""(?:b(?=\\*+["']))?(?:"{2}(?="\w)|'{2}(?='\w))?""")
+_STRINGS = re.compile(rb"""\[(?:\s*+"[^"\n\xff]{0,500}+"\s*+,?){1,50}+\s*+]""")
 _BARE = re.compile(rb"""(?:(?:Basic|Bearer|Token|token) +)?[^\s"'&,;<>\\(){}\[\]\xff]++""")
 _REST_OF_LINE = re.compile(rb"""[^\r\n"'\\\xff]+""")
 _REST_OF_SETTING = re.compile(rb"(?:[^\s\xff]++|[ \t]++(?![#\s]))++")
@@ -47,12 +49,14 @@ _NO_VALUE = re.compile(
 )
 _STAND_IN = re.compile(rb"(?:\w+ )?(?:\$[{(]|\$[A-Z_]+$|\{|<|%[s(]|\*\*\*|\.\.\.|x{3,}$|your[ _-])|\s*$", re.IGNORECASE)
 _CODE = re.compile(rb"[A-Za-z_.*:!|=-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w{0,24})+|\W.*|\d{1,3}")
+_WHOLE_SETTING = re.compile(rb"[A-Za-z-]{4,}|[!@#$%^](?=.*\d).{5,}")
 _TYPE_NAME = re.compile(
     rb"(?i)str|string|bytes|int|number|bool|boolean|any|none|nil|text|optional|required|undefined|unknown|yes|no|object"
 )
 _DESCRIBES_A_FIELD = re.compile(rb'\{[\s+-]*"(?:version|type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
 _IDENTIFIER = re.compile(rb"[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}|(?:[A-Z][a-z]{1,20}){3,8}")
 _VERSION = re.compile(rb"[~^>=]{0,2}\d{1,3}\.\d{1,3}\.\d{1,3}")
+_MARKED_UP = re.compile(rb"""`?([^\s`"\\(\[\xff]{1,300}+)(?![(\[])""")
 _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 
@@ -85,12 +89,19 @@ def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
     if not backwards or not names_a_secret(name := backwards[3][::-1].decode()) or _NO_VALUE.match(text, end):
         return ()
     is_key, separator = bool(backwards[2]), backwards[1]
-    if quote := _QUOTE.match(text, end):
+    if (prefix := _BEFORE_A_QUOTE.match(text, end)) and (quote := _QUOTE.match(text, prefix.end())):
         if not is_key and _ENDS_A_STRING.match(text, quote.end()):
             return ()  # The name was the end of a string, as in "Enter your password:".
         return _quoted(text, quote, name if strict else None)
     if is_key and text[end : end + 1] in (b"[", b"{"):
         return _strings_in(text, end) if strict else [(end, _closing_bracket(text, end))]
+    if listed := _STRINGS.match(text, end):
+        spans = _strings_in(text, listed.start())
+        return [
+            it
+            for it in spans
+            if not strict or (is_secret_value(name, value := text[slice(*it)]) and not _CODE.fullmatch(value))
+        ]
     name_start = end - backwards.end()
     if text[end : end + 1] in (b"|", b">") and (block := indented_block(text, name_start, end)):
         return () if _NO_VALUE.match(text, block[0][0]) or (strict and _STAND_IN.match(text, block[0][0])) else block
@@ -126,7 +137,7 @@ def _is_literal(text: bytes, name: str, start: int, bare: re.Match[bytes], opens
     if not is_secret_value(name, value) or _TYPE_NAME.fullmatch(value):
         return False
     in_a_query = separator == b"=" and (text[start - 1 : start] in (b"?", b"&", b";") or name.startswith("--"))
-    is_a_setting = opens_line and following in (b"\n", b"\r", b"") and re.fullmatch(rb"[A-Za-z-]{4,}", value)
+    is_a_setting = opens_line and following in (b"\n", b"\r", b"") and _WHOLE_SETTING.fullmatch(value)
     if is_a_setting and value.lower() != name.lower().rpartition(".")[2].encode() and not name.startswith("self."):
         return True
     return in_a_query or not _CODE.fullmatch(value)
@@ -206,6 +217,16 @@ def _tagged(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span
     return [(start + len(name) + 1, start + len(name) + 1 + len(value))]
 
 
+def _in_markdown(text: bytes, start: int, end: int) -> Sequence[Span]:
+    """After a name in bold, or in backticks. A word there is prose, and a URL is a link."""
+    name = re.split(rb"[*`:]", text[max(0, start - 40) : end].rpartition(b":")[0].rstrip(b"*`"))[-1]
+    value = _MARKED_UP.match(text, end)
+    if not value or _CODE.fullmatch(value[1]) or b"://" in value[1]:
+        return ()
+    heading = name.decode(errors="replace")
+    return [value.span(1)] if names_a_secret(heading) and is_secret_value(heading, value[1]) else ()
+
+
 def _random_setting(text: bytes, start: int, end: int) -> Sequence[Span]:
     value = text[start:end].partition(b"=")[2].lstrip(b"\"'")
     is_random = re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value) and not value.startswith((b"/", b"pk_"))
@@ -257,6 +278,7 @@ def detectors(*, strict: bool) -> list[Detector]:
             rf"""<[\w:.-]*{_NAME}>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
             partial(_tagged, strict=strict),
         ),
+        Detector(KIND, rf"{_NAME}(?::\*\*|(?:\*\*|`):) +", _in_markdown),
         Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting),
         json_column_detector(KIND, rf"""{_NAME}["']""", names_a_secret, is_secret_value),
         column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value, after_cue=_AFTER_A_HEADING),
