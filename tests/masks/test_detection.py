@@ -419,3 +419,22 @@ def test_a_setting_is_found_in_a_list_of_them_and_with_its_environment_in_its_na
 )
 def test_a_secret_goes_as_bytes_in_a_list_in_markdown_and_with_a_sign_first(text, expected):
     assert masked(text) == structured({"content": text})["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '<add key="ApiKey" value="s4mple"/><add key="Port" value="5"/>',
+            '<add key="ApiKey" value="[masked:secret]"/><add key="Port" value="5"/>',
+        ),
+        ('<password type="plain">s4mple</password>', '<password type="plain">[masked:secret]</password>'),
+        ('<salary currency="EUR">91234</salary><a>1</a>', '<salary currency="EUR">[masked:field]</salary><a>1</a>'),
+        (
+            '<input name="password" value=""/><salary unit="EUR"/><a>1</a>',
+            '<input name="password" value=""/><salary unit="EUR"/><a>1</a>',
+        ),
+    ],
+)
+def test_a_value_goes_from_xml_with_attributes(text, expected):
+    assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected

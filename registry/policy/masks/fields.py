@@ -52,6 +52,9 @@ class Fields:
         pattern = rf"""(?i:{cues})[\w\x80-\xfe-]*(?: \w+){{0,2}}(?:(?:\\*["']|\*\*)?[ \t]*[:=]|>)[ \t]*"""
         self.detectors = [
             Detector(KIND, pattern, self._value_in_text),
+            Detector(
+                KIND, rf'<[\w:.-]*(?i:{cues})[\w.-]*(?:\s+[\w:-]+="[^<>"\xff]*")+>', self._element_with_attributes
+            ),
             column_detector(KIND, f"(?i:{cues})", self.covers, lambda *_: True),
             json_column_detector(KIND, f"(?i:{cues})", self.covers, lambda *_: True),
         ]
@@ -117,6 +120,10 @@ class Fields:
             found[KIND] += len(gone) * max(len(table[body]), 1)
         return {**table, heading: narrowed(table[heading]), body: [narrowed(row) for row in table[body]]}
 
+    def _element_with_attributes(self, text: bytes, start: int, end: int) -> Sequence[Span]:
+        name = text[start + 1 : end].split()[0]
+        return [_content(text, name, end)] if self.covers(name.decode().rpartition(":")[2]) else ()
+
     def _value_in_text(self, text: bytes, _: int, end: int) -> Sequence[Span]:
         """In YAML, XML, a printed dictionary or a line such as `Salary: 90,000`, only the value can go."""
         backwards = _NAME_BACKWARDS.match(text[max(0, end - 200) : end][::-1])
@@ -129,8 +136,7 @@ class Fields:
         if b"[masked:" in text[end : end + 10]:
             return ()
         if backwards[1]:
-            closing = text.find(b"</" + backwards[2][::-1], end)
-            return [(end, closing if closing >= 0 else len(text))]
+            return [_content(text, backwards[2][::-1], end)]
         if text[end : end + 1] in (b"[", b"{"):
             return [(end, _closing_bracket(text, end))]
         if block := indented_block(text, end - backwards.start(2) - len(name), end):
@@ -138,6 +144,11 @@ class Fields:
         if value := _VALUE.match(text, end):
             return [value.span(2) if value[1] else (value.start(3), value.start(3) + len(value[3].rstrip()))]
         return ()
+
+
+def _content(text: bytes, element: bytes, start: int) -> Span:
+    closing = text.find(b"</" + element, start)
+    return start, closing if closing >= 0 else len(text)
 
 
 def _closing_bracket(text: bytes, start: int) -> int:

@@ -173,9 +173,9 @@ def _strings_in(text: bytes, start: int) -> Sequence[Span]:
 
 def _labelled(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
     """Headers and environments often come as {"name": "Authorization", "value": "..."}, in either order."""
-    labels = re.findall(rb"""(?i)\b(?:name|key)["']?\s*:\s*["']?([\w .-]+)""", text[start:end])
+    labels = re.findall(rb"""(?i)\b(?:name|key)["']?\s*[:=]\s*["']?([\w .-]+)""", text[start:end])
     name = next(filter(names_a_secret, (label[-80:].decode() for label in labels)), None)
-    value = re.compile(rb"""(?i)\bvalue["']?\s*:\s*""").search(text, start, end)
+    value = re.compile(rb"""(?i)\bvalue["']?\s*[:=]\s*""").search(text, start, end)
     if not name or not value:
         return ()
     if quote := _QUOTE.match(text, value.end()):
@@ -207,14 +207,16 @@ def _user_info(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[S
 
 def _tagged(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span]:
     """In an XML element, or after a flag of a command."""
-    name, value = re.split(rb"[> ]", text[start:end].removesuffix(b"</"), maxsplit=1)
+    found = text[start:end].removesuffix(b"</")
+    opening, _, value = found.partition(b">" if found.startswith(b"<") else b" ")
+    name = opening.partition(b" ")[0]
     if not names_a_secret(name[-80:].decode()) or _NO_VALUE.match(value):
         return ()
     if (strict or name.startswith(b"-")) and not is_secret_value(name.decode(), value):
         return ()
     if name.startswith(b"-") and _CODE.fullmatch(value):
         return ()
-    return [(start + len(name) + 1, start + len(name) + 1 + len(value))]
+    return [(start + len(opening) + 1, start + len(found))]
 
 
 def _in_markdown(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -270,12 +272,13 @@ def detectors(*, strict: bool) -> list[Detector]:
         ),
         Detector(
             KIND,
-            rf'{_LABEL},?{_OTHER_FIELDS}\s*{_VALUE}|{_VALUE}"[^"\xff]*",{_OTHER_FIELDS}\s*"{_LABEL}',
+            rf'{_LABEL},?{_OTHER_FIELDS}\s*{_VALUE}|{_VALUE}"[^"\xff]*",{_OTHER_FIELDS}\s*"{_LABEL}'
+            rf'|\b(?:name|key)="[\w .-]*{_NAME}"\s+value=',
             partial(_labelled, strict=strict),
         ),
         Detector(
             KIND,
-            rf"""<[\w:.-]*{_NAME}>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
+            rf"""<[\w:.-]*{_NAME}(?: [\w:-]+="[^<>"\xff]*")*>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
             partial(_tagged, strict=strict),
         ),
         Detector(KIND, rf"{_NAME}(?::\*\*|(?:\*\*|`):) +", _in_markdown),
