@@ -438,3 +438,16 @@ def test_a_secret_goes_as_bytes_in_a_list_in_markdown_and_with_a_sign_first(text
 )
 def test_a_value_goes_from_xml_with_attributes(text, expected):
     assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("REQUIRE_PASSWORD=True\nPWD=/home/app\n", "REQUIRE_PASSWORD=True\nPWD=/home/app\n"),
+        ("password: 'True story 9'", "password: '[masked:secret]'"),
+        ("user,password\nAda,NULL\nBo,None\n", "user,password\nAda,NULL\nBo,None\n"),
+        ("PWD=s4mple\nDB_PASSWORD=Trueish\n", "PWD=[masked:secret]\nDB_PASSWORD=[masked:secret]\n"),
+    ],
+)
+def test_a_flag_a_null_and_the_working_folder_are_no_secrets(text, expected):
+    assert masked(text) == structured({"content": text})["content"] == expected

@@ -45,7 +45,8 @@ _JSON_TOKEN = re.compile(rb'"(?:[^"\\\xff]++|\\.)*+"?(\s*+:)?|[\[\]{}\xff]', re.
 _ENDS_A_STRING = re.compile(rb"\s*(?:[,:}\])]|\Z|\xff)")
 _LINE_OPENING = re.compile(rb"(?:\A|(?<!\\)\n)(?:\xef\xbb\xbf)?[ \t\d:|>+#-]*(?:export |set |ENV )?\Z")
 _NO_VALUE = re.compile(
-    rb"(?:(?:Basic|Bearer|Token|token) +)?(?:\[redacted]|\[masked:)|(?:null|true|false)(?![^\s,;&}\])\"'\\])"
+    rb"(?:(?:Basic|Bearer|Token|token) +)?(?:\[redacted]|\[masked:)"
+    rb"|(?:null|NULL|None|true|True|TRUE|false|False|FALSE)(?![^\s,;&}\])\"'\\])"
 )
 _STAND_IN = re.compile(rb"(?:\w+ )?(?:\$[{(]|\$[A-Z_]+$|\{|<|%[s(]|\*\*\*|\.\.\.|x{3,}$|your[ _-])|\s*$", re.IGNORECASE)
 _CODE = re.compile(rb"[A-Za-z_.*:!|=-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w{0,24})+|\W.*|\d{1,3}")
@@ -71,7 +72,8 @@ def names_a_secret(name: str) -> bool:
 
 def is_secret_value(name: str, value: bytes) -> bool:
     """Whether a mask takes this literal. A password may be any word; a token or a key looks random."""
-    if _STAND_IN.match(value) or _NO_VALUE.match(value) or _VERSION.fullmatch(value):
+    is_none = (none := _NO_VALUE.match(value)) and (b"[" in none[0] or none[0] == value)
+    if is_none or _STAND_IN.match(value) or _VERSION.fullmatch(value):
         return False
     if value.decode(errors="replace") == name or (_IDENTIFIER.fullmatch(value) and names_a_secret(value.decode())):
         return False  # It names a secret, as in "credential": "personal_token".
@@ -88,6 +90,8 @@ def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
     backwards = _NAME_BACKWARDS.match(text[max(0, end - 120) : end][::-1])
     if not backwards or not names_a_secret(name := backwards[3][::-1].decode()) or _NO_VALUE.match(text, end):
         return ()
+    if name == "PWD" and text.startswith(b"/", end) and text[max(0, end - 5) : end - 4] != b";":
+        return ()  # The shell's working folder, unless it is part of a connection string.
     is_key, separator = bool(backwards[2]), backwards[1]
     if (prefix := _BEFORE_A_QUOTE.match(text, end)) and (quote := _QUOTE.match(text, prefix.end())):
         if not is_key and _ENDS_A_STRING.match(text, quote.end()):
