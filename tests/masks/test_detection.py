@@ -451,3 +451,8 @@ def test_a_value_goes_from_xml_with_attributes(text, expected):
 )
 def test_a_flag_a_null_and_the_working_folder_are_no_secrets(text, expected):
     assert masked(text) == structured({"content": text})["content"] == expected
+
+
+def test_an_element_that_one_text_leaves_open_uncovers_nothing_in_the_next():
+    texts = ["Usage: pay <salary>", "salary: 91234"]
+    assert masked(texts, "salary") == ["Usage: pay <salary>", "salary: [masked:field]"]

@@ -147,8 +147,9 @@ class Fields:
 
 
 def _content(text: bytes, element: bytes, start: int) -> Span:
-    closing = text.find(b"</" + element, start)
-    return start, closing if closing >= 0 else len(text)
+    """To its end tag, or else to the end of this one text."""
+    closing = re.compile(rb"</%b|\xff" % re.escape(element)).search(text, start)
+    return start, closing.start() if closing else len(text)
 
 
 def _closing_bracket(text: bytes, start: int) -> int:
