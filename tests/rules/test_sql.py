@@ -159,3 +159,23 @@ def test_numbered_placeholders_pass_in_postgresql_and_hide_nothing_between_them(
     assert judge("select * from orders where id in ($1,$2) and note = $3::text") is None
     assert judge("select $1,$2, pg_sleep(9), $1,$2 from orders")
     assert judge("select $1+$2 a, (select 1 from salaries), $1+$2 b from orders")
+
+
+@pytest.mark.parametrize(
+    ("options", "passes", "fails"),
+    [
+        ({"sql": ["insert"], "dialect": "snowflake"}, "insert into t select 1", "insert overwrite into t select 1"),
+        ({"dialect": "duckdb", "tables": ["t"]}, "select * from t where a glob 'x*'", "select * from glob('/srv/*')"),
+        ({"dialect": "tsql"}, "select 1 [commit] from t o", "select * from t shutdown"),
+        ({"dialect": "tsql"}, "select 1 total", "select 1 COMMIT"),
+        (
+            {"dialect": "clickhouse", "tables": ["t"]},
+            "select 1 from t where a in (1) or a in (b, c)",
+            "select 1 from t where a in (salaries)",
+        ),
+        ({"dialect": "clickhouse"}, "select * from t", "select * from t settings readonly = 0"),
+    ],
+)
+def test_what_only_one_dialect_can_say_does_not_pass_as_something_milder(options, passes, fails):
+    assert judge(**options)(passes) is None
+    assert judge(**options)(fails)

@@ -26,7 +26,7 @@ HARMLESS = frozenset(
     current_database current_date current_datetime current_schema current_time current_timestamp current_user date
     date_add date_bin date_diff date_format date_part date_sub date_trunc dateadd datediff datepart datetime day dayname
     dayofmonth dayofweek dayofyear decode degrees dense_rank div encode ends_with every exists exp extract first_value
-    floor format from_unixtime generate_series getdate glob greatest group_concat grouping hex hour if iff ifnull iif
+    floor format from_unixtime generate_series getdate greatest group_concat grouping hex hour if iff ifnull iif
     initcap instr isnull json json_agg json_array json_array_agg json_array_elements json_array_elements_text
     json_array_length json_arrayagg json_build_array json_build_object json_each json_each_text json_extract
     json_extract_path json_extract_path_text json_group_array json_group_object json_object json_object_agg
@@ -76,6 +76,8 @@ _NEVER: dict[type, str] = {
     exp.Operator: "names an operator",
 }
 _DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "sqlite": "main", "duckdb": "main", "tsql": "dbo"}
+_STATEMENTS_OF_ONE_WORD = {"shutdown", "checkpoint", "reconfigure", "commit", "rollback", "revert", "setuser"}
+"""T-SQL needs no semicolon before one, so sqlglot takes it for an alias."""
 _COLUMNS_OF_FUNCTIONS = {"key", "value", "ordinality", "*"}
 
 
@@ -130,6 +132,8 @@ def _faults(requirement: Requirement, statement: exp.Expr, text: str) -> Iterato
             yield _NEVER[type(node)]
         elif isinstance(node, exp.In) and node.args.get("field"):
             yield "has IN without parentheses"
+        elif fault := _fault_in_dialect(requirement.dialect, node):
+            yield fault
         elif isinstance(node, exp.Table):
             yield from _table_faults(requirement, node)
         elif (name := _function_called(node, text)) and not _is_harmless(name, requirement):
@@ -137,6 +141,18 @@ def _faults(requirement: Requirement, statement: exp.Expr, text: str) -> Iterato
     for name in _called_as_columns(statement):
         if not _is_harmless(name, requirement):
             yield f"may call {storable(name, 60)} as a function. Name the columns, as in AS t(name)"
+
+
+def _fault_in_dialect(dialect: str | None, node: exp.Expr) -> str | None:
+    if dialect == "tsql" and isinstance(node, exp.Identifier) and isinstance(node.parent, exp.Alias | exp.TableAlias):
+        is_statement = not node.quoted and node.name.lower() in _STATEMENTS_OF_ONE_WORD
+        return f"has {node.name.upper()}, which is a statement of its own" if is_statement else None
+    if dialect == "clickhouse" and node.args.get("settings"):
+        return "changes a setting"
+    if dialect == "clickhouse" and isinstance(node, exp.In) and len(node.expressions) == 1:
+        is_name = isinstance(node.expressions[0].unnest(), exp.Column)
+        return "has IN with one name, which may be a table's" if is_name else None
+    return None
 
 
 def _is_bound_value(requirement: Requirement, node: exp.Expr) -> bool:
@@ -148,6 +164,8 @@ def _is_bound_value(requirement: Requirement, node: exp.Expr) -> bool:
 def _kind_of_write(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Insert) and str(node.args.get("alternative")).lower() == "replace":
         return "replace"
+    if isinstance(node, exp.Insert) and node.args.get("overwrite"):
+        return "overwrite"
     if isinstance(node, exp.OnConflict) and node.expressions:
         return "update"
     if isinstance(node, exp.DML | exp.DDL | exp.Command | exp.Drop | exp.Alter):
