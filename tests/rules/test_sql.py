@@ -179,3 +179,23 @@ def test_numbered_placeholders_pass_in_postgresql_and_hide_nothing_between_them(
 def test_what_only_one_dialect_can_say_does_not_pass_as_something_milder(options, passes, fails):
     assert judge(**options)(passes) is None
     assert judge(**options)(fails)
+
+
+@pytest.mark.parametrize(
+    ("options", "passes", "fails"),
+    [
+        (
+            {"dialect": "oracle", "tables": ["orders"]},
+            'with Recent as (select * from "ORDERS") select * from "RECENT"',
+            'with "salaries" as (select 1 a from orders) select * from salaries',
+        ),
+        (
+            {"dialect": "snowflake", "tables": ["orders"]},
+            'with Recent as (select * from "ORDERS") select * from "RECENT"',
+            'with "salaries" as (select 1 a from orders) select * from salaries',
+        ),
+    ],
+)
+def test_a_database_that_folds_names_to_capitals_is_read_so(options, passes, fails):
+    assert judge(**options)(passes) is None
+    assert judge(**options)(fails)

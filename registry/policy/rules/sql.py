@@ -78,6 +78,7 @@ _NEVER: dict[type, str] = {
 _DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "sqlite": "main", "duckdb": "main", "tsql": "dbo"}
 _STATEMENTS_OF_ONE_WORD = {"shutdown", "checkpoint", "reconfigure", "commit", "rollback", "revert", "setuser"}
 """T-SQL needs no semicolon before one, so sqlglot takes it for an alias."""
+_FOLD_TO_CAPITALS = ("oracle", "snowflake")
 _COLUMNS_OF_FUNCTIONS = {"key", "value", "ordinality", "*"}
 
 
@@ -231,18 +232,22 @@ def _table_faults(requirement: Requirement, table: exp.Table) -> Iterator[str]:
 
 
 def _as_resolved(requirement: Requirement, name: exp.Expr) -> str:
-    return name.name.lower() if _folds(requirement, name) else name.name
+    if not _folds(requirement, name):
+        return name.name
+    return name.name.upper() if requirement.dialect in _FOLD_TO_CAPITALS else name.name.lower()
 
 
 def _folds(requirement: Requirement, name: exp.Expr) -> bool:
     if requirement.dialect in ("mysql", "bigquery", "clickhouse") or not name.name.isascii():
         return False
+    if requirement.dialect in _FOLD_TO_CAPITALS and name.name.isupper():
+        return True
     return requirement.dialect in ("sqlite", "duckdb") or not name.args.get("quoted")
 
 
 def _is_table(requirement: Requirement, parts: list[exp.Expr], pattern: str) -> bool:
     """Part by part, so that `report_*` is not every table in a schema `report_x`."""
-    names = [(_as_resolved(requirement, part), _folds(requirement, part)) for part in parts]
+    names = [(part.name.lower(), True) if _folds(requirement, part) else (part.name, False) for part in parts]
     wanted, default = pattern.split("."), _DEFAULT_SCHEMAS.get(requirement.dialect or "", "")
     if len(names) == 1:
         names.insert(0, ("pg_catalog" if names[0][0].startswith("pg_") else default, True))
