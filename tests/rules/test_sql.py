@@ -199,3 +199,21 @@ def test_what_only_one_dialect_can_say_does_not_pass_as_something_milder(options
 def test_a_database_that_folds_names_to_capitals_is_read_so(options, passes, fails):
     assert judge(**options)(passes) is None
     assert judge(**options)(fails)
+
+
+@pytest.mark.parametrize(
+    ("options", "passes", "fails"),
+    [
+        (
+            {"dialect": "postgres"},
+            "select 1 from t where to_tsvector(a) @@ to_tsquery('x')",
+            "select 1 from t where a @@ pg_sleep(9)",
+        ),
+        ({"dialect": "oracle"}, "select decode(a, 1, 'x', 'y') from t", "select decode(a, 1, f(a), 'y') from t"),
+        ({"dialect": "oracle", "tables": ["t"]}, "select 1 from DUAL", "select 1 from other.dual"),
+        ({"dialect": "mysql", "tables": ["t"]}, "select 1 from dual", "select 1 from `dual`"),
+    ],
+)
+def test_text_search_decode_and_dual_are_ordinary_reads(options, passes, fails):
+    assert judge(**options)(passes) is None
+    assert judge(**options)(fails)

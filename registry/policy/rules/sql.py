@@ -52,7 +52,16 @@ HARMLESS = frozenset(
     """.split()  # noqa: SIM905
 )
 """Built-in functions that compute from their arguments, and reach no table, file, setting or lock."""
-_SYNTAX = (exp.Binary, exp.TsOrDsToDate, exp.TsOrDsToTimestamp, exp.TimeStrToTime, exp.JSONObject, exp.JSONArrayAgg)
+_SYNTAX = (
+    exp.Binary,
+    exp.TsOrDsToDate,
+    exp.TsOrDsToTimestamp,
+    exp.TimeStrToTime,
+    exp.JSONObject,
+    exp.JSONArrayAgg,
+    exp.MatchAgainst,
+    exp.DecodeCase,
+)
 """Operators and conversions that sqlglot writes as functions."""
 
 # Databases, and their settings, differ on where these end: what is a comment or a string to us could be run by them.
@@ -223,6 +232,8 @@ def _table_faults(requirement: Requirement, table: exp.Table) -> Iterator[str]:
     if isinstance(table.this, exp.Func):
         return  # It is judged as a function.
     parts = table.parts
+    if requirement.dialect in ("oracle", "mysql") and [it.sql().lower() for it in parts] == ["dual"]:
+        return  # It stands for no table.
     if not parts or not all(isinstance(it, exp.Identifier) and not re.search(r"[./\\:@]", it.name) for it in parts):
         yield "reads from something that is not a plain table"
     elif requirement.tables and not (
