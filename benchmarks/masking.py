@@ -21,6 +21,7 @@ SIZE = 2_000_000
 HOSTILE = (
     *("a", "1", "1 ", "1.", "a@", "a.", "f:", '"\\', ' "\\n"', "://a", "eyJa", "+1 ", "password=", "token: a ("),
     *('"token":{', "phone: 1", "-----BEGIN PRIVATE KEY-----", "4111111111111112 ", "AB12 ", "salary: ", "a,password\n"),
+    *('{"columns":["password"],"rows":[["abc12345"]]}', "password: |\n", '<salary a="b">'),
 )
 
 
