@@ -209,6 +209,7 @@ BROKEN = [
     'id,name,note\n1,Ada,"5 inch\n2,Bo,ok',
     "| id | name | note |\n|---|---|---|\n| 1 | Ada | one\n\ntwo |\n| 2 | Bo | ok |",
     '{"id": 1, "name": "Ada"}\n{"id": 3, "name": "Cy"}\n{"id": 2, "name": "Bo", "note": "cut of',
+    "| id | note | name |\n|---|---|---|\n| 1 | ok | Ada |\n| 2 | this | that | Bo |",
 ]
 TWO_LISTS = [
     "| id | name |\n|-|-|\n| 1 | Ada |\n| 3 | Cy |\n\nClosed:\n| id | name | on |\n|-|-|-|\n| 2 | Bo | May |",
@@ -256,3 +257,17 @@ def test_a_file_is_one_row_whatever_its_name_looks_like():
         listing = "\n".join(f"[FILE] {name}" for name in names)
         assert [row["name"] for row in read_rows(listing, ["name"])] == names
     assert read_rows("/srv/red, green, blue.md") == [{"line": "/srv/red, green, blue.md"}]
+
+
+def test_a_bar_that_cannot_be_a_border_stays_in_its_cell():
+    for text in ("| name | note |\n|-|-|\n| a\\|b | ok |", "│ name │ note │\n├──────┼──────┤\n│ a|b  │ ok   │"):
+        assert read_rows(text, ["name"]) == [{"name": "a|b", "note": "ok"}]
+
+
+def test_a_detail_with_lines_left_unread_is_partial(fixed, upstream):
+    details = [FORMS["markdown"], BROKEN[0], "| note | name |\n|-|-|\n| this | that | Bo |"]
+    upstream.handlers["get"] = lambda call: details[call.arguments["id"]]
+    ask = fixed(expand=[{"tool": "t/get", "join": {"id": "id"}, "fields": {"name": "[].name"}}])
+    found = data_in(ask(json.dumps([{"id": n} for n in range(3)]), who="Bo"))
+    assert (found["complete"], [row["id"] for row in found.get("undecided", ())]) == (False, [1, 2])
+    assert narrow([{"detail": BROKEN[0]}], fields=["detail.name"])["rows"] == [{"detail": BROKEN[0]}]

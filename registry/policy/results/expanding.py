@@ -7,7 +7,7 @@ from typing import Any
 
 from registry.policy.results.fixes import CannotApply, Expansion, Fixes, Pages
 from registry.policy.results.forms.lines import says_nothing
-from registry.policy.results.forms.reading import as_data, as_record, text_in, text_of_result
+from registry.policy.results.forms.reading import as_data, record_in, text_in, text_of_result
 from registry.policy.results.page_walk import Walk, first_arguments
 from registry.policy.results.paths import first_field, pick
 from registry.policy.results.replies import Calls, InnerFailure
@@ -15,6 +15,8 @@ from registry.policy.results.rows import find_table
 from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.schemas.editing import parameters_of
 from registry.policy.text.jsontext import Json, dumps
+
+_UNREAD = "some of its lines could not be read as rows."
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,10 @@ async def _fetch(expansion: Expansion, arguments: Json, calls: Calls) -> _Detail
             reply = await calls.make(expansion.tool, arguments)
             data, gap = [] if reply.is_empty else reply.data, reply.gap
             if (text := text_in(text_of_result(reply.result) if data is None else data)) and not reply.is_empty:
-                return await asyncio.to_thread(_of_text, expansion, text, data, gap)
+                detail = await asyncio.to_thread(_of_text, expansion, text, data, gap)
+                if detail.gap == _UNREAD:
+                    calls.gaps.add(f"An answer of {calls.served(expansion.tool).tool.name} is partial: {_UNREAD}")
+                return detail
     except InnerFailure as failure:
         return _Detail(failure=str(failure))
     if data is None:
@@ -90,7 +95,10 @@ async def _fetch(expansion: Expansion, arguments: Json, calls: Calls) -> _Detail
 
 def _of_text(expansion: Expansion, text: str, wrapper: Any, gap: str | None) -> _Detail:
     """Paths pick from what the text spells, and "@" is all of it."""
-    read = as_record(text)
+    found = record_in(text)
+    read = found.data
+    if found.strays and any(path != "@" and path not in (wrapper or ()) for path in expansion.fields.values()):
+        gap = gap or _UNREAD
     detail = _picked(expansion, (wrapper or {}) | read if isinstance(read, dict) else read, gap)
     whole = {name: as_data(wrapper or text) for name, path in expansion.fields.items() if path == "@"}
     wrapped = {name: text for name, path in expansion.fields.items() if path in (wrapper or ())}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from registry.policy.results.forms.reading import as_record
+from registry.policy.results.forms.reading import as_record, record_in
 from registry.policy.results.selecting import ROW_ERROR, ROW_INCOMPLETE
 from registry.policy.text.jsontext import Json, dumps, storable
 
@@ -126,7 +126,8 @@ def _projected(value: Any, paths: Sequence[str]) -> Any:
     if isinstance(value, list):
         return [_projected(item, paths) for item in value]
     if isinstance(value, str) and "" not in paths:
-        return _projected(as_record(value), paths)  # Such as the line "Owner: Ada" of a document.
+        found = record_in(value)  # Such as the line "Owner: Ada" of a document.
+        return value if found.strays else _projected(found.data, paths)
     if "" in paths or not isinstance(value, dict):
         return value
     below: dict[str, list[str]] = {}

@@ -25,6 +25,9 @@ class Found:
     strays: Sequence[str] = ()
     """Lines of the rest that look like its rows, and could not be read as such."""
 
+    def takes_most_of(self, text: str) -> bool:
+        return 2 * (len(self.rest) - sum(map(len, self.strays))) < len(text)
+
 
 def named(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
     """A column with no name, or with another's, is called by its number, so that no cell is lost."""

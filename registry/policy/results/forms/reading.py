@@ -92,7 +92,7 @@ def found_in(text: str) -> Iterator[Found]:
     for reader in _READERS:
         for found in reader(text):
             is_guess = found.form in ("CSV", "pairs", "blocks") and (found.form == "pairs" or len(found.data) < 2)
-            is_explained |= 2 * len(found.rest) < len(text) and not is_guess
+            is_explained |= found.takes_most_of(text) and not is_guess
             yield found
     if not is_explained and not lines.says_nothing(text):
         yield from lines.plain_lines(text)
@@ -197,10 +197,14 @@ def as_data(answer: Any) -> Any:
 
 
 def as_record(text: str) -> Any:
+    return record_in(text).data
+
+
+def record_in(text: str) -> Found:
     """A detail in which to look up fields: its data, its rows, or the `key: value` lines that it has."""
     for found in found_in(text):
         if found.form == "blocks" and len(found.data) == 1:
             break
-        if 2 * len(found.rest) < len(text) and found.form not in ("markup", "pairs", "lines"):
-            return found.data
-    return lines.record(text) or {LINE: text}
+        if found.takes_most_of(text) and found.form not in ("markup", "pairs", "lines"):
+            return found
+    return Found("record", lines.record(text) or {LINE: text})

@@ -9,6 +9,7 @@ from registry.policy.results.forms.found import Found, named, others
 from registry.policy.text.jsontext import Json
 
 _BAR = re.compile(r"(?<!\\)[|│┃║]")
+_DRAWN_BAR = re.compile(r"[│┃║]")
 _RULE = re.compile(r"(?=.*[-=─━═])[\s|+:=\-─-╿]+")
 _SQL_TYPE = re.compile(
     r"(?i:u?(tiny|small|big|huge)?int(eger|\d+)?|varchar|str(ing)?|text|bool(ean)?|double|float\d*|[iuf]\d+|number|date"
@@ -25,7 +26,8 @@ def _runs(lines: Sequence[str], belongs: Callable[[str], object]) -> Iterator[li
 
 
 def _cells(line: str, *, is_framed: bool) -> list[str]:
-    cells = [cell.strip().replace("\\|", "|") for cell in _BAR.split(line.strip())]
+    bar = _DRAWN_BAR if _DRAWN_BAR.match(line.strip()) else _BAR
+    cells = [cell.strip().replace("\\|", "|") for cell in bar.split(line.strip())]
     return cells[1 : -1 if not cells[-1] else None] if is_framed else cells
 
 
@@ -46,11 +48,15 @@ def barred(text: str) -> Iterator[Found]:
             # A line break in a cell cuts the rows after it off from their header.
             strays += [lines[at] for at in filled if tables and _BAR.match(lines[at].strip())]
             continue
+        # A bar inside a cell shifts the cells after it, and there is no telling which bar it is.
+        shifted = {at for at, row in zip(filled[1:], rows, strict=True) if len(row) > len(header)}
+        strays += [lines[at] for at in sorted(shifted)]
+        rows = [row for row in rows if len(row) <= len(header)]
         if rows and filled[1] == filled[0] + 1 and any(is_rule) and all(map(_SQL_TYPE.fullmatch, rows[0])):
             rows = rows[1:]  # DuckDB gives each column's type under its name.
         kept, used = tables.setdefault(tuple(it.strip("*`") for it in header), ([], []))
         kept += named([it.strip("*`") for it in header], ([_unmarked(cell) for cell in row] for row in rows))
-        used += run
+        used += [at for at in run if at not in shifted]
     for kept, used in sorted(tables.values(), key=lambda table: -len(table[0]))[:8]:
         yield Found("table", kept, others(lines, used), strays=strays)
 
