@@ -210,6 +210,9 @@ BROKEN = [
     "| id | name | note |\n|---|---|---|\n| 1 | Ada | one\n\ntwo |\n| 2 | Bo | ok |",
     '{"id": 1, "name": "Ada"}\n{"id": 3, "name": "Cy"}\n{"id": 2, "name": "Bo", "note": "cut of',
     "| id | note | name |\n|---|---|---|\n| 1 | ok | Ada |\n| 2 | this | that | Bo |",
+    "id   name   pay\n1    Ada    900\n3    Cy     700\n\n2    Bo     800",
+    "id   name   pay\n1    Ada    900\n\n2    Bo\n3    Cy\n4    Di",
+    " name\n------\n Ada\n \n Bo\n(3 rows)",
 ]
 TWO_LISTS = [
     "| id | name |\n|-|-|\n| 1 | Ada |\n| 3 | Cy |\n\nClosed:\n| id | name | on |\n|-|-|-|\n| 2 | Bo | May |",
@@ -271,3 +274,11 @@ def test_a_detail_with_lines_left_unread_is_partial(fixed, upstream):
     found = data_in(ask(json.dumps([{"id": n} for n in range(3)]), who="Bo"))
     assert (found["complete"], [row["id"] for row in found.get("undecided", ())]) == (False, [1, 2])
     assert narrow([{"detail": BROKEN[0]}], fields=["detail.name"])["rows"] == [{"detail": BROKEN[0]}]
+
+
+@pytest.mark.parametrize("table", ["id   name\n1    Ada\n2    Bo", " name\n------\n Ada\n Bo"])
+@pytest.mark.parametrize(
+    "footer", ["(2 rows)", "Time:  3 ms", "That is all.  Ask again for more.", "[2 rows x 2 columns]"]
+)
+def test_a_title_or_footer_is_no_unread_row(table, footer):
+    assert [row["name"] for row in read_rows(f"Staff\n\n{table}\n\n{footer}", ["name"])] == ["Ada", "Bo"]

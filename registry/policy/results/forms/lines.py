@@ -136,7 +136,7 @@ def _inline(line: str) -> Json:
 def plain_lines(text: str) -> Iterator[Found]:
     lines = text.splitlines()
     filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
-    items = [at for at in filled if not _is_about_the_list(lines[at].strip())]
+    items = [at for at in filled if not is_about_the_list(lines[at].strip())]
     # Where most lines have a mark, the others are a title or a footer. One star marks the current branch.
     for mark in (_TAGGED.match, _BULLET.match):
         marked = [at for at in items if mark(lines[at])]
@@ -148,7 +148,7 @@ def plain_lines(text: str) -> Iterator[Found]:
         yield Found("lines", [_line(_unbulleted(lines[at])) for at in items], others(lines, items))
 
 
-def _is_about_the_list(line: str) -> bool:
+def is_about_the_list(line: str) -> bool:
     return _is_a_title(line) or bool(_HEADING.match(line) or _ABOUT_THE_LIST.match(line))
 
 

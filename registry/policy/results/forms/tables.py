@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 from registry.policy.results.forms.found import Found, named, others
+from registry.policy.results.forms.lines import is_about_the_list
 from registry.policy.text.jsontext import Json
 
 _BAR = re.compile(r"(?<!\\)[|│┃║]")
@@ -17,6 +18,7 @@ _SQL_TYPE = re.compile(
 )
 _NAME = re.compile(r"[^\W\d][^\n]{0,60}|[#?_%][^\n]{0,40}|")
 _GAP = re.compile(r" {2,}|\t")
+_ALIGNED_CELL = re.compile(r"\S++(?: \S++)*+")
 _MOST_TITLES = 6
 
 
@@ -134,4 +136,19 @@ def _aligned_from(lines: list[str], run: list[int]) -> Found | None:
         if not all(lines[at][start - 1 : start] in ("", " ") for at in body for start in starts[1:]):
             return None
         rows = [[lines[at][start:end].strip() for start, end in pairwise([0, *starts[1:], None])] for at in body]
-    return Found("table", named(header, rows), others(lines, [run[0], run[1], *body]))
+    # A blank line ends the table, and may yet stand between its rows.
+    apart = lines[run[-1] + 1 :] if len(header) == 1 else [*lines[: run[0]], *lines[run[-1] + 1 :]]
+    strays = [line for line in apart if _is_like_a_row(line, top)]
+    return Found("table", named(header, rows), others(lines, [run[0], run[1], *body]), strays=strays)
+
+
+def _is_like_a_row(line: str, top: str) -> bool:
+    """It has a cell for each of the header's names, or its cells stand under them."""
+    cells, names = list(_ALIGNED_CELL.finditer(line)), list(_ALIGNED_CELL.finditer(top))
+    if not cells or line[:3] == "```" or _RULE.fullmatch(line) or is_about_the_list(line.strip()):
+        return False
+    if cells[0][0].endswith(":") or ": " in cells[0][0] or re.search(r" \w+\.$", cells[0][0]):
+        return False  # A label or a sentence.
+    starts, ends = {it.start() for it in names}, {it.end() for it in names}
+    under = sum(it.start() in starts or it.end() in ends for it in cells)
+    return len(cells) == len(names) or (len(cells) > 1 and under >= max(len(cells) - 1, 2))
