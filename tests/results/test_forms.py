@@ -282,3 +282,26 @@ def test_a_detail_with_lines_left_unread_is_partial(fixed, upstream):
 )
 def test_a_title_or_footer_is_no_unread_row(table, footer):
     assert [row["name"] for row in read_rows(f"Staff\n\n{table}\n\n{footer}", ["name"])] == ["Ada", "Bo"]
+
+
+ELIDED = [
+    "    id  name  pay\n0    1   Ada  900\n..  ..   ...  ...\n99  99    Cy  700\n\n[100 rows x 3 columns]",
+    "   id  name  ...  pay\n0   1   Ada  ...  900\n1   3    Cy  ...  700\n\n[2 rows x 24 columns]",
+    "| id | name |\n|-|-|\n| 1 | Ada |\n| … | … |\n| 3 | Cy |",
+    "<table><tr><th>id<th>name<th>...<tr><td>0<td>Ada<td>...<tr><td>1<td>Cy<td>...</tr></table>",
+]
+
+
+def test_dots_in_place_of_rows_or_columns_make_a_search_incomplete(fixed):
+    ask = fixed(narrow=True)
+    for answer in ELIDED:
+        found = data_in(ask(answer, who="Cy"))
+        assert (found["complete"], found["searched"], found["matched"]) == (False, 2, 1), answer
+        assert "..." not in found["rows"][0] and as_data(answer) == answer
+    assert data_in(ask("| id | name |\n|-|-|\n| 1 | ... |\n| 3 | Cy |", who="Cy"))["complete"] is True
+
+
+@pytest.mark.parametrize("answer", [*ELIDED, "Ada\n...\nCy", " id     name  pay\n  0 Person 0  900\n ..      ...  ..."])
+def test_a_script_is_never_given_an_elided_list(answer):
+    with pytest.raises(ValueError, match="upstream's"):
+        read_rows(answer)

@@ -51,7 +51,7 @@ def as_json(result: Json, *, at: str | None = None, expecting: Collection[str] =
 def _gap(best: Rows, found: list[Rows], at: str | None) -> str | None:
     """Unless the policy says where the rows are, a second list with the same fields may be rows too."""
     if best.strays:
-        return "Some lines of the upstream's list could not be read as rows, and are left out."
+        return "Parts of the upstream's list are elided or could not be read as rows, and are left out."
     own = best.rows[0].keys() if best.rows and not at else None
     others = (it.rows for it in found if it.form == best.form != "markup" and it.rows and it.rows[0] not in best.rows)
     if own and any(rows[0].keys() <= own or rows[0].keys() >= own for rows in others if len(rows[0]) > 1):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.policy.text.jsontext import Json
@@ -37,6 +37,21 @@ def named(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
         seen[name] += 1
         names.append(name if name and seen[name] == 1 else f"column_{number}")
     return [{names[at] if at < len(names) else f"column_{at + 1}": cell for at, cell in enumerate(row)} for row in rows]
+
+
+def is_elision(*cells: str) -> bool:
+    """Dots in place of what was too long to print, as pandas, Polars and DuckDB put them."""
+    return any(cells) and all(cell in ("", "..", "...", "…", "⋮", "·") for cell in cells)
+
+
+def without_elisions(found: Found) -> Found:
+    """A table without its rows and columns of dots, which stand for others that were not sent."""
+    rows = [row for row in found.data if not is_elision(*row.values())]
+    gone = {name for name in (found.data[0] if found.data else ()) if is_elision(name)}
+    if len(rows) == len(found.data) and not gone:
+        return found
+    kept = [{name: cell for name, cell in row.items() if name not in gone} for row in rows]
+    return replace(found, data=kept, strays=[*found.strays, "..."])
 
 
 def others(lines: Sequence[str], used: Iterable[int]) -> str:

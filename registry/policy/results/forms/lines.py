@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from registry.policy.results.forms.found import LINE, VALUE, Found, others
+from registry.policy.results.forms.found import LINE, VALUE, Found, is_elision, others
 from registry.policy.text.jsontext import Json
 
 _BULLET = re.compile(r"\s*+(?:[-*+•·▪◦]|\d{1,6}[.)])\s++")
@@ -21,6 +21,7 @@ _ABOUT_THE_LIST = re.compile(
     r"(?i)[(\[]?(?:(?:found|showing|listing|total:?|page|retrieved) \d|\d+ (?:\w+ ){1,2}(?:found|total|returned)"
     r"|\d+ (?:rows?|results?|items?)\b|\.\.\.|…|contents of \S+:)"
 )
+_ELIDED_COLUMNS = re.compile(r"  .*\w  \.\.\. +\w")
 _NOTHING = re.compile(
     r"(?i)\W*(?:none|null|empty(?: \w+){0,2}|nothing(?: \w+){0,2}"
     r"|(?:found |there (?:are|is) )?(?:no|0)(?: [\w()]+){0,2}"
@@ -142,10 +143,12 @@ def plain_lines(text: str) -> Iterator[Found]:
         marked = [at for at in items if mark(lines[at])]
         if 2 * len(marked) >= len(items) and not (len(marked) == 1 < len(items) and lines[marked[0]][0] == "*"):
             items = marked
+    strays = [line for line in lines if is_elision(*line.split()) or _ELIDED_COLUMNS.match(line)]
     if len(items) == 1 and (values := _enumerated(lines[items[0]])):
-        yield Found("lines", [{LINE: value} for value in values], others(lines, items))
+        yield Found("lines", [{LINE: value} for value in values], others(lines, items), strays=strays)
     elif items:
-        yield Found("lines", [_line(_unbulleted(lines[at])) for at in items], others(lines, items))
+        rows = [_line(_unbulleted(lines[at])) for at in items]
+        yield Found("lines", rows, others(lines, items), strays=strays)
 
 
 def is_about_the_list(line: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from registry.policy.results.forms import lines, literals, markup, tables
-from registry.policy.results.forms.found import LINE, VALUE, Found, named
+from registry.policy.results.forms.found import LINE, VALUE, Found, named, without_elisions
 from registry.policy.text.jsontext import Json, loads, storable
 
 _READERS: tuple[Callable[[str], Iterator[Found]], ...] = (
@@ -93,7 +93,7 @@ def found_in(text: str) -> Iterator[Found]:
         for found in reader(text):
             is_guess = found.form in ("CSV", "pairs", "blocks") and (found.form == "pairs" or len(found.data) < 2)
             is_explained |= found.takes_most_of(text) and not is_guess
-            yield found
+            yield without_elisions(found) if found.form in ("table", "CSV") else found
     if not is_explained and not lines.says_nothing(text):
         yield from lines.plain_lines(text)
 
@@ -193,7 +193,8 @@ def as_data(answer: Any) -> Any:
     if isinstance(answer, dict) and not answer.keys() & {"result", "content", "text", "output"}:
         return answer  # One field of its own, such as a total.
     exact = (found for reader in (literals.literals, tables.barred) for found in reader(text) if not found.rest)
-    return next((found.data for found in exact if "<table" not in text), text)
+    whole = (found for found in exact if found.form != "table" or not without_elisions(found).strays)
+    return next((found.data for found in whole if "<table" not in text), text)
 
 
 def as_record(text: str) -> Any:

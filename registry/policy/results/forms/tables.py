@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 
-from registry.policy.results.forms.found import Found, named, others
+from registry.policy.results.forms.found import Found, is_elision, named, others
 from registry.policy.results.forms.lines import is_about_the_list
 from registry.policy.text.jsontext import Json
 
@@ -69,6 +69,7 @@ def _unmarked(cell: str) -> str:
 
 
 def _is_header(cells: Sequence[str]) -> bool:
+    cells = [cell for cell in cells if not is_elision(cell)]
     names = [cell for cell in cells if cell]
     is_wordy = any(cell.count(" ") > 3 or re.search(r": |=|://|@", cell) for cell in cells)
     return len(set(names)) == len(names) >= max(len(cells) - 1, 1) and not is_wordy and all(map(_NAME.fullmatch, cells))
@@ -127,12 +128,13 @@ def _aligned_from(lines: list[str], run: list[int]) -> Found | None:
     if not _is_header(header) or (len(header) < 2 and not (is_ruled and re.fullmatch(r"[a-z_]+", header[0]))):
         return None
     rows = [_GAP.split(lines[at].strip()) for at in body]
-    if rows and top[0] == " " and all(len(row) == len(header) + 1 and row[0].isdigit() for row in rows):
+    is_numbered = all(len(row) == len(header) + 1 and (row[0].isdigit() or is_elision(*row)) for row in rows)
+    if rows and top[0] == " " and is_numbered:
         rows = [row[1:] for row in rows]  # pandas numbers its rows.
-    elif not is_ruled and not all(re.fullmatch(r"[A-Z][A-Za-z_ ()/%-]*|[a-z_]+", name) for name in header):
+    elif not is_ruled and not all(re.fullmatch(r"[A-Z][A-Za-z_ ()/%-]*|[a-z_]+|\.\.\.", name) for name in header):
         return None
     if any(len(row) != len(header) for row in rows):
-        starts = [found.start() for found in re.finditer(r"(?:^|(?<=  ))\S", top)]
+        starts = [found.start() for found in re.finditer(r"(?<!\S)(?<!\S )\S", top)]
         if not all(lines[at][start - 1 : start] in ("", " ") for at in body for start in starts[1:]):
             return None
         rows = [[lines[at][start:end].strip() for start, end in pairwise([0, *starts[1:], None])] for at in body]
