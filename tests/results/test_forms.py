@@ -213,6 +213,10 @@ BROKEN = [
     "id   name   pay\n1    Ada    900\n3    Cy     700\n\n2    Bo     800",
     "id   name   pay\n1    Ada    900\n\n2    Bo\n3    Cy\n4    Di",
     " name\n------\n Ada\n \n Bo\n(3 rows)",
+    "".join(f"id: {n}\nname: P{n}\npay: 1\n\n" for n in range(4)) + "name: Bo\npay: 800",
+    "".join(f"id: {n}\nname: P{n}\npay: 1\n" for n in range(4)) + "name: Bo\npay: 800",
+    "".join(f"## Row\n- id: {n}\n- name: P{n}\n\n" for n in range(4)) + "## Row\n- name: Bo",
+    "id: 1\nname: Ada\npay: 9\nname: Bo\npay: 8\nid: 3\nname: Cy\npay: 7",
 ]
 TWO_LISTS = [
     "| id | name |\n|-|-|\n| 1 | Ada |\n| 3 | Cy |\n\nClosed:\n| id | name | on |\n|-|-|-|\n| 2 | Bo | May |",
@@ -305,3 +309,17 @@ def test_dots_in_place_of_rows_or_columns_make_a_search_incomplete(fixed):
 def test_a_script_is_never_given_an_elided_list(answer):
     with pytest.raises(ValueError, match="upstream's"):
         read_rows(answer)
+
+
+@pytest.mark.parametrize("lacking", range(3))
+def test_a_key_that_one_block_lacks_stays_with_the_others(lacking):
+    rows = [{"id": str(n), "name": f"P{n}", "pay": "9"} for n in range(3)]
+    del rows[lacking]["id"]
+    text = "Total: 3\n\n" + "\n\n".join("\n".join(f"{key}: {it}" for key, it in row.items()) for row in rows)
+    assert read_rows(text, ["name"]) == rows
+
+
+def test_a_key_that_repeats_within_a_block_starts_no_other():
+    text = "".join(f"Commit: {n}\nTag: a\nMessage: Fix\n\n" for n in range(9))
+    text += "Commit: 9\nTag: a\nTag: b\nMessage: Fix\n\n  Tag: quoted\nAcked-by: A\nFixes: 1\nAcked-by: B"
+    assert [row["Commit"] for row in read_rows(text, ["Commit"])] == [*"0123456789"]

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from registry.policy.results.forms.found import LINE, VALUE, Found, is_elision, others
 from registry.policy.text.jsontext import Json
@@ -30,6 +31,7 @@ _NOTHING = re.compile(
 )
 _A_REFUSAL = re.compile(r"(?i)access|permission|\bsuch\b|connection|credential|token|response|longer|error")
 _FARTHEST = 20_000
+_Pair = tuple[str, str]
 TITLE = "heading"
 """The field for the line that opens a block, where that line is no pair."""
 
@@ -86,15 +88,20 @@ def blocks(text: str) -> Iterator[Found]:
     filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
     before = dict(zip(filled[1:], filled, strict=False))
     headings = [before.get(at) for at in starts]
-    if all(at is not None and _is_heading(lines[at], pairs[at], own if most > 1 else set()) for at in headings):
+    keys = own if most > 1 else set()
+    if are_headed := all(at is not None and _is_heading(lines[at], pairs[at], keys) for at in headings):
         starts = [at for at in headings if at is not None]
+    else:
+        starts = _from_their_tops(starts, lines, pairs)
     rows: list[Json] = []
     used, opens, key = [], set(starts), ""
-    for at in (at for at in filled if at >= starts[0]):
+    merged = _merged(starts, lines, pairs)
+    strays = [lines[at] for at in sorted(merged) if pairs[at]]
+    for at in (at for at in filled if at >= starts[0] and at not in merged):
         pair = pairs[at]
         if at in opens:
             rows.append({})
-        if at in opens and not (pair and pair[0] == first):
+        if at in opens and are_headed:
             rows[-1][key := TITLE] = _bare(_unbulleted(lines[at]))
         elif at > starts[-1] and not (pair and pair[0] in own) and not lines[at - 1].strip() and lines[at][0] != " ":
             break  # What follows the last block is about the list.
@@ -103,7 +110,45 @@ def blocks(text: str) -> Iterator[Found]:
         else:
             rows[-1][key] = f"{rows[-1][key]}\n{lines[at].strip()}".strip()
         used.append(at)
-    yield Found("blocks", rows, others(lines, [*used, *set(range(len(lines))).difference(filled)]))
+    blank = set(range(len(lines))).difference(filled)
+    yield Found("blocks", rows, others(lines, [*used, *blank]), strays=strays)
+
+
+def _from_their_tops(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> list[int]:
+    """Where each block is a paragraph, some may open with a key that others lack."""
+    tops: list[int] = []
+    for earlier, top in pairwise([-1, *starts]):
+        while top and (pair := pairs[top - 1]) and pair[1]:
+            top -= 1
+            if top == earlier:
+                return starts
+        tops.append(top)
+    if len(tops) < 2 or any(lines[top - 1].strip() and not _DIVIDER.fullmatch(lines[top - 1]) for top in tops[1:]):
+        return starts
+    # What stands above the first block may be about the list, unless another block has that key too.
+    later = {pair[0] for pair in pairs[starts[0] :] if pair}
+    top = next(at for at in range(tops[0], starts[0] + 1) if (pair := pairs[at]) and pair[0] in later)
+    return [top, *tops[1:]]
+
+
+def _merged(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> set[int]:
+    """The lines of blocks that lack the first key: from where a block's opening keys come again, to the next start."""
+    keys = [pair and (pair[0], len(line) - len(line.lstrip())) for line, pair in zip(lines, pairs, strict=True)]
+    found: set[int] = set()
+    for start, end in pairwise([*starts, len(lines)]):
+        opening: set[object] = set()
+        paragraph = None
+        for at in range(start, end):
+            if opening and not lines[at - 1].strip():
+                paragraph = at
+            if keys[at] in opening and keys[at] != keys[at - 1]:
+                found.update(range(paragraph or at, end))
+                break
+            if keys[at] and paragraph is None:
+                opening.add(keys[at])
+    if starts[0] and keys[starts[0] - 1] and keys[starts[0] - 1] in keys[starts[0] :]:
+        found.add(starts[0] - 1)
+    return found
 
 
 def _is_heading(line: str, pair: tuple[str, str] | None, own: set[str]) -> bool:
