@@ -323,3 +323,30 @@ def test_a_key_that_repeats_within_a_block_starts_no_other():
     text = "".join(f"Commit: {n}\nTag: a\nMessage: Fix\n\n" for n in range(9))
     text += "Commit: 9\nTag: a\nTag: b\nMessage: Fix\n\n  Tag: quoted\nAcked-by: A\nFixes: 1\nAcked-by: B"
     assert [row["Commit"] for row in read_rows(text, ["Commit"])] == [*"0123456789"]
+
+
+def beside_rows(said):
+    """As a line under a table, and as a block after JSON."""
+    blocks = [{"type": "text", "text": text} for text in ('[{"name": "Ada", "pay": 900}]', said)]
+    return f"| name | pay |\n|-|-|\n| Ada | 900 |\n| Cy | 700 |\n\n{said}", {"content": blocks}
+
+
+def test_select_passes_on_only_the_prose_that_is_about_paging(fixed):
+    ask = fixed(select=["name"])
+    for prose in ("Next review: Ada, pay 90", "Ada earns 900", "Total pay 900", "Ада: 900, page 1"):
+        for answer in beside_rows(f"{prose}\nShowing 2 of 40 employees. {prose}"):
+            texts = [block["text"] for block in ask(answer)["content"]]
+            assert texts[1:] == ["Showing 2 of 40 employees."], answer
+    for note in ("Next cursor: aB-3.x==", "No more results.", "Page 1 of 4, call again with page=2", "hasMore: true"):
+        for answer in beside_rows(note):
+            assert note in text_of(ask(answer)), answer
+    said = text_of(ask("staff:\n  - name: Ada\n    pay: 900\nnext_review: Ada, pay 90\nnext_cursor: abc\n"))
+    assert "pay" not in said and "abc" in said
+
+
+def test_select_still_tells_of_more_rows_when_it_drops_the_sentence_that_does(fixed):
+    ask = fixed(select=["name"])
+    for answer in beside_rows("More rows follow after Ada, who earns 900."):
+        said = text_of(ask(answer))
+        assert "900" not in said and "has more rows" in said
+        assert data_in(ask(answer, who="Bo"))["complete"] is False

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from registry.policy.results.rows import tables_in
-from registry.policy.text.jsontext import Json, loads
+from registry.policy.text.jsontext import Json, dumps, loads
 
 
 def _names(text: str) -> frozenset[str]:
@@ -40,6 +40,18 @@ _TOTAL_HEADER = re.compile(r"^(?:(?:x-)?total(?:-count)?: |content-range: [^\n/]
 _LAST_HEADER = re.compile(r"^(?:link: |(?:x-)?has-?more: false)", re.MULTILINE)
 OF_THE_LIST = "Of the list: "
 """Opens our own note of the paging fields that stood around rows in another form, each under its dotted path."""
+_PAGING_CUE = re.compile(r"next|more|total|cursor|page|truncat|remain|incomplete|continu|omitted|offset|\d of \d")
+_PAGING_WORDS = _names(
+    "a again all and are at available by call continue count cursor entries false fetch first follow for found from "
+    "get has in incomplete index is items last left limit list lines matches more next no none not null of offset "
+    "omitted on only output page pages pass per records remain remaining response result results returned rows see "
+    "set showing shown size start the there this to token tool total true truncated use was were with"
+)
+_NOT_WORDS = re.compile(
+    r"(?i:cursor|(?:page|next|continuation)[ _]?token)[\"'`*]*+ ?[:=][ *]*+\S++"
+    r"|(?:(?<=\bmore )|(?<=\bof )\d++ )[a-z]++(?<=s)\b"
+)
+"""A cursor's value, and what is counted, as in "2 of 40 employees"."""
 _LONGEST_NOTE = 10_000
 _LAST_WORDS = 300
 _MAX_SAID = 8
@@ -85,6 +97,22 @@ def is_about_paging(field: str) -> bool:
 def is_paging_note(block: Json) -> bool:
     """What we write beside an HTTP API's answer, from its headers."""
     return str(block.get("text")).startswith(("This is one page", "This may be one page"))
+
+
+def said_of_paging(text: str) -> str:
+    """The sentences that hold nothing but numbers, a cursor and the words in which paging is told."""
+    if text.startswith(OF_THE_LIST):
+        with suppress(ValueError, AttributeError):
+            fields = loads(text[len(OF_THE_LIST) :]).items()
+            kept = {path: it for path, it in fields if is_about_paging(path.rpartition(".")[2])}
+            kept |= {path: said for path, it in fields if path == "note" and (said := said_of_paging(str(it)))}
+            return OF_THE_LIST + dumps(kept) if kept else ""
+    return " ".join(filter(_is_only_of_paging, map(str.strip, re.split(r"\n|(?<=[.!]) ", text))))
+
+
+def _is_only_of_paging(sentence: str) -> bool:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _NOT_WORDS.sub(" ", sentence)).lower())
+    return bool(_PAGING_CUE.search(sentence.lower())) and _PAGING_WORDS.issuperset(words)
 
 
 def without_paging(arguments: Json) -> Json:

@@ -1,13 +1,14 @@
 """`select`: only the chosen fields of rows are passed on, wherever in the result the rows are repeated."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from registry.policy.results.completeness import is_about_paging, is_paging_note
+from registry.policy.results.completeness import is_about_paging, is_paging_note, said_of_paging
 from registry.policy.results.fixes import Fixes
 from registry.policy.results.paths import pick
 from registry.policy.results.rows import Table, is_data
-from registry.policy.text.jsontext import Json, dumps
+from registry.policy.text.jsontext import Json
 
 ROW_ERROR = "_error"
 """In a row: which added fields could not be fetched, and why."""
@@ -58,18 +59,16 @@ def _beside(fixes: Fixes, value: Any) -> Any:
     return selected(fixes, [value])[0]
 
 
-def without_retellings(result: Json, before: Any, after: Any) -> Json:
-    """Without the blocks beside the data, such as a table in Markdown, that tell a value which was left out."""
-    blocks = result.get("content", ())
-    others = [block for block in blocks if not (is_paging_note(block) or is_data(block))]
-    left_out = set(_values(before)) - set(_values(after)) if others else ()
-
-    def retells(block: Json) -> bool:
-        text = "" if block.get("type") in ("image", "audio") else block.get("text") or dumps(block)
-        return any(value in text for value in left_out)
-
-    gone = {id(block) for block in others if retells(block)}
-    return {**result, "content": [block for block in blocks if id(block) not in gone]}
+def without_prose(result: Json, before: Any, after: Any) -> Json:
+    """Any text beside the data may tell what was left out, so only what is known to be about paging stays."""
+    blocks = []
+    left_out = cache(lambda: set(_values(before)) - set(_values(after)))
+    for block in result.get("content", ()):
+        if is_paging_note(block) or is_data(block) or block.get("type") in ("image", "audio"):
+            blocks.append(block)
+        elif isinstance(text := block.get("text"), str) and (said := said_of_paging(text)):
+            blocks += [] if any(value in said for value in left_out()) else [{"type": "text", "text": said}]
+    return {**result, "content": blocks}
 
 
 def _values(data: Any) -> Iterator[str]:

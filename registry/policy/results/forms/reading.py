@@ -57,7 +57,7 @@ class Rows:
         strays = set(self.strays)
         short = (line for line in self.rest.splitlines() if len(line) < 200 and line not in strays)
         notes = [line.strip() for line in short if _OF_PAGING.search(line) and not _OF_ROWS.search(line)]
-        return said | ({"note": storable(" ".join(notes), 400)} if notes else {})
+        return said | ({"note": storable("\n".join(notes), 400)} if notes else {})
 
 
 def _scalars(data: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
