@@ -350,3 +350,9 @@ def test_select_still_tells_of_more_rows_when_it_drops_the_sentence_that_does(fi
         said = text_of(ask(answer))
         assert "900" not in said and "has more rows" in said
         assert data_in(ask(answer, who="Bo"))["complete"] is False
+
+
+def test_a_path_that_ends_in_a_colon_is_a_row_unless_it_heads_bare_names():
+    for paths in (["/srv/a.md", "/srv/todo:", "/srv/z.md"], ["/srv/todo:"]):
+        assert [row["line"] for row in read_rows("\n".join(paths), ["line"])] == paths
+    assert read_rows("/srv:\na.md\n\n/srv/old:\nb.md") == [{"line": "a.md"}, {"line": "b.md"}]

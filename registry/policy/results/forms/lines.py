@@ -16,6 +16,7 @@ _INLINE_KEY = re.compile(
     r"(?:^|[,;|(\t] *+| - |  )\**+([^\W\d][\w ]{0,24}?)\**+:\**+ |(?:^|[ ,;(])([^\W\d][\w.]{0,40})="
 )
 _TAGGED = re.compile(r"\[([A-Za-z]{1,12})\] ++(.+)")
+_PATH = re.compile(r"/|[A-Za-z]:\\")
 _LINK = re.compile(r"\[([^\[\]]{1,300})\]\(([^()\s]{1,2000})[^()]{0,200}\)")
 _DIVIDER = re.compile(r"[-=_*─━~`]{3,}\w{0,10}")
 _ABOUT_THE_LIST = re.compile(
@@ -45,7 +46,7 @@ def says_nothing(text: str) -> bool:
 
 
 def _is_a_title(line: str) -> bool:
-    return line.endswith(":") and not _TAGGED.match(line)
+    return line.endswith(":") and not _TAGGED.match(line) and not _PATH.match(line)
 
 
 def _says_none(line: str) -> bool:
@@ -183,6 +184,9 @@ def plain_lines(text: str) -> Iterator[Found]:
     lines = text.splitlines()
     filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
     items = [at for at in filled if not is_about_the_list(lines[at].strip())]
+    folders = {at for at in items if lines[at].endswith(":") and _PATH.match(lines[at])}
+    if (names := [at for at in items if at not in folders]) and not any(_PATH.match(lines[at]) for at in names):
+        items = names  # Above bare names, as `ls -R` prints it, a path with a colon is a title.
     # Where most lines have a mark, the others are a title or a footer. One star marks the current branch.
     for mark in (_TAGGED.match, _BULLET.match):
         marked = [at for at in items if mark(lines[at])]
