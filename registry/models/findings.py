@@ -37,6 +37,12 @@ class Finding(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} in {self.tool_keys}"
 
+    @property
+    def has_lost_its_fix(self) -> bool:
+        """As of the latest analysis."""
+        is_reopened = self.status == self.Status.OPEN and self.fixed_release is not None
+        return is_reopened and self.remedy_release is None and bool(self.unfixed_mark)
+
 
 class Sighting(models.Model):
     """A finding's pattern in one session."""

@@ -130,6 +130,22 @@ def test_a_finding_is_fixed_only_by_calls_that_succeed_and_reopens_on_a_rollback
     assert "no longer live" in words(signed_in("viewer").get(f"/findings/{found['id']}/"))
 
 
+def test_a_fix_that_is_published_again_is_neither_withdrawn_nor_said_to_have_failed(shop, api):
+    call, viewer = adopted(api)["call"], signed_in("viewer")
+    answer(shop.session("after"), call)
+    address = f"/findings/{finding(api)['id']}/"
+    roll_back(actor=OPERATOR, number=1)
+    assert finding(api)["reopened"] and "fix withdrawn" in words(viewer.get(address))
+
+    roll_back(actor=OPERATOR, number=2)
+    for _ in ("before the next analysis", "after it"):
+        page = words(viewer.get(address))
+        assert "live now" in page and "withdrawn" not in page and "came back" not in page
+        assert not finding(api)["reopened"]
+    answer(shop.session("again"), call)
+    assert finding(api)["status"] == "fixed"
+
+
 def test_no_edit_is_offered_until_the_tool_is_a_plain_read(shop, api):
     put("tools", "t/query", confirm=True)
     fix = finding(api)["fix"]

@@ -14,13 +14,14 @@ from registry.policy.errors import NotFound
 from registry.policy.findings.audit import ListAudit, audit_lists
 from registry.policy.findings.fixes.proposals import Edits, address_of, holds_edits, is_composite, obstacle_to, propose
 from registry.policy.findings.fixes.proving import Replay
+from registry.policy.findings.fixes.remedies import fix_mark
 from registry.policy.findings.types import Kind
 from registry.policy.findings.wording import COMPOSITE_FIX, Wording, markdown_report, tell
 from registry.policy.releases.trials import reached_by
 from registry.policy.text.jsontext import Json
 from registry.policy.tools.served import serve
 from registry.selectors.findings.calls import logged_fields
-from registry.selectors.findings.uptake import PerSession, Uptake, before_the_fix, uptake_of
+from registry.selectors.findings.uptake import PerSession, Uptake, before_the_fix, own_composites, uptake_of
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.teams.owners import owners
 
@@ -93,12 +94,19 @@ class Diagnosis:
 
     @property
     def is_reopened(self) -> bool:
-        return self.finding.status == Finding.Status.OPEN and self.finding.fixed_release is not None
+        was_fixed = self.finding.status == Finding.Status.OPEN and self.finding.fixed_release is not None
+        return was_fixed and not (self.finding.has_lost_its_fix and self._is_mended_now)
 
     @property
     def is_withdrawn(self) -> bool:
         """It was fixed, until a release took the fix away."""
-        return self.is_reopened and self.finding.remedy_release is None and bool(self.finding.unfixed_mark)
+        return self.is_reopened and self.finding.has_lost_its_fix
+
+    @cached_property
+    def _is_mended_now(self) -> bool:
+        """The analysis may not have seen the live release yet."""
+        finding, live = self.finding, self.live
+        return fix_mark(live, Kind(finding.kind), self.keys, own_composites(finding, live)) != finding.unfixed_mark
 
     @property
     def report(self) -> str:

@@ -112,5 +112,7 @@ def _remedy(finding: Finding, number: int, earlier: Callable[[int], Snapshot]) -
     since = number
     while since > max(finding.checked_release, number - _RELEASES_SEARCHED, 1) and mark(since - 1) == now:
         since -= 1
+    if finding.has_lost_its_fix:  # The earlier fix did not fail, so this one starts afresh.
+        return {"remedy_release": since, "fixed_release": None}
     is_as_before = since == finding.checked_release and (finding.remedy_release or finding.fixed_release)
     return {"unfixed_mark": unfixed, "remedy_release": is_as_before or since}
