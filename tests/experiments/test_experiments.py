@@ -206,3 +206,16 @@ def test_an_editor_starts_previews_and_promotes_one_through_the_pages(api_as):
     assert [NEW in browser.get(f"{address}preview/?arm={it}").text for it in ("control", "variant")] == [False, True]
     assert "ends it" in words(browser.get("/experiments/running/"))
     assert "published as release 2" in words(browser.post(f"{address}promote/", follow=True))
+
+
+@pytest.mark.parametrize("ending", ["stop", "promote"])
+def test_ending_keeps_the_figures_of_a_role_that_came_meanwhile(api, start, ending):
+    address = f"experiments/{start()['id']}/"
+    discard_changes(actor=OPERATOR)
+    put("roles", "late", allow=["*"])
+    publish()
+    Log(records.agent("newcomer", "late"), release=2).ok("create_ticket")
+    arms = api.get(address)["arms"]
+    assert sum(arm["sessions"] for arm in arms) == 1
+    assert api.post(f"{address}{ending}/")["arms"] == arms
+    assert NEW in str(api.get(f"{address}preview/?arm=variant&role=late"))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from django.db.models import QuerySet
 
-from registry.models import Experiment
+from registry.models import Experiment, Release
 from registry.policy.config.snapshot import Snapshot
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.experiments.variants import ARMS, Variant, why_untriable, with_variants
@@ -56,9 +56,16 @@ def find_experiment(number: int, teams: Teams = None) -> Experiment:
 
 
 def arm_snapshots(experiment: Experiment) -> dict[str, Snapshot]:
-    """Without what other experiments try. Of one that has ended, as it was at its start."""
-    base = live_snapshot() if experiment.is_running else release_snapshot(experiment.from_release)
+    """Without what other experiments try. Of one that has ended, as it was just before its end."""
+    base = live_snapshot() if experiment.is_running else release_snapshot(_last_release(experiment))
     return {"control": base, "variant": with_variants(base, [experiment.variant])}
+
+
+def _last_release(experiment: Experiment) -> int:
+    """Over which it was served. The release that ended it may have other wording, or lack its tools."""
+    during = Release.objects.filter(number__gte=experiment.from_release, created_at__lte=experiment.ended_at)
+    during = during.filter(number__lt=experiment.release) if experiment.release else during
+    return during.order_by("-number").values_list("number", flat=True).first() or experiment.from_release
 
 
 def preview_arm(experiment: Experiment, arm: str, role: str, scene: str | None = None) -> Surface:
