@@ -45,3 +45,11 @@ class Experiment(models.Model):
     def variant(self) -> Variant:
         entries = tuple(((section, key), text) for section, key, text in json.loads(self.entries))
         return Variant(self.tools, entries, self.share, self.salt)
+
+    def names_of_the_other_arm(self, caller: str) -> dict[str, str]:
+        """The key for each name that this caller is not served. `names` has the control's first."""
+        names = list(json.loads(self.names).items())
+        if Variant(self.tools, (), self.share, self.salt).arm_of(caller) == "control":
+            names.reverse()
+        own = {key: name for name, key in names}
+        return {name: key for name, key in names if own[key] != name}

@@ -70,3 +70,18 @@ def test_an_agent_of_the_variant_is_told_when_its_list_changes(server, published
         assert (hear()["method"], NEW in str(client.tools())) == ("notifications/tools/list_changed", True)
         api.post(f"experiments/{number}/stop/")
         assert (hear()["method"], NEW in str(client.tools())) == ("notifications/tools/list_changed", False)
+
+
+@pytest.mark.parametrize("wording", [{"description": NEW}, {"name": "jot"}])
+def test_a_call_that_a_block_or_a_role_refused_says_nothing_of_the_wording(server, published, api, wording):
+    put("tools", "notes/write_note", **wording)
+    number = api.post("experiments/", {"tools": ["notes/write_note"]})["id"]
+    clients = server.client(key_for("reader")), server.client(key_for("lead", "bot"))
+    api.post("blocks/", {"kind": "agent", "target": "bot", "reason": "Looping."})
+    for client in clients:
+        for name in ("notes_write_note", "jot"):
+            client.rpc("tools/call", {"name": name, "arguments": {"text": "hello"}})
+    assert [it["calls"] for it in api.get(f"experiments/{number}/")["arms"]] == [0, 0]
+    for arm, other in (("control", "jot"), ("variant", "notes_write_note")) if "name" in wording else ():
+        client_in(server, arm, "lead").rpc("tools/call", {"name": other, "arguments": {"text": "hello"}})
+    assert [it["wrong"] for it in api.get(f"experiments/{number}/")["arms"]] == [int("name" in wording)] * 2

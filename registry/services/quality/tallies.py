@@ -22,6 +22,7 @@ from registry.policy.quality.suggestions import FEWEST_ERRORS, folded, masked_re
 from registry.policy.results.reading_on import READ_RESULT
 from registry.policy.text.jsontext import digest, dumps
 from registry.policy.tools.search import CALLERS, SEARCH
+from registry.policy.tools.surface import surface
 from registry.selectors.findings.calls import logged_call
 from registry.selectors.releases.draft import live_snapshot
 
@@ -69,7 +70,7 @@ class _Piece:
 
     def __post_init__(self) -> None:
         self._turns = sorted(at for it in self.experiments for at in (it.started_at, it.ended_at) if at)
-        self._names = [(it, json.loads(it.names)) for it in self.experiments]
+        self._names = [(it, it.names_of_the_other_arm(self.caller)) for it in self.experiments]
 
     def read(self, row: Call) -> LoggedCall:
         call = replace(logged_call(row, self.live), served_name=row.tool)
@@ -77,8 +78,10 @@ class _Piece:
             call.result = ""
         asked = call.arguments.get("name") if call.key in CALLERS else None if call.key else row.tool
         # An agent that calls a tool by the other arm's name is the price of renaming it.
-        for experiment, names in self._names if isinstance(asked, str) else ():
-            if asked in names and experiment.started_at <= row.started_at < (experiment.ended_at or timezone.now()):
+        is_unknown = row.outcome in (Outcome.UNKNOWN_TOOL, Outcome.INVALID_ARGUMENTS)
+        for experiment, names in self._names if is_unknown and isinstance(asked, str) else ():
+            is_during = experiment.started_at <= row.started_at < (experiment.ended_at or timezone.now())
+            if is_during and asked in names and names[asked] in surface(self.live, row.role).by_key:
                 return LoggedCall(call.id, names[asked], False, Outcome.ERROR, {})
         return call
 
