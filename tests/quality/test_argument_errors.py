@@ -22,6 +22,9 @@ def failed(message):
         ("Upstream 'desk' answered with error -32602: due no es una fecha", "due"),
         ("Upstream 'desk' answered with error -32602: Datum ungültig", ""),
         ("MCP error -32602: timeout too small", "timeout"),
+        ("timeout must be a positive number", "timeout"),
+        ("Параметр timeout должен быть числом", "timeout"),
+        ("due is invalid, try again with YYYY-MM-DD", "due"),
         ("HTTP 422: due ei ole päivämäärä", "due"),
     ],
 )
@@ -43,8 +46,15 @@ def test_other_errors_are_not_put_down_to_an_argument(message):
     assert argument_error(failed(message)) is None
 
 
-@pytest.mark.parametrize("message", ["请求超时", "Сервис недоступен, попробуйте позже"])
-def test_an_outage_is_not_the_agents_fault_in_chinese_or_russian(message):
+@pytest.mark.parametrize(
+    "message",
+    [
+        *("请求超时", "请求过多", "服务繁忙"),
+        *("Сервис недоступен, попробуйте позже", "База данных недоступна", "Слишком много запросов"),
+        *("Too many requests", "Connection refused", "timeout after 30s"),
+    ],
+)
+def test_an_outage_is_not_the_agents_fault_in_english_chinese_or_russian(message):
     assert not is_the_agents_fault(failed(message))
 
 

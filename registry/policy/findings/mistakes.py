@@ -20,9 +20,10 @@ _NO_SUCH_THING = re.compile(
     r"not found|no such|not exist|unknown tool|不存在|未找到|找不到|не найден|не существует", re.IGNORECASE
 )
 _PASSING = re.compile(
-    r"HTTP (5\d\d|429)|time[d ]*out|rate.?limit|try again|unavailable"
-    r"|超[时時]|限流|[频頻]繁|稍[后後]|[暂暫][时時]?不可用"
-    r"|тайм-?аут|время ожидания|(попробуйте|повторите).{0,20}позже|недоступен",
+    r"HTTP (5\d\d|429)|time[d ]*out|rate.?limit|too many requests|try again(?! with\b)|unavailable"
+    r"|connection (refused|reset)"
+    r"|超[时時]|限流|[频頻]繁|[请請]求[过過]多|繁忙|稍[后後]|([暂暫][时時]?|服[务務])不可用"
+    r"|тайм-?аут|время ожидания|(попробуйте|повторите).{0,20}позже|(много|лимит) запросов|не ?доступ(ен|н[аоы])\b",
     re.IGNORECASE,
 )
 _QUOTES = "\"'`«„“‘「"
@@ -31,7 +32,11 @@ _QUOTES = "\"'`«„“‘「"
 def is_the_agents_fault(call: LoggedCall) -> bool:
     if call.outcome != "error":
         return call.outcome == "invalid_arguments"
-    return bool(_BY_ITS_CODE.search(call.message)) or not _PASSING.search(call.message)
+    said = call.message
+    if _ABOUT_AN_ARGUMENT.search(said):  # "timeout must be a number" tells of no time-out.
+        for name in filter(_PASSING.search, call.arguments):
+            said = re.sub(_as_a_word(name), "", said)
+    return bool(_BY_ITS_CODE.search(said)) or not _PASSING.search(said)
 
 
 class Confusions:
