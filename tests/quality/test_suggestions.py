@@ -118,3 +118,11 @@ def test_an_editor_accepts_the_ticked_ones_on_the_page_and_a_viewer_cannot(desk,
     editor.post("/quality/suggestions/", ticked)
     assert len(draft_snapshot().tools["desk/get_ticket"].policy.examples) == 2
     assert "Put 2 examples into the draft" in words(editor.get("/quality/suggestions/"))
+
+
+def test_a_dismissed_request_is_not_offered_for_the_next_tool_that_it_led_to(desk, api):  # noqa: F811
+    for name in ("get_ticket", "get_ticket", "list_projects"):
+        Log().search("Найди заявку Ивана").ok(name)
+    assert len(offered(api)) == 1
+    decide(api, "dismiss")
+    assert offered(api) == [] and not LogSuggestion.objects.exclude(request="").exists()

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from registry.models import LogSuggestion
 from registry.policy.errors import Invalid, NotFound
 from registry.policy.quality.case_files import Case
+from registry.policy.quality.suggestions import folded
 from registry.policy.text.jsontext import Json
 from registry.selectors.quality.suggestions import MOST_OFFERED, Offered, open_suggestions, suggestions_for
 from registry.services.access import Ability, Actor
@@ -40,7 +41,17 @@ def accept_suggestions(*, actor: Actor, ids: Collection[int]) -> Counter[str]:
 def dismiss_suggestions(*, actor: Actor, ids: Collection[int]) -> int:
     """They are not offered again, however often they are seen."""
     with policy_lock():
-        return _close(actor, _permitted(actor, ids), Status.DISMISSED)
+        chosen = _permitted(actor, ids)
+        _close(actor, _behind(actor, chosen), Status.DISMISSED)
+        return _close(actor, chosen, Status.DISMISSED)
+
+
+def _behind(actor: Actor, ids: list[int]) -> list[int]:
+    """The same requests where they led to other tools. Each would be offered in place of the one that goes."""
+    rows = suggestions_for(actor.reader.teams).filter(status=Status.OPEN, parameter="")
+    requests = set(map(folded, rows.filter(pk__in=ids).values_list("request", flat=True)))
+    others = rows.exclude(pk__in=ids).values_list("pk", "request", "tool_key") if requests else ()
+    return [pk for pk, text, key in others if folded(text) in requests and actor.can_over(Ability.EDIT, "tools", key)]
 
 
 def _permitted(actor: Actor, ids: Collection[int]) -> list[int]:
