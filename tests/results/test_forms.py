@@ -333,7 +333,8 @@ def beside_rows(said):
 
 def test_select_passes_on_only_the_prose_that_is_about_paging(fixed):
     ask = fixed(select=["name"])
-    for prose in ("Next review: Ada, pay 90", "Ada earns 900", "Total pay 900", "Ада: 900, page 1"):
+    assert "pay" not in text_of(ask(beside_rows("Next review: Ada, pay 90")[0]))
+    for prose in ("Next review: Ada, pay 900", "Ada earns 900", "Total pay 900", "Ада: 900, page 1"):
         for answer in beside_rows(f"{prose}\nShowing 2 of 40 employees. {prose}"):
             texts = [block["text"] for block in ask(answer)["content"]]
             assert texts[1:] == ["Showing 2 of 40 employees."], answer
@@ -342,6 +343,13 @@ def test_select_passes_on_only_the_prose_that_is_about_paging(fixed):
             assert note in text_of(ask(answer)), answer
     said = text_of(ask("staff:\n  - name: Ada\n    pay: 900\nnext_review: Ada, pay 90\nnext_cursor: abc\n"))
     assert "pay" not in said and "abc" in said
+
+
+def test_select_keeps_a_warning_and_a_link_beside_json_unless_they_tell_what_was_left_out(fixed):
+    _, answer = beside_rows("Warning: the index is 9000 seconds old. 还有更多结果。")
+    links = [{"type": "resource_link", "name": "report", "uri": f"file:///{name}.csv"} for name in ("staff", "pay/900")]
+    got = fixed(select=["name"])({"content": [*answer["content"], *links]})
+    assert got["content"][1:] == [answer["content"][1], links[0]]
 
 
 def test_select_still_tells_of_more_rows_when_it_drops_the_sentence_that_does(fixed):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=120_000)
-# A click is lost if the scripts have not run yet, or if a part that loads later moves its target between press and release.
+# A click is lost if the scripts have not run yet, or if a part that loads later moves its target from under it.
 MARK_LOADED = "addEventListener('load', () => document.documentElement.toggleAttribute('data-loaded', true))"
 STILL_LOADING = "html:not([data-loaded]), html:has([hx-trigger=load].htmx-request)"
 

@@ -18,7 +18,7 @@ from registry.policy.results.notices import with_notice
 from registry.policy.results.row_filters import ME, Unidentified
 from registry.policy.results.rows import data_of, with_data
 from registry.policy.results.searching import UPSTREAM_HAS_MORE, Request, fixed_data
-from registry.policy.results.selecting import without_prose
+from registry.policy.results.selecting import without_retellings
 from registry.policy.results.shaping import result_tokens
 from registry.policy.text.jsontext import Json, dumps
 from registry.policy.tools.orders import Order
@@ -75,12 +75,12 @@ async def apply_fixes(attempt: Attempt, plan: Plan, result: Json, run: Run) -> J
     if viewer and (isinstance(data, list) or (isinstance(data, dict) and "viewer" not in data)):
         data, viewer = viewer | (data if isinstance(data, dict) else {"rows": data}), None
     if data is not original:
-        result = await asyncio.to_thread(_rewritten, attempt, plan, result, original, data)
+        result = await asyncio.to_thread(_rewritten, attempt, plan, result, original, data, was_text=result is not sent)
     return with_notice(result, dumps(viewer)) if viewer else result
 
 
-def _rewritten(attempt: Attempt, plan: Plan, result: Json, original: Any, data: Any) -> Json:
-    kept = without_prose(result, original, data) if plan.request.fixes.selects else result
+def _rewritten(attempt: Attempt, plan: Plan, result: Json, original: Any, data: Any, *, was_text: bool) -> Json:
+    kept = without_retellings(result, original, data, was_text=was_text) if plan.request.fixes.selects else result
     keep_notes = not plan.request.walks
     changed = with_data(kept, data, keep_notes=keep_notes)
     if not plan.request.searches:

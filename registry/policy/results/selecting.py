@@ -1,5 +1,6 @@
 """`select`: only the chosen fields of rows are passed on, wherever in the result the rows are repeated."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -8,13 +9,15 @@ from registry.policy.results.completeness import is_about_paging, is_paging_note
 from registry.policy.results.fixes import Fixes
 from registry.policy.results.paths import pick
 from registry.policy.results.rows import Table, is_data
-from registry.policy.text.jsontext import Json
+from registry.policy.text.jsontext import Json, dumps
 
 ROW_ERROR = "_error"
 """In a row: which added fields could not be fetched, and why."""
 ROW_INCOMPLETE = "_incomplete"
 """In a row: each added field that was taken from only part of its detail, and why."""
-_SHORTEST_TELLING_VALUE = 4
+_LONGEST_WORD = 3
+_WORD = re.compile(rf"\b\w{{2,{_LONGEST_WORD}}}\b")
+"""A value as short as this tells only where it stands as a word."""
 
 
 def selected(fixes: Fixes, rows: list[Json]) -> list[Json]:
@@ -59,21 +62,37 @@ def _beside(fixes: Fixes, value: Any) -> Any:
     return selected(fixes, [value])[0]
 
 
-def without_prose(result: Json, before: Any, after: Any) -> Json:
-    """Any text beside the data may tell what was left out, so only what is known to be about paging stays."""
-    blocks = []
+def without_retellings(result: Json, before: Any, after: Any, *, was_text: bool) -> Json:
+    """Of a block beside the data that tells a value which was left out, only what it says of paging stays.
+
+    Where the rows were read from text, any other text may be a row that was not, so all of it is treated so.
+    """
     left_out = cache(lambda: set(_values(before)) - set(_values(after)))
+    blocks = []
     for block in result.get("content", ()):
+        text = block.get("text") if isinstance(block.get("text"), str) else None
         if is_paging_note(block) or is_data(block) or block.get("type") in ("image", "audio"):
             blocks.append(block)
-        elif isinstance(text := block.get("text"), str) and (said := said_of_paging(text)):
-            blocks += [] if any(value in said for value in left_out()) else [{"type": "text", "text": said}]
+        elif text is None:
+            blocks += [] if _retells(dumps(block), left_out()) else [block]
+        elif not (was_text or _retells(text, left_out())):
+            blocks.append(block)
+        elif (said := said_of_paging(text)) and not _has_a_long_one(said, left_out()):
+            blocks.append({"type": "text", "text": said})
     return {**result, "content": blocks}
+
+
+def _retells(text: str, values: set[str]) -> bool:
+    return not values.isdisjoint(_WORD.findall(text)) or _has_a_long_one(text, values)
+
+
+def _has_a_long_one(text: str, values: set[str]) -> bool:
+    return any(len(value) > _LONGEST_WORD and value in text for value in values)
 
 
 def _values(data: Any) -> Iterator[str]:
     if isinstance(data, dict | list):
         for member in data.values() if isinstance(data, dict) else data:
             yield from _values(member)
-    elif data is not None and not isinstance(data, bool) and len(text := str(data)) >= _SHORTEST_TELLING_VALUE:
-        yield text
+    elif data is not None and not isinstance(data, bool):
+        yield str(data)
