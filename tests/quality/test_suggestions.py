@@ -5,11 +5,13 @@ from django.utils import timezone
 
 from registry.models import LogSuggestion
 from registry.selectors.releases.draft import draft_snapshot
+from registry.services.identity.accounts import create_api_token
 from registry.services.operations.retention import prune_log
 from registry.services.upstreams.editing import save_upstream
 from tests.support import records
+from tests.support.api import Api
 from tests.support.pages import values, words
-from tests.support.policy import OPERATOR, key_for, publish, put
+from tests.support.policy import OPERATOR, key_for, person, publish, put
 from tests.support.traffic import Log, desk  # noqa: F401
 
 
@@ -51,6 +53,18 @@ def test_a_request_is_offered_once_and_never_as_both_example_and_case(desk, api)
     assert api.post("log-suggestions/accept/", {"ids": ids}) == {"examples": 0, "cases": 1, "parameters": 0}
     assert api.post("log-suggestions/accept/", {"ids": ids}) == {"examples": 0, "cases": 0, "parameters": 0}
     assert (api.column("selection-cases/", "request"), offered(api)) == (["Find the old ticket"], [])
+
+
+def test_a_teams_editor_is_offered_only_what_they_can_accept(desk, api):  # noqa: F811
+    put("teams", "support", upstreams=["desk"], roles=["lead"])
+    publish()
+    Log().search("the old ticket").error("get_ticket", "No such ticket", id=7).ok("get_archived_ticket", id=7)
+    Log().search("our projects").ok("list_projects")
+    assert sorted(offered(api, "kind")) == [("case",), ("example",)]
+    user = person(None, teams=["support:editor"])
+    editor = Api(create_api_token(actor=OPERATOR, user=user), user)
+    assert decide(editor, "accept") == {"examples": 1, "cases": 0, "parameters": 0}
+    assert offered(api, "kind") == [("case",)]
 
 
 def test_what_is_there_already_or_was_dismissed_is_not_offered(desk, api):  # noqa: F811

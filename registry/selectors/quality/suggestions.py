@@ -22,10 +22,14 @@ class Offered:
 
 
 def suggestions_for(teams: Teams) -> QuerySet[LogSuggestion]:
-    """Of their own tools. A request is what an agent searched for, so its role must be theirs too."""
+    """Of their own tools. A request is what an agent searched for, so its role must be theirs too.
+
+    Selection cases are the whole installation's, so a team is offered none.
+    """
     if teams is None:
         return LogSuggestion.objects.all()
-    return LogSuggestion.objects.filter(of_tools(teams, "tool_key"), ~Q(parameter="") | of_roles(teams, "role"))
+    theirs = LogSuggestion.objects.filter(of_tools(teams, "tool_key"), ~Q(parameter="") | of_roles(teams, "role"))
+    return theirs.filter(wrong_tool="")
 
 
 def open_suggestions(rows: QuerySet[LogSuggestion]) -> list[Offered]:
