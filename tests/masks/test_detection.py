@@ -456,3 +456,46 @@ def test_a_flag_a_null_and_the_working_folder_are_no_secrets(text, expected):
 def test_an_element_that_one_text_leaves_open_uncovers_nothing_in_the_next():
     texts = ["Usage: pay <salary>", "salary: 91234"]
     assert masked(texts, "salary") == ["Usage: pay <salary>", "salary: [masked:field]"]
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ('{"auths": {"ghcr.io": {"auth": "VALUE"}}}', base64.b64encode(b"ada:s4mple").decode()),
+        ("user:\n  client-key-data: VALUE\n", "LS0tLS1CRUdJTiBzNG1wbGU="),
+        ("machine example.com login ada password VALUE\n", "sample"),
+        ("machine example.com\r\n  login ada\r\n  password VALUE\r\n", "s4mple!"),
+        ("CREATE ROLE ada LOGIN PASSWORD 'VALUE';", "s4''mple"),
+        ("alter user ada with password 'VALUE';", "sample"),
+        ("CREATE USER 'ada'@'%' IDENTIFIED BY 'VALUE';", "s4 mple"),
+        ("curl 'https://example.com?a=1&b=2' -u ada:VALUE -s", "s4:mple"),
+        ("curl https://example.com \\\n  --user 'ada@corp:VALUE'", "s4mple"),
+        ("db:\n  password:\n    VALUE\n  port: 5\n", "s4mple99"),
+        ("<password><![CDATA[VALUE]]></password>", "s4<mple&"),
+    ],
+)
+def test_a_secret_goes_from_the_files_and_commands_of_common_tools(form, value):
+    text = form.replace("VALUE", value)
+    assert masked(text) == structured({"content": text})["content"] == form.replace("VALUE", "[masked:secret]")
+    assert redact([text]) == [form.replace("VALUE", "[redacted]")]
+    assert redact([masked(text)]) == [masked(text)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"auth": "required", "b": {"auth": "oauth2ClientCredentials"}}',
+        "client-certificate-data: LS0tLS1CRUdJTiBzNG1wbGU=\n",
+        "The machine asks for a login and password first.",
+        "CREATE ROLE ada PASSWORD '${PASSWORD}'; ALTER ROLE ada PASSWORD '%s'",
+        "Each row is identified by 'id'. Sign in with password 'help' shown.",
+        "curl -u $USER:$TOKEN a.example; curl -u ada:$token a.example; curl -u user:password a.example",
+        "curl a.example\ndocker run -u 1000:1000 app",
+        "curl a.example && docker run -u app:staff app",
+        "if not password:\n    sha256sum\n",
+        "password:\n  type: string\nsecret:\n  optional\ntoken:\n  https://example.com/v2\n",
+        "<password><![CDATA[${PASSWORD}]]></password><page_token><![CDATA[abcdef123456]]></page_token>",
+    ],
+)
+def test_what_only_resembles_those_files_and_commands_is_left_alone(text):
+    assert masked(text) == text

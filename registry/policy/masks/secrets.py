@@ -3,6 +3,7 @@
 The log hides whatever may be one. A mask must leave source code and prose readable, so it asks more of a named value.
 """
 
+import base64
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -16,6 +17,7 @@ KIND = "secret"
 
 _ENDINGS = (
     "password|passwd|passphrase|passcode|secret|credential|authorization|cookie|connection[ _.-]?string"
+    "|client-?key-?data"
     "|(?:api|access|secret|private|signing|encryption|master|license|subscription|account)[ _.-]?key"
 )
 _SUFFIX = r"s?[ _.-]?(?:hash|value|confirm|confirmation|base)?[_-]?\d*"
@@ -58,6 +60,9 @@ _DESCRIBES_A_FIELD = re.compile(rb'\{[\s+-]*"(?:version|type|description|title|\
 _IDENTIFIER = re.compile(rb"[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}|(?:[A-Z][a-z]{1,20}){3,8}")
 _VERSION = re.compile(rb"[~^>=]{0,2}\d{1,3}\.\d{1,3}\.\d{1,3}")
 _MARKED_UP = re.compile(rb"""`?([^\s`"\\(\[\xff]{1,300}+)(?![(\[])""")
+_WORD_BELOW = re.compile(rb"\r?\n +([^\s:()\\\xff]{6,}+)(?=\r?\n|\Z)")
+_CDATA = re.compile(rb'[^\n"\xff]{1,300}?(?=]]>)')
+_IN_CURL = re.compile(rb"\bcurl\b(?:\\\r?\n|(?!&&|\| )[^\n\xff])*+\Z")
 _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 
@@ -110,6 +115,8 @@ def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
     if text[end : end + 1] in (b"|", b">") and (block := indented_block(text, name_start, end)):
         return () if _NO_VALUE.match(text, block[0][0]) or (strict and _STAND_IN.match(text, block[0][0])) else block
     opens_line = not is_key and _LINE_OPENING.search(text[max(0, name_start - 40) : name_start])
+    if opens_line and separator == b":" and (below := _WORD_BELOW.match(text, end)):
+        return [below.span(1)] if is_secret_value(name, below[1]) and not _CODE.fullmatch(below[1]) else ()
     bare = _BARE.match(text, end, end + 300)
     opens_string = not is_key and text[name_start - 1 : name_start] == b'"'
     if (opens_line or opens_string) and separator == b"=" and name.isupper() and text[end - 2 : end - 1].isalnum():
@@ -214,6 +221,9 @@ def _tagged(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span
     found = text[start:end].removesuffix(b"</")
     opening, _, value = found.partition(b">" if found.startswith(b"<") else b" ")
     name = opening.partition(b" ")[0]
+    if value == b"<![CDATA[":
+        value = data[0] if (data := _CDATA.match(text, end)) else b""
+        return _password(text, end, end + len(value)) if names_a_secret(name[-80:].decode()) else ()
     if not names_a_secret(name[-80:].decode()) or _NO_VALUE.match(value):
         return ()
     if (strict or name.startswith(b"-")) and not is_secret_value(name.decode(), value):
@@ -221,6 +231,36 @@ def _tagged(text: bytes, start: int, end: int, *, strict: bool) -> Sequence[Span
     if name.startswith(b"-") and _CODE.fullmatch(value):
         return ()
     return [(start + len(opening) + 1, start + len(found))]
+
+
+def _password(text: bytes, start: int, end: int) -> Sequence[Span]:
+    """One that its place gives away."""
+    value = text[start:end]
+    is_an_example = re.fullmatch(rb"(?i)\$[a-z_]+|pass(?:word)?|token", value)
+    return [(start, end)] if is_secret_value("password", value) and not is_an_example else ()
+
+
+def _in_netrc(text: bytes, start: int, end: int) -> Sequence[Span]:
+    return _password(text, end - len(text[start:end].rpartition(b" ")[2]), end)
+
+
+def _in_sql(text: bytes, start: int, end: int) -> Sequence[Span]:
+    """In small letters the words are prose too, unless the statement begins on that line."""
+    line = text[max(0, start - 120) : start].rpartition(b"\n")[2]
+    is_sql = text[start : start + 8].isupper() or re.search(rb"(?i)\b(?:create|alter) (?:user|role) ", line)
+    return _password(text, text.index(b"'", start) + 1, end - 1) if is_sql else ()
+
+
+def _in_curl(text: bytes, start: int, end: int) -> Sequence[Span]:
+    is_curls = _IN_CURL.search(text[max(0, start - 300) : start])
+    return _password(text, text.index(b":", start) + 1, end) if is_curls else ()
+
+
+def _docker_auth(text: bytes, start: int, end: int) -> Sequence[Span]:
+    """It is user:password, in base64."""
+    value = text[start : end - 1].rpartition(b'"')[2]
+    is_login = len(value) % 4 == 0 and re.fullmatch(rb"[!-9;-~]+:[^\x00-\x08]+", base64.b64decode(value))
+    return [(end - 1 - len(value), end - 1)] if is_login else ()
 
 
 def _in_markdown(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -282,11 +322,16 @@ def detectors(*, strict: bool) -> list[Detector]:
         ),
         Detector(
             KIND,
-            rf"""<[\w:.-]*{_NAME}(?: [\w:-]+="[^<>"\xff]*")*>[^<\n"\xff]+</|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
+            rf"""<[\w:.-]*{_NAME}(?: [\w:-]+="[^<>"\xff]*")*>(?:[^<\n"\xff]+</|<!\[CDATA\[)"""
+            rf"""|--[\w-]*{_NAME} [^\s"'`\\\xff]+""",
             partial(_tagged, strict=strict),
         ),
         Detector(KIND, rf"{_NAME}(?::\*\*|(?:\*\*|`):) +", _in_markdown),
         Detector(KIND, r"""_(?:KEY|SALT|AUTH|PAT)=["']?[\w+/=:-]{16,}""", _random_setting),
+        Detector(KIND, r"""\bmachine +[\w.:-]+\s+login +[^\s"\xff]+\s+password +[^\s"\\\xff]+""", _in_netrc),
+        Detector(KIND, r"""\b(?i:password|identified by) '(?:[^'"\n\\\xff]|'')+'""", _in_sql),
+        Detector(KIND, r""" (?:-u|--user) ["']?[\w.@+-]+:[^\s"'`\\\xff]+""", _in_curl),
+        Detector(KIND, r'"auth": ?"[A-Za-z0-9+/]{6,}={0,2}"', _docker_auth),
         json_column_detector(KIND, rf"""{_NAME}["']""", names_a_secret, is_secret_value),
         column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value, after_cue=_AFTER_A_HEADING),
     ]
