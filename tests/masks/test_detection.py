@@ -499,3 +499,16 @@ def test_a_secret_goes_from_the_files_and_commands_of_common_tools(form, value):
 )
 def test_what_only_resembles_those_files_and_commands_is_left_alone(text):
     assert masked(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "jobs:\n  deploy:\n    secrets: inherit\n",
+        '{"imagePullSecrets": [{"name": "regcred"}], "global": {"imagePullSecrets": ["regcred-2"]}}',
+        "| Name | Secret |\n|---|---|\n| a | yes |\n| b | No |\n| c | ✓ |\n",
+        '{"columns": ["name", "secret"], "rows": [["a", "Y"], ["b", "no"]]}',
+    ],
+)
+def test_what_only_speaks_of_secrets_is_left_alone(text):
+    assert masked(text) == structured({"content": text})["content"] == text

@@ -55,6 +55,7 @@ _CODE = re.compile(rb"[A-Za-z_.*:!|=-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w{0,24})+|\W.
 _WHOLE_SETTING = re.compile(rb"[A-Za-z-]{4,}|[!@#$%^](?=.*\d).{5,}")
 _TYPE_NAME = re.compile(
     rb"(?i)str|string|bytes|int|number|bool|boolean|any|none|nil|text|optional|required|undefined|unknown|yes|no|object"
+    rb"|inherit"
 )
 _DESCRIBES_A_FIELD = re.compile(rb'\{[\s+-]*"(?:version|type|description|title|\$ref|anyOf|oneOf|allOf|href|url)"')
 _IDENTIFIER = re.compile(rb"[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}|(?:[A-Z][a-z]{1,20}){3,8}")
@@ -63,6 +64,7 @@ _MARKED_UP = re.compile(rb"""`?([^\s`"\\(\[\xff]{1,300}+)(?![(\[])""")
 _WORD_BELOW = re.compile(rb"\r?\n +([^\s:()\\\xff]{6,}+)(?=\r?\n|\Z)")
 _CDATA = re.compile(rb'[^\n"\xff]{1,300}?(?=]]>)')
 _IN_CURL = re.compile(rb"\bcurl\b(?:\\\r?\n|(?!&&|\| )[^\n\xff])*+\Z")
+_YES_OR_NO = re.compile("(?i)yes|no|y|n|✓|✔|✗|✅|❌".encode())
 _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 
 
@@ -70,6 +72,8 @@ _KEY_BODY = re.compile(rb"[A-Za-z0-9+/]{20}")
 def names_a_secret(name: str) -> bool:
     words = _NOT_ALPHANUMERIC.split(_ENDS_IN_A_STAGE.sub("", name).lower())
     joined = "".join(words)
+    if joined.endswith("imagepullsecrets"):
+        return False  # Kubernetes lists only their names there.
     if joined.endswith("token"):
         return not _HARMLESS_TOKEN.search(joined)
     return words[-1] in _WORDS or (words[-1] == "pass" and len(words) > 1) or bool(_SECRET_ENDING.search(joined))
@@ -88,6 +92,10 @@ def is_secret_value(name: str, value: bytes) -> bool:
     return value.count(b" ") < 2 + value.count(b";") and (
         (len(last) >= 8 and not last.translate(None, b"_-").isalpha()) or len(last) >= 16
     )
+
+
+def _is_secret_cell(heading: str, cell: bytes) -> bool:
+    return not _YES_OR_NO.fullmatch(cell) and is_secret_value(heading, cell)
 
 
 def _named(text: bytes, _: int, end: int, *, strict: bool) -> Sequence[Span]:
@@ -332,6 +340,6 @@ def detectors(*, strict: bool) -> list[Detector]:
         Detector(KIND, r"""\b(?i:password|identified by) '(?:[^'"\n\\\xff]|'')+'""", _in_sql),
         Detector(KIND, r""" (?:-u|--user) ["']?[\w.@+-]+:[^\s"'`\\\xff]+""", _in_curl),
         Detector(KIND, r'"auth": ?"[A-Za-z0-9+/]{6,}={0,2}"', _docker_auth),
-        json_column_detector(KIND, rf"""{_NAME}["']""", names_a_secret, is_secret_value),
-        column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, is_secret_value, after_cue=_AFTER_A_HEADING),
+        json_column_detector(KIND, rf"""{_NAME}["']""", names_a_secret, _is_secret_cell),
+        column_detector(KIND, rf"""{_NAME}\b""", names_a_secret, _is_secret_cell, after_cue=_AFTER_A_HEADING),
     ]
