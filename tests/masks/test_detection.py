@@ -512,3 +512,27 @@ def test_what_only_resembles_those_files_and_commands_is_left_alone(text):
 )
 def test_what_only_speaks_of_secrets_is_left_alone(text):
     assert masked(text) == structured({"content": text})["content"] == text
+
+
+@pytest.mark.parametrize(
+    ("form", "value", "kind"),
+    [
+        ("┌──┬──┐\n│ name │ salary │\n├──┼──┤\n│ A|da │ {0} │\n│ Bö │ {0} │\n└──┴──┘", "91234", "field"),
+        ("┌──────────┐\r\n│ password │\r\n├──────────┤\r\n│ {0} │\r\n└──────────┘\r\n", "s4mple", "secret"),
+        (
+            "┌───┬───┐\n│ password │ id │\n│ varchar │ int32 │\n├───┼───┤\n│ {0} │ 1 │\n├───┼───┤\n│ {0} │ 2 │\n"
+            "├───┴───┤\n│ 2 rows  2 columns │\n└───────┘\n",
+            "s4mple",
+            "secret",
+        ),
+        ("╭───┬───╮\n│ id │ phone │\n╞═══╪═══╡\n│ 1 │ {0} │\n╰───┴───╯\n", "2025591234", "phone"),
+    ],
+)
+def test_a_table_that_is_drawn_in_a_box_is_read(form, value, kind):
+    text, expected = form.format(value), form.format(f"[masked:{kind}]")
+    assert masked(text, "salary") == structured({"content": text}, "salary")["content"] == expected
+
+
+def test_a_row_in_a_box_is_not_taken_for_its_headings():
+    text = "┌───┬───┐\n│ column │ type │\n├───┼───┤\n│ password │ text │\n├───┼───┤\n│ email2 │ text │\n└───┴───┘\n"
+    assert masked(text) == text

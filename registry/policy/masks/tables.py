@@ -1,4 +1,4 @@
-"""Columns of a table in text: CSV, TSV or Markdown. What a cell holds is told by the heading above it."""
+"""Columns of a table in text: CSV, TSV, Markdown or a box. What a cell holds is told by the heading above it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +18,9 @@ _ROW_ABOVE = re.compile(rb"\|[^\n|]*\w[^\n|]*\|\s*\Z")
 _IN_A_DIFF = re.compile(r'[+-][\w"]')
 _RULED = re.compile(rb"[ +-]?[|+][ :]*---")
 _NO_DATA = re.compile(rb"[\s:+=-]*|\[masked:[\w-]+]")
+_BAR = "│".encode()
+_BOX = re.compile(r"(?:│[^\n]*+\n){0,3}(?:├|╞)[^\n]*+\n((?:(?:│|├(?![^\n]*┴))[^\n]*+\n?)*+)".encode())
+"""What follows its headings: DuckDB's line of types, a rule, and the rows up to any footer."""
 
 
 def column_detector(
@@ -28,11 +31,13 @@ def column_detector(
     The narrower that is, the fewer lines of prose with a comma in them are judged.
     """
     heading, delimiter = f"{_REST}{cue}{after_cue}", r"[,;\t|]"
-    line = rf"(?m)^(?:{_REST}{delimiter}{heading}|{heading}{delimiter}{_REST})\n"
+    line = rf"(?m)^(?:{_REST}{delimiter}{heading}|{heading}(?:{delimiter}|│){_REST})\n"
     return Detector(kind, line, partial(_cells, names=names, hides=hides))
 
 
 def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object], hides: Hides) -> Sequence[Span]:
+    if text.startswith(_BAR, start):
+        return _cells_in_a_box(text, start, end, names=names, hides=hides)
     line = text[start:end].rstrip(b"\r\n").decode(errors="replace") if end - start < _MAX_HEADINGS_BYTES else ""
     if not line or _CODE.match(line):
         return ()
@@ -65,6 +70,17 @@ def _cells(text: bytes, start: int, end: int, *, names: Callable[[str], object],
                 spans.append((first, first + len(bare)))
         position, strays, has_begun = found_row.end(), 0, True
     return [*spans, (position, position)] if has_begun else ()
+
+
+def _cells_in_a_box(text: bytes, start: int, end: int, *, names: Callable[[str], object], hides: Hides) -> list[Span]:
+    """As sqlite and DuckDB print it. It is read as Markdown, in which each bar keeps its three bytes."""
+    is_at_the_top = text[max(0, start - 5) : start].rstrip().endswith(("┐".encode(), "╮".encode()))
+    if not is_at_the_top or not (box := _BOX.match(text, end)):
+        return []
+    headings = text[start:end].replace(_BAR, b"|")
+    table = headings + b"|---\n" + box[1].replace(b"|", b"!").replace(_BAR, b" | ")
+    spans, shift = _cells(table, 0, len(headings), names=names, hides=hides), box.end() - len(table)
+    return [*((first + shift, last + shift) for first, last in spans), (box.end(), box.end())]
 
 
 @lru_cache(maxsize=64)
