@@ -536,3 +536,9 @@ def test_a_table_that_is_drawn_in_a_box_is_read(form, value, kind):
 def test_a_row_in_a_box_is_not_taken_for_its_headings():
     text = "┌───┬───┐\n│ column │ type │\n├───┼───┤\n│ password │ text │\n├───┼───┤\n│ email2 │ text │\n└───┴───┘\n"
     assert masked(text) == text
+
+
+@pytest.mark.parametrize("numbers", [[2025550143, 2025550144, 2025550145], ["2025550143", "020 7946 0958", "5550145"]])
+def test_each_number_in_a_list_of_phones_goes(numbers):
+    value, expected = ({"phoneNumbers": it, "ids": [2025550146]} for it in (numbers, ["[masked:phone]"] * 3))
+    assert structured(value) == json.loads(masked(json.dumps(value, indent=4))) == expected

@@ -131,7 +131,9 @@ _PHONE_WORDS = (
     r"|\b(?:call|text|ring|reach|contact|dial|answer|message|register)(?:s|ed|ing)?(?: (?:me|us|him|her|them|back))?"
     r"(?: (?:at|on|to))|\b(?:call|text|ring) (?:me|us)|\bdial|\b(?:my|your|his|her) (?:registered|number))"
 )
+_UP_TO_A_NUMBER = r"""(?:[\s:=#."'>*\[]{1,6}|": \[\s+"?)"""
 _TRAILING_NUMBER = re.compile(rb"\+?\(?\d[\d ().-]*(?:(?:x|ext\.? ?)\d+)?\Z")
+_NEXT_IN_A_LIST = re.compile(rf"""["']?,\s*+["']?(\+?{_NUMBER})""".encode())
 _NOT_A_PHONE = re.compile(
     rb"\+?(?:19|20)\d\d([.-])[01]?\d\1[0-3]?\d(?!\d)|[0-3]?\d([.-])[0-3]?\d\2(?:19|20)\d\d|\+?\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$"
 )
@@ -148,7 +150,14 @@ def _could_be_a_phone(text: bytes, start: int, end: int) -> Sequence[Span]:
 
 def _after_phone_words(text: bytes, start: int, end: int) -> Sequence[Span]:
     number = _TRAILING_NUMBER.search(text, start, end) if end - start < 100 else None
-    return _could_be_a_phone(text, number.start(), end) if number else ()
+    if not number:
+        return ()
+    spans = [*_could_be_a_phone(text, number.start(), end)]
+    is_in_a_list = b"[" in text[start:end]
+    while is_in_a_list and (following := _NEXT_IN_A_LIST.match(text, end)):
+        spans += _could_be_a_phone(text, *following.span(1))
+        end = following.end()
+    return spans
 
 
 def _before_phone_words(text: bytes, start: int, end: int) -> Sequence[Span]:
@@ -225,7 +234,7 @@ DETECTORS = (
     Detector("us_ssn", r"(?i:ssn|social.security)(?i:[\W_]|number|no|is){0,12}\d{3}[ .]?\d\d[ .]?\d{4}\b", _ssn),
     Detector("ip", rf"\b(?:{_OCTET}\.){{3}}{_OCTET}\b", _ipv4),
     Detector("ip", _IPV6, _ipv6),
-    Detector("phone", rf"""{_PHONE_WORDS}(?: is)?[\s:=#."'>*\[]{{1,6}}\+?{_NUMBER}""", _after_phone_words),
+    Detector("phone", rf"{_PHONE_WORDS}(?: is)?{_UP_TO_A_NUMBER}\+?{_NUMBER}", _after_phone_words),
     Detector("phone", rf"\+{_NUMBER}", _international),
     Detector("phone", rf"{_NORTH_AMERICAN}|{_WITH_TRUNK_PREFIX}", _national),
     Detector("phone", rf"{_NUMBER}[ -]\(?(?i:office|fax|mobile|cell|home)\b", _before_phone_words),
