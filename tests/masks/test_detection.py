@@ -542,3 +542,14 @@ def test_a_row_in_a_box_is_not_taken_for_its_headings():
 def test_each_number_in_a_list_of_phones_goes(numbers):
     value, expected = ({"phoneNumbers": it, "ids": [2025550146]} for it in (numbers, ["[masked:phone]"] * 3))
     assert structured(value) == json.loads(masked(json.dumps(value, indent=4))) == expected
+
+
+@pytest.mark.parametrize(("label", "value"), [("name", "value"), ("Name", "Value"), ("Key", "Value")])
+def test_a_field_that_comes_as_a_name_and_a_value_is_dropped(label, value):
+    pairs = [{label: "salary", value: 91234}, {label: "team", value: "a"}]
+    kept = structured(pairs, "salary")
+    assert kept == json.loads(masked(json.dumps(pairs), "salary")) == [{label: "salary"}, pairs[1]]
+    assert structured(pairs, "value") == [{label: "salary"}, {label: "team"}]
+
+    schema = {"type": "object", "properties": {label: {}, value: {}}, "required": [label, value]}
+    assert compile_schema(with_room_for_masks(schema, {"salary"}.__contains__)).is_valid(kept[0])

@@ -14,6 +14,7 @@ from registry.policy.masks.tables import column_detector
 from registry.policy.masks.values import written_like
 
 KIND = "field"
+PAIRS = {"value": ("name", "key"), "Value": ("Name", "Key")}
 _COLUMNS, _ROWS = ("columns", "fields", "headers", "header", "cols"), ("rows", "data", "values", "records")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _NAME_BACKWARDS = re.compile(
@@ -82,15 +83,22 @@ class Fields:
         if not isinstance(value, dict):
             return value
         value = self._without_columns(value, found)
-        label = value.get("name", value.get("key")) if "value" in value else None
+        labelled = self._labelled(value, parent) if "value" in value or "Value" in value else None
         kept = {
             name: self.without(item, found, name) if isinstance(item, dict | list | str) else item
             for name, item in value.items()
-            if not self.covers(label if name == "value" and isinstance(label, str) else name, parent)
+            if name != labelled and not self.covers(name, parent)
         }
         if len(kept) < len(value):
             found[KIND] += len(value) - len(kept)
         return kept
+
+    def _labelled(self, pair: dict[str, Any], parent: str) -> str | None:
+        """The field to drop from {"name": "salary", "value": 1}."""
+        for field, labels in PAIRS.items():
+            if any(isinstance(label := pair.get(it), str) and self.covers(label, parent) for it in labels):
+                return field
+        return None
 
     def _in_text(self, text: str, found: Counter[str]) -> str:
         if not self.may_be_in(text):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from registry.policy.masks.fields import PAIRS
 from registry.policy.schemas.editing import copy_of
 from registry.policy.schemas.references import REFERENCES, walk
 from registry.policy.text.jsontext import Json
@@ -50,5 +51,5 @@ def _require_less(node: Json, is_dropped: Callable[[str], bool]) -> None:
     for keyword in ("minProperties", "minItems", "dependencies"):
         node.pop(keyword, None)
     if isinstance(required := node.get("required"), list):
-        is_pair = "value" in required and {"name", "key"} & set(node.get("properties", ()))
-        node["required"] = [name for name in required if not is_dropped(name) and not (is_pair and name == "value")]
+        labelled = [field for field, labels in PAIRS.items() if {*labels} & set(node.get("properties", ()))]
+        node["required"] = [name for name in required if not is_dropped(name) and name not in labelled]
