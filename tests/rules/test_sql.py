@@ -217,3 +217,10 @@ def test_a_database_that_folds_names_to_capitals_is_read_so(options, passes, fai
 def test_text_search_decode_and_dual_are_ordinary_reads(options, passes, fails):
     assert judge(**options)(passes) is None
     assert judge(**options)(fails)
+
+
+@pytest.mark.parametrize("name", ["#orders", "##orders", "[#orders]", "dbo.#orders"])
+def test_a_temporary_table_is_not_the_table_of_that_name(name):
+    assert "#orders" in judge(dialect="tsql", tables=["orders"])(f"select * from {name}")
+    assert judge(dialect="tsql", tables=["#*"])(f"select * from {name}") is None
+    assert judge(dialect="tsql", tables=["#*"])("with #orders as (select 1 a) select * from orders")

@@ -125,10 +125,19 @@ def _objection(requirement: Requirement, text: str) -> str | None:
     for statement in statements:
         if not isinstance(statement, (exp.Query, exp.Values, *_WRITES)):
             return "is a kind of statement that is not allowed"
+        if "#" in text:
+            _restore_marks(statement)
         if fault := next(_faults(requirement, statement, text), None):
             return fault
     # sqlglot takes `(TABLE secrets)` for a table that is called TABLE.
     return "uses the word TABLE" if any(token.token_type == TokenType.TABLE for token in tokens) else None
+
+
+def _restore_marks(statement: exp.Expr) -> None:
+    """sqlglot takes the # off the name of a temporary table in T-SQL."""
+    for name in statement.find_all(exp.Identifier):
+        if marks := "##" if name.args.get("global_") else "#" if name.args.get("temporary") else "":
+            name.set("this", marks + name.name)
 
 
 def _faults(requirement: Requirement, statement: exp.Expr, text: str) -> Iterator[str]:
