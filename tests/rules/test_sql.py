@@ -224,3 +224,11 @@ def test_a_temporary_table_is_not_the_table_of_that_name(name):
     assert "#orders" in judge(dialect="tsql", tables=["orders"])(f"select * from {name}")
     assert judge(dialect="tsql", tables=["#*"])(f"select * from {name}") is None
     assert judge(dialect="tsql", tables=["#*"])("with #orders as (select 1 a) select * from orders")
+
+
+@pytest.mark.parametrize("comment", ["-- why slow?\n", "/* a * b */", " /* a */ -- b\r\n\n"])
+def test_a_comment_may_stand_before_explain(comment):
+    assert ONLY_REPORTS(f"{comment}EXPLAIN select * from orders") is None
+    assert ONLY_REPORTS(f"{comment}explain analyze delete from orders")
+    assert ONLY_REPORTS(f"{comment}delete from orders; /* c */ explain select 1")
+    assert ONLY_REPORTS(f"{comment}-- explain select 1 \n delete from orders")

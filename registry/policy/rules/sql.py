@@ -73,7 +73,8 @@ _UNCLEAR_IN = {
     "oracle": re.compile(rf"{_UNCLEAR}|{_ORACLE_QUOTE}"),
     None: re.compile(rf"{_UNCLEAR}|{_ORACLE_QUOTE}|--[^ \t\r\n]|[#`\[]"),
 }
-_EXPLAIN = re.compile(r"\s*explain\s+(?:\([a-z, ]*\)\s*|(?:analy[sz]e|verbose|query plan)\s+)*", re.IGNORECASE)
+_BLANK = r"(?>\s+|--[^\n]*\n|/\*(?s:.*?)\*/)*"
+_EXPLAIN = re.compile(rf"(?i){_BLANK}explain\s+(?:\([a-z, ]*\)\s*|(?:analy[sz]e|verbose|query plan)\s+)*")
 _WRITES: dict[type, str] = {exp.Insert: "insert", exp.Update: "update", exp.Delete: "delete"}
 _NEVER: dict[type, str] = {
     exp.Into: "writes with INTO",
