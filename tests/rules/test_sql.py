@@ -232,3 +232,29 @@ def test_a_comment_may_stand_before_explain(comment):
     assert ONLY_REPORTS(f"{comment}explain analyze delete from orders")
     assert ONLY_REPORTS(f"{comment}delete from orders; /* c */ explain select 1")
     assert ONLY_REPORTS(f"{comment}-- explain select 1 \n delete from orders")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text", "passes"),
+    [
+        ("mysql", "delete o from orders o where o.id = 1", True),
+        ("mysql", "delete o, r from orders o join report_a r on r.id = o.id", True),
+        ("tsql", "delete o from orders o", True),
+        ("tsql", "update o set a = 1 from report_a r join orders as o on r.id = o.id", True),
+        ("mysql", "delete orders from salaries orders", False),
+        ("mysql", "delete o, salaries from orders o", False),
+        ("mysql", "delete other.o from orders o", False),
+        ("mysql", "delete O from orders o", False),
+        ("tsql", "update o set a = 1 from salaries o", False),
+        ("tsql", "update salaries set a = 1 from orders o", False),
+        ("tsql", "update dbo.o set a = 1 from orders o", False),
+        ("tsql", "update #o set a = 1 from orders o", False),
+        ("tsql", "update o set a = 1 from (select * from orders o) x", False),
+        ("tsql", "update o set a = (select 1 from orders o)", False),
+        ("tsql", "update o set a = 1 from orders o pivot (sum(a) for b in (c)) p", False),
+        ("tsql", "update o set a = 1 from orders o, o x", False),
+        ("postgres", "update o set a = 1 from orders o", False),
+    ],
+)
+def test_a_write_may_name_its_table_by_an_alias(dialect, text, passes):
+    assert (judge(sql=["update", "delete"], dialect=dialect, tables=["orders", "report_*"])(text) is None) is passes

@@ -247,9 +247,26 @@ def _table_faults(requirement: Requirement, table: exp.Table) -> Iterator[str]:
     if not parts or not all(isinstance(it, exp.Identifier) and not re.search(r"[./\\:@]", it.name) for it in parts):
         yield "reads from something that is not a plain table"
     elif requirement.tables and not (
-        _is_named_query(requirement, table) or any(_is_table(requirement, parts, it) for it in requirement.tables)
+        _is_named_query(requirement, table)
+        or _is_aliased_target(requirement.dialect, table)
+        or any(_is_table(requirement, parts, it) for it in requirement.tables)
     ):
         yield f"touches the table {storable('.'.join(part.name for part in parts), 100)}"
+
+
+def _is_aliased_target(dialect: str | None, table: exp.Table) -> bool:
+    """The first `o` of `DELETE o FROM orders o`, or of T-SQL's `UPDATE o ... FROM orders o`. The other is judged."""
+    write = table.parent
+    if isinstance(write, exp.Delete) and table.arg_key == "tables" and dialect in ("mysql", "tsql"):
+        first = write.this
+    elif isinstance(write, exp.Update) and table.arg_key == "this" and dialect == "tsql" and write.args.get("from_"):
+        first = write.args["from_"].this
+    else:
+        return False
+    if len(table.parts) > 1 or table.alias or write.find(exp.Pivot):  # PIVOT hides the aliases before it.
+        return False
+    sources = [first, *(join.this for join in first.args.get("joins") or ())]
+    return any(isinstance(it, exp.Table) and it.alias == table.name for it in sources)
 
 
 def _as_resolved(requirement: Requirement, name: exp.Expr) -> str:
