@@ -95,3 +95,8 @@ def test_a_mistake_in_a_test_never_passes(folder, test, code, said):
 
 def test_a_file_with_no_tests_is_bad_input(folder):
     assert "needs a list of tests" in run(folder, POLICY, expect=2).output
+
+
+def test_an_empty_arguments_key_is_a_call_with_none(folder):
+    test = "  - role: team-a\n    tool: files/delete\n    arguments:\n    expect: confirm\n"
+    assert "1 passed" in run(folder, f"{POLICY}tests:\n{test}").stdout

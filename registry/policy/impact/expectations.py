@@ -37,7 +37,7 @@ class Expectation(Entry):
     scene: Name | None = None
     tool: Text
     """Its key or its served name."""
-    arguments: dict[str, AgentsJson] = {}
+    arguments: Annotated[dict[str, AgentsJson], BeforeValidator(lambda value: {} if value is None else value)] = {}
     after: Annotated[tuple[Text, ...], OneOrMany] = ()
     """The tools that the agent has just called."""
     caller: Person = Person()
