@@ -133,3 +133,16 @@ def test_rules_are_written_and_read_over_rest(api, files, own_folder):
     assert stored("own-folder", "rules") == own_folder
     refused = api.patch("rules/own-folder/", {"require": [{"argument": "path", "witin": ["/a"]}]}, expect=400)
     assert "Did you mean 'within'" in str(refused)
+
+
+def test_editing_cel_that_has_comments_keeps_the_lines_after_them(editor):
+    written = 'args.n <= 10 // it\'s small\n&& args.url != "a://b\\"//" // why\n&& args.ok\n'
+    put("rules", "mine", tools=["files/*"], require=[{"cel": written}])
+    meant = 'args.n <= 10 && args.url != "a://b\\"//" && args.ok'
+    assert f"unless {meant}." in words(editor.get("/rules/"))
+
+    save(editor, "/rules/mine/", {"require-argument_2": "path", "require-operand_2": "/srv/a"})
+    assert stored("mine", "rules")["require"][0] == {"cel": written}
+    shown = opened(editor, "/rules/mine/")["require-operand_1"]
+    save(editor, "/rules/mine/", {"require-operand_1": shown.replace("10", "20")})
+    assert stored("mine", "rules")["require"][0] == {"cel": meant.replace("10", "20")}

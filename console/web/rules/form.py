@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, get_args
 
@@ -13,6 +14,7 @@ from console.web.rules.masks import masks_card
 from registry.policy.config.patterns import denied_by
 from registry.policy.config.sections import InvalidEntry, Path, parse
 from registry.policy.config.snapshot import Snapshot
+from registry.policy.rules.cel import without_comments
 from registry.policy.rules.entry import TESTS, Dialect, Requirement
 from registry.policy.text import jsontext
 from registry.policy.text.jsontext import Json
@@ -128,11 +130,16 @@ def _condition_controls(number: int) -> list[EntryField]:
     return [
         fields.words(path["argument"], f"Arguments {of}", placeholder="Arguments"),
         fields.choice(path["test"], f"Test {of}", _TESTS),
-        fields.line(path["operand"], f"Values {of}", placeholder="Values"),
+        replace(fields.line(path["operand"], f"Values {of}", placeholder="Values"), show=_operand_text),
         fields.words(path["sql"], f"Statements {of}", placeholder="read_only"),
         fields.choice(path["dialect"], f"Dialect {of}", dialects),
         fields.words(path["functions"], f"Further functions {of}", placeholder="Further functions"),
     ]
+
+
+def _operand_text(text: str | None) -> str:
+    """Only CEL can have several lines, and the control has one."""
+    return without_comments(text) if text and "\n" in text else text or ""
 
 
 def _condition_row(condition: Json) -> Json:

@@ -6,6 +6,8 @@ from typing import Any
 
 from registry.policy.text.jsontext import Json, storable
 
+_STRING_OR_COMMENT = re.compile(r"""(?s)("{3}|'{3}|["'])(?:\\.|[^\\])*?\1|(\s?//[^\n]*)""")
+
 
 @cache
 def _environment() -> Any:
@@ -30,6 +32,11 @@ def compiled(expression: str) -> Any:
     if str(program.return_type()) not in ("BOOL", "DYN"):
         raise ValueError("The expression must give true or false, as args.limit <= 100 does.")
     return program
+
+
+def without_comments(expression: str) -> str:
+    """For showing it on one line, where a comment would swallow all that follows."""
+    return _STRING_OR_COMMENT.sub(lambda found: "" if found[2] else found[0], expression)
 
 
 def arguments_read(expression: str) -> frozenset[str] | None:

@@ -143,7 +143,7 @@ def own_arguments(requirement: Requirement, tool: Tool) -> list[str]:
 def in_words(requirement: Requirement, names: list[str] | None = None, *, most: int = _LISTED) -> str:
     """What is allowed, such as "path is within /srv/a". `names` are the arguments to speak of."""
     if requirement.cel is not None:
-        return " ".join(requirement.cel.split())
+        return " ".join(cel.without_comments(requirement.cel).split())
     names = names or list(requirement.argument)
     subject = f"{names[0]} is" if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]} are"
     return f"{subject} {_allowed(requirement, most)}"
