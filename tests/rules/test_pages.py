@@ -146,3 +146,14 @@ def test_editing_cel_that_has_comments_keeps_the_lines_after_them(editor):
     shown = opened(editor, "/rules/mine/")["require-operand_1"]
     save(editor, "/rules/mine/", {"require-operand_1": shown.replace("10", "20")})
     assert stored("mine", "rules")["require"][0] == {"cel": meant.replace("10", "20")}
+
+
+def test_an_arguments_name_may_have_a_space_or_a_comma(editor):
+    typed = {"name": "mine", "tools": "files/*", "require-argument_1": "fields.Team Name, team"}
+    save(editor, "/rules/_new/?pattern=list", typed | {"require-operand_1": "red"})
+    assert stored("mine", "rules")["require"][0]["argument"] == ["fields.Team Name", "team"]
+
+    put("rules", "mine", require=[{"argument": ["a, b", "c"], "one_of": ["red"]}])
+    shown = opened(editor, "/rules/mine/")["require-argument_1"]
+    save(editor, "/rules/mine/", {"require-argument_1": shown.replace("c", "d")})
+    assert stored("mine", "rules")["require"][0]["argument"] == ["a, b", "d"]

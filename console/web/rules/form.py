@@ -128,13 +128,24 @@ def _condition_controls(number: int) -> list[EntryField]:
     path, of = {part: ("require", f"{part}_{number}") for part in _CONDITION}, f"of condition {number}"
     dialects = {None: "Any SQL dialect", **{name: name for name in get_args(Dialect)}}
     return [
-        fields.words(path["argument"], f"Arguments {of}", placeholder="Arguments"),
+        EntryField(
+            path["argument"],
+            f"Arguments {of}",
+            fields.text_input("Arguments"),
+            lambda names: show_operand("one_of", names, "string") if names else "",
+            _read_names,
+        ),
         fields.choice(path["test"], f"Test {of}", _TESTS),
         replace(fields.line(path["operand"], f"Values {of}", placeholder="Values"), show=_operand_text),
         fields.words(path["sql"], f"Statements {of}", placeholder="read_only"),
         fields.choice(path["dialect"], f"Dialect {of}", dialects),
         fields.words(path["functions"], f"Further functions {of}", placeholder="Further functions"),
     ]
+
+
+def _read_names(text: str) -> list[str] | None:
+    """Only commas part them, since a name may have a space."""
+    return list(dict.fromkeys(map(str, read_operand("one_of", text.strip(), "string")))) if text.strip() else None
 
 
 def _operand_text(text: str | None) -> str:
