@@ -157,3 +157,17 @@ def test_an_arguments_name_may_have_a_space_or_a_comma(editor):
     shown = opened(editor, "/rules/mine/")["require-argument_1"]
     save(editor, "/rules/mine/", {"require-argument_1": shown.replace("c", "d")})
     assert stored("mine", "rules")["require"][0]["argument"] == ["a, b", "d"]
+
+
+def test_an_edit_to_one_row_changes_no_type_or_space_in_another(editor):
+    rule = {
+        "tools": ["files/*"],
+        "require": [{"argument": ["owner", "id"], "not_one_of": [5, "5"]}, {"argument": "n", "at_most": 3}],
+        "set": {"owner": 5, "path": "a"},
+        "patterns": {"a": r"EMP \d+ "},
+    }
+    put("rules", "mine", **rule)
+    patterns = opened(editor, "/rules/mine/")["patterns"] + "\r\nb: x+"
+    save(editor, "/rules/mine/", {"require-operand_2": "4", "set-value_2": "b", "patterns": patterns})
+    rule["require"][1]["at_most"], rule["set"]["path"], rule["patterns"]["b"] = 4, "b", "x+"
+    assert stored("mine", "rules") == clean("rules", rule)

@@ -58,8 +58,8 @@ def rule_groups(draft: Snapshot, entry: Json, sent: Mapping[str, Any] | None) ->
     return [
         _covers(draft),
         _conditions(room("require", "argument"), type_of),
-        _fixed_values(room("set", "name"), type_of),
-        masks_card(),
+        _fixed_values(room("set", "name"), type_of, entry.get("set", {})),
+        masks_card(entry.get("patterns", {})),
         _sequence(),
         _action(),
     ]
@@ -116,7 +116,7 @@ def _action() -> Group:
 def _conditions(numbers: range, type_of: TypeOf) -> Group:
     layout = Layout(
         "require",
-        lambda stored: _spread(map(_condition_row, stored or ())),
+        lambda stored: _spread(_condition_row(it, type_of) for it in stored or ()),
         partial(_gather_conditions, type_of),
         partial(_settle, _CONDITION),
     )
@@ -153,7 +153,7 @@ def _operand_text(text: str | None) -> str:
     return without_comments(text) if text and "\n" in text else text or ""
 
 
-def _condition_row(condition: Json) -> Json:
+def _condition_row(condition: Json, type_of: TypeOf) -> Json:
     test = next(name for name in TESTS if name in condition)
     row = {name: condition.get(name) for name in ("argument", "dialect", "functions")}
     if test == "is_caller":
@@ -170,7 +170,9 @@ def _condition_row(condition: Json) -> Json:
     if test in ("at_least", "at_most"):
         bounds = [jsontext.dumps(condition[name]) for name in ("at_least", "at_most") if name in condition]
         return row | {"test": "between" if bounds[1:] else test, "operand": " to ".join(bounds)}
-    operand = show_operand("one_of", condition[test], "any" if test.endswith("one_of") else "string")
+    operand = show_operand(
+        "one_of", condition[test], type_of(condition["argument"]) if test.endswith("one_of") else "string"
+    )
     return row | {"test": None if test == "within" else test, "operand": operand}
 
 
@@ -215,7 +217,7 @@ def _gather_conditions(type_of: TypeOf, view: Json) -> list[Json] | None:
     return conditions or None
 
 
-def _fixed_values(numbers: range, type_of: TypeOf) -> Group:
+def _fixed_values(numbers: range, type_of: TypeOf, saved: Json) -> Group:
     rows = [
         [
             fields.line(("set", f"name_{number}"), f"Parameter {number}", placeholder="Parameter"),
@@ -226,7 +228,7 @@ def _fixed_values(numbers: range, type_of: TypeOf) -> Group:
     layout = Layout(
         "set",
         lambda stored: _spread({"name": name, "value": _value_text(it)} for name, it in (stored or {}).items()),
-        partial(_gather_fixed, type_of),
+        partial(_gather_fixed, type_of, saved),
         partial(_settle, _FIXED),
     )
     return Group("Fixed values", rows, "Filled in, and hidden from these roles.", "rules/fixed.html", layout=layout)
@@ -245,14 +247,16 @@ def _read_value(text: str, takes: str) -> Any:
     return text if takes == "string" and not isinstance(value, str) else value
 
 
-def _gather_fixed(type_of: TypeOf, view: Json) -> Json | None:
+def _gather_fixed(type_of: TypeOf, saved: Json, view: Json) -> Json | None:
     fixed: Json = {}
     for number, row in _rows(_FIXED, view).items():
         if not row["name"] or row["name"] in fixed:
             raise InvalidEntry([(("set", f"name_{number}"), "Name a parameter that no other row names.")])
         if not row["value"]:
             raise InvalidEntry([(("set", f"value_{number}"), "Give a value, or empty the whole row.")])
-        fixed[row["name"]] = _read_value(row["value"], type_of([row["name"]]))
+        name, text = row["name"], row["value"]
+        is_unchanged = name in saved and text == _value_text(saved[name])
+        fixed[name] = saved[name] if is_unchanged else _read_value(text, type_of([name]))
     return fixed or None
 
 

@@ -19,7 +19,7 @@ _KINDS = {
 _A_PATTERN = TypeAdapter(tuple[PatternName, OwnPattern])
 
 
-def masks_card() -> Group:
+def masks_card(saved_patterns: dict[str, str]) -> Group:
     kinds = [fields.choice(("mask", kind), label, {None: "Show", "on": "Mask"}) for kind, label in _KINDS.items()]
     drop = fields.lines("drop", "Drop the fields", code=True, help="One on each line, such as salary or *_token.")
     patterns = EntryField(
@@ -27,7 +27,7 @@ def masks_card() -> Group:
         "Also mask",
         widgets.Area({"rows": 1, "class": "mono", "spellcheck": "false"}),
         lambda stored: "\n".join(f"{name}: {pattern}" for name, pattern in (stored or {}).items()),
-        _read_patterns,
+        lambda text: _read_patterns(text, saved_patterns),
         r"A name and a regular expression on each line, such as staff-id: EMP-\d{6}",
     )
     outgoing = fields.choice("refuse_secrets", "Secrets in arguments", {None: "Pass", True: "Do not pass"})
@@ -40,7 +40,7 @@ def masks_card() -> Group:
     return Group("Masks", rows, "Applied before the model, a script or the log sees a result.", layout=layout)
 
 
-def _read_patterns(text: str) -> dict[str, str] | None:
+def _read_patterns(text: str, saved: dict[str, str]) -> dict[str, str] | None:
     patterns: dict[str, str] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
@@ -52,5 +52,5 @@ def _read_patterns(text: str) -> dict[str, str] | None:
             _A_PATTERN.validate_python((name, pattern))
         except ValidationError as error:
             raise ValueError(f"Line {number}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-        patterns[name] = pattern
+        patterns[name] = saved[name] if saved.get(name, "").strip() == pattern else pattern
     return patterns or None
