@@ -131,6 +131,8 @@ def test_a_result_that_cannot_be_masked_is_withheld(server, hr):
     result = masking(server).call("hr_echo", text="[" * 5000 + '{"salary": 91234}' + "]" * 5000)
     assert (outcome_of(result), "91234" in json.dumps(result)) == ("denied", False)
     assert "ran, but its answer is withheld" in text_of(result)
+    page = signed_in("admin").get(f"/calls/{Call.objects.latest('id').pk}/", follow=True).content.decode()
+    assert "No rule refused the call itself" in page and "Refused by a rule" not in page
 
 
 def test_dropping_the_cursor_of_a_list_does_not_make_it_look_complete(server, hr):

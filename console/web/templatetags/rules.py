@@ -33,7 +33,6 @@ _STOPPED: dict[str, str] = {
     Outcome.BUDGET_EXCEEDED: "Stopped by a budget or a limit of its run.",
     Outcome.LOOP_DETECTED: "Stopped by a loop rule.",
     Outcome.BLOCKED: "Blocked, for the reason that the agent was given.",
-    Outcome.DENIED: "Refused by a rule.",
 }
 
 
@@ -47,11 +46,20 @@ def why(call: Call, *, links: bool = True) -> dict[str, Any]:
     """From what was recorded with the call, never from today's rules."""
     drafted = draft_snapshot().texts(RULES) if links and call.rules else {}
     verdicts = [it | {"exists": it["rule"] in drafted} for it in json.loads(call.rules or "[]")]
+    stopped = _why_denied(call, verdicts) if call.outcome == Outcome.DENIED else _STOPPED.get(call.outcome)
     return {
-        "answer": _STOPPED.get(call.outcome) or _why_allowed(call, bool(verdicts)),
+        "answer": stopped or _why_allowed(call, bool(verdicts)),
         "verdicts": verdicts,
         "links": links,
     }
+
+
+def _why_denied(call: Call, verdicts: list[dict[str, Any]]) -> str:
+    """A hold refuses a call for which nobody could be asked."""
+    results = {it["result"] for it in verdicts}
+    if Result.DENIED in results or (Result.HELD in results and not call.approval_id):
+        return "Refused by a rule."
+    return "No rule refused the call itself. One withheld its answer, or refused a call that it made."
 
 
 def _why_allowed(call: Call, was_judged: bool) -> str:
