@@ -92,6 +92,7 @@ def test_a_bulk_edit_leaves_a_gate_alone_and_says_so(editor, value):
         (gate(operand_1="5"), "argument_1"),
         (gate(argument_1="amount"), "operand_1"),
         (gate(argument_1="amount", operand_1="1,5"), "operand_1"),
+        (gate(argument_1="amount", test_1="not_one_of", operand_1="5, 1,000"), "operand_1"),
         (gate(argument_1="amount", operand_1="1e999"), "operand_1"),
         (gate(argument_1="amount", operand_1="9" * 5000), "operand_1"),
         (gate(argument_1="to", test_1="outside", operand_1="[1]"), "operand_1"),

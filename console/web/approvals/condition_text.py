@@ -17,6 +17,7 @@ TESTS = {
     "outside": "is outside",
 }
 _NUMERIC = ("above", "below")
+_THOUSANDS = re.compile(r"(?<![\w.])[1-9][0-9]{0,2},[0-9]{3}(?!\w)")
 
 
 def argument_type(tool: Tool, argument: str) -> str:
@@ -42,6 +43,8 @@ def read_operand(test: str, text: str, takes: str) -> Any:
     else:
         values = [word for part in text.split(",") if (word := part.strip())]
         if test != "outside" and takes != "string":
+            if _THOUSANDS.search(text):
+                raise ValueError("Here a comma parts two values. Write 1000 for one number, or 1, 200 for two.")
             values = [_json_or_text(word) for word in values]
     if not values:
         raise ValueError("Give one value, or several with commas between them.")
