@@ -553,3 +553,23 @@ def test_a_field_that_comes_as_a_name_and_a_value_is_dropped(label, value):
 
     schema = {"type": "object", "properties": {label: {}, value: {}}, "required": [label, value]}
     assert compile_schema(with_room_for_masks(schema, {"salary"}.__contains__)).is_valid(kept[0])
+
+
+@pytest.mark.parametrize(
+    ("form", "value", "kind"),
+    [
+        ("Пишите на {}, пожалуйста", "образец@пример.рф", "email"),
+        ("联系电话{}。", "13800138000", "phone"),
+        ("手机号码\uff1a{}", "138 0013 8000", "phone"),
+        ("Телефон: {}", "8 (495) 123-45-67", "phone"),
+        ("тел. {}", "84951234567", "phone"),
+    ],
+)
+def test_contacts_are_found_in_chinese_and_russian(form, value, kind):
+    text, expected = form.format(value), form.format(f"[masked:{kind}]")
+    assert masked(text) == json.loads(masked(json.dumps([text])))[0] == expected
+
+
+def test_other_numbers_in_chinese_and_russian_stay():
+    text = "订单号13800138000。Пользователь 84951234567 хотел 1234567"
+    assert masked(text) == text

@@ -13,7 +13,8 @@ from registry.policy.masks.scanner import Detector, Span
 from registry.policy.masks.tables import column_detector
 
 _LETTER = r"(?:[A-Za-z0-9]|[\xc3-\xd3][\x80-\xbf])"
-_EMAIL = rf"(?:{_LETTER}|_)(?:{_LETTER}|[_.%+-]|'[A-Za-z])*(?:@|%40)(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}}\b"
+_TOP_DOMAIN = r"(?:[A-Za-z]{2,}\b|(?:[\xce-\xd3][\x80-\xbf]){2,})"
+_EMAIL = rf"(?:{_LETTER}|_)(?:{_LETTER}|[_.%+-]|'[A-Za-z])*(?:@|%40)(?:(?:{_LETTER}|-)+\.)+{_TOP_DOMAIN}"
 _NOT_A_DOMAIN = re.compile(rb"v?\d+\.\d|\dx\.|openssh\.com$")
 _FILE_ENDINGS = tuple(
     b".png .jpg .jpeg .gif .svg .webp .css .js .mjs .ts .json .html .txt .gz .tgz .patch "
@@ -131,6 +132,8 @@ _PHONE_WORDS = (
     r"|\b(?:call|text|ring|reach|contact|dial|answer|message|register)(?:s|ed|ing)?(?: (?:me|us|him|her|them|back))?"
     r"(?: (?:at|on|to))|\b(?:call|text|ring) (?:me|us)|\bdial|\b(?:my|your|his|her) (?:registered|number))"
 )
+_CHINESE_PHONE_WORDS = "(?:电话|電話|手机|手機)(?:号码|號碼|号|號)?(?:是|\uff1a)?"
+_RUSSIAN_PHONE_WORDS = r"(?:т|Т)ел(?:ефон(?:а|у)?|\.)"  # noqa: RUF001
 _UP_TO_A_NUMBER = r"""(?:[\s:=#."'>*\[]{1,6}|": \[\s+"?)"""
 _TRAILING_NUMBER = re.compile(rb"\+?\(?\d[\d ().-]*(?:(?:x|ext\.? ?)\d+)?\Z")
 _NEXT_IN_A_LIST = re.compile(rf"""["']?,\s*+["']?(\+?{_NUMBER})""".encode())
@@ -235,6 +238,11 @@ DETECTORS = (
     Detector("ip", rf"\b(?:{_OCTET}\.){{3}}{_OCTET}\b", _ipv4),
     Detector("ip", _IPV6, _ipv6),
     Detector("phone", rf"{_PHONE_WORDS}(?: is)?{_UP_TO_A_NUMBER}\+?{_NUMBER}", _after_phone_words),
+    Detector(
+        "phone",
+        rf"(?:{_CHINESE_PHONE_WORDS}|{_RUSSIAN_PHONE_WORDS}){_UP_TO_A_NUMBER}?\+?{_NUMBER}",
+        _after_phone_words,
+    ),
     Detector("phone", rf"\+{_NUMBER}", _international),
     Detector("phone", rf"{_NORTH_AMERICAN}|{_WITH_TRUNK_PREFIX}", _national),
     Detector("phone", rf"{_NUMBER}[ -]\(?(?i:office|fax|mobile|cell|home)\b", _before_phone_words),
