@@ -7,7 +7,7 @@ from registry.models import Call
 from registry.policy.schemas.portable import PARAMETER_NAME, aliases_for, output_flaw, portable_input
 from registry.policy.schemas.validators import compile_schema
 from registry.selectors.upstreams.status import upstream_status
-from tests.support.clients import outcome_of, run, sdk_client, text_of
+from tests.support.clients import LEGACY, outcome_of, run, sdk_client, text_of
 from tests.support.policy import key_for, publish, put
 from tests.support.upstreams.fake import text, tool
 from tests.support.upstreams.talking import serve
@@ -126,3 +126,20 @@ def test_a_client_of_march_2025_may_batch_and_gets_links_as_text(server, upstrea
     assert (post(notice).status_code, post().status_code) == (202, 400)
     assert post(*calls, **{"MCP-Protocol-Version": "2025-06-18"}).status_code == 400
     assert server.client(client.key).call("docs_image")["content"] == [link]
+
+
+def test_structured_content_that_is_no_object_reaches_an_older_client_as_text(server, upstream):
+    upstream.tools = [tool("bare"), tool("both"), tool("word")]
+    upstream.handlers |= {
+        "bare": lambda call: {"content": [], "structuredContent": [1, 2]},
+        "both": lambda call: text("[1, 2]") | {"structuredContent": [1, 2]},
+        "word": lambda call: text("done") | {"structuredContent": "done"},
+    }
+    serve(upstream)
+    key = key_for("reader")
+    older = server.client(key, era=LEGACY)
+    older.initialize()
+    results = [older.call(f"docs_{name}") for name in ("bare", "both", "word")]
+    assert [[block["text"] for block in it["content"]] for it in results] == [["[1,2]"], ["[1, 2]"], ["done"]]
+    assert not any("structuredContent" in it for it in results)
+    assert server.client(key).call("docs_bare")["structuredContent"] == [1, 2]

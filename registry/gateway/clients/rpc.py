@@ -10,7 +10,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry.gateway.clients.exchange import Exchange
 from registry.gateway.clients.sessions import handshake_of
-from registry.policy.results.repairs import for_revision
+from registry.policy.results.repairs import for_revision, unstructured
 from registry.policy.text.jsontext import Json, dumps, encoded
 from registry.policy.upstreams.relays import is_question
 
@@ -74,7 +74,7 @@ class Request:
             return await self.fail(INTERNAL_ERROR, "This call is waiting for input from the client that began it.")
         elif not isinstance(result.get("structuredContent", {}), dict):
             # Only the modern era allows structured content that is not an object.
-            result = {name: value for name, value in result.items() if name != "structuredContent"}
+            result = unstructured(result)
         return await self._answer(encoded(for_revision(result, revision_of(self.exchange))))
 
     async def succeed_with_list(self, name: bytes, items: bytes, meta: Json | None = None) -> None:

@@ -107,9 +107,7 @@ def fitted(result: Json, validator: Validator) -> Json:
         with suppress(ValueError):
             if validator.is_valid(result["structuredContent"]):
                 return result
-    rest = {name: value for name, value in result.items() if name != "structuredContent"}
-    if "structuredContent" in result and not _is_in_the_text(result):
-        rest["content"] = [*result["content"], _text(dumps(result["structuredContent"]))]
+    rest = unstructured(result)
     if result.get("isError"):
         return rest
     notice = (
@@ -119,9 +117,18 @@ def fitted(result: Json, validator: Validator) -> Json:
     return with_notice(rest | {"isError": True}, notice, unfit=True)
 
 
+def unstructured(result: Json) -> Json:
+    """Without its structured content, which is added to the text unless that holds it already."""
+    rest = {name: value for name, value in result.items() if name != "structuredContent"}
+    if "structuredContent" in result and "content" in result and not _is_in_the_text(result):
+        rest["content"] = [*result["content"], _text(dumps(result["structuredContent"]))]
+    return rest
+
+
 def _is_in_the_text(result: Json) -> bool:
+    structured = result["structuredContent"]
     for block in result["content"]:
         with suppress(ValueError):
-            if block["type"] == "text" and loads(block["text"]) == result["structuredContent"]:
+            if block["type"] == "text" and (block["text"] == structured or loads(block["text"]) == structured):
                 return True
     return False
