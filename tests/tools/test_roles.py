@@ -3,7 +3,7 @@ import pytest
 from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.tools.preview import preview_surface
 from tests.support.editing import HTMX, form_of, marked, opened, save, stored
-from tests.support.pages import signed_in, words
+from tests.support.pages import elements, signed_in, words
 from tests.support.policy import add_catalog, key_for, publish, put
 from tests.support.upstreams.fake import tool
 
@@ -85,3 +85,11 @@ def test_a_viewer_changes_nothing(editor):
     viewer = signed_in("viewer")
     assert viewer.get(READER).status_code == 200
     assert [viewer.post(url).status_code for url in (READER, f"{READER}delete/", "/scenes/_new/")] == [403] * 3
+
+
+def test_every_tool_that_the_impact_links_to_has_a_page(editor):
+    put("roles", "reader", scripts=True)
+    page = editor.get(READER)
+    links = {it["href"] for it in elements(page, "a") if it.get("href", "").startswith("/tools/")}
+    assert "toolweir_run_script" in words(page) and "/tools/notes/find" in links
+    assert {editor.get(link).status_code for link in links} == {200}
