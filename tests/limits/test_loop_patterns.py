@@ -8,7 +8,7 @@ from registry.models import Incident
 from registry.policy.limits.loops import LoopRules
 from registry.selectors.releases.draft import unpublished_count
 from tests.support.clients import outcome_of
-from tests.support.pages import signed_in, words
+from tests.support.pages import elements, signed_in, words
 from tests.support.policy import connect, key_for, publish, put
 from tests.support.runs import Caller
 from tests.support.upstreams.fake import text, tool
@@ -79,6 +79,16 @@ def test_the_rule_drafted_from_an_incident_stops_the_same_traffic(server, key):
         assert "loop_detected" in outcomes(server, key, f"{name} again", calls), name
         put("roles", "lead", loops=None)
         publish()
+
+
+def test_an_incident_links_to_the_role_that_set_it_only_while_that_exists(server, key, api):
+    outcomes(server, key, "looping", LOOPS["the same call"][1])
+    admin, url = signed_in("admin"), f"/incidents/{Incident.objects.get().pk}/"
+    assert "/roles/lead/" in [it["href"] for it in elements(admin.get(url), "a")]
+    api.delete("roles/lead/")
+    page = admin.get(url)
+    assert "role lead" in words(page)
+    assert "/roles/lead/" not in [it["href"] for it in elements(page, "a")]
 
 
 HANDOFFS = {

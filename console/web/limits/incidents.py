@@ -49,8 +49,17 @@ def incident_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     incident = find_incident(pk, actor.teams_for(Ability.VIEW))
     is_blocked = blocks().filter(kind=Block.Kind.AGENT, target=incident.agent.name).exists()
     actor.reader.narrowed(filter(None, [incident.session]))
-    context = {"incident": incident, "is_blocked": is_blocked, **_advice(actor, incident)}
-    return render(request, "limits/incidents/detail.html", context)
+    context = {"incident": incident, "is_blocked": is_blocked, "source_exists": _exists(incident.source)}
+    return render(request, "limits/incidents/detail.html", context | _advice(actor, incident))
+
+
+def _exists(source: str) -> bool:
+    """An incident outlives the entry that set its limit. An agent or a run has its page with no entry."""
+    section, _, key = source.partition("/")
+    draft = draft_snapshot()
+    if section == "tools":
+        return key in draft.tools
+    return section in {"agents", "run"} or (section, key) in draft.entries
 
 
 def _advice(actor: Actor, incident: Incident) -> dict[str, Any]:

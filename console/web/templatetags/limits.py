@@ -56,10 +56,10 @@ def entry_url(source: str) -> str:
 
 
 @register.simple_tag
-def entry_link(source: str, fragment: str = "") -> SafeString:
+def entry_link(source: str, fragment: str = "", exists: bool = True) -> SafeString:
     section, _, key = source.partition("/")
     title, url = visible(wording.entry_title(section, key)), entry_url(source)
-    return format_html('<a href="{}{}">{}</a>', url, fragment, title) if url else title
+    return format_html('<a href="{}{}">{}</a>', url, fragment, title) if url and exists else title
 
 
 @register.simple_tag
