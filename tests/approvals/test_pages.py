@@ -49,6 +49,17 @@ def test_a_tool_that_has_only_a_name_and_a_schema_can_be_decided(server, upstrea
     assert Approval.objects.get().status == "approved"
 
 
+def test_a_request_and_its_call_link_to_the_tool_only_while_the_draft_has_it(agent, reviewer, api):
+    addresses, editor = [ask(agent, id=1), f"/calls/{Call.objects.get().pk}/"], "/tools/notes/delete_note"
+    assert all(editor in links(reviewer.get(address, follow=True)) for address in addresses)
+    api.delete("upstreams/notes/")
+    assert reviewer.get(editor).status_code == 404
+    for address in addresses:
+        page = reviewer.get(address, follow=True)
+        assert "notes/delete_note" in words(page)
+        assert editor not in links(page)
+
+
 def test_a_request_shows_who_asks_what_will_be_sent_and_what_led_there(agent, reviewer, owner):
     agent.call("notes_echo", text="looked first")
     address = ask(agent, id=1, path="a\u202etxt.exe\u200b\u00a0", note=MARKUP, password="planted-password")

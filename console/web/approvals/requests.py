@@ -21,7 +21,7 @@ from registry.selectors.approvals import context as request_context
 from registry.selectors.approvals import history as decided
 from registry.selectors.approvals.requests import find_approval, next_pending, search_requests
 from registry.selectors.identity.agents import agent_names
-from registry.selectors.releases.draft import live_snapshot
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.services.access import Ability, Actor, Scope
 from registry.services.approvals import decisions as services
 from registry.services.sessions.reads import note_read
@@ -133,6 +133,7 @@ def request_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         arguments=services.exact_arguments(actor=actor, approval=approval),
         dry_run_result=services.dry_run_result(actor=actor, approval=approval),
         tool=live_snapshot().tools.get(approval.tool_key),
+        has_editor=approval.tool_key in draft_snapshot().tools,
         lead_up=request_context.lead_up(actor.reader, approval),
         set_off_by=request_context.set_off_by(actor.reader, approval),
         twin=request_context.earlier_twin(approval),

@@ -20,7 +20,7 @@ from registry.policy.text import jsontext
 from registry.selectors.findings.findings import diagnoses, sightings_in
 from registry.selectors.identity.agents import agent_names
 from registry.selectors.limits.incidents import incidents_of
-from registry.selectors.releases.draft import live_snapshot
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.sessions.sessions import (
     NOT_OK,
     SEARCHED_CALLS,
@@ -171,6 +171,7 @@ def _call_context(request: HttpRequest, actor: Actor, session: Session, pk: int)
         "session": session,
         "call": call,
         "is_known": call.tool_key in live_snapshot().tools,
+        "has_editor": call.tool_key in draft_snapshot().tools,
         "is_a_match": bool(_sought(request)),
         "excerpts": list(excerpts(call, text)) if text else [],
     }
