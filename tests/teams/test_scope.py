@@ -9,7 +9,7 @@ from registry.models import Delivery
 from registry.selectors.releases.draft import live_snapshot
 from registry.services.access import Ability, Scope
 from tests.support.editing import save, stored
-from tests.support.pages import submit, words
+from tests.support.pages import elements, submit, words
 from tests.support.policy import add_catalog, connect, key_for, person, publish, put
 from tests.support.upstreams.fake import tool
 from tests.teams.conftest import make_teams
@@ -152,3 +152,16 @@ def test_an_agents_page_offers_its_budget_only_to_those_who_can_open_it(teams, a
     for client in (browser("support:admin"), browser(group="viewer")):
         opens = client.get("/budgets/agents/bot/").status_code == 200
         assert ("/budgets/agents/bot/" in client.get(page).text) == opens
+
+
+def test_the_preview_asks_for_the_resources_only_of_roles_whose_list_the_member_may_see(teams, upstream):
+    connect("docs", upstream, resources=True)
+    client = browser("support:viewer")
+
+    def asks(role):
+        page = client.get(f"/preview/?role={role}")
+        assert f"Resources and prompts of {role}" in words(page)
+        return any("/preview/materials/" in it.get("hx-get", "") for it in elements(page, "div"))
+
+    assert (asks("helper"), asks("refund-bot"), asks("reader")) == (True, False, False)
+    assert client.get("/preview/materials/?role=refund-bot").status_code == 403

@@ -78,6 +78,7 @@ def preview(request: HttpRequest, actor: Actor) -> HttpResponse:
     context["is_compact"] = source.roles[choice.role].compact
     context["granted"] = [it for it in grants().filter(role=choice.role) if it.tool_key in seen.by_key]
     context["materials"] = {role: all_grants(source, role, choice.scene) for role in (choice.role, other) if role}
+    context["may_list"] = [role for role in context["materials"] if actor.can_over(Ability.VIEW, "roles", role)]
     return render(request, "tools/preview/preview.html", {**context, "seen": seen, "suspended": len(suspended)})
 
 
