@@ -65,6 +65,12 @@ def test_changes_wait_in_the_inbox_until_accepted_or_dismissed(api, upstream):
     assert (api.column("changes/", "key"), api.column("changes/?dismissed=true", "key")) == ([], ["notes/extra"])
 
 
+def test_a_tool_that_is_set_aside_for_a_line_break_in_its_name_has_its_address(api, upstream):
+    upstream.tools = [tool("find"), tool("a\nb")]
+    api.post("upstreams/", {"name": "notes", "url": upstream.url})
+    assert api.get("changes/")["results"] == [api.get("changes/notes/a%0Ab/")]
+
+
 def test_a_catalog_is_uploaded_and_its_suggested_effects_accepted(api):
     saved = json.dumps({"tools": [tool("list_files", None), tool("dir/delete file", None)]}).encode("utf-16")
     assert api.put("upstreams/files/catalog/", saved)["tools"] == 2

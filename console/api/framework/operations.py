@@ -31,7 +31,7 @@ class _Id(IntConverter):
 
 
 class _ToolKey(PathConverter):
-    regex = "[^/]+/.+"
+    regex = r"[^/]+/[\s\S]+"
 
 
 _TEAM = text("The team that you act for: what you add is its, and you review and publish its part.")
