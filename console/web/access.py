@@ -20,6 +20,8 @@ from console.web.forms.repeats import once
 from console.web.forms.tickets import FIELD, shown_to
 from registry.policy.config.snapshot import Address
 from registry.policy.errors import Forbidden, Invalid, NotFound, ToolweirError
+from registry.policy.limits.wording import entry_title
+from registry.selectors.releases.draft import draft_snapshot, live_snapshot
 from registry.selectors.teams.owners import owner_of
 from registry.services.access import Ability, Actor, Scope
 
@@ -79,7 +81,7 @@ def requires(
                     actor = actor.acting_for(request.POST.get("team") or request.GET.get("team"))
                 response = view(request, actor, **kwargs)
             except ToolweirError as error:
-                response = _explain(request, error)
+                response = _explain(request, error, over(kwargs) if over else None)
             return _for_htmx(request, response) if is_htmx(request) else response
 
         @wraps(view)
@@ -150,7 +152,7 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     return redirect_to_login(keep(request))
 
 
-def _explain(request: HttpRequest, error: ToolweirError) -> HttpResponse:
+def _explain(request: HttpRequest, error: ToolweirError, subject: Address | None = None) -> HttpResponse:
     kinds = {NotFound: (404, "Not found"), Forbidden: (403, "Not allowed"), Invalid: (400, "That cannot be used")}
     status, title = next((answer for kind, answer in kinds.items() if isinstance(error, kind)), (409, "Refused"))
     if is_htmx(request):
@@ -158,7 +160,12 @@ def _explain(request: HttpRequest, error: ToolweirError) -> HttpResponse:
     if request.method not in _READS and status not in {403, 404}:
         messages.error(request, str(error))
         return back(request)
-    return render(request, "error.html", {"title": title, "explanation": str(error)}, status=status)
+    context: dict[str, Any] = {"title": title, "explanation": str(error)}
+    if status == 404 and subject and live_snapshot().has(*subject) and not draft_snapshot().has(*subject):
+        # Editors show the draft, and pages about what is live link to them.
+        removed = f"The {entry_title(*subject)} is removed in the draft, and stays live until that is published."
+        context = {"title": "Removed in the draft", "explanation": removed, "offers_review": True}
+    return render(request, "error.html", context, status=status)
 
 
 def _for_htmx(request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:

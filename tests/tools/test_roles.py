@@ -93,3 +93,20 @@ def test_every_tool_that_the_impact_links_to_has_a_page(editor):
     links = {it["href"] for it in elements(page, "a") if it.get("href", "").startswith("/tools/")}
     assert "toolweir_run_script" in words(page) and "/tools/notes/find" in links
     assert {editor.get(link).status_code for link in links} == {200}
+
+
+@pytest.mark.parametrize(
+    ("deleted", "address", "title"),
+    [
+        ("roles/reader/", READER, "role reader"),
+        ("upstreams/notes/", "/tools/notes/find", "tool notes/find"),
+    ],
+)
+def test_the_page_of_what_only_the_draft_lacks_says_that_it_is_still_live(editor, api, deleted, address, title):
+    api.delete(deleted)
+    page = editor.get(address)
+    assert f"The {title} is removed in the draft, and stays live until that is published." in words(page)
+    assert "Review the draft" in words(page)
+    publish()
+    page = editor.get(address)
+    assert (page.status_code, "There is no" in words(page), "stays live" in words(page)) == (404, True, False)

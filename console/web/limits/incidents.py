@@ -56,10 +56,7 @@ def incident_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
 def _exists(source: str) -> bool:
     """An incident outlives the entry that set its limit. An agent or a run has its page with no entry."""
     section, _, key = source.partition("/")
-    draft = draft_snapshot()
-    if section == "tools":
-        return key in draft.tools
-    return section in {"agents", "run"} or (section, key) in draft.entries
+    return section in {"agents", "run"} or draft_snapshot().has(section, key)
 
 
 def _advice(actor: Actor, incident: Incident) -> dict[str, Any]:

@@ -219,6 +219,10 @@ class Snapshot:
             return digest([*texts, self.entries[COMPOSITES, tool.original_name], *map(self.definition_hash, tool.uses)])
         return digest([*texts, self.upstreams[tool.upstream].address])
 
+    def has(self, section: str, key: str) -> bool:
+        """A tool needs no entry of its own: that holds only its overrides."""
+        return key in self.tools if section == "tools" else (section, key) in self.entries
+
     def require(self, section: str, key: str) -> Json:
         """The entry's body, or NotFound with the nearest name."""
         body = self.body(section, key)
