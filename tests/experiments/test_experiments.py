@@ -208,6 +208,14 @@ def test_an_editor_starts_previews_and_promotes_one_through_the_pages(api_as):
     assert "published as release 2" in words(browser.post(f"{address}promote/", follow=True))
 
 
+def test_its_page_links_to_a_tool_only_while_there_is_one(api, start):
+    browser, address, link = records.client_of(api.user), f"/experiments/{start()['id']}/", f'href="/tools/{KEY}"'
+    assert link in browser.get(address).text
+    api.delete("upstreams/desk/")
+    page = browser.get(address)
+    assert KEY in words(page) and link not in page.text
+
+
 @pytest.mark.parametrize("ending", ["stop", "promote"])
 def test_ending_keeps_the_figures_of_a_role_that_came_meanwhile(api, start, ending):
     address = f"experiments/{start()['id']}/"

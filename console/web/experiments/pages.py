@@ -90,6 +90,7 @@ def experiment_page(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse
         "measures": [(it, _in_points(it.comparison.low, it.comparison.high)) for it in results.measures],
         "authors": json.loads(experiment.authors),
         "rewordings": [_rewording(control, variant, key) for key in experiment.tools],
+        "editable": [key for key in experiment.tools if key in draft.tools],
         "suspended": sorted(suspended_keys().intersection(experiment.tools)),
         "draft_moved_on": any(draft.entries.get(at) != variant.entries.get(at) for at in tried),
     }
