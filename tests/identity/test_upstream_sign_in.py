@@ -169,6 +169,27 @@ def test_a_call_that_needs_more_scope_makes_the_next_sign_in_ask_for_both(server
     assert SharedConnection.objects.get().scope == "read write"
 
 
+@pytest.mark.parametrize("takes_scope", [True, False])
+def test_a_client_is_registered_for_the_scopes_that_it_asks_for(server, protected, admin, takes_scope):
+    """The Python SDK's server refuses a sign-in with any other scope."""
+    serve, registered = protected._server.intercept, []
+
+    def register(request):
+        if request.path == "/register":
+            if "scope" in request.message and not takes_scope:
+                return (400,)
+            registered.append(request.message.get("scope"))
+        return serve(request)
+
+    protected._server.intercept, protected.needs = register, {"write_note": "write"}
+    agent = shared_agent(server, protected, admin)
+    assert outcome_of(agent.call("notes_write_note", text="x")) == "blocked"
+    for _ in range(2):
+        protected.sign_in(admin, SHARED)
+    assert outcome_of(agent.call("notes_write_note", text="x")) == "ok"
+    assert registered == (["read", "read write"] if takes_scope else [None])
+
+
 def test_a_scope_that_the_admin_set_is_never_exceeded(server, protected, admin):
     protected.needs = {"write_note": "write"}
     agent = shared_agent(server, protected, admin, oauth={"scope": "read"})

@@ -48,6 +48,11 @@ class Registration:
     secret: str = field(default="", repr=False)
     auth_method: str = ""
     expires_at: datetime | None = None
+    scope: str = ""
+    """What it was registered for. Empty where the server keeps no such limit."""
+
+    def covers(self, scope: str) -> bool:
+        return not self.scope or {*scope.split()} <= {*self.scope.split()}
 
 
 def is_operators(url: str, target: Target, given: OAuthClient) -> bool:
@@ -197,19 +202,23 @@ def client_metadata(redirect_uri: str, auth_method: str = PUBLIC) -> Json:
     }
 
 
-def register(target: Target, given: OAuthClient, provider: Provider, redirect_uri: str) -> Registration:
+def register(target: Target, given: OAuthClient, provider: Provider, redirect_uri: str, scope: str) -> Registration:
     """As a public client where that is allowed: a secret often expires, and would take its connections with it."""
     offered = provider.auth_methods or ((PUBLIC,) if provider.is_guessed else (BASIC,))
     asked = next((it for it in (PUBLIC, BASIC, FORM) if it in offered), BASIC)
     with blaming(target):
         if not provider.registration_url:
             raise Fault("does not let clients register themselves", detail=BY_HAND)
-        answer = ask(
-            provider.registration_url,
-            from_operator=is_operators(provider.registration_url, target, given),
-            headers={"content-type": "application/json"},
-            body=dumps(client_metadata(redirect_uri, asked)),
-        )
+        # Some servers let a client ask only for the scopes that it registered. Others refuse a resource's scopes here.
+        for more in ({"scope": scope}, {}) if scope else ({},):
+            answer = ask(
+                provider.registration_url,
+                from_operator=is_operators(provider.registration_url, target, given),
+                headers={"content-type": "application/json"},
+                body=dumps(client_metadata(redirect_uri, asked) | more),
+            )
+            if not 400 <= answer.status < 429:
+                break
         if answer.status not in (200, 201) or not answer.text("client_id"):
             if provider.is_guessed:
                 raise Fault("could not be found", detail=f"The server publishes no OAuth metadata. {_WITH_URLS}")
@@ -218,4 +227,7 @@ def register(target: Target, given: OAuthClient, provider: Provider, redirect_ur
     stated, until = answer.text("token_endpoint_auth_method"), answer.body.get("client_secret_expires_at")
     secret = "" if stated == PUBLIC else answer.text("client_secret")
     expires_at = datetime.fromtimestamp(until, UTC) if secret and type(until) is int and 0 < until < 2**33 else None
-    return Registration(answer.text("client_id"), secret, stated if stated in (BASIC, FORM) else "", expires_at)
+    method = stated if stated in (BASIC, FORM) else ""
+    # With what was asked for, since asking for that again would gain nothing.
+    limit = answer.text("scope") and scopes(answer.text("scope"), scope)
+    return Registration(answer.text("client_id"), secret, method, expires_at, limit)

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from registry.encryption import decrypt, encrypt
-from registry.models import ClientRegistration, Upstream
+from registry.models import ClientRegistration, StoredTokens, Upstream
 from registry.outside.oauth.discovery import Provider, Registration, discover, register, require_sign_in
 from registry.outside.oauth.tokens import ClientRefused, TokenClient
 from registry.policy.config.entries import UpstreamPolicy
@@ -89,13 +89,10 @@ def start_sign_in(
         provider = discover(target, policy.oauth_client, _challenge(target, policy))
         require_sign_in(target, provider)
         afresh = is_retry or bool(earlier and earlier.refused_at)
-        client = _client(target, policy, provider, redirect_uri, document_url, afresh)
+        scope = _scope(policy, provider, earlier)
+        client = _client(target, policy, provider, scope, redirect_uri, document_url, afresh)
     except UpstreamError as error:
         raise _refusal(actor, error) from None
-    had = (earlier.scope, earlier.wanted_scope) if earlier else ()
-    scope = policy.oauth_client.scope or scopes(provider.scope, *had)
-    if is_offline := bool(scope and provider.has_offline_access):
-        scope = scopes(scope, "offline_access")
     return SignIn(
         name=name,
         binding=binding,
@@ -106,7 +103,7 @@ def start_sign_in(
         scope=scope,
         issuer=provider.issuer,
         sends_issuer=provider.sends_issuer,
-        is_offline=is_offline,
+        is_offline=bool(scope and provider.has_offline_access),
         client=client,
     )
 
@@ -158,10 +155,17 @@ def _challenge(target: Target, policy: UpstreamPolicy) -> Challenge | None:
     return None
 
 
+def _scope(policy: UpstreamPolicy, provider: Provider, earlier: StoredTokens | None) -> str:
+    had = (earlier.scope, earlier.wanted_scope) if earlier else ()
+    scope = policy.oauth_client.scope or scopes(provider.scope, *had)
+    return scopes(scope, "offline_access") if scope and provider.has_offline_access else scope
+
+
 def _client(
     target: Target,
     policy: UpstreamPolicy,
     provider: Provider,
+    scope: str,
     redirect_uri: str,
     document_url: str | None,
     afresh: bool,
@@ -174,9 +178,9 @@ def _client(
     if not (afresh and provider.registration_url):
         by_document = Registration(document_url) if document_url and provider.reads_documents else None
         known = _registered(target.name, policy, provider, redirect_uri) or by_document
-    if known is None:
-        known = register(target, policy.oauth_client, provider, redirect_uri)
-        sealed = encrypt({"client_id": known.client_id, "secret": known.secret, "auth_method": known.auth_method})
+    if known is None or (provider.registration_url and not known.covers(scope)):
+        known = register(target, policy.oauth_client, provider, redirect_uri, scope)
+        sealed = encrypt({name: getattr(known, name) for name in ("client_id", "secret", "auth_method", "scope")})
         columns = {"issuer": provider.issuer, "redirect_uri": redirect_uri, "expires_at": known.expires_at}
         with transaction.atomic():
             upstream, _ = Upstream.objects.get_or_create(name=target.name)
@@ -192,7 +196,7 @@ def _registered(name: str, policy: UpstreamPolicy, provider: Provider, redirect_
     ).first()
     if found is None or not (sealed := decrypt(found.sealed)):
         return None
-    return Registration(sealed["client_id"], sealed["secret"], sealed["auth_method"])
+    return Registration(sealed["client_id"], sealed["secret"], sealed["auth_method"], scope=sealed.get("scope", ""))
 
 
 def _require_same_issuer(name: str, policy: UpstreamPolicy, provider: Provider) -> None:
