@@ -1,6 +1,7 @@
 """Connecting a server that wants OAuth, from its URL alone."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -188,6 +189,21 @@ def test_a_client_is_registered_for_the_scopes_that_it_asks_for(server, protecte
         protected.sign_in(admin, SHARED)
     assert outcome_of(agent.call("notes_write_note", text="x")) == "ok"
     assert registered == (["read", "read write"] if takes_scope else [None])
+
+
+def test_a_client_that_must_have_a_secret_registers_to_send_it_in_the_form(protected, admin):
+    serve = protected._server.intercept
+
+    def register(request):
+        if request.path != "/register":
+            return serve(request)
+        protected.clients["us"] = SECRET
+        return 201, {}, json.dumps(request.message | {"client_id": "us", "client_secret": SECRET}).encode()
+
+    protected._server.intercept = register
+    protected.metadata = {"token_endpoint_auth_methods_supported": ["client_secret_post", "client_secret_basic"]}
+    connect("notes", protected.upstream, credential="shared_oauth")
+    assert "is connected" in words(protected.sign_in(admin, SHARED))
 
 
 def test_a_scope_that_the_admin_set_is_never_exceeded(server, protected, admin):

@@ -205,7 +205,8 @@ def client_metadata(redirect_uri: str, auth_method: str = PUBLIC) -> Json:
 def register(target: Target, given: OAuthClient, provider: Provider, redirect_uri: str, scope: str) -> Registration:
     """As a public client where that is allowed: a secret often expires, and would take its connections with it."""
     offered = provider.auth_methods or ((PUBLIC,) if provider.is_guessed else (BASIC,))
-    asked = next((it for it in (PUBLIC, BASIC, FORM) if it in offered), BASIC)
+    # Version 1 of the Python SDK offers Basic, but refuses it without the client's id in the form too.
+    asked = next((it for it in (PUBLIC, FORM, BASIC) if it in offered), BASIC)
     with blaming(target):
         if not provider.registration_url:
             raise Fault("does not let clients register themselves", detail=BY_HAND)
