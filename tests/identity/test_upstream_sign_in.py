@@ -159,6 +159,16 @@ def test_a_server_that_forgot_us_is_registered_with_again(server, protected, adm
     assert outcome_of(agent.call("notes_echo")) == "ok"
 
 
+def test_a_client_that_is_no_longer_authorised_is_not_used_for_the_next_sign_in(server, protected, admin):
+    agent, serve = shared_agent(server, protected, admin), protected._server.intercept
+    protected.access.clear()
+    protected.clients.clear()
+    protected._server.intercept = lambda request: (401, {}, b'{"error": "unauthorized_client"}')
+    assert outcome_of(agent.call("notes_echo")) == "blocked"
+    protected._server.intercept = serve
+    assert "is connected" in words(protected.sign_in(admin, SHARED))
+
+
 def test_a_call_that_needs_more_scope_makes_the_next_sign_in_ask_for_both(server, protected, admin):
     protected.needs = {"write_note": "write"}
     agent = shared_agent(server, protected, admin)

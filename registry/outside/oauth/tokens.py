@@ -64,7 +64,8 @@ def request_tokens(target: Target, client: TokenClient, *, from_operator: bool, 
     error = explain(Fault(f"has an authorisation server that gave no token ({code})"), replace(target, secrets=secrets))
     if answer.status == 429 or answer.status >= 500:
         raise error
-    if code == "invalid_client":
+    # The second is what version 1 of the Python SDK says of a client that it has forgotten.
+    if code == "invalid_client" or (code, answer.status) == ("unauthorized_client", 401):
         raise ClientRefused(str(error))
     raise GrantRefused(str(error)) if code in _NO_LONGER_GOOD else error
 
