@@ -4,6 +4,7 @@ async with start_run("report", limits={"calls": 50}) as run, run.child("analyst"
     ...  # Give analyst.mcp to your framework.
 """
 
+import inspect
 import logging
 import os
 import uuid
@@ -234,7 +235,9 @@ class Run:
             asked = now["escalation"]
             if asked["id"] not in connection.announced:
                 connection.announced.add(asked["id"])
-                connection.on_escalation(Escalation(asked["id"], asked["url"], now["reason"]))
+                told = connection.on_escalation(Escalation(asked["id"], asked["url"], now["reason"]))
+                if inspect.isawaitable(told):
+                    await told
             now = await connection.request(self.token, f"{self.id}/?wait={_WAIT_SECONDS}")
         _obey(now)
 
@@ -298,7 +301,7 @@ async def start_run(
     """A run, which is finished with its descendants when the block ends.
 
     `url` and `key` default to TOOLWEIR_URL and TOOLWEIR_KEY. `on_escalation` is called once for each question to a
-    person. Give `http` for a certificate authority or a proxy of your own.
+    person, and may be asynchronous. Give `http` for a certificate authority or a proxy of your own.
     """
     url = (url or os.environ.get("TOOLWEIR_URL") or "http://127.0.0.1:8000").strip().rstrip("/").removesuffix("/mcp")
     key = (key or os.environ.get("TOOLWEIR_KEY", "")).strip()

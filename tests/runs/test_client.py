@@ -134,6 +134,14 @@ def test_agents_that_wait_together_are_announced_once_and_all_get_the_answer(wit
     assert len(asked) == 1 and asked[0].url in asked[0].reason
 
 
+def test_an_asynchronous_function_is_told_of_an_escalation(within, reviewer):
+    async def tell(asked):
+        await asyncio.to_thread(answering(reviewer, answer="eu"), asked)
+
+    profile = {"limits": {"clarifications": 0}, "on_trip": "escalate"}
+    assert within(lambda run: run.clarify("clerk", "region"), under=profile, on_escalation=tell) == "eu"
+
+
 def test_usage_that_pauses_the_run_counts_once(within, reviewer):
     async def work(run):
         await run.report_usage(model_tokens=9)
