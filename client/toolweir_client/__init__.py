@@ -186,6 +186,8 @@ class Run:
         reply = await self._post("usage", _given(model_tokens=model_tokens, cost=None if cost is None else str(cost)))
         if reply["decision"] == "escalate":
             await self.wait()
+            if (await self.status())["escalation"]["status"] == "unanswered":
+                await self._ask("usage", {})  # Nothing was granted. An empty report gets the profile's fallback.
         else:
             _obey(reply)
 

@@ -152,6 +152,13 @@ def test_usage_that_pauses_the_run_counts_once(within, reviewer):
     assert within(work, under=profile, on_escalation=granting) == {"model_tokens": 96}
 
 
+def test_usage_falls_back_when_nobody_answers_its_pause(within, later):
+    profile = {"limits": {"model_tokens": 5}, "on_trip": "escalate", "on_unanswered": "fallback", "fallback": "less"}
+    with pytest.raises(Fallback) as raised:
+        within(lambda run: run.report_usage(model_tokens=9), under=profile, on_escalation=lambda _: later(3601))
+    assert raised.value.value == "less"
+
+
 def test_a_call_that_met_a_pause_is_not_sent_again_and_the_model_is_told(within, reviewer):
     profile = {"limits": {"calls": 0}, "on_trip": "escalate"}
     result = within(echo, under=profile, on_escalation=answering(reviewer, grant={"calls": 1}))
