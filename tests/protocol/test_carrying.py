@@ -281,5 +281,7 @@ def test_a_modern_client_gets_a_handle_for_a_long_call_and_answers_through_it(se
 
         asked = until_it_rests(client, task)["inputRequests"]
         answers = {key: {"action": "accept", "content": {"name": "Ada"}} for key in asked}
+        malformed = client.rpc("tasks/update", task | {"inputResponses": dict.fromkeys(asked, "Ada")})
+        assert malformed["error"]["code"] == -32602
         client.rpc("tasks/update", task | {"inputResponses": answers})
         assert text_of(until_it_rests(client, task)["result"]) == "Ada"

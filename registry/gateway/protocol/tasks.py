@@ -24,6 +24,7 @@ from registry.gateway.protocol.resources import Handler
 from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
+from registry.gateway.steps import rounds
 from registry.models import Block
 from registry.policy.masks.rules import MaskRule
 from registry.policy.results.reading_on import MAX_KEPT_CHARACTERS
@@ -234,7 +235,10 @@ class Tasks:
         if request.method == "tasks/result":
             return await self._wait_for(task, request)
         if request.method == "tasks/update":
-            self._update(context, task, request.params.get("inputResponses"))
+            answers = request.params.get("inputResponses")
+            if not rounds.are_answers(answers):
+                return await request.fail(INVALID_PARAMS, rounds.NOT_ANSWERS)
+            self._update(context, task, answers)
         elif request.method == "tasks/cancel" and task.state()["status"] in ("working", "input_required"):
             task.cancel()
         elif request.method == "tasks/cancel" and not request.modern:

@@ -17,6 +17,12 @@ from registry.policy.upstreams.relays import ANSWER_SECONDS
 # Base64 decoders skip what they do not know, so an altered token could otherwise still open.
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _START_AGAIN = "Send the request again without requestState."
+NOT_ANSWERS = "inputResponses is an object that holds an object for each input request."
+
+
+def are_answers(sent: object) -> bool:
+    """Or none were sent."""
+    return sent is None or (isinstance(sent, dict) and all(type(it) is dict for it in sent.values()))
 
 
 def question(attempt: Attempt, requests: Json, *, state: str | None = None, parked: str | None = None) -> Json:
@@ -32,8 +38,8 @@ def resume(attempt: Attempt) -> None:
     if client is None:
         return
     answers, sealed = client.sent("inputResponses"), client.sent("requestState")
-    if answers is not None and not (isinstance(answers, dict) and all(type(it) is dict for it in answers.values())):
-        raise _invalid("inputResponses is an object that holds an object for each input request.")
+    if not are_answers(answers):
+        raise _invalid(NOT_ANSWERS)
     if sealed is None:
         return
     is_token = isinstance(sealed, str) and _TOKEN.fullmatch(sealed)
