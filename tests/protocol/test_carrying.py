@@ -285,3 +285,20 @@ def test_a_modern_client_gets_a_handle_for_a_long_call_and_answers_through_it(se
         assert malformed["error"]["code"] == -32602
         client.rpc("tasks/update", task | {"inputResponses": answers})
         assert text_of(until_it_rests(client, task)["result"]) == "Ada"
+
+
+def modern_task(client, name):
+    meta = {CAPABILITIES: {"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}}}
+    return {"taskId": client.rpc("tools/call", {"name": name, "_meta": meta})["result"]["taskId"]}
+
+
+def test_cancelling_a_task_that_waits_for_an_answer_cancels_the_upstreams_call(server, monkeypatch):
+    monkeypatch.setattr("registry.gateway.protocol.tasks.PATIENCE_SECONDS", 0)
+    with Library("legacy") as library:
+        library.add("greet", lambda call: str(call.ask(who=form("Who?"))))
+        serve(library, relay=["elicitation"])
+        client = server.client(key_for("reader"))
+        task = modern_task(client, "docs_greet")
+        assert until_it_rests(client, task)["status"] == "input_required"
+        client.rpc("tasks/cancel", task)
+        wait_until(lambda: library.requests("notifications/cancelled"))

@@ -31,6 +31,8 @@ class Parked(Protocol):
 
     owner: str
 
+    def was_asked_on(self, exchange: Exchange) -> bool: ...
+
     def abandon(self) -> None: ...
 
 
@@ -80,6 +82,11 @@ class PendingQuestions:
                 error = message.get("error")
                 answer.set_result({"error": error} if isinstance(error, dict) else refusal("The answer is malformed."))
         return answer is not None
+
+    def abandon(self, exchange: Exchange) -> None:
+        """Cancels the call that is parked until the question in this exchange's answer is answered."""
+        for dialogue in [it for it in self.parked.values() if it.was_asked_on(exchange)]:
+            dialogue.abandon()
 
     def close(self) -> None:
         for answer in self._asked.values():

@@ -226,7 +226,11 @@ class Tasks:
 
     def _forget(self, task_id: str) -> None:
         if task := self._tasks.pop(task_id, None):
-            task.cancel()
+            self._cancel(task)
+
+    def _cancel(self, task: _Task) -> None:
+        task.cancel()
+        self._runtime.pending.abandon(task)
 
     async def _attend(self, context: RequestContext, request: Request) -> None:
         task = await self._find(context, request)
@@ -240,7 +244,7 @@ class Tasks:
                 return await request.fail(INVALID_PARAMS, rounds.NOT_ANSWERS)
             self._update(context, task, answers)
         elif request.method == "tasks/cancel" and task.state()["status"] in ("working", "input_required"):
-            task.cancel()
+            self._cancel(task)
         elif request.method == "tasks/cancel" and not request.modern:
             return await request.fail(INVALID_PARAMS, "This task has already ended.")
         return await request.succeed({} if request.modern and request.method != "tasks/get" else task.state())

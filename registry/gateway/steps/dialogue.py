@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from mcp_types import METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from registry.gateway.attempt import Attempt, ProtocolRefusal
+from registry.gateway.clients.exchange import Exchange
 from registry.gateway.runtime.targets import owner_of
 from registry.gateway.steps import rounds
 from registry.models import Outcome
@@ -103,6 +104,9 @@ class Dialogue:
             if (asked := self._open.pop(key, None)) and not asked[1].done():
                 asked[1].set_result({"result": answer})
         return await self._next()
+
+    def was_asked_on(self, exchange: Exchange) -> bool:
+        return bool(self._attempt.client and self._attempt.client.request.exchange is exchange)
 
     def abandon(self) -> None:
         if client := self._attempt.client:
