@@ -302,3 +302,24 @@ def test_cancelling_a_task_that_waits_for_an_answer_cancels_the_upstreams_call(s
         assert until_it_rests(client, task)["status"] == "input_required"
         client.rpc("tasks/cancel", task)
         wait_until(lambda: library.requests("notifications/cancelled"))
+
+
+def test_a_legacy_client_that_reconnects_is_asked_its_tasks_open_question_again(server):
+    with Library("legacy") as library:
+        library.add("greet", lambda call: call.ask(who=form("Who?"))["who"]["content"]["name"])
+        serve(library, relay=["elicitation"])
+        client = legacy_client(server, elicitation={})
+        task = {"taskId": client.rpc("tools/call", {"name": "docs_greet", "task": {}})["result"]["task"]["taskId"]}
+        with streaming("POST", client.url, **client.envelope("tasks/result", task)) as hear:
+            question = hear()
+        assert client.rpc("tasks/get", task)["result"]["status"] == "input_required"
+
+        with streaming("POST", client.url, **(asking := client.envelope("tasks/result", task))) as hear:
+            assert hear() == question
+            answer = {
+                "jsonrpc": "2.0",
+                "id": question["id"],
+                "result": {"action": "accept", "content": {"name": "Ada"}},
+            }
+            httpx2.post(client.url, json=answer, headers=asking["headers"], timeout=60, trust_env=False)
+            assert text_of(hear()["result"]) == "Ada"

@@ -92,6 +92,9 @@ class Exchange:
     async def notify(self, message: Json) -> None:
         await self._write(b"event: message\r\ndata: %b\r\n\r\n" % dumps(message).encode())
 
+    def settle(self, question_id: str) -> None:
+        """A question that was sent here is no longer open. Only an exchange that keeps its questions has work to do."""
+
     async def ping(self) -> None:
         await self._write(b": ping\r\n\r\n")
 

@@ -68,6 +68,7 @@ class PendingQuestions:
             return refusal(f"The client did not answer within {ANSWER_SECONDS} s.")
         finally:
             del self._asked[line, question_id]
+            exchange.settle(question_id)
             if answer.cancelled():
                 withdrawal = {"method": "notifications/cancelled", "params": {"requestId": question_id}}
                 await exchange.notify({"jsonrpc": "2.0", **withdrawal})

@@ -69,7 +69,8 @@ class _Task(Exchange):
         self.has_a_handle = not request.modern
         self.reply = b""
         self.said = ""
-        self.questions: list[Json] = []
+        self.questions: dict[str, Json] = {}
+        """A legacy client's, by id, until each is answered or withdrawn."""
         self.answers: Json = {}
         self.cancelled, self.stirred = asyncio.Event(), asyncio.Event()
 
@@ -90,13 +91,16 @@ class _Task(Exchange):
 
     async def notify(self, message: Json) -> None:
         if "id" in message:
-            self.questions.append(message | {"params": _related(message["params"], self.id)})
+            self.questions[message["id"]] = message | {"params": _related(message["params"], self.id)}
             self.stirred.set()
             return
         if message["method"] == "notifications/progress":
             self.said, self.updated_at = str(message["params"].get("message", "")), timezone.now()
         if message["params"].get("progressToken") != self.id:
             await self.request.exchange.notify(message)
+
+    def settle(self, question_id: str) -> None:
+        self.questions.pop(question_id, None)
 
     def cancel(self) -> None:
         self.cancelled.set()
@@ -262,8 +266,8 @@ class Tasks:
             self._runtime.spawn(self._run(context, task, more))
 
     async def _wait_for(self, task: _Task, request: Request) -> None:
-        """A legacy client is asked the call's questions on this request's stream."""
-        gone = asyncio.Event()
+        """A legacy client is asked the call's questions on this request's stream, and again if it had to reconnect."""
+        gone, asked = asyncio.Event(), set[str]()
 
         def leave() -> None:
             gone.set()
@@ -272,8 +276,9 @@ class Tasks:
         with request.exchange.watching(leave):
             while task.is_running and not gone.is_set():
                 task.stirred.clear()
-                if task.questions:
-                    await request.exchange.notify(task.questions.pop(0))
+                if question_id := next((it for it in task.questions if it not in asked), None):
+                    asked.add(question_id)
+                    await request.exchange.notify(task.questions[question_id])
                 else:
                     await task.stirred.wait()
         await _relay(task, request)
