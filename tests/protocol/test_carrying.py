@@ -323,3 +323,18 @@ def test_a_legacy_client_that_reconnects_is_asked_its_tasks_open_question_again(
             }
             httpx2.post(client.url, json=answer, headers=asking["headers"], timeout=60, trust_env=False)
             assert text_of(hear()["result"]) == "Ada"
+
+
+@pytest.mark.parametrize(("rounds", "status"), [(3, "completed"), (11, "failed")])
+def test_a_task_makes_the_rounds_that_ask_nothing_by_itself(server, upstream, monkeypatch, rounds, status):
+    def call(params):
+        number = int(params.get("requestState", 0)) + 1
+        return text("done") if number == rounds else {"resultType": "input_required", "requestState": str(number)}
+
+    monkeypatch.setattr("registry.gateway.protocol.tasks.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("registry.gateway.protocol.tasks._POLL_MS", 0)
+    upstream.methods["tools/call"] = call
+    serve(upstream, relay=["elicitation"])
+    client = server.client(key_for("reader"))
+    assert until_it_rests(client, modern_task(client, "docs_echo"))["status"] == status
+    assert len(sent(upstream, "tools/call")) == min(rounds, 10)

@@ -25,6 +25,7 @@ from registry.gateway.runtime.database import DATABASE_ERRORS
 from registry.gateway.runtime.process import Runtime
 from registry.gateway.runtime.streams import RequestContext
 from registry.gateway.steps import rounds
+from registry.gateway.steps.dialogue import MAX_ROUNDS
 from registry.models import Block
 from registry.policy.masks.rules import MaskRule
 from registry.policy.results.reading_on import MAX_KEPT_CHARACTERS
@@ -110,6 +111,11 @@ class _Task(Exchange):
     def is_running(self) -> bool:
         return not (self.reply or self.cancelled.is_set())
 
+    @property
+    def result(self) -> Json:
+        result: Json = loads(self.reply).get("result", {}) if self.reply else {}
+        return result
+
     def as_text(self) -> str:
         times = [self.created_at.isoformat(), self.updated_at.isoformat()]
         return f"{dumps([self.request.params['name'], self.request.modern, *times])}\n{self.reply.decode()}"
@@ -130,8 +136,10 @@ class _Task(Exchange):
             status = "cancelled"
         elif not reply:
             status = "input_required" if self.questions else "working"
+        elif _asks_nothing(result):
+            status = "working"
         elif is_question(result):
-            status, outcome = "input_required", {"inputRequests": result.get("inputRequests", {})}
+            status, outcome = "input_required", {"inputRequests": result["inputRequests"]}
         else:
             # Only the legacy era counts a tool's own error as its task's.
             status = "failed" if "error" in reply or (result.get("isError") and not is_modern) else "completed"
@@ -186,7 +194,7 @@ class Tasks:
             asked, exchange=task, params=asked.params | more, meta={"progressToken": task.id} | asked.meta
         )
         try:
-            await self._call(context, request)
+            await self._until_it_asks(context, task, request)
         finally:
             if not task.reply:
                 await request.fail(INTERNAL_ERROR, f"The gateway failed unexpectedly during this task. {CHECK_FIRST}")
@@ -195,6 +203,19 @@ class Tasks:
                 self._forget(ended.pop(0).id)
         if task.has_a_handle and not task.cancelled.is_set():
             await self._keep(context, task)
+
+    async def _until_it_asks(self, context: RequestContext, task: _Task, request: Request) -> None:
+        """Or ends. A round that asks nothing is only to be sent again, which a client with a handle cannot do."""
+        for _ in range(MAX_ROUNDS):
+            await self._call(context, request)
+            if not (task.has_a_handle and task.request.modern and _asks_nothing(result := task.result)):
+                return
+            task.reply = b""
+            request = replace(request, params=task.request.params | {"requestState": result["requestState"]})
+            await asyncio.sleep(_POLL_MS / 1000)
+            if task.cancelled.is_set():
+                return
+        await request.fail(INTERNAL_ERROR, f"The upstream had no result after {MAX_ROUNDS} rounds. {CHECK_FIRST}")
 
     async def _keep(self, context: RequestContext, task: _Task) -> None:
         reader, served, text = _reader(context), _tool_of(context, task.request), task.as_text()
@@ -255,10 +276,10 @@ class Tasks:
 
     def _update(self, context: RequestContext, task: _Task, answers: Any) -> None:
         """Once every question is answered, the call takes its next round."""
-        result = loads(task.reply).get("result", {}) if task.reply else {}
-        if not (is_question(result) and isinstance(answers, dict)) or task.cancelled.is_set():
+        result = task.result
+        asked = result.get("inputRequests") if is_question(result) else None
+        if not (asked and isinstance(answers, dict)) or task.cancelled.is_set():
             return
-        asked = result.get("inputRequests", {})
         task.answers |= {key: answer for key, answer in answers.items() if key in asked}
         if task.answers.keys() == asked.keys():
             more = {"inputResponses": task.answers, "requestState": result["requestState"]}
@@ -282,6 +303,10 @@ class Tasks:
                 else:
                     await task.stirred.wait()
         await _relay(task, request)
+
+
+def _asks_nothing(result: Json) -> bool:
+    return is_question(result) and not result.get("inputRequests")
 
 
 def _tool_of(context: RequestContext, request: Request) -> ServedTool | None:
