@@ -309,6 +309,10 @@ async def start_run(
     key = (key or os.environ.get("TOOLWEIR_KEY", "")).strip()
     if not url.lower().startswith(("http://", "https://")):
         raise ToolweirError(f"Toolweir's address must start with http:// or https://, and {url!r} does not.")
+    try:
+        httpx2.URL(url)
+    except httpx2.InvalidURL as error:
+        raise ToolweirError(f"Toolweir's address {url!r} cannot be read. {error}") from None
     if not (key and key.isascii() and key.isprintable()):
         raise ToolweirError("Set TOOLWEIR_KEY to the output of `toolweir key create NAME --role ROLE --orchestrator`.")
     body = _given(name=name, limits=_plain(limits), profile=profile, scene=scene, resumes=resumes)

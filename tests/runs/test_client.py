@@ -201,6 +201,7 @@ def test_a_mistake_is_named(within, boss):
         ({"key": "twk_wrong"}, RequestFailed, "key|token|credential"),
         ({"key": " "}, ToolweirError, "Set TOOLWEIR_KEY"),
         ({"url": "localhost:8000"}, ToolweirError, "must start with http"),
+        ({"url": "http://127.0.0.1:80o0"}, ToolweirError, "cannot be read. Invalid port"),
         ({"url": f"{boss.url}/elsewhere"}, RequestFailed, "Check the address"),
         ({"http": httpx2.AsyncClient(transport=httpx2.MockTransport(unreachable))}, RequestFailed, "Nothing answers"),
     ]:
