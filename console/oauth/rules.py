@@ -32,6 +32,10 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         """Scopes decide nothing here: the role that the person gave does."""
         return True
 
+    def is_within_original_scope(self, *args: Any, **kwargs: Any) -> bool:
+        """So a refresh may name others than the sign-in did."""
+        return True
+
     @transaction.atomic
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
         # Locked, or another window could use it between this look and the toolkit's, which would end the sign-in.

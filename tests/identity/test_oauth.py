@@ -165,6 +165,14 @@ def test_refresh_tokens_rotate_and_a_reused_one_ends_the_family(server, kim):
     assert not client.works(fourth)
 
 
+def test_a_refresh_may_name_further_scopes_and_gains_nothing_by_them(server, kim):
+    client = OAuthClient(server, kim)
+    first = client.tokens("reader")
+    listed = server.client(first["access_token"]).names()
+    second = client.refresh(first, scope="mcp offline_access admin")
+    assert server.client(second["access_token"]).names() == listed
+
+
 @pytest.mark.both_databases
 def test_windows_that_race_with_one_refresh_token_all_get_the_same_working_pair(server, kim):
     client = OAuthClient(server, kim)

@@ -47,9 +47,9 @@ class OAuthClient:
         }
         return self.http.post("/oauth/token/", data={"client_id": self.id} | form | changes).json()
 
-    def refresh(self, tokens):
+    def refresh(self, tokens, **more):
         form = {"client_id": self.id, "grant_type": "refresh_token", "refresh_token": tokens["refresh_token"]}
-        return self.http.post("/oauth/token/", data=form).json()
+        return self.http.post("/oauth/token/", data=form | more).json()
 
     def tokens(self, role, **changes):
         return self.exchange(self.code(role, **changes))
