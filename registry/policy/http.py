@@ -36,7 +36,10 @@ class Challenge:
                 scheme = name
             elif scheme == "bearer":
                 said.setdefault(name, bare or re.sub(r"\\(.)", r"\1", quoted or ""))
-        return cls(status, said.get("error", ""), scopes(said.get("scope", "")), said.get("resource_metadata", ""))
+        # Version 1 of the Python SDK names the scope only in prose.
+        in_prose = re.fullmatch(r"Required scope: (\S+)", said.get("error_description", ""))
+        scope = scopes(said.get("scope") or (in_prose[1] if in_prose else ""))
+        return cls(status, said.get("error", ""), scope, said.get("resource_metadata", ""))
 
     @property
     def wants_more_scope(self) -> bool:

@@ -330,6 +330,10 @@ def test_tokens_outlive_other_changes_and_a_stalled_endpoint_takes_no_shared_thr
     [
         ('Basic realm="a, scope=b", scope="no", BEARER Scope="a b a"', ("", "a b", "")),
         ("Bearer error=insufficient_scope,scope=files:read", ("insufficient_scope", "files:read", "")),
+        (
+            'Bearer error="insufficient_scope", error_description="Required scope: write"',
+            ("insufficient_scope", "write", ""),
+        ),
         ('Bearer realm="say \\"x\\"", resource_metadata = "https://a/b?c=d"', ("", "", "https://a/b?c=d")),
         ('Bearer xscope="a", DPoP scope="b"', ("", "", "")),
     ],
