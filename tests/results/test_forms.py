@@ -364,3 +364,12 @@ def test_a_path_that_ends_in_a_colon_is_a_row_unless_it_heads_bare_names():
     for paths in (["/srv/a.md", "/srv/todo:", "/srv/z.md"], ["/srv/todo:"]):
         assert [row["line"] for row in read_rows("\n".join(paths), ["line"])] == paths
     assert read_rows("/srv:\na.md\n\n/srv/old:\nb.md") == [{"line": "a.md"}, {"line": "b.md"}]
+
+
+def test_several_pairs_on_a_line_of_a_block_are_fields_of_their_own():
+    paths = ["work/order items.md", "work/a | Note: b.md", "work/c.md"]
+    for some in (paths, paths[:1]):
+        text = "Found them:\n\n" + "".join(f"• [open] A task\n  Path: {it} | Priority: low\n" for it in some)
+        assert read_rows(text, ["Path"]) == [{"heading": "[open] A task", "Path": it, "Priority": "low"} for it in some]
+    titles = ["Home | Re: plans", "Work"]
+    assert [row["Title"] for row in read_rows("".join(f"ID: 1\nTitle: {it}\n" for it in titles))] == titles

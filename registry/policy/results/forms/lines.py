@@ -15,6 +15,7 @@ _PAIR = re.compile(r"[^\w\s*]{0,3}+ ?\**+([^\W\d][\w ./()-]{0,39}?)\**+ *+:(?:\*
 _INLINE_KEY = re.compile(
     r"(?:^|[,;|(\t] *+| - |  )\**+([^\W\d][\w ]{0,24}?)\**+:\**+ |(?:^|[ ,;(])([^\W\d][\w.]{0,40})="
 )
+_NEXT_KEY = re.compile(r" \| \**+([^\W\d][\w ]{0,24}?)\**+:\**+(?: |$)")
 _TAGGED = re.compile(r"\[([A-Za-z]{1,12})\] ++(.+)")
 _PATH = re.compile(r"/|[A-Za-z]:\\")
 _LINK = re.compile(r"\[([^\[\]]{1,300})\]\(([^()\s]{1,2000})[^()]{0,200}\)")
@@ -76,7 +77,7 @@ def record(text: str) -> Json:
 
 def blocks(text: str) -> Iterator[Found]:
     """A block starts at the first key that repeats, or at the heading that always stands before that key."""
-    lines = text.splitlines()
+    lines = _one_pair_each(text.splitlines())
     pairs = [_pair(line) for line in lines]
     counts = Counter(pair[0] for pair in pairs if pair and pair[1])
     most = max(counts.values(), default=0)
@@ -115,6 +116,27 @@ def blocks(text: str) -> Iterator[Found]:
     yield Found("blocks", rows, others(lines, [*used, *blank]), strays=strays)
 
 
+def _one_pair_each(lines: list[str]) -> list[str]:
+    """`Path: a | Size: 1` is two pairs if every line of `Path` goes on so. Otherwise the bar is part of a value."""
+    if not any(map(_NEXT_KEY.search, lines)):
+        return lines
+    keys = [pair and pair[0] for pair in map(_pair, lines)]
+    later = [{it[1]: it.start() for it in _NEXT_KEY.finditer(line)} for line in lines]
+    shared: dict[object, set[str]] = {}
+    for key, starts in zip(keys, later, strict=True):
+        shared[key] = shared.get(key, set(starts)).intersection(starts) if key else set()
+    parted = []
+    for line, key, starts in zip(lines, keys, later, strict=True):
+        edges = [0, *sorted(starts[name] for name in shared[key]), len(line)]
+        first, *rest = (line[start:end] for start, end in pairwise(edges))
+        parted += [first, *(" " * _indent(line) + part.removeprefix(" | ") for part in rest)]
+    return parted
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def _from_their_tops(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> list[int]:
     """Where each block is a paragraph, some may open with a key that others lack."""
     tops: list[int] = []
@@ -134,7 +156,7 @@ def _from_their_tops(starts: list[int], lines: list[str], pairs: list[_Pair | No
 
 def _merged(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> set[int]:
     """The lines of blocks that lack the first key: from where a block's opening keys come again, to the next start."""
-    keys = [pair and (pair[0], len(line) - len(line.lstrip())) for line, pair in zip(lines, pairs, strict=True)]
+    keys = [pair and (pair[0], _indent(line)) for line, pair in zip(lines, pairs, strict=True)]
     found: set[int] = set()
     for start, end in pairwise([*starts, len(lines)]):
         opening: set[object] = set()
