@@ -373,3 +373,18 @@ def test_several_pairs_on_a_line_of_a_block_are_fields_of_their_own():
         assert read_rows(text, ["Path"]) == [{"heading": "[open] A task", "Path": it, "Priority": "low"} for it in some]
     titles = ["Home | Re: plans", "Work"]
     assert [row["Title"] for row in read_rows("".join(f"ID: 1\nTitle: {it}\n" for it in titles))] == titles
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "• A task\n  ID: {n}\n  Snippet: Work\nStep: a\nWho: Ada\n{more}\n",
+        "ID: {n}\nCustomer: Cy\n  Step: a\n  Who: Ada\n{indented}\n",
+        "ID: {n}\nMessage: Fix\n{more}{more}\n",
+    ],
+)
+def test_keys_that_repeat_in_the_text_or_items_of_a_block_leave_it_whole(block):
+    text = block.format(n=1, more="Step: b\nWho: Bo\n", indented="  Step: b\n  Who: Bo\n")
+    text += "".join(block.format(n=n, more="", indented="") for n in range(2, 6))
+    rows = read_rows(text, ["ID"])
+    assert [row["ID"] for row in rows] == [*"12345"] and "Bo" in str(rows[0])

@@ -155,10 +155,16 @@ def _from_their_tops(starts: list[int], lines: list[str], pairs: list[_Pair | No
 
 
 def _merged(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> set[int]:
-    """The lines of blocks that lack the first key: from where a block's opening keys come again, to the next start."""
+    """The lines of blocks that lack the first key: from where a block's opening keys come again, to the next start.
+
+    Only keys of the blocks themselves count: not those that few have, or that are indented as no block begins.
+    """
     keys = [pair and (pair[0], _indent(line)) for line, pair in zip(lines, pairs, strict=True)]
     found: set[int] = set()
-    for start, end in pairwise([*starts, len(lines)]):
+    spans = list(pairwise([*starts, len(lines)]))
+    holders = Counter(key for start, end in spans for key in set(keys[start:end]))
+    for start, end in spans:
+        indents = [key[1] for key in keys[start:end] if key][:2]
         opening: set[object] = set()
         paragraph = None
         for at in range(start, end):
@@ -167,8 +173,8 @@ def _merged(starts: list[int], lines: list[str], pairs: list[_Pair | None]) -> s
             if keys[at] in opening and keys[at] != keys[at - 1]:
                 found.update(range(paragraph or at, end))
                 break
-            if keys[at] and paragraph is None:
-                opening.add(keys[at])
+            if (key := keys[at]) and paragraph is None and key[1] in indents and 2 * holders[key] > len(spans):
+                opening.add(key)
     if starts[0] and keys[starts[0] - 1] and keys[starts[0] - 1] in keys[starts[0] :]:
         found.add(starts[0] - 1)
     return found
