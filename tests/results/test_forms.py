@@ -388,3 +388,12 @@ def test_keys_that_repeat_in_the_text_or_items_of_a_block_leave_it_whole(block):
     text += "".join(block.format(n=n, more="", indented="") for n in range(2, 6))
     rows = read_rows(text, ["ID"])
     assert [row["ID"] for row in rows] == [*"12345"] and "Bo" in str(rows[0])
+
+
+def test_a_map_of_few_names_still_gives_its_keys():
+    for sizes in ({"/srv/a.xlsx": 5}, {"orders": 5, "staff": 1.5}, {"a.md": "Plan", "b.md": "Log"}, {"a/b": {"n": 1}}):
+        for answer, at in ((sizes, None), (json.dumps(sizes), None), ({"files": sizes, "ok": True}, "files")):
+            assert [row["key"] for row in read_rows(answer, ["key"], at)] == list(sizes)
+    for answer in ({"error": "No access"}, {"error": {"code": 5}}, {"count": 0}, {"status": "failed", "code": 5}):
+        with pytest.raises(ValueError, match="upstream's"):
+            read_rows(answer, ["key"])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from registry.policy.results.completeness import is_about_paging
 from registry.policy.results.forms import lines, literals, markup, tables
 from registry.policy.results.forms.found import LINE, VALUE, Found, named, without_elisions
 from registry.policy.text.jsontext import Json, loads, storable
@@ -26,6 +27,7 @@ _OF_PAGING = re.compile(
     r"(?i)next|\bmore\b|has_?more|total|cursor|\bpages?\b|truncat|remaining|incomplete|continu|\d+ of \d+|omitted"
 )
 _OF_ROWS = re.compile(r"^\s*+[|│┃║].*[|│┃║].*[|│┃║]|\[\s*+[{(]")
+_A_FIELD = re.compile(r"[\w-]+|[@$].*")
 _MAX_NESTING = 4
 _MOST_TEXT = 4_000_000
 
@@ -183,7 +185,22 @@ def rows_with(answer: Any, fields: Collection[str], at: str | None = None) -> Ro
         return empty
     if answer in (None, [], {}) or (text is not None and lines.says_nothing(text)):
         return Rows("lines", [])
-    return Rows("JSON", [], at, answer) if at and isinstance(answer, dict) and answer.get(at, 0) is None else None
+    if at and isinstance(answer, dict) and answer.get(at, 0) is None:
+        return Rows("JSON", [], at, answer)
+    return _short_map(as_data(answer), fields, at or "") if "key" in fields else None
+
+
+def _short_map(data: Any, fields: Collection[str], at: str) -> Rows | None:
+    """A map of few names looks like a record, such as an error, unless it only counts or no field has such names."""
+    value = data
+    for name in filter(None, at.split(".")):
+        value = value.get(name) if isinstance(value, dict) else None
+    if not isinstance(value, dict) or all(map(is_about_paging, value)):
+        return None
+    if not all(type(it) in (int, float) or not _A_FIELD.fullmatch(key) for key, it in value.items()):
+        return None
+    rows = [{"key": key, **(it if isinstance(it, dict) else {VALUE: it})} for key, it in value.items()]
+    return found if (found := Rows("JSON", rows, at, data)).has(fields) else None
 
 
 def as_data(answer: Any) -> Any:
