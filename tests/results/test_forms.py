@@ -397,3 +397,9 @@ def test_a_map_of_few_names_still_gives_its_keys():
     for answer in ({"error": "No access"}, {"error": {"code": 5}}, {"count": 0}, {"status": "failed", "code": 5}):
         with pytest.raises(ValueError, match="upstream's"):
             read_rows(answer, ["key"])
+
+
+def test_a_line_with_only_its_first_pair_is_a_row():
+    text = "- id: 1 | name: Ada\n- id: 2\n- id: 3 | name: Cy\n- id: 4 | name: Di\nTotal: 4"
+    assert read_rows(text, ["id"])[:2] == [{"id": "1", "name": "Ada"}, {"id": "2"}]
+    assert len(read_rows(text, ["id"])) == 4

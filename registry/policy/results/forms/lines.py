@@ -189,11 +189,14 @@ def _is_heading(line: str, pair: tuple[str, str] | None, own: set[str]) -> bool:
 def pairs_in_lines(text: str) -> Iterator[Found]:
     """`id=1 name=Ada`, `ID: 1 | Name: Ada`, or `Ada (ID: 1, Role: admin)`."""
     lines = text.splitlines()
-    rows = {at: row for at, line in enumerate(lines) if len(line) < 5000 and len(row := _inline(line)) > 1}
+    read = {at: row for at, line in enumerate(lines) if len(line) < 5000 and (row := _inline(line))}
+    rows = {at: row for at, row in read.items() if len(row) > 1}
     counts = Counter(key for row in rows.values() for key in row)
     if not rows or sum(2 * count > len(rows) for count in counts.values()) < 2:
         return
     if 2 * len(rows) >= sum(bool(line.strip()) for line in lines):
+        firsts = {next(iter(row)) for row in rows.values()}
+        rows = {at: row for at, row in read.items() if at in rows or row.keys() == firsts}
         yield Found("pairs", list(rows.values()), others(lines, rows))
 
 
