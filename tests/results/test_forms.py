@@ -403,3 +403,7 @@ def test_a_line_with_only_its_first_pair_is_a_row():
     text = "- id: 1 | name: Ada\n- id: 2\n- id: 3 | name: Cy\n- id: 4 | name: Di\nTotal: 4"
     assert read_rows(text, ["id"])[:2] == [{"id": "1", "name": "Ada"}, {"id": "2"}]
     assert len(read_rows(text, ["id"])) == 4
+
+
+def test_the_parent_folder_is_no_elision():
+    assert [row["line"] for row in read_rows(".\n..\na.txt")] == [".", "..", "a.txt"]

@@ -223,7 +223,8 @@ def plain_lines(text: str) -> Iterator[Found]:
         marked = [at for at in items if mark(lines[at])]
         if 2 * len(marked) >= len(items) and not (len(marked) == 1 < len(items) and lines[marked[0]][0] == "*"):
             items = marked
-    strays = [line for line in lines if is_elision(*line.split()) or _ELIDED_COLUMNS.match(line)]
+    dotted = (line for line in lines if is_elision(*line.split()) or _ELIDED_COLUMNS.match(line))
+    strays = [line for line in dotted if line != ".."]  # The parent folder, as `ls -a` prints it.
     if len(items) == 1 and (values := _enumerated(lines[items[0]])):
         yield Found("lines", [{LINE: value} for value in values], others(lines, items), strays=strays)
     elif items:
