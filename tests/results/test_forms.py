@@ -407,3 +407,10 @@ def test_a_line_with_only_its_first_pair_is_a_row():
 
 def test_the_parent_folder_is_no_elision():
     assert [row["line"] for row in read_rows(".\n..\na.txt")] == [".", "..", "a.txt"]
+
+
+def test_a_row_that_cannot_be_read_spoils_no_unrelated_table():
+    text = FORMS["markdown"] + "\nLegend\n\n| {} | meaning |\n|-|-|\n| x | this | that |"
+    assert len(read_rows(text.format("sign"), ["id"])) == 2
+    with pytest.raises(ValueError, match="could not be read"):
+        read_rows(text.format("id"), ["id"])

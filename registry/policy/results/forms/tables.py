@@ -38,6 +38,7 @@ def barred(text: str) -> Iterator[Found]:
     lines = text.splitlines()
     tables: dict[tuple[str, ...], tuple[list[Json], list[int]]] = {}
     strays: list[str] = []
+    misfits: dict[tuple[str, ...], list[str]] = {}
     for run in _runs(lines, lambda line: _BAR.search(line) or _RULE.fullmatch(line)):
         # A row of dashes for "nothing" is a row: only the lines around the header, or with corners, are rules.
         is_rule = [bool(_RULE.fullmatch(lines[at])) and not re.search(r"\|\s+-\s+\|", lines[at]) for at in run]
@@ -52,15 +53,18 @@ def barred(text: str) -> Iterator[Found]:
             continue
         # A bar inside a cell shifts the cells after it, and there is no telling which bar it is.
         shifted = {at for at, row in zip(filled[1:], rows, strict=True) if len(row) > len(header)}
-        strays += [lines[at] for at in sorted(shifted)]
+        names = tuple(it.strip("*`") for it in header)
+        misfits.setdefault(names, []).extend(lines[at] for at in sorted(shifted))
         rows = [row for row in rows if len(row) <= len(header)]
         if rows and filled[1] == filled[0] + 1 and any(is_rule) and all(map(_SQL_TYPE.fullmatch, rows[0])):
             rows = rows[1:]  # DuckDB gives each column's type under its name.
-        kept, used = tables.setdefault(tuple(it.strip("*`") for it in header), ([], []))
-        kept += named([it.strip("*`") for it in header], ([_unmarked(cell) for cell in row] for row in rows))
+        kept, used = tables.setdefault(names, ([], []))
+        kept += named(names, ([_unmarked(cell) for cell in row] for row in rows))
         used += [at for at in run if at not in shifted]
-    for kept, used in sorted(tables.values(), key=lambda table: -len(table[0]))[:8]:
-        yield Found("table", kept, others(lines, used), strays=strays)
+    for names, (kept, used) in sorted(tables.items(), key=lambda table: -len(table[1][0]))[:8]:
+        columns = set(names)  # A table that shares a column may be more of the same list.
+        own = [line for other, some in misfits.items() if not columns.isdisjoint(other) for line in some]
+        yield Found("table", kept, others(lines, used), strays=[*own, *strays])
 
 
 def _unmarked(cell: str) -> str:
