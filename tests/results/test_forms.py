@@ -282,7 +282,7 @@ def test_a_detail_with_lines_left_unread_is_partial(fixed, upstream):
 
 @pytest.mark.parametrize("table", ["id   name\n1    Ada\n2    Bo", " name\n------\n Ada\n Bo"])
 @pytest.mark.parametrize(
-    "footer", ["(2 rows)", "Time:  3 ms", "That is all.  Ask again for more.", "[2 rows x 2 columns]"]
+    "footer", ["(2 rows)", "Time:  3 ms", "That is all.  Ask again for more.", "[2 rows x 2 columns]", "Query OK"]
 )
 def test_a_title_or_footer_is_no_unread_row(table, footer):
     assert [row["name"] for row in read_rows(f"Staff\n\n{table}\n\n{footer}", ["name"])] == ["Ada", "Bo"]
@@ -414,3 +414,21 @@ def test_a_row_that_cannot_be_read_spoils_no_unrelated_table():
     assert len(read_rows(text.format("sign"), ["id"])) == 2
     with pytest.raises(ValueError, match="could not be read"):
         read_rows(text.format("id"), ["id"])
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "values"),
+    [
+        ("| id | type |\n|-|-|\n| 1 | `str | None` |\n| 2 | [[a|Alias]] |", "type", ["str | None", "[[a|Alias]]"]),
+        (
+            "┌───┬───┐\n│ id ┆ name │\n│ --- ┆ --- │\n│ list[i64] ┆ str │\n╞═══╪═══╡\n│ 1 ┆ Ada │\n└───┴───┘",
+            "name",
+            ["Ada"],
+        ),
+        ("id,name\n1,Ada\n2,Bo\nTotal rows: 1,200", "name", ["Ada", "Bo"]),
+        ("Found 3 notes\nplan\n10 items to buy\ntrip\nPage 1 of 1", "line", ["plan", "10 items to buy", "trip"]),
+        ("- plan\n- Todo:\n- trip", "line", ["plan", "Todo:", "trip"]),
+    ],
+)
+def test_a_row_is_told_from_what_only_looks_like_a_bar_or_a_footer(text, field, values):
+    assert [row[field] for row in read_rows(text, [field])] == values

@@ -22,7 +22,7 @@ _LINK = re.compile(r"\[([^\[\]]{1,300})\]\(([^()\s]{1,2000})[^()]{0,200}\)")
 _DIVIDER = re.compile(r"[-=_*─━~`]{3,}\w{0,10}")
 _ABOUT_THE_LIST = re.compile(
     r"(?i)[(\[]?(?:(?:found|showing|listing|total:?|page|retrieved) \d|\d+ (?:\w+ ){1,2}(?:found|total|returned)"
-    r"|\d+ (?:rows?|results?|items?)\b|\.\.\.|…|contents of \S+:)"
+    r"|\d+ (?:rows?|results?|items?)\b|\.\.\.|…|contents of \S+:|query ok\b|executed in \d)"
 )
 _ELIDED_COLUMNS = re.compile(r"  .*\w  \.\.\. +\w")
 _NOTHING = re.compile(
@@ -214,7 +214,8 @@ def _inline(line: str) -> Json:
 def plain_lines(text: str) -> Iterator[Found]:
     lines = text.splitlines()
     filled = [at for at, line in enumerate(lines) if line.strip() and not _DIVIDER.fullmatch(line.strip())]
-    items = [at for at in filled if not is_about_the_list(lines[at].strip())]
+    plain = {at for at in filled if not is_about_the_list(lines[at].strip())}
+    items = [at for at in filled if at in plain or ({at - 1, at + 1} <= plain and _is_an_item_too(lines, at))]
     folders = {at for at in items if lines[at].endswith(":") and _PATH.match(lines[at])}
     if (names := [at for at in items if at not in folders]) and not any(_PATH.match(lines[at]) for at in names):
         items = names  # Above bare names, as `ls -R` prints it, a path with a colon is a title.
@@ -230,6 +231,14 @@ def plain_lines(text: str) -> Iterator[Found]:
     elif items:
         rows = [_line(_unbulleted(lines[at])) for at in items]
         yield Found("lines", rows, others(lines, items), strays=strays)
+
+
+def _is_an_item_too(lines: list[str], at: int) -> bool:
+    """Between two items, "10 items to buy" is a third. So is "- Todo:", unless more is listed under it."""
+    line = lines[at].strip()
+    if _BULLET.match(line):
+        return _indent(lines[at + 1]) <= _indent(lines[at])
+    return not (_is_a_title(line) or _HEADING.match(line) or line.startswith(("...", "…")))
 
 
 def is_about_the_list(line: str) -> bool:

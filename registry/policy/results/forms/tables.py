@@ -9,8 +9,10 @@ from registry.policy.results.forms.found import Found, is_elision, named, others
 from registry.policy.results.forms.lines import is_about_the_list
 from registry.policy.text.jsontext import Json
 
-_BAR = re.compile(r"(?<!\\)[|│┃║]")
-_DRAWN_BAR = re.compile(r"[│┃║]")
+_BAR = re.compile(r"(?<!\\)[|│┃║┆]")
+_DRAWN_BAR = re.compile(r"[│┃║┆]")
+_CODE_OR_LINK = re.compile(r"`[^`]*+`|\[\[[^\[\]]*+]]")
+_A_TOTAL = re.compile(r"[A-Za-z ]{1,30}: \d{1,3}(?:,\d{3})+")
 _RULE = re.compile(r"(?=.*[-=─━═])[\s|+:=\-─-╿]+")
 _SQL_TYPE = re.compile(
     r"(?i:u?(tiny|small|big|huge)?int(eger|\d+)?|varchar|str(ing)?|text|bool(ean)?|double|float\d*|[iuf]\d+|number|date"
@@ -33,6 +35,14 @@ def _cells(line: str, *, is_framed: bool) -> list[str]:
     return cells[1 : -1 if not cells[-1] else None] if is_framed else cells
 
 
+def _row(line: str, width: int, *, is_framed: bool) -> list[str]:
+    """Bars in code or in a wiki's link are part of their cell, if the row has the right width that way."""
+    if len(cells := _cells(line, is_framed=is_framed)) <= width:
+        return cells
+    escaped = _CODE_OR_LINK.sub(lambda span: _BAR.sub(r"\\\g<0>", span[0]), line)
+    return whole if len(whole := _cells(escaped, is_framed=is_framed)) == width else cells
+
+
 def barred(text: str) -> Iterator[Found]:
     """Tables with the same header, such as one for each section, are one."""
     lines = text.splitlines()
@@ -46,7 +56,8 @@ def barred(text: str) -> Iterator[Found]:
         if not filled:
             continue
         is_framed = bool(_BAR.match(lines[filled[0]].strip()))
-        header, *rows = (_cells(lines[at], is_framed=is_framed) for at in filled)
+        header = _cells(lines[filled[0]], is_framed=is_framed)
+        rows = [_row(lines[at], len(header), is_framed=is_framed) for at in filled[1:]]
         if not any(is_rule) and not (rows and _is_header(header) and {len(header)} == set(map(len, rows))):
             # A line break in a cell cuts the rows after it off from their header.
             strays += [lines[at] for at in filled if tables and _BAR.match(lines[at].strip())]
@@ -58,6 +69,8 @@ def barred(text: str) -> Iterator[Found]:
         rows = [row for row in rows if len(row) <= len(header)]
         if rows and filled[1] == filled[0] + 1 and any(is_rule) and all(map(_SQL_TYPE.fullmatch, rows[0])):
             rows = rows[1:]  # DuckDB gives each column's type under its name.
+        elif rows and lines[filled[0] + 1].startswith("│ ---") and lines[min(filled[1] + 1, run[-1])][0] == "╞":
+            rows = rows[1:]  # Polars too, with dashes between them.
         kept, used = tables.setdefault(names, ([], []))
         kept += named(names, ([_unmarked(cell) for cell in row] for row in rows))
         used += [at for at in run if at not in shifted]
@@ -110,6 +123,8 @@ def _separated_from(lines: list[str], start: int, separator: str) -> Found | Non
         return None
     if end > len(lines):
         return None
+    if rows and _A_TOTAL.fullmatch(lines[end - 1]) and not any(": " in row[0] for row in rows[:-1]):
+        return Found("CSV", named(header, rows[:-1]), others(lines, range(start, end - 1)))
     in_a_row = re.compile(rf"{separator}(?! |\d{{3}} [a-z])")  # Unlike the commas of "1,000 rows, 3 ms".
     strays = [line for line in lines[end:] if in_a_row.search(line)]
     return Found("CSV", named(header, rows), others(lines, range(start, end)), strays=strays)
