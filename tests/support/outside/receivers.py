@@ -5,10 +5,11 @@ import email.policy
 import json
 import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from aiosmtpd.controller import Controller
 
+from tests.support.loopback import LoopbackServer
 from tests.support.processes import free_port
 
 
@@ -23,28 +24,21 @@ class Received:
         return json.loads(self.body)
 
 
-class Receiver:
+class Receiver(LoopbackServer):
     """Answers with each of `answers`, a (status, headers, body), and then with 200. Clear `open` to make it hang."""
 
     def __init__(self):
         self.requests, self.answers, self.open = [], [], threading.Event()
         self.open.set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.receiver = self
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
         self.url = f"{self.origin}/hooks/sample-url-secret"
 
     def answer(self, request):
         return self.answers.pop(0) if self.answers else (200, {}, b"ok")
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
     def __exit__(self, *_):
         self.open.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -56,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"Done.")
 
     def do_POST(self):
-        receiver, headers = self.server.receiver, {name.lower(): value for name, value in self.headers.items()}
+        receiver, headers = self.server, {name.lower(): value for name, value in self.headers.items()}
         request = Received(self.path, headers, self.rfile.read(int(headers["content-length"])))
         receiver.requests.append(request)
         receiver.open.wait(60)

@@ -4,28 +4,21 @@ It is also a proxy that refuses everything, so a client that is pointed at it re
 """
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 DONE = "The stand-in has finished."
 
 
-class StandInModel(ThreadingHTTPServer):
+class StandInModel(LoopbackServer):
     """`offered` is the tool names that it was shown, and `results` what it was given back."""
 
     def __init__(self, tool, arguments):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
+        self.url = self.origin
         self.tool, self.arguments = tool, arguments
         self.offered, self.results, self.requests = set(), [], []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def choose(self, names, results):
         """The client's name for the tool, until it has been called."""

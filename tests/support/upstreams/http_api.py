@@ -4,7 +4,9 @@ import json
 import threading
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 HANG_UP = "hang up"
 HANG = "hang"
@@ -23,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1
 
     def answer(self):
-        api, body = self.server.api, self.rfile.read(int(self.headers.get("content-length", 0)))
+        api, body = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
         if self.path.startswith("/openapi.json"):
             api.document_requests.append(Received(self.command, self.path, self.headers, body))
             answer = (200, {}, json.dumps(api.document).encode())
@@ -47,26 +49,20 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class FakeApi:
+class FakeApi(LoopbackServer):
     """`answers` is a queue of (status, headers, body), HANG or HANG_UP; when it is empty the answer is `{}`."""
 
     def __init__(self, described_by=None):
         self.document = described_by or pets()
         self.answers, self.received, self.document_requests = [], [], []
         self.closed = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.api = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
+        self.url = self.origin
         self.document_url = f"{self.url}/openapi.json"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
     def __exit__(self, *exception):
         self.closed.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
 
 def document(paths, schemas=None, **more):
