@@ -49,7 +49,7 @@ class Experiment(models.Model):
     def names_of_the_other_arm(self, caller: str) -> dict[str, str]:
         """The key for each name that this caller is not served. `names` has the control's first."""
         names = list(json.loads(self.names).items())
-        if Variant(self.tools, (), self.share, self.salt).arm_of(caller) == "control":
+        if self.variant.arm_of(caller) == "control":
             names.reverse()
         own = {key: name for name, key in names}
         return {name: key for name, key in names if own[key] != name}

@@ -38,10 +38,13 @@ class Finding(models.Model):
         return f"{self.kind} in {self.tool_keys}"
 
     @property
+    def is_reopened(self) -> bool:
+        return self.status == self.Status.OPEN and self.fixed_release is not None
+
+    @property
     def has_lost_its_fix(self) -> bool:
         """As of the latest analysis."""
-        is_reopened = self.status == self.Status.OPEN and self.fixed_release is not None
-        return is_reopened and self.remedy_release is None and bool(self.unfixed_mark)
+        return self.is_reopened and self.remedy_release is None and bool(self.unfixed_mark)
 
 
 class Sighting(models.Model):

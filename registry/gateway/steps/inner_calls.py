@@ -68,7 +68,7 @@ class InnerCalls:
             self._read_to_the_end.add(its_list)
             self.gaps.close(its_list)
         elif its_list not in self._read_to_the_end:
-            self.gaps.add(f"An answer of {name} is partial: {reply.gap}", key=its_list)
+            self.gaps.add_partial(name, reply.gap, key=its_list)
         return reply
 
     async def make_page(self, key: str, arguments: Json) -> Reply:

@@ -67,6 +67,7 @@ def _as_instructions(value: object) -> bool | str:
 
 
 Instructions = Annotated[bool | Text, BeforeValidator(_as_instructions)]
+MAX_TIMEOUT = 3600
 UPLOADED = "(uploaded)"
 """Stands in `openapi` for a document that has neither a URL nor a path."""
 
@@ -115,7 +116,7 @@ class UpstreamPolicy(Entry):
     signed_caller: Annotated[bool, when_off("{key} is no longer told who calls it.")] = False
     catalog: Annotated[Text | None, NEW_ADDRESS] = None
     prefix: Annotated[Prefix | None, WORDING] = None
-    timeout: Annotated[float, Number, Field(gt=0, le=3600), _CAPACITY] = 30
+    timeout: Annotated[float, Number, Field(gt=0, le=MAX_TIMEOUT), _CAPACITY] = 30
     capture: Annotated[bool, _CAPTURE_OFF, _CAPTURE_ON] = True
     private_payloads: Annotated[bool, _NO_LONGER_PRIVATE, _NOW_PRIVATE] = False
     resources: Annotated[Patterns, AllOrNone, BY_ACCESS] = ()

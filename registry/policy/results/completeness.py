@@ -68,6 +68,9 @@ class Gaps:
     def add(self, sentence: str, *, key: Hashable = None) -> None:
         self._open[key or sentence] = sentence
 
+    def add_partial(self, tool: str, why: str, *, key: Hashable = None) -> None:
+        self.add(f"An answer of {tool} is partial: {why}", key=key)
+
     def close(self, key: Hashable) -> None:
         """A later call fetched what was missing."""
         self._open.pop(key, None)

@@ -84,7 +84,7 @@ async def _fetch(expansion: Expansion, arguments: Json, calls: Calls) -> _Detail
             if (text := text_in(text_of_result(reply.result) if data is None else data)) and not reply.is_empty:
                 detail = await asyncio.to_thread(_of_text, expansion, text, data, gap)
                 if detail.gap == _UNREAD:
-                    calls.gaps.add(f"An answer of {calls.served(expansion.tool).tool.name} is partial: {_UNREAD}")
+                    calls.gaps.add_partial(calls.served(expansion.tool).tool.name, _UNREAD)
                 return detail
     except InnerFailure as failure:
         return _Detail(failure=str(failure))
@@ -144,7 +144,7 @@ async def _all_pages(key: str, pages: Pages, arguments: Json, calls: Calls) -> t
             gap = f"its page {walk.count + 1} could not be read: {failure}"
         data = table.with_rows(rows)
     if gap:
-        calls.gaps.add(f"An answer of {tool.name} is partial: {gap}")
+        calls.gaps.add_partial(tool.name, gap)
     return data, gap
 
 

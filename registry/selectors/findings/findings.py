@@ -94,8 +94,7 @@ class Diagnosis:
 
     @property
     def is_reopened(self) -> bool:
-        was_fixed = self.finding.status == Finding.Status.OPEN and self.finding.fixed_release is not None
-        return was_fixed and not (self.finding.has_lost_its_fix and self._is_mended_now)
+        return self.finding.is_reopened and not (self.finding.has_lost_its_fix and self._is_mended_now)
 
     @property
     def is_withdrawn(self) -> bool:

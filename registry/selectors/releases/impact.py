@@ -18,7 +18,7 @@ from registry.policy.releases.diff import Diff
 from registry.policy.rules.sequences import Holder
 from registry.selectors.runs.lookup import trees_of
 from registry.selectors.sessions.readers import EVERYTHING, Reader
-from registry.selectors.teams.grants import served
+from registry.selectors.teams.grants import as_served
 
 DEFAULT_DAYS = 7
 MOST_DAYS = 90
@@ -49,8 +49,7 @@ def impact_of(
     if (total := period.count()) > MOST_CALLS:
         since = period.order_by("-started_at").values_list("started_at", flat=True)[MOST_CALLS - 1]
         left_out = period.filter(started_at__lt=since).count()
-    granted = replace(diff, before=served(diff.before).snapshot, after=served(diff.after).snapshot)
-    replay = Replay(granted, since.timestamp())
+    replay = Replay(as_served(diff), since.timestamp())
     for batch in _batches(
         reader, _of_agents(reader).filter(started_at__gte=since - timedelta(seconds=replay.looks_back))
     ):

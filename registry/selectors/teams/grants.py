@@ -57,12 +57,17 @@ def served(snapshot: Snapshot | None = None) -> Served:
     return Served(granted, min((row[0] for row in rows if row[0]), default=None))
 
 
+def as_served(diff: Diff) -> Diff:
+    """With the grants in force on both sides."""
+    return replace(diff, before=served(diff.before).snapshot, after=served(diff.after).snapshot)
+
+
 def grant_warnings(diff: Diff, teams: Teams) -> Iterator[str]:
     """Where a review's lists, which compare policies, are not what a role with a grant is served."""
     theirs = Q() if teams is None else Q(team__in=teams) | Q(role_team__in=teams)
     if not (rows := list(grants().filter(theirs).exclude(tool_key="").values_list("pk", "role", "tool_key"))):
         return
-    really = replace(diff, before=served(diff.before).snapshot, after=served(diff.after).snapshot)
+    really = as_served(diff)
     for pk, role, key in rows:
         listed, real = diff.of(role), really.of(role)
         was, now = real.before.by_key.get(key), real.after.by_key.get(key)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
+from registry.policy.config.entries import MAX_TIMEOUT
 from registry.policy.config.sections import clean
 from registry.policy.errors import Invalid
 from registry.policy.text.jsontext import Json, storable
@@ -32,7 +33,6 @@ _ADVICE = {
     "headersHelper": "Its headersHelper is not run. Add those headers to `headers`.",
 }
 _MAX_WORDS = 500
-_MAX_TIMEOUT = 3600
 
 
 @dataclass(frozen=True)
@@ -144,9 +144,9 @@ class _Reader:
             raise Invalid("It comes from one of the client's extensions, and has neither a command nor a url here.")
         else:
             raise Invalid("It has neither a command nor a url.")
-        if isinstance(timeout := entry.get("tool_timeout_sec"), int | float) and timeout > _MAX_TIMEOUT:
-            self.notes.append(f"Its timeout is cut to {_MAX_TIMEOUT:,} seconds, the longest that a call may take.")
-            timeout = _MAX_TIMEOUT
+        if isinstance(timeout := entry.get("tool_timeout_sec"), int | float) and timeout > MAX_TIMEOUT:
+            self.notes.append(f"Its timeout is cut to {MAX_TIMEOUT:,} seconds, the longest that a call may take.")
+            timeout = MAX_TIMEOUT
         return clean("upstreams", body | {"timeout": timeout})
 
     def _stdio(self, entry: Json) -> Json:
